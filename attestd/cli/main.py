@@ -1,0 +1,94 @@
+"""The entry points of `attestd`, `attest-engine` and `attest`. A command is imported only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+
+from attestd import ENGINE_VERSION, PROTOCOL_VERSION, __version__
+
+# name: (module, summary)
+COMMANDS = {
+    "check": ("attestd.cli.check", "Evaluate recorded runs against a suite"),
+    "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
+    "policy": ("attestd.cli.policy", "Gate a merge on reports"),
+    "baseline": ("attestd.cli.baseline", "Pin, list, show, delete, export or import baselines"),
+    "report": ("attestd.cli.report", "Render reports as JUnit XML, Markdown or annotations"),
+    "results": ("attestd.cli.results", "List, show, review and count stored results"),
+    "ui": ("attestd.cli.ui", "Serve the results page on this machine"),
+    "review": ("attestd.cli.review", "Keep only what an AI code review can back up"),
+    "trace": ("attestd.cli.trace", "Convert or check OpenTelemetry exports and transcripts"),
+    "serve": ("attestd.cli.serve", "Run the shared daemon on a Unix socket"),
+    "status": ("attestd.cli.status", "Show what the shared daemon is doing"),
+    "doctor": ("attestd.cli.doctor", "Show what is configured, what is not, and why"),
+    "cache": ("attestd.cli.cache", "Show or clear the judge and embedding caches"),
+}
+_BUILT_IN = {"version": "Print the compatible engine version (--json adds the protocol's)", "help": "Print this text"}
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def attestd() -> int:
+    return _run(sys.argv[1:])
+
+
+def attest() -> int:
+    return _run(sys.argv[1:] or ["help"])
+
+
+def _run(arguments: list[str]) -> int:
+    # A pydantic plugin is slow to find, and could send specs and settings elsewhere.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    try:
+        code = _route(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # keeps the exit's own flush quiet
+        return _BROKEN_PIPE
+    return code
+
+
+def _route(arguments: list[str]) -> int:
+    match arguments:
+        case ["version"]:
+            print(f"attest-engine {ENGINE_VERSION}")
+        case ["version", "--json"]:
+            print(f'{{"engine_version":"{ENGINE_VERSION}","protocol_version":{PROTOCOL_VERSION}}}')
+        case ["--version"]:
+            print(f"attestd {__version__}")
+        case ["help", name] if name in COMMANDS:
+            return _route([name, "--help"])
+        case ["help" | "-h" | "--help", *_] | ["version", "-h" | "--help"]:
+            print(_usage())
+        case [name, *rest] if name in COMMANDS:
+            from attestd.cli.command import run_command
+
+            return run_command(name, import_module(COMMANDS[name][0]).main, rest)
+        case [name, *rest] if not name.startswith("-"):
+            from attestd.wire.display import did_you_mean
+
+            mistake = f"unknown command {name!r}{did_you_mean(name, COMMANDS)}"
+            if name == "version":
+                mistake = "version takes only --json"
+            print(f"attestd: {mistake}\n\n{_usage()}", file=sys.stderr)
+            return 2
+        case _:
+            from attestd.cli import stdio
+
+            return stdio.main(arguments)
+    return 0
+
+
+def _usage() -> str:
+    summaries = {name: summary for name, (_, summary) in COMMANDS.items()} | _BUILT_IN
+    return "\n".join(
+        [
+            "usage: attestd COMMAND [--help]",
+            "       attestd [--log-level=debug|info|warn|error]   serve protocol v1 on stdin and stdout",
+            "       attestd --version",
+            "",
+            "commands:",
+            *(f"  {name:10}{summary}" for name, summary in summaries.items()),
+        ]
+    )

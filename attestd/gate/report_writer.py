@@ -1,0 +1,120 @@
+"""Writes report-v2, for `attestd check` and the pytest plugin alike.
+
+Rows wait in temporary files, so memory does not grow with the run.
+"""
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import msgspec
+
+from attestd.files import replacing
+from attestd.wire.limits import MIB
+from attestd.wire.rows import Usage
+
+Json = Mapping[str, Any]
+
+
+def _indented(value: object, depth: int) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).replace(b"\n", b"\n" + b"  " * depth)
+
+
+class _Members:
+    """The members of one top-level array or object."""
+
+    def __init__(self, spool: IO[bytes], brackets: bytes) -> None:
+        self.count = 0
+        self._spool = spool
+        self._brackets = brackets
+
+    def add(self, value: object, key: str | None = None) -> None:
+        label = b"" if key is None else msgspec.json.encode(key) + b": "
+        self._spool.write((b",\n    " if self.count else b"\n    ") + label + _indented(value, 2))
+        self.count += 1
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        file.write(self._brackets[:1])
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, file)
+        file.write((b"\n  " if self.count else b"") + self._brackets[1:])
+
+
+class ReportWriter(ExitStack):
+    """Collects tests inside a `with` block. Rows are mappings in report-v2's own shape."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.simulated = False
+        self.budget_exceeded = False
+        self.usage = Usage()
+        self._statuses: Counter[str] = Counter()
+        self._cost = 0.0
+        self._duration_ms = 0
+        self._sections = {
+            name: _Members(self.enter_context(SpooledTemporaryFile(MIB)), brackets)  # noqa: SIM115
+            for name, brackets in {"results": b"[]", "tests": b"[]", "traces": b"{}"}.items()
+        }
+        self._trace_keys: dict[bytes, str] = {}
+        self._trace_ids: Counter[str] = Counter()
+
+    def add_test(self, test: Json, rows: Sequence[Json]) -> None:
+        """`test` has test_id, name, file, line and outcome. What follows from its rows is filled in here."""
+        place = {key: test[key] for key in ("test_id", "file", "line")}
+        for row in rows:
+            self._statuses[row["status"]] += 1
+            self._cost += row.get("cost", 0.0)
+            self._duration_ms += row.get("duration_ms", 0)
+            self._sections["results"].add({**row, **place})
+        entry = {**test, "assertion_ids": list(dict.fromkeys(row["assertion_id"] for row in rows))}
+        if reasons := [row["reason"] for row in rows if "reason" in row]:
+            entry["not_evaluated_reasons"] = list(dict.fromkeys(reasons))
+        self._sections["tests"].add(entry)
+
+    def add_trace(self, trace_id: str, trace: bytes) -> str:
+        """Embeds a trace's JSON and returns the key for its rows' `trace_id`. Equal traces share a key."""
+        digest = sha256(trace).digest()
+        if digest not in self._trace_keys:
+            key = trace_id = trace_id or f"trace-{len(self._trace_keys) + 1}"
+            while key in self._trace_ids:
+                self._trace_ids[trace_id] += 1
+                key = f"{trace_id}#{self._trace_ids[trace_id]}"
+            self._trace_ids[key] = 1
+            self._trace_keys[digest] = key
+            self._sections["traces"].add(msgspec.Raw(trace), key)
+        return self._trace_keys[digest]
+
+    def save(self, path: Path, tests_collected: int | None = None) -> None:
+        with replacing(path) as file:
+            self.write(file, tests_collected)
+
+    def write(self, file: IO[bytes], tests_collected: int | None = None) -> None:
+        header = {
+            "report_version": 2,
+            "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "id_scheme": 2,
+            "effect_world_excluded": True,
+            "simulated": self.simulated,
+            "budget_exceeded": self.budget_exceeded,
+            "summary": {
+                "total": self._statuses.total(),
+                "passed": self._statuses["pass"],
+                **{status: self._statuses[status] for status in ("soft_fail", "hard_fail", "not_evaluated")},
+                "usage": self.usage,
+            },
+            "tests_collected": self._sections["tests"].count if tests_collected is None else tests_collected,
+            "total_cost": self._cost,
+            "total_duration_ms": self._duration_ms,
+        }
+        file.write(_indented(header, 0).removesuffix(b"\n}"))
+        for name, members in self._sections.items():
+            if members.count or name != "traces":
+                file.write(f',\n  "{name}": '.encode())
+                members.copy_to(file)
+        file.write(b"\n}\n")

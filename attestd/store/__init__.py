@@ -1,0 +1,1 @@
+"""Everything that outlives a process. The SQL runs unchanged on SQLite and PostgreSQL."""

@@ -1,0 +1,61 @@
+"""What the store's tables need from a database."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+# Both databases take at least this many parameters in one statement.
+_MAX_PARAMETERS = 30_000
+
+
+class StoreError(Exception):
+    """The store cannot be used. The message names the cause and holds no secret."""
+
+
+class Transaction(Protocol):
+    """SQL takes `?` placeholders."""
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Returns how many rows changed."""
+
+
+class Database(Protocol):
+    """Safe to share between threads. Opens on first use, and raises only StoreError."""
+
+    # Where the data is, fit to show.
+    location: str
+    # What `$serial` and `$blob` stand for in the schema files.
+    column_types: Mapping[str, str]
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        """One consistent snapshot. Waits for no writer."""
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        """All or nothing, and one at a time across every process, so read-then-write is safe inside it."""
+
+    def close(self) -> None: ...
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def placeholders(count: int) -> str:
+    return f"({','.join('?' * count)})"
+
+
+def insert_many(
+    db: Transaction, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], suffix: str = ""
+) -> None:
+    """Many rows a statement: one round trip, and one release of the GIL, for each chunk."""
+    row_slots = placeholders(len(columns))
+    for chunk in chunks(rows, min(500, _MAX_PARAMETERS // len(columns))):
+        values = ",".join([row_slots] * len(chunk))
+        db.execute(f"INSERT INTO {table} ({','.join(columns)}) VALUES {values} {suffix}", [*chain.from_iterable(chunk)])

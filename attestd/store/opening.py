@@ -1,0 +1,13 @@
+"""Chooses the database that the settings ask for."""
+
+from attestd.settings import Settings
+from attestd.store.database import Database
+from attestd.store.sqlite import SqliteDatabase
+
+# Whose rows these are, everywhere but in a daemon that is open to a group.
+DEFAULT_OWNER = ""
+
+
+def open_store(settings: Settings) -> Database:
+    """Touches nothing until the first transaction."""
+    return SqliteDatabase(settings.cache_dir / "attestd.db")

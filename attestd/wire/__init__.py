@@ -1,0 +1,1 @@
+"""Protocol v1 as types and pure functions. Nothing here does I/O."""

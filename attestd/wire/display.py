@@ -1,0 +1,40 @@
+"""Users' text made short and safe to show."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from attestd.wire.limits import MAX_QUOTE_BYTES
+
+_ELLIPSIS = "..."
+# Control, format, surrogate and line-separator characters: they move the cursor or hide text.
+_UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def clip(text: str, limit: int = MAX_QUOTE_BYTES) -> str:
+    """At most `limit` bytes of UTF-8, ending in "..." when something was cut."""
+    if len(text) * 4 <= limit:
+        return text
+    head = text[: limit + 1].encode(errors="replace")
+    if len(head) <= limit:
+        return text
+    return head[: max(limit - len(_ELLIPSIS), 0)].decode(errors="ignore") + _ELLIPSIS
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows as it stands: unsafe characters become backslash escapes."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSAFE_CATEGORIES else char for char in text)
+
+
+def listing(items: Sequence[object], separator: str = ", ", most: int = 12) -> str:
+    """The first few items, and how many more there are."""
+    shown = separator.join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown}{separator}and {len(items) - most} more"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suffix that offers the nearest known word, or nothing."""
+    nearest = get_close_matches(word[:100], [candidate for candidate in known if len(candidate) <= 100], n=1)
+    return f" (did you mean '{nearest[0]}'?)" if nearest else ""

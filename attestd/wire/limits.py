@@ -1,0 +1,22 @@
+"""Every limit that the protocol states."""
+
+MIB = 1024 * 1024
+
+# Measured on the `trace` value exactly as it was sent.
+MAX_TRACE_BYTES = 10 * MIB
+# A full trace plus its assertions. Longer lines are dropped while they stream in.
+MAX_LINE_BYTES = 16 * MIB
+# For each trace of a tree.
+MAX_STEPS = 10_000
+# The root is depth 0.
+MAX_SUB_TRACE_DEPTH = 5
+MAX_ASSERTIONS = 10_000
+MAX_ASSERTION_ID_BYTES = 256
+# Keeps recursive code, ours and the schema validator's, far from the end of its stack.
+MAX_NESTING = 250
+
+MAX_REGEX_BYTES = 10_000
+# How much of a value a row quotes.
+MAX_QUOTE_BYTES = 512
+# The published 0.9.0 client cannot read a longer line.
+SHORT_REPLY_BYTES = 64 * 1024

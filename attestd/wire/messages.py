@@ -1,0 +1,134 @@
+"""The params and results of the core methods. Null in an optional member means absent."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from attestd.wire.rows import DriftReport, Row, Usage
+from attestd.wire.trace import ABSENT, Trace
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+
+# The variables that belong to a session. Clients forward these, and no others, to a shared daemon.
+SESSION_VARIABLES = (
+    "ATTEST_SIMULATION",
+    "ATTEST_MAX_JUDGE_CALLS",
+    "ATTEST_BUDGET_USD",
+    "ATTEST_MAX_SOFT_FAILURES",
+    "ATTEST_RUN_ID",
+    "ATTEST_ENGINE_TIMEOUT",
+    "ATTEST_JUDGE_TIMEOUT_S",
+    "ATTEST_JUDGE_MODEL",
+    "ATTEST_JUDGE_META_EVAL",
+    "ATTEST_EMBEDDING_MODEL",
+    "ATTEST_EVAL_CONCURRENCY",
+)
+
+
+class InitializeParams(Struct, omit_defaults=True):
+    protocol_version: int | None = None
+    sdk_name: str | None = None
+    sdk_version: str | None = None
+    required_capabilities: list[str] | None = None
+    preferred_encoding: str | None = None
+    settings: dict[str, str] | None = None
+
+
+class Implementation(Struct):
+    name: str
+    version: str
+
+
+class InitializeResult(Struct):
+    engine_version: str
+    protocol_version: int
+    capabilities: list[str]
+    missing: list[str]
+    compatible: bool
+    encoding: str
+    max_concurrent_requests: int
+    max_trace_size_bytes: int
+    max_steps_per_trace: int
+    implementation: Implementation
+
+
+class Assertion(Struct, omit_defaults=True, gc=False):
+    assertion_id: str
+    type: str
+    spec: Raw = ABSENT
+    scope_id: str | None = None
+    request_id: str | None = None
+
+
+class BatchBudget(Struct, omit_defaults=True, gc=False):
+    max_judge_calls: int | None = None
+    max_cost_usd: float | None = None
+
+
+class BatchContext(Struct, omit_defaults=True, gc=False):
+    test_id: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class BatchParams(Struct, omit_defaults=True, gc=False):
+    trace: Trace
+    assertions: list[Assertion] | None = None
+    budget: BatchBudget | None = None
+    context: BatchContext | None = None
+
+
+class BatchResult(Struct, omit_defaults=True, gc=False):
+    results: list[Row]
+    total_cost: float
+    total_duration_ms: int
+    simulated: bool
+    usage: Usage
+    budget_exceeded: bool = False
+
+
+class PluginVerdict(Struct, gc=False):
+    status: Literal["pass", "soft_fail", "hard_fail"]
+    score: Fraction
+    explanation: str | None = None
+
+
+class PluginSubmission(Struct, gc=False):
+    trace_id: str
+    plugin_name: str
+    assertion_id: str
+    result: PluginVerdict
+
+
+class Accepted(Struct):
+    accepted: bool
+
+
+class DriftParams(Struct, omit_defaults=True):
+    assertion_id: str
+    static_threshold: Fraction | None = None
+
+
+class DriftResult(Struct):
+    report: DriftReport
+    static_threshold: float
+
+
+class TreeParams(Struct):
+    trace: Trace
+
+
+class TreeResult(Struct, omit_defaults=True):
+    valid: bool
+    depth: int
+    agent_ids: list[str]
+    agent_count: int
+    aggregate_tokens: int | float
+    aggregate_cost_usd: float
+    aggregate_latency_ms: int | float
+    errors: list[str] = []
+
+
+class ShutdownResult(Struct):
+    sessions_completed: int
+    assertions_evaluated: int

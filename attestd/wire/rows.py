@@ -1,0 +1,103 @@
+"""The result row: the engine's answer to one assertion."""
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+Status = Literal["pass", "soft_fail", "hard_fail", "not_evaluated"]
+Reason = Literal[
+    "provider_unavailable",
+    "provider_not_configured",
+    "provider_auth",
+    "simulation",
+    "missing_evidence",
+    "short_circuited",
+    "budget_exhausted",
+    "judge_abstained",
+    "judge_malformed",
+]
+FailureClass = Literal[
+    "spec_error", "missing_trace_data", "flaky_judge", "bad_rubric", "stochastic_variance", "broken_code"
+]
+ThresholdSource = Literal["static", "dynamic", "dynamic_unavailable"]
+
+LAYERS: Final = {
+    "schema": 1,
+    "constraint": 2,
+    "trace": 3,
+    "trace_tree": 3,
+    "effect": 3,
+    "content": 4,
+    "embedding": 5,
+    "llm_judge": 6,
+    "plugin": 8,
+}
+
+
+class BiasProbe(Struct, gc=False):
+    name: str
+    score: float
+    delta: float
+
+
+class JudgeMetadata(Struct, omit_defaults=True):
+    provider: str | None = None
+    model: str | None = None
+    rubric_name: str | None = None
+    rubric_version: str | None = None
+    prompt_hash: str | None = None
+    sample_scores: list[float] = []
+    score_mean: float | None = None
+    score_stddev: float | None = None
+    high_variance: bool = False
+    bias_probes: list[BiasProbe] = []
+
+
+class DriftReport(Struct, gc=False):
+    assertion_id: str
+    mean: float
+    stddev: float
+    count: int
+    latest_score: float
+    deviation: float
+    status: Literal["ok", "drift_detected"]
+
+
+class Row(Struct, omit_defaults=True, gc=False):
+    assertion_id: str
+    status: Status
+    score: float
+    explanation: str
+    cost: float
+    duration_ms: int
+    type: str | None = None
+    layer: int | None = None
+    spec_hash: str | None = None
+    scope_id: str | None = None
+    request_id: str | None = None
+    threshold_source: ThresholdSource | None = None
+    trace_node_path: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    suggested_action: str | None = None
+    reason: Reason | None = None
+    failure_class: FailureClass | None = None
+    judge_metadata: JudgeMetadata | None = None
+    drift: DriftReport | None = None
+
+
+class Usage(Struct, gc=False):
+    """Attest's own model calls. The agent's calls are not counted."""
+
+    model_calls: int = 0
+    judge_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float = 0.0
+    retry_cost_usd: float = 0.0
+    unpriced_calls: int = 0
+    budget_refused: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))

@@ -1,0 +1,98 @@
+"""The trace: what an agent did in one run.
+
+Payloads stay `Raw` (undecoded JSON) because most checks never read them.
+"""
+
+from collections.abc import Iterator
+from typing import Final, Literal, get_args
+
+from msgspec import Raw, Struct
+
+StepType = Literal["llm_call", "tool_call", "retrieval", "agent_call"]
+STEP_TYPES: Final = frozenset(get_args(StepType))
+
+# An empty Raw: the member was not sent at all.
+ABSENT: Final = Raw()
+
+
+class StepError(Struct, omit_defaults=True, gc=False):
+    type: str | None = None
+    message: str | None = None
+
+
+class Step(Struct, omit_defaults=True, gc=False):
+    type: str
+    name: str
+    args: Raw = ABSENT
+    result: Raw = ABSENT
+    metadata: Raw = ABSENT
+    sub_trace: "Trace | None" = None
+    started_at_ms: int | float | None = None
+    ended_at_ms: int | float | None = None
+    agent_id: str | None = None
+    agent_role: str | None = None
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    tool_call_id: str | None = None
+    retry_of: int | None = None
+    error: StepError | None = None
+    exchange: Raw = ABSENT
+
+
+class Turn(Struct, omit_defaults=True, gc=False):
+    """A user message (`input`), the steps that followed it, then an assistant message (`output`)."""
+
+    index: int
+    step_indices: list[int] | None = None
+    span_id: str | None = None
+    input: Raw = ABSENT
+    output: Raw = ABSENT
+
+
+class Handoff(Struct, gc=False):
+    from_agent: str
+    to_agent: str
+    step_index: int
+
+
+class TraceMetadata(Struct, omit_defaults=True, gc=False):
+    total_tokens: int | float | None = None
+    cost_usd: int | float | None = None
+    latency_ms: int | float | None = None
+    model: str | None = None
+    timestamp: str | None = None
+    aggregate_tokens: int | float | None = None
+    aggregate_cost_usd: int | float | None = None
+    aggregate_latency_ms: int | float | None = None
+    agent_count: int | None = None
+
+
+class Trace(Struct, omit_defaults=True, gc=False):
+    trace_id: str | None = None
+    output: Raw = ABSENT
+    schema_version: int | None = None
+    agent_id: str | None = None
+    input: Raw = ABSENT
+    steps: list[Step] | None = None
+    metadata: TraceMetadata | None = None
+    parent_trace_id: str | None = None
+    conversation_id: str | None = None
+    turns: list[Turn] | None = None
+    handoffs: list[Handoff] | None = None
+
+
+class Node(Struct, gc=False):
+    """One trace of a tree. `path` prefixes its members' paths: "" or "steps[2].sub_trace."."""
+
+    trace: Trace
+    parent: Trace | None
+    depth: int
+    path: str
+
+
+def walk(root: Trace, parent: Trace | None = None, depth: int = 0, path: str = "") -> Iterator[Node]:
+    """The root and every delegated trace, depth first."""
+    yield Node(root, parent, depth, path)
+    for index, step in enumerate(root.steps or ()):
+        if step.sub_trace is not None and step.type == "agent_call":
+            yield from walk(step.sub_trace, root, depth + 1, f"{path}steps[{index}].sub_trace.")

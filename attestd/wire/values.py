@@ -1,0 +1,89 @@
+"""JSON values: decoding a payload, reading it as text, and equality."""
+
+from collections import Counter
+from collections.abc import Hashable
+from decimal import Decimal
+from typing import Any, TypeGuard
+
+import msgspec
+
+from attestd.wire.errors import InvalidTrace
+from attestd.wire.limits import MAX_NESTING
+
+Number = int | float | Decimal
+
+FLOATS = msgspec.json.Decoder()
+# For comparing amounts, where 0.1 has to be exactly 0.1.
+DECIMALS = msgspec.json.Decoder(float_hook=Decimal)
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+_SAME_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def raw(value: object) -> msgspec.Raw:
+    return msgspec.Raw(encode(value))
+
+
+def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> Any:
+    """A trace's payload as Python values. One that was not sent reads as None."""
+    size = len(sent)
+    if size == 0:
+        return None
+    if size > 2 * MAX_NESTING and nests_too_deeply(bytes(sent)):
+        raise InvalidTrace(f"trace holds JSON nested deeper than {MAX_NESTING} levels")
+    try:
+        try:
+            return decoder.decode(sent)
+        except UnicodeDecodeError:
+            return decoder.decode(bytes(sent).decode(errors="replace"))
+    except msgspec.ValidationError as error:
+        raise InvalidTrace("trace holds a number that cannot be read", str(error)) from None
+
+
+def nests_too_deeply(text: bytes) -> bool:
+    """Whether valid JSON goes past the nesting limit. Works on the bytes, so it cannot overflow a stack."""
+    if text.count(b"[") + text.count(b"{") <= MAX_NESTING:
+        return False
+    skeleton = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SAME_BRACKETS, _NOT_STRUCTURE)
+    brackets = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
+    for _ in range(MAX_NESTING):
+        brackets = brackets.replace(b"[]", b"")  # peels the innermost level
+        if not brackets:
+            return False
+    return True
+
+
+def as_text(value: Any) -> str:
+    """A string is itself. Anything else is compact JSON with its characters unescaped."""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    return type(value) in (int, float, Decimal)
+
+
+def exact(number: Number) -> int | Decimal:
+    """The number as it was written: the float 0.1 gives Decimal("0.1")."""
+    return Decimal(repr(number)) if isinstance(number, float) else number
+
+
+def identity(value: Any) -> Hashable:
+    """Two values are JSON-equal exactly when these are equal: 3 is 3.0, but "3" is not 3 and true is not 1."""
+    kind = type(value)
+    if kind is dict:
+        return frozenset([(key, identity(member)) for key, member in value.items()])
+    if kind is list:
+        return (list, *[identity(item) for item in value])
+    if kind is bool:
+        return (bool, value)
+    return exact(value) if kind is float else value  # type: ignore[no-any-return]
+
+
+def unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key, where the last one would silently win."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"duplicate key {key[:100]!a}")
+    return members
