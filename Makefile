@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# Without bytecode, the engine takes three times as long to start.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: setup test lint
 
@@ -8,14 +10,15 @@ export PATH := $(BIN):$(PATH)
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . pytest
+	$(INSTALL) --editable . pytest
 	touch $@
 
 .venv/dev: .venv/base
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[cluster,local,postgres,ui]' --group dev
+	$(INSTALL) --editable '.[cluster,local,postgres,ui]' --group dev
 	touch $@
 
 setup: .venv/dev
+	$(BIN)/python -m compileall -q attestd clients/python/attest
 
 test: setup
 	$(BIN)/pytest -q -n auto

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from attestd.wire.display import key_path
 from attestd.wire.values import unique_members
 
 
@@ -25,11 +26,12 @@ class Document:
 
     def problem(self, keys: Sequence[str | int], message: str) -> FileProblem:
         """An error about the member at `keys`, or the nearest thing around it that exists."""
-        name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+        name = key_path(keys)
         return FileProblem(f"{self.path}:{self._line_of(keys)}: {name + ': ' if name else ''}{message}")
 
     def _line_of(self, keys: Iterable[str | int]) -> int:
-        from ruamel.yaml import MappingNode, SequenceNode, YAMLError
+        from ruamel.yaml import MappingNode, SequenceNode
+        from ruamel.yaml.error import YAMLError
 
         try:
             node = _yaml().compose(self._text)
@@ -60,7 +62,7 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path) -> Document:
     """JSON if the name ends in .json, else YAML 1.2, where `off`, `no` and dates are plain strings."""
-    from ruamel.yaml import YAMLError
+    from ruamel.yaml.error import YAMLError
 
     text = read_text(path)
     try:

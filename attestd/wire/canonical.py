@@ -4,9 +4,11 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Any
 
+import msgspec
 import rfc8785
 
 _MAX_EXACT_INTEGER = 2**53 - 1
+_encode = msgspec.json.Encoder().encode
 
 
 class NotCanonical(ValueError):
@@ -14,14 +16,13 @@ class NotCanonical(ValueError):
 
 
 def canonical_json(value: Any) -> bytes:
+    """msgspec escapes strings as the RFC does, several times faster than rfc8785, which prints the numbers."""
     try:
-        try:
-            return rfc8785.dumps(value)
-        except rfc8785.CanonicalizationError:
-            # The library refuses numbers that a double cannot hold. Ids want the nearest double.
-            return rfc8785.dumps(_as_doubles(value))
-    except (rfc8785.CanonicalizationError, OverflowError, UnicodeError) as error:
-        raise NotCanonical(str(error)) from None
+        return _encode(_ordered(value))
+    except UnicodeError:
+        raise NotCanonical("a string holds a lone surrogate") from None
+    except (rfc8785.CanonicalizationError, OverflowError):
+        raise NotCanonical("a number is not finite, or too large for a double") from None
 
 
 def canonical_spec(assertion_type: str, spec: Any) -> bytes:
@@ -41,11 +42,24 @@ def assertion_id(scope_id: str, assertion_type: str, canonical: bytes, occurrenc
     return "a2_" + sha256(identity).hexdigest()[:32]
 
 
-def _as_doubles(value: Any) -> Any:
+def _ordered(value: Any) -> Any:
+    if value is None or isinstance(value, (str, bool)):
+        return value
     if isinstance(value, dict):
-        return {key: _as_doubles(member) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_doubles(item) for item in value]
-    if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) > _MAX_EXACT_INTEGER):
-        return float(value)
-    return value
+        try:
+            # The RFC orders keys by UTF-16 code unit, which for ASCII is their plain order.
+            keys = sorted(value, key=None if "".join(value).isascii() else _utf16)
+        except TypeError:
+            raise NotCanonical("an object has a key that is not a string") from None
+        return {key: member if type(member := value[key]) is str else _ordered(member) for key in keys}
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) is str else _ordered(item) for item in value]
+    if isinstance(value, int) and abs(value) <= _MAX_EXACT_INTEGER:
+        return int(value)
+    if isinstance(value, (int, float, Decimal)):
+        return msgspec.Raw(rfc8785.dumps(float(value)))
+    raise NotCanonical(f"{type(value).__name__} is not a JSON type")
+
+
+def _utf16(key: str) -> bytes:
+    return key.encode("utf-16-be")

@@ -13,7 +13,7 @@ _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 
 def clip(text: str, limit: int = MAX_QUOTE_BYTES) -> str:
     """At most `limit` bytes of UTF-8, ending in "..." when something was cut."""
-    if len(text) * 4 <= limit:
+    if len(text) <= limit and (text.isascii() or len(text) * 4 <= limit):
         return text
     head = text[: limit + 1].encode(errors="replace")
     if len(head) <= limit:
@@ -38,3 +38,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix that offers the nearest known word, or nothing."""
     nearest = get_close_matches(word[:100], [candidate for candidate in known if len(candidate) <= 100], n=1)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+def key_path(keys: Sequence[str | int]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")

@@ -16,6 +16,9 @@ MAX_ASSERTION_ID_BYTES = 256
 MAX_NESTING = 250
 
 MAX_REGEX_BYTES = 10_000
+# A schema pattern with a lookaround or backreference can take time quadratic, or worse, in its text.
+MAX_BACKTRACKING_CHARACTERS = 2048
+MAX_BACKTRACKING_SECONDS = 2
 # How much of a value a row quotes.
 MAX_QUOTE_BYTES = 512
 # The published 0.9.0 client cannot read a longer line.

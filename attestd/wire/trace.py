@@ -21,7 +21,7 @@ class StepError(Struct, omit_defaults=True, gc=False):
 
 
 class Step(Struct, omit_defaults=True, gc=False):
-    type: str
+    type: StepType
     name: str
     args: Raw = ABSENT
     result: Raw = ABSENT
@@ -65,6 +65,8 @@ class TraceMetadata(Struct, omit_defaults=True, gc=False):
     aggregate_cost_usd: int | float | None = None
     aggregate_latency_ms: int | float | None = None
     agent_count: int | None = None
+    # False when the source hides tool calls, so that their absence proves nothing.
+    tool_calls_recorded: bool | None = None
 
 
 class Trace(Struct, omit_defaults=True, gc=False):

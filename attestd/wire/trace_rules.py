@@ -2,10 +2,9 @@
 
 import re
 
-from attestd.wire.display import clip
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_STEPS, MAX_SUB_TRACE_DEPTH
-from attestd.wire.trace import STEP_TYPES, Step, Trace
+from attestd.wire.trace import Step, Trace
 
 MAX_SCHEMA_VERSION = 2
 _OPENS_NON_EMPTY_OBJECT = re.compile(rb'\{\s*"').match
@@ -22,10 +21,7 @@ def validate_trace(trace: Trace, depth: int = 0, path: str = "") -> None:
     unusual = [
         (index, step)
         for index, step in enumerate(trace.steps or ())
-        if step.sub_trace is not None
-        or step.retry_of is not None
-        or step.type not in STEP_TYPES
-        or not step.name.strip()
+        if step.sub_trace is not None or step.retry_of is not None or not step.name.strip()
     ]
     for index, step in unusual:
         step_path = f"{path}.steps[{index}]".lstrip(".")
@@ -60,9 +56,6 @@ def _trace_problem(trace: Trace) -> str | None:
 def _step_problem(index: int, step: Step) -> str | None:
     if not step.name.strip():
         return "trace step missing required field: name"
-    if step.type not in STEP_TYPES:
-        known = ", ".join(sorted(STEP_TYPES))
-        return f"trace step '{clip(step.name, 100)}' has invalid type '{clip(step.type, 100)}': use one of {known}"
     if step.retry_of is not None and not 0 <= step.retry_of < index:
         return f"trace step {index} retry_of {step.retry_of} does not name an earlier step"
     return None

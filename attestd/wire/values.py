@@ -18,7 +18,8 @@ DECIMALS = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
 _SAME_BRACKETS = bytes.maketrans(b"{}", b"[]")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_ESCAPES = b"\\/bfnrtu"
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"' + _ESCAPES))
 
 
 def raw(value: object) -> msgspec.Raw:
@@ -43,9 +44,13 @@ def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> A
 
 def nests_too_deeply(text: bytes) -> bool:
     """Whether valid JSON goes past the nesting limit. Works on the bytes, so it cannot overflow a stack."""
-    if text.count(b"[") + text.count(b"{") <= MAX_NESTING:
+    if len(text) <= 2 * MAX_NESTING:
         return False
-    skeleton = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SAME_BRACKETS, _NOT_STRUCTURE)
+    # Every escape keeps its second character, so a backslash still stands before just what it escapes.
+    skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
+    if skeleton.count(b"[") <= MAX_NESTING:
+        return False
+    skeleton = skeleton.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ESCAPES)
     brackets = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
     for _ in range(MAX_NESTING):
         brackets = brackets.replace(b"[]", b"")  # peels the innermost level
@@ -77,7 +82,7 @@ def identity(value: Any) -> Hashable:
         return (list, *[identity(item) for item in value])
     if kind is bool:
         return (bool, value)
-    return exact(value) if kind is float else value  # type: ignore[no-any-return]
+    return exact(value) if kind is float else value
 
 
 def unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

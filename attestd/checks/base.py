@@ -1,0 +1,94 @@
+"""What a check is, what it finds, and the field types that specs share."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
+
+from msgspec import Struct
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+
+from attestd.once import once
+from attestd.wire import values
+
+if TYPE_CHECKING:
+    from attestd.checks.view import TraceView
+
+T = TypeVar("T")
+
+# `miss` is a failure that `soft` can soften; `hard_fail` is one that it cannot.
+Verdict = Literal["pass", "miss", "hard_fail", "missing_evidence"]
+
+
+class Finding(Struct, gc=False):
+    verdict: Verdict
+    explanation: str
+    expected: str | None = None
+    actual: str | None = None
+    path: str | None = None
+    hint: str | None = None
+    # Only where a miss earns part of the score.
+    score: float = 0.0
+
+
+def no_evidence(explanation: str, hint: str, path: str | None = None) -> Finding:
+    return Finding("missing_evidence", explanation, path=path, hint=hint)
+
+
+class Strict(BaseModel):
+    """A spec, or a part of one. A typo must not weaken a check, so unknown keys are errors."""
+
+    # Deferred: a process pays only for the specs that it meets.
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True, ignored_types=(once,))
+
+
+class Spec(Strict):
+    soft: bool = False
+
+
+class Check(Spec):
+    """A spec that can be decided from the trace alone."""
+
+    can_be_soft: ClassVar[bool] = True
+
+    def evaluate(self, view: "TraceView") -> Finding:
+        raise NotImplementedError
+
+
+def _number(value: object) -> values.Number:
+    if not values.is_number(value):
+        raise ValueError("must be a number")
+    return values.exact(value)
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def from_text(parse: Callable[[str], T]) -> PlainValidator:
+    """For a field that is written as a string and kept parsed."""
+
+    def validate(value: object) -> T:
+        if not isinstance(value, str) or not value:
+            raise ValueError("must be a non-empty string")
+        return parse(value)
+
+    return PlainValidator(validate, json_schema_input_type=str)
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], Field(min_length=1)]
+Pair = Annotated[list[Name], Field(min_length=2, max_length=2)]
+Number = Annotated[values.Number, PlainValidator(_number), WithJsonSchema({"type": "number"})]
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=0), Whole]
+Positive = Annotated[int, Field(ge=1), Whole]
+
+Comparison = Literal["lt", "lte", "gt", "gte", "eq"]
+COMPARE: Mapping[str, Callable[[Any, Any], bool]] = {
+    "lt": operator.lt,
+    "lte": operator.le,
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "eq": operator.eq,
+}
+SYMBOLS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "eq": "="}

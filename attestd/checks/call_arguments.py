@@ -1,0 +1,123 @@
+"""Layer 3: how often a tool was called, and with what."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from attestd.checks.base import Count, Finding, Name, no_evidence
+from attestd.checks.paths import Path, PathField
+from attestd.checks.predicates import Operator, operand_problem, predicate
+from attestd.checks.steps import StepCheck
+from attestd.checks.view import TraceView
+from attestd.once import once
+from attestd.wire.display import clip, listing
+from attestd.wire.values import as_text, identity
+
+
+def shown(value: Any) -> str:
+    return clip(as_text(value), 100)
+
+
+def argument_absent(view: TraceView, index: int, path: Path) -> Finding:
+    explanation = f"{view.names[index]} at step {index} has no {path} in its recorded args"
+    return no_evidence(explanation, "Record the call's args, and check the path's spelling.", f"steps[{index}].args")
+
+
+class ToolCardinality(StepCheck):
+    tool: Name
+    min: Count | None = None
+    max: Count | None = None
+    per: PathField | None = None
+
+    @model_validator(mode="after")
+    def _has_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min must not be above max")
+        return self
+
+    @once
+    def bounds(self) -> str:
+        limits = {"min": self.min, "max": self.max}
+        return ", ".join(f"{name} {limit}" for name, limit in limits.items() if limit is not None)
+
+    def inspect(self, view: TraceView) -> Finding:
+        calls = view.calls_by_tool.get(self.tool, [])
+        groups, unplaced = self._groups(view, calls)
+        low, high = self.min or 0, len(calls) if self.max is None else self.max
+        # A call without the argument might belong to a group that looks too small.
+        broken = [(key, steps) for key, steps in groups if len(steps) > high or len(steps) + len(unplaced) < low]
+        if broken:
+            return self._miss(broken, high)
+        if unplaced and self.per:
+            return argument_absent(view, unplaced[0], self.per)
+        each = f" for each {self.per}" if self.per else ""
+        return Finding("pass", f"{self.tool} called {len(calls)}× ({self.bounds}{each})")
+
+    def _groups(self, view: TraceView, calls: list[int]) -> tuple[list[tuple[Any, list[int]]], list[int]]:
+        if self.per is None or not calls:
+            return [(None, calls)], []
+        groups: dict[Hashable, tuple[Any, list[int]]] = {}
+        unplaced = []
+        for index in calls:
+            for key in self.per.read(view.exact_payload(index, "args")):
+                if key is None:
+                    unplaced.append(index)
+                elif (steps := groups.setdefault(identity(key), (key, []))[1])[-1:] != [index]:
+                    steps.append(index)
+        return list(groups.values()), unplaced
+
+    def _miss(self, broken: list[tuple[Any, list[int]]], high: int) -> Finding:
+        problems = [
+            f"{self.tool} called {len(steps)}×{'' if key is None else f' for {self.per}={shown(key)}'} ({self.bounds})"
+            for key, steps in broken
+        ]
+        surplus = next((steps for _, steps in broken if len(steps) > high), None)
+        steps = surplus or broken[0][1]
+        return Finding(
+            "miss",
+            listing(problems, "; "),
+            self.bounds + (f" for each {self.per}" if self.per else ""),
+            f"{len(steps)}, at steps {listing(steps)}" if steps else "0",
+            f"steps[{surplus[high]}]" if surplus else None,
+            "Read the result of the earlier call: the agent may have taken it for a failure."
+            if surplus
+            else f"See why the agent stopped before calling {self.tool} often enough.",
+        )
+
+
+class ArgPredicate(StepCheck):
+    misses_on_what_it_sees: ClassVar[bool] = True
+
+    tool: Name
+    arg: PathField
+    op: Operator
+    value: Any
+
+    @model_validator(mode="after")
+    def _value_fits_op(self) -> Self:
+        if problem := operand_problem(self.op, self.value):
+            raise ValueError(f"value: {problem}")
+        return self
+
+    @once
+    def holds(self) -> Callable[[Any], bool]:
+        return predicate(self.op, self.value)
+
+    def inspect(self, view: TraceView) -> Finding:
+        rule = f"{self.arg} {self.op} {shown(self.value)}"
+        calls = view.calls_by_tool.get(self.tool, [])
+        found = [(index, value) for index in calls for value in self.arg.read(view.exact_payload(index, "args"))]
+        if broken := [(index, value) for index, value in found if value is not None and not self.holds(value)]:
+            places = listing([f"step {index}: {self.arg}={shown(value)}" for index, value in broken], "; ")
+            hint = "Read the steps before this call to see where the agent got the value."
+            explanation = f"{self.tool} violates {rule} at {places}"
+            return Finding("miss", explanation, rule, shown(broken[0][1]), f"steps[{broken[0][0]}]", hint)
+        if unrecorded := [index for index, value in found if value is None]:
+            return argument_absent(view, unrecorded[0], self.arg)
+        return Finding("pass", f"{rule} holds in all {len(calls)} calls to {self.tool}")
+
+
+CHECKS: dict[str, type[StepCheck]] = {"tool_cardinality": ToolCardinality, "arg_predicate": ArgPredicate}

@@ -1,0 +1,42 @@
+"""Layer 1: a target against a JSON Schema."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, PlainValidator
+
+from attestd.checks.base import Finding
+from attestd.checks.json_schema import JsonSchema, Undecidable
+from attestd.checks.targeted import TargetedCheck
+from attestd.checks.targets import Value
+from attestd.wire.display import clip, key_path
+from attestd.wire.values import encode
+
+_EXPECTED = "valid against the schema"
+
+
+class SchemaCheck(TargetedCheck):
+    can_be_soft: ClassVar[bool] = False
+    reads_every_step: ClassVar[bool] = True
+
+    json_schema: Annotated[
+        JsonSchema, PlainValidator(JsonSchema, json_schema_input_type=dict[str, Any] | bool), Field(alias="schema")
+    ]
+
+    def inspect(self, found: Value) -> Finding:
+        try:
+            violation = self.json_schema.violation(found.value)
+        except Undecidable as error:
+            hint = "Rewrite the pattern without lookarounds or backreferences; then it runs on text of any length."
+            explanation = f"{found.path} cannot be validated: {error}"
+            return Finding("hard_fail", explanation, _EXPECTED, found.excerpt, found.path, hint)
+        if violation is None:
+            return Finding("pass", f"{found.path} is valid against the schema", _EXPECTED, "valid", found.path)
+        path = key_path([found.path, *violation.keys])
+        return Finding(
+            "hard_fail",
+            f"{path} breaks the schema: {clip(violation.message)}",
+            clip(violation.rule),
+            clip(encode(violation.instance).decode()),
+            path,
+            "Fix the value where the agent builds it, or loosen this rule of the schema.",
+        )

@@ -1,0 +1,100 @@
+"""Targets: the part of a trace that a schema, content, embedding or judge check reads."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Struct
+from pydantic import ValidationInfo, field_validator
+
+from attestd.checks.base import Finding, Spec, from_text, no_evidence
+from attestd.checks.text import fold
+from attestd.once import once
+from attestd.wire.display import clip, did_you_mean, listing
+from attestd.wire.values import as_text
+
+_SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
+# What a passing row quotes of its target. A failing row quotes more.
+_EXCERPT_BYTES = 80
+
+
+class Target(Struct, frozen=True, gc=False):
+    source: str
+    # None for the trace's output.
+    step_name: str | None
+    member: str
+    keys: tuple[str, ...]
+
+
+def parse_target(source: str) -> Target:
+    if not (parts := _SYNTAX(source)):
+        raise ValueError(
+            f"{clip(source, 100)!r} is not output[.key]*, steps[?name=='NAME'].args[.key]* "
+            "or steps[?name=='NAME'].result[.key]*"
+        )
+    return Target(source, parts[1], parts[2] or "output", tuple(parts[3].split(".")[1:]))
+
+
+class TargetedSpec(Spec):
+    target: Annotated[Target, from_text(parse_target)]
+    # Passes when no step has the target's name: for a rule about a tool that need not be called.
+    if_present: bool = False
+
+    @field_validator("if_present")
+    @classmethod
+    def _needs_a_step(cls, if_present: bool, spec: ValidationInfo) -> bool:
+        if if_present and "target" in spec.data and spec.data["target"].step_name is None:
+            raise ValueError("applies only to a steps[?name=='NAME'] target")
+        return if_present
+
+
+class Value:
+    """What was found at a target. Its text forms are worked out once, for all the checks of a batch."""
+
+    def __init__(self, value: Any, path: str) -> None:
+        self.value = value
+        self.path = path
+        # Null, or the `{"message": null}` that stands for an output nobody recorded.
+        self.unrecorded = value is None or (path == "output" and is_blank_output(value))
+
+    @once
+    def text(self) -> str:
+        return as_text(self.value)
+
+    @once
+    def utf8(self) -> bytes:
+        return self.text.encode()
+
+    @once
+    def folded(self) -> bytes:
+        return fold(self.text)
+
+    @once
+    def excerpt(self) -> str:
+        return clip(self.text, _EXCERPT_BYTES)
+
+
+def is_blank_output(output: dict[str, Any]) -> bool:
+    return output.get("message", "") is None and not any(output.values())
+
+
+def not_recorded(path: str) -> Finding:
+    return no_evidence(f"{path} was not recorded", "Record this value in the trace; null proves nothing.", path)
+
+
+def descend(value: Any, path: str, keys: tuple[str, ...]) -> Value | Finding:
+    """Follows a target's keys from the payload at `path`."""
+    for key in keys:
+        if value is None:
+            return not_recorded(path)
+        if not isinstance(value, dict):
+            return unresolved(f"{path} is not an object, so it has no key '{key}'", path, clip(as_text(value)))
+        if key not in value:
+            problem = f"{path} has no key '{key}'{did_you_mean(key, list(value)[:200])}"
+            return unresolved(problem, path, f"keys: {listing(list(value)) or 'none'}")
+        value, path = value[key], f"{path}.{key}"
+    return Value(value, path)
+
+
+def unresolved(problem: str, path: str, actual: str) -> Finding:
+    hint = "The agent did not produce this value. If it should not have, correct the target."
+    return Finding("hard_fail", f"target resolution failed: {problem}", "the target exists", actual, path, hint)

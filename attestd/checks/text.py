@@ -1,0 +1,82 @@
+"""Matching text: case folding, whole tokens and linear-time patterns."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import re2
+
+from attestd.checks.base import from_text
+from attestd.wire.limits import MAX_REGEX_BYTES
+
+# Folding takes twelve bytes of scratch memory a character, so long text goes in pieces.
+_FOLD_CHARACTERS = 32_768
+# Normalization never joins one of these (ASCII, CJK ideographs) to the character before it.
+_SAFE_CUT = re.compile("[\x00-\x7f\u4e00-\u9fff]").search
+_ASCII = bytes(range(128))
+
+
+def fold(text: str) -> bytes:
+    """The form in which case-insensitive text is compared: NFC, case-folded, as UTF-8."""
+    if text.isascii():
+        return text.encode().lower()
+    return b"".join(map(_fold_piece, _pieces(text)))
+
+
+def _fold_piece(piece: str) -> bytes:
+    piece = unicodedata.normalize("NFC", piece)
+    utf8 = piece.encode()
+    # casefold is slow, and dashes, quotes and emoji do not need it.
+    beyond_ascii = utf8.translate(None, _ASCII).decode()
+    return utf8.lower() if beyond_ascii.casefold() == beyond_ascii else piece.casefold().encode()
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while cut := _SAFE_CUT(text, start + _FOLD_CHARACTERS):
+        yield text[start : cut.start()]
+        start = cut.start()
+    yield text[start:]
+
+
+# A run of letters and digits, which may go on across the point of 1.5.
+# Scripts that are written without spaces (Thai, kana, CJK, Hangul) give one token a character.
+_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+tokens = re.compile(rf"{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*|(?s:.)").findall
+
+
+def occurs_as_token(needle: str, text: str) -> bool:
+    """Whether `needle` is in `text` without being part of a longer word or number: 1 is not in 100 or 1.5."""
+    return needle in text and _marked(needle) in _marked(text)
+
+
+def _marked(text: str) -> str:
+    # A lone surrogate cannot be in decoded JSON, so it is a safe separator.
+    return "\ud800" + "\ud800".join(tokens(text)) + "\ud800"
+
+
+_RE2_OPTIONS = re2.Options()
+_RE2_OPTIONS.log_errors = False
+_RE2_OPTIONS.never_capture = True
+
+
+class Regex:
+    """An RE2 pattern, which searches UTF-8 in time linear in the text."""
+
+    def __init__(self, source: str) -> None:
+        encoded = source.encode()
+        if len(encoded) > MAX_REGEX_BYTES:
+            raise ValueError(f"the pattern is over {MAX_REGEX_BYTES} bytes")
+        try:
+            self._compiled: Any = re2.compile(encoded, _RE2_OPTIONS)
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            raise ValueError(f"not an RE2 pattern (which has no lookaround or backreferences): {cause}") from None
+        self.source = source
+
+    def matches(self, utf8: bytes) -> bool:
+        return self._compiled.search(utf8) is not None
+
+
+RegexField = Annotated[Regex, from_text(Regex)]

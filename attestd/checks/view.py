@@ -1,0 +1,102 @@
+"""One trace as the checks of a batch see it. Everything is worked out on first use and then kept."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from attestd.checks.base import Finding
+from attestd.checks.targets import Target, TargetedSpec, Value, descend, not_recorded, unresolved
+from attestd.once import once
+from attestd.wire.display import did_you_mean, listing
+from attestd.wire.trace import Node, Step, Trace, walk
+from attestd.wire.values import DECIMALS, payload
+
+
+class TraceView:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.steps: list[Step] = trace.steps or []
+        self.names = [step.name for step in self.steps]
+        self.hides_tool_calls = _hides_tool_calls(trace)
+        self._payloads: dict[tuple[int, str], Any] = {}
+        self._exact_payloads: dict[tuple[int, str], Any] = {}
+        self._first: dict[str, Value | Finding] = {}
+
+    @once
+    def name_counts(self) -> Counter[str]:
+        return Counter(self.names)
+
+    @once
+    def calls(self) -> list[int]:
+        """The indexes of the tool calls."""
+        return [index for index, step in enumerate(self.steps) if step.type == "tool_call"]
+
+    @once
+    def calls_by_tool(self) -> dict[str, list[int]]:
+        by_tool: dict[str, list[int]] = {}
+        for index in self.calls:
+            by_tool.setdefault(self.names[index], []).append(index)
+        return by_tool
+
+    @once
+    def tree(self) -> list[Node]:
+        return list(walk(self.trace))
+
+    @once
+    def names_in_tree(self) -> set[str]:
+        return {*self.name_counts, *(step.name for node in self.tree[1:] for step in node.trace.steps or ())}
+
+    @once
+    def tree_hides_tool_calls(self) -> bool:
+        return any(_hides_tool_calls(node.trace) for node in self.tree)
+
+    def exact_payload(self, index: int, member: str) -> Any:
+        """A step's `args` or `result` with exact decimals. None if it was not recorded."""
+        if (index, member) not in self._exact_payloads:
+            self._exact_payloads[index, member] = payload(getattr(self.steps[index], member), DECIMALS)
+        return self._exact_payloads[index, member]
+
+    def first(self, spec: TargetedSpec) -> Value | Finding:
+        """The value at the spec's target, or the finding that stands in for it."""
+        target = spec.target
+        found = self._first.get(target.source)
+        if found is None:
+            if target.step_name is None:
+                found = self._read(target, -1)
+            elif target.step_name in self.name_counts:
+                found = self._read(target, self.names.index(target.step_name))
+            else:
+                return self._no_such_step(target.step_name, spec.if_present)
+            self._first[target.source] = found
+        return found
+
+    def others(self, target: Target) -> Iterator[Value | Finding]:
+        """The target in each later step of the same name."""
+        name, index = target.step_name or "", -1
+        for earlier in range(self.name_counts[name]):
+            index = self.names.index(name, index + 1)
+            if earlier:
+                yield self._read(target, index)
+
+    def _read(self, target: Target, index: int) -> Value | Finding:
+        path = target.member if index < 0 else f"steps[{index}].{target.member}"
+        key = (index, target.member)
+        if key not in self._payloads:
+            sent = getattr(self.trace if index < 0 else self.steps[index], target.member)
+            if not sent:
+                return not_recorded(path)
+            self._payloads[key] = payload(sent)
+        return descend(self._payloads[key], path, target.keys)
+
+    def _no_such_step(self, name: str, allowed: bool) -> Finding:
+        if self.hides_tool_calls:
+            return not_recorded("steps")
+        if allowed:
+            return Finding("pass", f"no step is named '{name}', and the check applies only if one is")
+        known = list(self.name_counts)
+        problem = f"no step is named '{name}'{did_you_mean(name, known[:200])}"
+        return unresolved(problem, "steps", f"steps: {listing(known) or 'none'}")
+
+
+def _hides_tool_calls(trace: Trace) -> bool:
+    return trace.metadata is not None and trace.metadata.tool_calls_recorded is False

@@ -1,0 +1,1 @@
+"""The batch pipeline and the session. Nothing here knows a transport."""

@@ -1,0 +1,156 @@
+"""Turns a spec's bytes into something that can run, once for each distinct spec."""
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cache
+from typing import Any, NoReturn
+
+from msgspec import Struct
+from pydantic import ValidationError
+
+from attestd.bounded import BoundedMap
+from attestd.checks.base import Check, Spec
+from attestd.engine.catalog import SPECS
+from attestd.mistakes import mistakes
+from attestd.wire.canonical import canonical_spec, spec_hash
+from attestd.wire.display import clip, did_you_mean, key_path, listing
+from attestd.wire.limits import MAX_NESTING, MIB
+from attestd.wire.messages import Assertion
+from attestd.wire.rows import LAYERS
+from attestd.wire.values import nests_too_deeply, unique_members
+
+# Rows come back in this order of layers. 0 holds the unknown types, and plugins go before the paid layers.
+_ROW_ORDER = (0, 1, 2, 3, 4, 8, 5, 6)
+
+# A compiled spec holds far more than its bytes, so the cache weighs it generously: about 1,000 small ones fit.
+_CACHE_CAPACITY = 4 * MIB
+_ENTRY_WEIGHT = 4096
+
+
+class Compiled(Struct, gc=False):
+    """Either `spec` is set, or `problem` says why it cannot be evaluated."""
+
+    layer: int | None
+    position: int
+    spec_hash: str | None = None
+    spec: Spec | None = None
+    # The same object as `spec`, if the trace alone decides it.
+    check: Check | None = None
+    problem: str = ""
+    # The row's path when its check names no better one.
+    path: str | None = None
+    # Added to the explanation, to name keys that belong to another check of the type.
+    remark: str = ""
+
+
+_cache: BoundedMap[tuple[str, bytes], Compiled] = BoundedMap(_CACHE_CAPACITY)
+
+
+def compile_assertion(assertion: Assertion) -> Compiled:
+    key = (assertion.type, bytes(assertion.spec))
+    compiled = _cache.get(key)
+    if compiled is None:
+        compiled = _compile(*key)
+        weight = _ENTRY_WEIGHT + len(key[0]) + len(key[1])
+        if weight < _CACHE_CAPACITY // 4:
+            _cache.put(key, compiled, weight)
+    return compiled
+
+
+def _compile(kind: str, text: bytes) -> Compiled:
+    layer = LAYERS.get(kind)
+    compiled = Compiled(layer, _ROW_ORDER.index(layer or 0))
+    try:
+        fields = _parse(text)
+        compiled.spec_hash = spec_hash(canonical_spec(kind, fields))
+    except ValueError as error:
+        compiled.problem = f"invalid {kind} spec: invalid input: {error}"
+    if layer is None:
+        compiled.problem = f"unknown assertion type: {clip(kind, 100)}{did_you_mean(kind, LAYERS)}"
+    if not compiled.problem:
+        try:
+            _read_fields(compiled, kind, fields)
+        except ValueError as error:
+            compiled.problem = f"invalid {kind} spec: {error}"
+    compiled.problem = clip(compiled.problem, 1000)
+    return compiled
+
+
+def _refuse_constant(_name: str) -> NoReturn:
+    raise ValueError("the spec holds NaN, Infinity or a lone surrogate")
+
+
+def _lossless(literal: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    number = float(literal)
+    return number if repr(number) == literal or Decimal(repr(number)) == Decimal(literal) else Decimal(literal)
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=unique_members, parse_constant=_refuse_constant, parse_float=_lossless
+).decode
+
+
+def _parse(text: bytes) -> Any:
+    if nests_too_deeply(text):
+        raise ValueError(f"the spec is nested deeper than {MAX_NESTING} levels")
+    try:
+        fields = _decode(text.decode() or "null")
+    except ArithmeticError:
+        raise ValueError("the spec holds a number that is out of range") from None
+    return {} if fields is None else fields
+
+
+def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
+    if not isinstance(fields, dict):
+        raise ValueError("it must be an object")
+    place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
+    compiled.path = clip(place) if isinstance(place, str) else None
+    model = SPECS[kind]
+    if not isinstance(model, type):
+        model = _choose(model, fields.pop("check", None))
+        if foreign := fields.keys() & _foreign_keys(kind, model):
+            compiled.remark = _drop_foreign(kind, fields, sorted(foreign))
+    if None in fields.values():  # null in an optional field means absent
+        fields = {key: value for key, value in fields.items() if value is not None or key in _required_keys(model)}
+    try:
+        spec = model.model_validate(fields)
+    except ValidationError as error:
+        problems = [
+            f"{key_path(keys)}: {message}" if keys else message for keys, message in mistakes(error, _keys(model))
+        ]
+        raise ValueError(listing(problems, "; ", most=4)) from None
+    compiled.spec = spec
+    compiled.check = spec if isinstance(spec, Check) else None
+
+
+def _choose(checks: Mapping[str, type[Spec]], name: object) -> type[Spec]:
+    if isinstance(name, str) and name in checks:
+        return checks[name]
+    problem = "check is required" if name is None else f"unknown check {clip(repr(name), 100)}"
+    raise ValueError(problem + (did_you_mean(str(name), checks) or f"; use one of {', '.join(checks)}"))
+
+
+def _drop_foreign(kind: str, fields: dict[str, Any], foreign: list[str]) -> str:
+    given = [key for key in foreign if fields.pop(key) not in (None, "", [])]
+    if given and kind == "effect":
+        raise ValueError(f"{listing(given)}: belongs to another effect check")
+    return f" (this check does not use {listing(given)})" if given else ""
+
+
+@cache
+def _keys(model: type[Spec]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in model.model_fields.items())
+
+
+@cache
+def _required_keys(model: type[Spec]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in model.model_fields.items() if field.is_required())
+
+
+@cache
+def _foreign_keys(kind: str, model: type[Spec]) -> frozenset[str]:
+    checks = SPECS[kind]
+    assert not isinstance(checks, type)
+    return frozenset().union(*map(_keys, checks.values())) - _keys(model)

@@ -1,0 +1,36 @@
+"""ATTEST_CONTRACTS_DIR: a record of every assertion that the engine was asked to evaluate."""
+
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from attestd.settings import SettingsError
+from attestd.wire.errors import EngineFault
+from attestd.wire.messages import BatchParams
+from attestd.wire.repair import repair
+from attestd.wire.rows import LAYERS
+
+
+class ContractLog:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"contracts-{os.getpid()}-{secrets.token_hex(4)}.ndjson"
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise SettingsError(f"ATTEST_CONTRACTS_DIR: {error.strerror}") from None
+
+    def append(self, batch: BatchParams) -> None:
+        context = msgspec.to_builtins(batch.context) or {}
+        contracts = [
+            {**context, "assertion": {"assertion_id": item.assertion_id, "type": item.type, "spec": item.spec or {}}}
+            for item in batch.assertions or ()
+            if item.type in LAYERS
+        ]
+        try:
+            with self._path.open("ab") as file:
+                file.write(repair(msgspec.json.Encoder().encode_lines(contracts)))
+        except OSError as error:
+            raise EngineFault("the contracts file cannot be written", error.strerror or "") from None

@@ -1,0 +1,135 @@
+"""One batch: cheap checks first, and the paid ones only if those hold."""
+
+from collections import Counter
+from time import perf_counter
+
+from attestd.checks.plugin import PluginSpec
+from attestd.checks.view import TraceView
+from attestd.engine.compiling import Compiled, compile_assertion
+from attestd.engine.model_layers import evaluate_model_layers
+from attestd.engine.rows import finding_row, spec_error_row, unevaluated_row
+from attestd.engine.session import Session
+from attestd.wire.display import clip
+from attestd.wire.errors import InvalidParams
+from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
+from attestd.wire.messages import Assertion, BatchParams, BatchResult
+from attestd.wire.rows import Row, Usage
+from attestd.wire.trace_rules import validate_trace
+
+_LAST_CHEAP_LAYER = 4
+_MAX_STORED_TRACE_ID_BYTES = 256
+
+Planned = tuple[Assertion, Compiled]
+
+
+async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
+    started = perf_counter()
+    assertions = batch.assertions or []
+    _validate(batch, assertions)
+    if session.engine.contracts:
+        session.engine.contracts.append(batch)
+    view = TraceView(batch.trace)
+    trace_id = (batch.trace.trace_id or "").strip()
+    plan = [(assertion, compile_assertion(assertion)) for assertion in assertions]
+    plan.sort(key=_position)
+
+    replay_keys: dict[str, bytes] = {}
+    replayed: list[Row] = []
+    fresh = plan
+    if any(assertion.request_id for assertion in assertions):
+        replay_keys = session.replays.keys(batch.trace, assertions)
+        fresh, replayed = _split_replays(session, plan, replay_keys)
+
+    rows, paid = _evaluate_free(session, view, trace_id, fresh)
+    usage = Usage()
+    if paid and not (scored := _withhold(session, paid, [*replayed, *rows])):
+        scored, usage = await evaluate_model_layers(session, view, paid, batch.budget, started)
+    if paid:
+        rows += scored
+
+    session.engine.history.record(session.owner, clip(trace_id, _MAX_STORED_TRACE_ID_BYTES), rows)
+    over_budget = _count_soft_failures(session, rows)
+    if replay_keys or paid:
+        for row in rows:
+            if row.assertion_id in replay_keys:
+                session.replays.remember(replay_keys[row.assertion_id], row)
+        by_id = {row.assertion_id: row for row in [*rows, *replayed]}
+        rows = [by_id[assertion.assertion_id] for assertion, _ in plan]
+    session.rows_returned += len(rows)
+    cost = sum([row.cost for row in rows], 0.0)
+    return BatchResult(rows, cost, sum([row.duration_ms for row in rows]), False, usage, over_budget)
+
+
+def _position(planned: Planned) -> int:
+    return planned[1].position
+
+
+def _validate(batch: BatchParams, assertions: list[Assertion]) -> None:
+    if len(assertions) > MAX_ASSERTIONS:
+        raise InvalidParams(f"too many assertions: {len(assertions)} > {MAX_ASSERTIONS}")
+    ids = [assertion.assertion_id for assertion in assertions]
+    for name in ids:
+        if len(name) * 4 > MAX_ASSERTION_ID_BYTES and len(name.encode()) > MAX_ASSERTION_ID_BYTES:
+            raise InvalidParams(f"assertion_id is over {MAX_ASSERTION_ID_BYTES} bytes", clip(name, 64))
+    if len(set(ids)) < len(ids):
+        raise InvalidParams(f"duplicate assertion_id {Counter(ids).most_common(1)[0][0]!r}")
+    validate_trace(batch.trace)
+    if batch.budget and min(batch.budget.max_judge_calls or 0, batch.budget.max_cost_usd or 0) < 0:
+        raise InvalidParams("budget must not be negative")
+
+
+def _split_replays(session: Session, plan: list[Planned], keys: dict[str, bytes]) -> tuple[list[Planned], list[Row]]:
+    fresh, replayed = [], []
+    for assertion, compiled in plan:
+        key = keys.get(assertion.assertion_id)
+        if row := key and session.replays.earlier_row(key, assertion):
+            replayed.append(row)
+        else:
+            fresh.append((assertion, compiled))
+    return fresh, replayed
+
+
+def _evaluate_free(
+    session: Session, view: TraceView, trace_id: str, plan: list[Planned]
+) -> tuple[list[Row], list[Planned]]:
+    """The rows that cost nothing, and the assertions that are left."""
+    rows, paid = [], []
+    previous = perf_counter()
+    for assertion, compiled in plan:
+        if compiled.check is not None:
+            row = finding_row(assertion, compiled, compiled.check.evaluate(view))
+        elif compiled.spec is None:
+            row = spec_error_row(assertion, compiled)
+        elif isinstance(compiled.spec, PluginSpec):
+            row = session.plugin_verdicts.claim(trace_id, assertion, compiled, compiled.spec)
+        else:
+            paid.append((assertion, compiled))
+            continue
+        now = perf_counter()
+        if now - previous >= 0.001:
+            row.duration_ms = int((now - previous) * 1000)
+        previous = now
+        rows.append(row)
+    return rows, paid
+
+
+def _withhold(session: Session, paid: list[Planned], rows: list[Row]) -> list[Row]:
+    """The rows of the paid assertions if they must not run, else nothing."""
+    for row in rows:
+        if row.status == "hard_fail" and (row.layer or 0) <= _LAST_CHEAP_LAYER:
+            explanation = f"not run, because the {row.type} check {row.assertion_id} failed; fix that first"
+            return [unevaluated_row(*planned, "short_circuited", explanation) for planned in paid]
+    if session.settings.simulation:
+        explanation = "simulation mode calls no model; unset ATTEST_SIMULATION to run this check"
+        return [unevaluated_row(*planned, "simulation", explanation) for planned in paid]
+    return []
+
+
+def _count_soft_failures(session: Session, rows: list[Row]) -> bool:
+    """Whether this batch leaves the session with more soft failures than it may have."""
+    limit = session.settings.max_soft_failures
+    if limit is None:
+        return False
+    added = sum([row.status == "soft_fail" for row in rows])
+    session.soft_failures += added
+    return added > 0 and session.soft_failures > limit

@@ -1,0 +1,21 @@
+"""One client's state, from `initialize` to `shutdown`."""
+
+from attestd.engine.engine import Engine
+from attestd.engine.plugins import PluginVerdicts
+from attestd.engine.replays import Replays
+from attestd.store.opening import DEFAULT_OWNER
+
+
+class Session:
+    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER) -> None:
+        self.engine = engine
+        # Whose history, caches, ledger and results this session sees.
+        self.owner = owner
+        # The engine's, until `initialize` adds the client's own.
+        self.settings = engine.settings
+        self.initialized = False
+        self.finished = False
+        self.rows_returned = 0
+        self.soft_failures = 0
+        self.plugin_verdicts = PluginVerdicts()
+        self.replays = Replays()

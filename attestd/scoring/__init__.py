@@ -1,0 +1,1 @@
+"""Layers 5 and 6: scores from embedding models and judges."""

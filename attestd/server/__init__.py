@@ -1,0 +1,1 @@
+"""Bytes in, bytes out: framing, dispatch and the transports."""

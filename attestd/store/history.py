@@ -1,0 +1,150 @@
+"""Every evaluated row's score, written in batches off the request path."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from attestd.store.database import Database, StoreError, chunks, insert_many, placeholders
+from attestd.wire.rows import Row
+
+_COLUMNS = ("owner", "assertion_id", "trace_id", "type", "score", "status", "recorded_at")
+# The most that a killed engine can lose.
+_FLUSH_INTERVAL_S = 1.0
+_FLUSH_ROWS = 10_000
+# Past this many unwritten rows the caller waits for a working store, and drops them for a failing one.
+_MAX_BACKLOG_ROWS = 40_000
+_PRUNE_INTERVAL_S = 60.0
+_PRUNE_IDS = 10_000
+_DAY_S = 86_400
+
+
+class _Batch(Struct, gc=False):
+    owner: str
+    trace_id: str
+    rows: Sequence[Row]
+    recorded_at: float
+
+
+class Score(Struct, gc=False):
+    seq: int
+    score: float
+
+
+class History:
+    """`record` is called from one thread, and reads from any. Reads see everything recorded before them."""
+
+    def __init__(self, store: Database, max_rows: int, max_age_days: int, on_fault: Callable[[StoreError], None]):
+        self._store = store
+        self._max_rows = max_rows
+        self._max_age_s = max_age_days * _DAY_S
+        self._on_fault = on_fault
+        self._backlog: deque[_Batch] = deque()
+        # Two counters with one writer each, so that recording takes no lock.
+        self._recorded = self._settled = 0
+        self._failing = False
+        self._unpruned: set[tuple[str, str]] = set()
+        self._pruned_at = time.monotonic()
+        self._writing = threading.RLock()
+        self._due = threading.Event()
+        self._closed = False
+        threading.Thread(target=self._write_forever, name="attestd-history", daemon=True).start()
+
+    def record(self, owner: str, trace_id: str, rows: Sequence[Row]) -> None:
+        waiting = self._recorded - self._settled
+        if waiting >= _FLUSH_ROWS:
+            self._due.set()
+            if waiting >= _MAX_BACKLOG_ROWS and (self._failing or not self.flush()):
+                return
+        self._recorded += len(rows)
+        self._backlog.append(_Batch(owner, trace_id, rows, time.time()))
+
+    def flush(self) -> bool:
+        """Writes what is waiting. A fault is reported, not raised, and the rows wait for the next try."""
+        try:
+            self._write()
+        except StoreError as fault:
+            self._on_fault(fault)
+        return not self._failing
+
+    def close(self) -> None:
+        with self._writing:
+            self._closed = True
+            self._pruned_at = -_PRUNE_INTERVAL_S
+            self.flush()
+
+    def newest(self, owner: str, assertion_id: str) -> Score | None:
+        return next(iter(self._scores(owner, assertion_id, "", [], 1)), None)
+
+    def accepted_scores(self, owner: str, assertion_id: str, limit: int, before: Score | None = None) -> list[float]:
+        """The newest `pass` and `soft_fail` scores, newest first."""
+        condition = "AND status IN ('pass', 'soft_fail')" + (" AND seq < ?" if before else "")
+        found = self._scores(owner, assertion_id, condition, [before.seq] if before else [], limit)
+        return [entry.score for entry in found]
+
+    def _scores(self, owner: str, assertion_id: str, condition: str, values: list[int], limit: int) -> list[Score]:
+        self._write()
+        with self._store.read() as db:
+            found = db.query(
+                f"SELECT seq, score FROM history WHERE owner = ? AND assertion_id = ? AND recorded_at >= ? {condition} "
+                "ORDER BY seq DESC LIMIT ?",
+                [owner, assertion_id, time.time() - self._max_age_s, *values, limit],
+            )
+        return [Score(*columns) for columns in found]
+
+    def _write_forever(self) -> None:
+        while not self._closed:
+            self._due.wait(_FLUSH_INTERVAL_S)
+            self._due.clear()
+            if not self.flush():
+                time.sleep(_FLUSH_INTERVAL_S)
+
+    def _write(self) -> None:
+        with self._writing:
+            batches = [self._backlog.popleft() for _ in range(len(self._backlog))]
+            if batches:
+                try:
+                    with self._store.write() as db:
+                        insert_many(db, "history", _COLUMNS, self._entries(batches))
+                except StoreError:
+                    self._failing = True
+                    self._backlog.extendleft(reversed(batches))
+                    raise
+                self._failing = False
+                self._settled += sum(len(batch.rows) for batch in batches)
+            overdue = time.monotonic() - self._pruned_at >= _PRUNE_INTERVAL_S
+            if len(self._unpruned) >= (1 if overdue else _PRUNE_IDS):
+                self._prune()
+
+    def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
+        for batch in batches:
+            rows = [row for row in batch.rows if row.status != "not_evaluated"]
+            self._unpruned.update([(batch.owner, row.assertion_id) for row in rows])
+            for row in rows:
+                yield batch.owner, row.assertion_id, batch.trace_id, row.type, row.score, row.status, batch.recorded_at
+
+    def _prune(self) -> None:
+        touched, self._unpruned, self._pruned_at = self._unpruned, set(), time.monotonic()
+        overfull: list[tuple[str, str]] = []
+        with self._store.read() as db:
+            for owner in {owner for owner, _ in touched}:
+                for ids in chunks((name for holder, name in touched if holder == owner), 500):
+                    overfull += db.query(
+                        f"SELECT owner, assertion_id FROM history WHERE owner = ? AND assertion_id IN "
+                        f"{placeholders(len(ids))} GROUP BY owner, assertion_id HAVING count(*) > ?",
+                        [owner, *ids, self._max_rows],
+                    )
+        with self._store.write() as db:
+            # Rows are in time order, so the old ones are those before the first that is young enough.
+            db.execute(
+                "DELETE FROM history WHERE seq < (SELECT seq FROM history WHERE recorded_at >= ? ORDER BY seq LIMIT 1)",
+                [time.time() - self._max_age_s],
+            )
+            for key in overfull:
+                db.execute(
+                    "DELETE FROM history WHERE owner = ? AND assertion_id = ? AND seq <= (SELECT seq FROM history "
+                    "WHERE owner = ? AND assertion_id = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+                    [*key, *key, self._max_rows],
+                )

@@ -1,0 +1,177 @@
+"""Reads one request line. Whatever is wrong with it, the refusal carries its id if that can be read."""
+
+import re
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec.json import Decoder
+
+from attestd.wire.display import clip
+from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, ParseError, Refusal
+from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
+from attestd.wire.messages import Assertion, BatchParams
+from attestd.wire.repair import mask, repair
+from attestd.wire.trace import ABSENT, STEP_TYPES
+
+T = TypeVar("T")
+
+Line = bytes | bytearray
+# UNSET: a notification, which is never answered.
+RequestId = str | int | float | None | UnsetType
+
+# How much of each end of an unreadable line is searched for its id.
+ID_SEARCH_BYTES = 4096
+
+
+class Request(Struct, gc=False):
+    """Refused params are kept as their Refusal, since an unknown method or session is reported first."""
+
+    method: str
+    params: BatchParams | Raw | Refusal
+    id: RequestId
+
+
+class Unreadable(Struct, gc=False):
+    """A line that is no request. It is always answered."""
+
+    refusal: Refusal
+    id: RequestId = None
+
+
+class BatchRequest(Struct, gc=False):
+    jsonrpc: Literal["2.0"]
+    method: Literal["evaluate_batch"]
+    params: BatchParams
+    id: RequestId = UNSET
+
+
+class _Envelope(Struct, gc=False):
+    jsonrpc: Any = None
+    method: Any = None
+    params: Raw = ABSENT
+    id: Any = UNSET
+
+
+class _AsSent(Struct, gc=False):
+    trace: Raw = ABSENT
+
+
+class _Specs(Struct, gc=False):
+    assertions: list[Assertion] | None = None
+
+
+_decode_batch_request = Decoder(BatchRequest).decode
+_decode_envelope = Decoder(_Envelope).decode
+_UNDECODABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_TOO_DEEP = f"JSON is nested deeper than {MAX_NESTING} levels"
+
+_SCALAR = rb'(?:"(?:[^"\\]|\\.)*"|[-+.\w]+)'
+_MEMBER = rb'\s*"(?:[^"\\]|\\.)*"\s*:\s*' + _SCALAR + rb"\s*"
+_ID = rb'\s*"id"\s*:\s*(' + _SCALAR + rb")\s*"
+_ID_AT_START = rb"\A(?:\xef\xbb\xbf)?\s*\{(?:" + _MEMBER + rb",)*?" + _ID + rb"[,}]"
+_ID_AT_END = rb"[,]" + _ID + rb"(?:," + _MEMBER + rb")*\}\s*\Z"
+
+
+def read_request(line: Line) -> BatchRequest | Request | Unreadable:
+    # A sound batch, whose trace cannot be too large, is decoded in one pass over its bytes.
+    if len(line) <= MAX_TRACE_BYTES:
+        try:
+            return _decode_batch_request(line)
+        except _UNDECODABLE:
+            pass
+    try:
+        envelope, masked = _read_envelope(line)
+    except _UNDECODABLE as error:
+        return Unreadable(_parse_refusal(line, error), salvage_id(line[:ID_SEARCH_BYTES], line[-ID_SEARCH_BYTES:]))
+    if problem := _envelope_problem(envelope):
+        answer_to = envelope.id if _is_id(envelope.id) else None
+        return Unreadable(InvalidRequest("invalid request", problem), answer_to)
+    try:
+        if envelope.method in ("evaluate_batch", "validate_trace_tree"):
+            check_trace_size(len(read_params(envelope.method, masked, _AsSent, InvalidTrace).trace))
+        params = _read_batch(envelope.params, masked) if envelope.method == "evaluate_batch" else envelope.params
+    except Refusal as refusal:
+        return Request(envelope.method, refusal, envelope.id)
+    return Request(envelope.method, params, envelope.id)
+
+
+def read_params(method: str, sent: Raw, shape: type[T], refusal: type[Refusal] = InvalidParams) -> T:
+    try:
+        return msgspec.json.decode(sent if len(sent) > len(b"null") else b"{}", type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise refusal(_contract_wording(str(error), sent) or f"invalid {method} params", clip(str(error))) from None
+    except RecursionError:
+        raise refusal(f"invalid {method} params", _TOO_DEEP) from None
+
+
+def check_trace_size(size: int) -> None:
+    if size > MAX_TRACE_BYTES:
+        raise InvalidTrace(f"trace exceeds max size: {size} > {MAX_TRACE_BYTES} bytes")
+
+
+def salvage_id(head: Line, tail: Line) -> RequestId:
+    """The id of a line that cannot be parsed, if it stands among the first or the last members."""
+    if found := re.match(_ID_AT_START, head) or re.search(_ID_AT_END, tail):
+        with suppress(*_UNDECODABLE):
+            return msgspec.json.decode(found[1], type=str | int | float | None)
+    return None
+
+
+def _read_envelope(line: Line) -> tuple[_Envelope, Raw]:
+    """The envelope, repaired if need be, and its params at the size at which they were sent."""
+    try:
+        envelope = _decode_envelope(line)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        text = bytes(line).removeprefix(b"\xef\xbb\xbf")
+        return _decode_envelope(repair(text)), _decode_envelope(mask(text)).params
+    return envelope, envelope.params
+
+
+def _read_batch(params: Raw, masked: Raw) -> BatchParams:
+    batch = read_params("evaluate_batch", params, BatchParams, InvalidTrace)
+    if masked is not params:
+        twins = read_params("evaluate_batch", masked, _Specs, InvalidTrace).assertions
+        for assertion, twin in zip(batch.assertions or (), twins or (), strict=True):
+            # Repairing a spec would change what it asks, so it stays unreadable and gets a spec_error.
+            if assertion.spec != twin.spec:
+                assertion.spec = Raw(b"NaN")
+    return batch
+
+
+def _is_id(value: object) -> bool:
+    return value is None or type(value) in (str, int, float)
+
+
+def _envelope_problem(envelope: _Envelope) -> str | None:
+    if envelope.jsonrpc != "2.0":
+        return 'jsonrpc must be "2.0"'
+    if not (isinstance(envelope.method, str) and envelope.method):
+        return "method must be a non-empty string"
+    if envelope.id is not UNSET and not _is_id(envelope.id):
+        return "id must be a string, a number or null"
+    return None
+
+
+def _parse_refusal(line: Line, error: Exception) -> Refusal:
+    if isinstance(error, RecursionError):
+        return InvalidRequest("invalid request", _TOO_DEEP)
+    if isinstance(error, msgspec.ValidationError) and line.lstrip().startswith(b"["):
+        return InvalidRequest("invalid request", "arrays of requests are not supported; send one object a line")
+    return ParseError("parse error", clip(str(error)))
+
+
+def _contract_wording(problem: str, sent: Raw) -> str | None:
+    """Clients match on how these messages start."""
+    if found := re.match(r"Object missing required field `(name|type)` - at `.*\.steps\[\d+\]`", problem):
+        return f"trace step missing required field: {found[1]}"
+    if found := re.match(r"Invalid enum value .* - at `\$(.*\.steps\[\d+\])\.type`\Z", problem, re.DOTALL):
+        with suppress(LookupError, *_UNDECODABLE):
+            for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", f"{found[1]}.name"):
+                sent = msgspec.json.decode(sent, type=dict[str, Raw] if key else list[Raw])[key or int(index)]
+            name = clip(msgspec.json.decode(sent, type=str), 100)
+            return f"trace step '{name}' has invalid type; use one of {', '.join(sorted(STEP_TYPES))}"
+    return None
