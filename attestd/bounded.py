@@ -21,7 +21,8 @@ class BoundedMap(Generic[K, V]):
         return len(self._values)
 
     def put(self, key: K, value: V, weight: int = 1) -> None:
-        self.pop(key)
+        if key in self._values:
+            self.pop(key)
         self._values[key] = value
         self._weights[key] = weight
         self._room -= weight

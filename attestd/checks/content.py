@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from attestd.checks.base import Finding, Name, Names
 from attestd.checks.targeted import TargetedCheck
-from attestd.checks.targets import Value, not_recorded
+from attestd.checks.targets import Value
 from attestd.checks.text import RegexField, fold
 from attestd.once import once
 from attestd.wire.display import clip
@@ -20,18 +20,13 @@ class ContentCheck(TargetedCheck):
         """What a passing text is like."""
         raise NotImplementedError
 
-    def flaw(self, found: Value) -> Finding | None:
-        raise NotImplementedError
-
     @once
     def expected(self) -> str:
         return clip(self.wanted())
 
-    def inspect(self, found: Value) -> Finding:
-        if found.unrecorded:
-            return not_recorded(found.path)
+    def passed(self, found: Value) -> Finding:
         expected = self.expected
-        return self.flaw(found) or Finding("pass", f"{found.path} {expected}", expected, found.excerpt, found.path)
+        return Finding("pass", expected, expected, found.excerpt, found.path)
 
     def miss(self, found: Value, problem: str, hint: str, actual: str | None = None, score: float = 0.0) -> Finding:
         actual = clip(actual or found.text) or "(empty)"
@@ -56,10 +51,10 @@ class _TermCheck(ContentCheck):
 
 
 class _RequiresAll(_TermCheck):
-    def flaw(self, found: Value) -> Finding | None:
+    def inspect(self, found: Value) -> Finding:
         offsets = self.offsets(found)
         if -1 not in offsets:
-            return None
+            return self.passed(found)
         absent = [term for term, offset in zip(self.terms(), offsets, strict=True) if offset < 0]
         hint = "Read the text: either the agent left this out, or it uses other words than the test."
         if self.case_sensitive and all(fold(term) in found.folded for term in absent):
@@ -71,10 +66,10 @@ class _RequiresAll(_TermCheck):
 class _ForbidsAll(_TermCheck):
     reads_every_step: ClassVar[bool] = True
 
-    def flaw(self, found: Value) -> Finding | None:
+    def inspect(self, found: Value) -> Finding:
         offsets = self.offsets(found)
         if max(offsets) < 0:
-            return None
+            return self.passed(found)
         present = {term: offset for term, offset in zip(self.terms(), offsets, strict=True) if offset >= 0}
         # Folding can move offsets, and then only the folded text shows the right place.
         source = found.utf8 if self.case_sensitive or len(found.utf8) == len(found.folded) else found.folded
@@ -125,9 +120,9 @@ class KeywordAny(_ManyTerms):
     def wanted(self) -> str:
         return f"contains one of {_quoted(self.values)}"
 
-    def flaw(self, found: Value) -> Finding | None:
+    def inspect(self, found: Value) -> Finding:
         if max(self.offsets(found)) >= 0:
-            return None
+            return self.passed(found)
         hint = "Read the text: either the agent missed the point, or the list lacks the words that it used."
         return self.miss(found, f"contains none of {_quoted(self.values)}", hint)
 
@@ -138,9 +133,9 @@ class RegexMatch(ContentCheck):
     def wanted(self) -> str:
         return f"matches /{self.value.source}/"
 
-    def flaw(self, found: Value) -> Finding | None:
+    def inspect(self, found: Value) -> Finding:
         if self.value.matches(found.utf8):
-            return None
+            return self.passed(found)
         hint = "Patterns are RE2 and case-sensitive: start with (?i) to ignore case, or (?s) to let . cross lines."
         return self.miss(found, f"does not match /{clip(self.value.source, 200)}/", hint)
 

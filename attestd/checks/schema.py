@@ -17,6 +17,7 @@ _EXPECTED = "valid against the schema"
 class SchemaCheck(TargetedCheck):
     can_be_soft: ClassVar[bool] = False
     reads_every_step: ClassVar[bool] = True
+    reads_null: ClassVar[bool] = True
 
     json_schema: Annotated[
         JsonSchema, PlainValidator(JsonSchema, json_schema_input_type=dict[str, Any] | bool), Field(alias="schema")
@@ -30,7 +31,7 @@ class SchemaCheck(TargetedCheck):
             explanation = f"{found.path} cannot be validated: {error}"
             return Finding("hard_fail", explanation, _EXPECTED, found.excerpt, found.path, hint)
         if violation is None:
-            return Finding("pass", f"{found.path} is valid against the schema", _EXPECTED, "valid", found.path)
+            return Finding("pass", _EXPECTED, _EXPECTED, "valid", found.path)
         path = key_path([found.path, *violation.keys])
         return Finding(
             "hard_fail",

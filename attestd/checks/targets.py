@@ -1,6 +1,7 @@
 """Targets: the part of a trace that a schema, content, embedding or judge check reads."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -13,8 +14,9 @@ from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.values import as_text
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
+_MAX_TARGET_CHARACTERS = 4096
 # What a passing row quotes of its target. A failing row quotes more.
-_EXCERPT_BYTES = 80
+_EXCERPT_BYTES = 60
 
 
 class Target(Struct, frozen=True, gc=False):
@@ -25,8 +27,9 @@ class Target(Struct, frozen=True, gc=False):
     keys: tuple[str, ...]
 
 
+@lru_cache(maxsize=256)
 def parse_target(source: str) -> Target:
-    if not (parts := _SYNTAX(source)):
+    if len(source) > _MAX_TARGET_CHARACTERS or not (parts := _SYNTAX(source)):
         raise ValueError(
             f"{clip(source, 100)!r} is not output[.key]*, steps[?name=='NAME'].args[.key]* "
             "or steps[?name=='NAME'].result[.key]*"

@@ -56,6 +56,7 @@ def _marked(text: str) -> str:
     return "\ud800" + "\ud800".join(tokens(text)) + "\ud800"
 
 
+_ANYWHERE = re2._Anchor.UNANCHORED
 _RE2_OPTIONS = re2.Options()
 _RE2_OPTIONS.log_errors = False
 _RE2_OPTIONS.never_capture = True
@@ -69,14 +70,16 @@ class Regex:
         if len(encoded) > MAX_REGEX_BYTES:
             raise ValueError(f"the pattern is over {MAX_REGEX_BYTES} bytes")
         try:
-            self._compiled: Any = re2.compile(encoded, _RE2_OPTIONS)
+            # The binding under the Python wrapper, whose match objects cost more than most searches.
+            self._spans: Any = re2.compile(encoded, _RE2_OPTIONS)._regexp.Match
         except re2.error as error:
             cause = error.args[0].decode(errors="replace")
             raise ValueError(f"not an RE2 pattern (which has no lookaround or backreferences): {cause}") from None
         self.source = source
 
     def matches(self, utf8: bytes) -> bool:
-        return self._compiled.search(utf8) is not None
+        start: int = self._spans(_ANYWHERE, utf8, 0, len(utf8))[0][0]
+        return start >= 0
 
 
 RegexField = Annotated[Regex, from_text(Regex)]

@@ -20,7 +20,8 @@ class TraceView:
         self.hides_tool_calls = _hides_tool_calls(trace)
         self._payloads: dict[tuple[int, str], Any] = {}
         self._exact_payloads: dict[tuple[int, str], Any] = {}
-        self._first: dict[str, Value | Finding] = {}
+        # The first match of each target, by its source text.
+        self.resolved: dict[str, Value | Finding] = {}
 
     @once
     def name_counts(self) -> Counter[str]:
@@ -59,7 +60,7 @@ class TraceView:
     def first(self, spec: TargetedSpec) -> Value | Finding:
         """The value at the spec's target, or the finding that stands in for it."""
         target = spec.target
-        found = self._first.get(target.source)
+        found = self.resolved.get(target.source)
         if found is None:
             if target.step_name is None:
                 found = self._read(target, -1)
@@ -67,7 +68,7 @@ class TraceView:
                 found = self._read(target, self.names.index(target.step_name))
             else:
                 return self._no_such_step(target.step_name, spec.if_present)
-            self._first[target.source] = found
+            self.resolved[target.source] = found
         return found
 
     def others(self, target: Target) -> Iterator[Value | Finding]:

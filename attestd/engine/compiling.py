@@ -1,27 +1,26 @@
 """Turns a spec's bytes into something that can run, once for each distinct spec."""
 
-import json
-from collections.abc import Mapping
-from decimal import Decimal
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec import Struct
 from pydantic import ValidationError
 
 from attestd.bounded import BoundedMap
-from attestd.checks.base import Check, Spec
+from attestd.checks.base import Check, Finding, Spec
+from attestd.checks.view import TraceView
 from attestd.engine.catalog import SPECS
 from attestd.mistakes import mistakes
-from attestd.wire.canonical import canonical_spec, spec_hash
+from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean, key_path, listing
-from attestd.wire.limits import MAX_NESTING, MIB
+from attestd.wire.limits import MIB
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import LAYERS
-from attestd.wire.values import nests_too_deeply, unique_members
+from attestd.wire.spec_text import parse_spec
 
-# Rows come back in this order of layers. 0 holds the unknown types, and plugins go before the paid layers.
-_ROW_ORDER = (0, 1, 2, 3, 4, 8, 5, 6)
+# Rows come back in this order of layers. None holds the unknown types, and plugins go before the paid layers.
+_POSITIONS = {layer: position for position, layer in enumerate([None, 1, 2, 3, 4, 8, 5, 6])}
 
 # A compiled spec holds far more than its bytes, so the cache weighs it generously: about 1,000 small ones fit.
 _CACHE_CAPACITY = 4 * MIB
@@ -35,8 +34,9 @@ class Compiled(Struct, gc=False):
     position: int
     spec_hash: str | None = None
     spec: Spec | None = None
-    # The same object as `spec`, if the trace alone decides it.
-    check: Check | None = None
+    # Set if the trace alone decides the spec.
+    evaluate: Callable[[TraceView], Finding] | None = None
+    soft: bool = False
     problem: str = ""
     # The row's path when its check names no better one.
     path: str | None = None
@@ -60,69 +60,40 @@ def compile_assertion(assertion: Assertion) -> Compiled:
 
 def _compile(kind: str, text: bytes) -> Compiled:
     layer = LAYERS.get(kind)
-    compiled = Compiled(layer, _ROW_ORDER.index(layer or 0))
+    compiled = Compiled(layer, _POSITIONS[layer])
     try:
-        fields = _parse(text)
-        compiled.spec_hash = spec_hash(canonical_spec(kind, fields))
+        fields, canonical = parse_spec(kind, text)
+        compiled.spec_hash = spec_hash(canonical)
+        if layer is not None:
+            _read_fields(compiled, kind, fields)
     except ValueError as error:
-        compiled.problem = f"invalid {kind} spec: invalid input: {error}"
+        compiled.problem = clip(f"invalid {kind} spec: {error}", 1000)
     if layer is None:
         compiled.problem = f"unknown assertion type: {clip(kind, 100)}{did_you_mean(kind, LAYERS)}"
-    if not compiled.problem:
-        try:
-            _read_fields(compiled, kind, fields)
-        except ValueError as error:
-            compiled.problem = f"invalid {kind} spec: {error}"
-    compiled.problem = clip(compiled.problem, 1000)
     return compiled
 
 
-def _refuse_constant(_name: str) -> NoReturn:
-    raise ValueError("the spec holds NaN, Infinity or a lone surrogate")
-
-
-def _lossless(literal: str) -> float | Decimal:
-    """A float, unless that would lose digits."""
-    number = float(literal)
-    return number if repr(number) == literal or Decimal(repr(number)) == Decimal(literal) else Decimal(literal)
-
-
-_decode = json.JSONDecoder(
-    object_pairs_hook=unique_members, parse_constant=_refuse_constant, parse_float=_lossless
-).decode
-
-
-def _parse(text: bytes) -> Any:
-    if nests_too_deeply(text):
-        raise ValueError(f"the spec is nested deeper than {MAX_NESTING} levels")
-    try:
-        fields = _decode(text.decode() or "null")
-    except ArithmeticError:
-        raise ValueError("the spec holds a number that is out of range") from None
-    return {} if fields is None else fields
-
-
 def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
-    if not isinstance(fields, dict):
+    if type(fields) is not dict:
         raise ValueError("it must be an object")
     place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
-    compiled.path = clip(place) if isinstance(place, str) else None
+    compiled.path = clip(place) if type(place) is str else None
     model = SPECS[kind]
     if not isinstance(model, type):
         model = _choose(model, fields.pop("check", None))
-        if foreign := fields.keys() & _foreign_keys(kind, model):
-            compiled.remark = _drop_foreign(kind, fields, sorted(foreign))
+        if not _keys(model).issuperset(fields):
+            compiled.remark = _drop_foreign(kind, fields, sorted(fields.keys() & _foreign_keys(kind, model)))
     if None in fields.values():  # null in an optional field means absent
         fields = {key: value for key, value in fields.items() if value is not None or key in _required_keys(model)}
     try:
-        spec = model.model_validate(fields)
+        compiled.spec = spec = model.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:
-        problems = [
-            f"{key_path(keys)}: {message}" if keys else message for keys, message in mistakes(error, _keys(model))
-        ]
+        found = mistakes(error, _keys(model))
+        problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
         raise ValueError(listing(problems, "; ", most=4)) from None
-    compiled.spec = spec
-    compiled.check = spec if isinstance(spec, Check) else None
+    if isinstance(spec, Check):
+        compiled.evaluate = spec.evaluate
+        compiled.soft = spec.soft and spec.can_be_soft
 
 
 def _choose(checks: Mapping[str, type[Spec]], name: object) -> type[Spec]:

@@ -11,6 +11,7 @@ METHODS = {
     "validate_trace_tree": "attestd.engine.core_methods",
     "query_drift": "attestd.engine.core_methods",
     "shutdown": "attestd.engine.core_methods",
+    "generate_user_message": "attestd.engine.simulated_user",
 }
 
 # Offered whatever the settings are.

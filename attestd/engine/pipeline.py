@@ -1,6 +1,6 @@
 """One batch: cheap checks first, and the paid ones only if those hold."""
 
-from collections import Counter
+from operator import attrgetter
 from time import perf_counter
 
 from attestd.checks.plugin import PluginSpec
@@ -21,61 +21,68 @@ _MAX_STORED_TRACE_ID_BYTES = 256
 
 Planned = tuple[Assertion, Compiled]
 
+_cost = attrgetter("cost")
+_duration = attrgetter("duration_ms")
+
 
 async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
     started = perf_counter()
     assertions = batch.assertions or []
-    _validate(batch, assertions)
-    if session.engine.contracts:
-        session.engine.contracts.append(batch)
+    has_request_ids = _validate(batch, assertions)
+    engine = session.engine
+    if engine.contracts:
+        engine.contracts.append(batch)
     view = TraceView(batch.trace)
     trace_id = (batch.trace.trace_id or "").strip()
-    plan = [(assertion, compile_assertion(assertion)) for assertion in assertions]
-    plan.sort(key=_position)
+    plan = fresh = sorted(zip(assertions, map(compile_assertion, assertions), strict=True), key=_position)
 
-    replay_keys: dict[str, bytes] = {}
     replayed: list[Row] = []
-    fresh = plan
-    if any(assertion.request_id for assertion in assertions):
+    if has_request_ids:
         replay_keys = session.replays.keys(batch.trace, assertions)
         fresh, replayed = _split_replays(session, plan, replay_keys)
 
     rows, paid = _evaluate_free(session, view, trace_id, fresh)
     usage = Usage()
-    if paid and not (scored := _withhold(session, paid, [*replayed, *rows])):
-        scored, usage = await evaluate_model_layers(session, view, paid, batch.budget, started)
     if paid:
+        scored = _withhold(session, paid, [*replayed, *rows])
+        if not scored:
+            scored, usage = await evaluate_model_layers(session, view, paid, batch.budget, started)
         rows += scored
 
-    session.engine.history.record(session.owner, clip(trace_id, _MAX_STORED_TRACE_ID_BYTES), rows)
+    engine.history.record(session.owner, clip(trace_id, _MAX_STORED_TRACE_ID_BYTES), rows)
     over_budget = _count_soft_failures(session, rows)
-    if replay_keys or paid:
-        for row in rows:
-            if row.assertion_id in replay_keys:
-                session.replays.remember(replay_keys[row.assertion_id], row)
+    if has_request_ids:
+        session.replays.remember(replay_keys, rows)
+    if replayed or paid:
         by_id = {row.assertion_id: row for row in [*rows, *replayed]}
         rows = [by_id[assertion.assertion_id] for assertion, _ in plan]
     session.rows_returned += len(rows)
-    cost = sum([row.cost for row in rows], 0.0)
-    return BatchResult(rows, cost, sum([row.duration_ms for row in rows]), False, usage, over_budget)
+    return BatchResult(rows, sum(map(_cost, rows), 0.0), sum(map(_duration, rows)), False, usage, over_budget)
 
 
 def _position(planned: Planned) -> int:
     return planned[1].position
 
 
-def _validate(batch: BatchParams, assertions: list[Assertion]) -> None:
+def _validate(batch: BatchParams, assertions: list[Assertion]) -> bool:
+    """Refuses a bad batch. Returns whether any assertion has a request id."""
     if len(assertions) > MAX_ASSERTIONS:
         raise InvalidParams(f"too many assertions: {len(assertions)} > {MAX_ASSERTIONS}")
-    ids = [assertion.assertion_id for assertion in assertions]
-    for name in ids:
+    seen = set()
+    has_request_ids = False
+    for assertion in assertions:
+        name = assertion.assertion_id
         if len(name) * 4 > MAX_ASSERTION_ID_BYTES and len(name.encode()) > MAX_ASSERTION_ID_BYTES:
             raise InvalidParams(f"assertion_id is over {MAX_ASSERTION_ID_BYTES} bytes", clip(name, 64))
-    if len(set(ids)) < len(ids):
-        raise InvalidParams(f"duplicate assertion_id {Counter(ids).most_common(1)[0][0]!r}")
+        if name in seen:
+            raise InvalidParams(f"duplicate assertion_id {name!r}")
+        seen.add(name)
+        if assertion.request_id:
+            has_request_ids = True
     validate_trace(batch.trace)
     if batch.budget and min(batch.budget.max_judge_calls or 0, batch.budget.max_cost_usd or 0) < 0:
         raise InvalidParams("budget must not be negative")
+    return has_request_ids
 
 
 def _split_replays(session: Session, plan: list[Planned], keys: dict[str, bytes]) -> tuple[list[Planned], list[Row]]:
@@ -96,8 +103,8 @@ def _evaluate_free(
     rows, paid = [], []
     previous = perf_counter()
     for assertion, compiled in plan:
-        if compiled.check is not None:
-            row = finding_row(assertion, compiled, compiled.check.evaluate(view))
+        if compiled.evaluate is not None:
+            row = finding_row(assertion, compiled, compiled.evaluate(view))
         elif compiled.spec is None:
             row = spec_error_row(assertion, compiled)
         elif isinstance(compiled.spec, PluginSpec):

@@ -33,6 +33,7 @@ class Replays:
         row = self._rows.get(key)
         return row and replace(row, assertion_id=assertion.assertion_id, scope_id=assertion.scope_id)
 
-    def remember(self, key: bytes, row: Row) -> None:
-        if row.status != "not_evaluated":
-            self._rows.put(key, replace(row, scope_id=None))
+    def remember(self, keys: dict[str, bytes], rows: Sequence[Row]) -> None:
+        for row in rows:
+            if row.assertion_id in keys and row.status != "not_evaluated":
+                self._rows.put(keys[row.assertion_id], replace(row, scope_id=None))

@@ -4,13 +4,23 @@ from attestd.checks.base import Finding
 from attestd.engine.compiling import Compiled
 from attestd.wire.display import clip
 from attestd.wire.messages import Assertion
-from attestd.wire.rows import Reason, Row, Status
+from attestd.wire.rows import Reason, Row, Status, ThresholdSource
 
 # Names in a trace can be of any length, and they end up in these texts.
 _MAX_TEXT_BYTES = 2000
 
 
-def new_row(assertion: Assertion, compiled: Compiled, status: Status, score: float, explanation: str) -> Row:
+def new_row(
+    assertion: Assertion,
+    compiled: Compiled,
+    status: Status,
+    score: float,
+    explanation: str,
+    threshold_source: ThresholdSource | None = None,
+    path: str | None = None,
+    expected: str | None = None,
+    actual: str | None = None,
+) -> Row:
     return Row(
         assertion.assertion_id,
         status,
@@ -23,8 +33,10 @@ def new_row(assertion: Assertion, compiled: Compiled, status: Status, score: flo
         compiled.spec_hash,
         assertion.scope_id,
         assertion.request_id,
-        None,
-        compiled.path,
+        threshold_source,
+        path or compiled.path,
+        expected,
+        actual,
     )
 
 
@@ -47,20 +59,15 @@ def spec_error_row(assertion: Assertion, compiled: Compiled) -> Row:
 def finding_row(assertion: Assertion, compiled: Compiled, finding: Finding) -> Row:
     verdict, explanation = finding.verdict, finding.explanation + compiled.remark
     if verdict == "pass":
-        row = new_row(assertion, compiled, "pass", 1.0, explanation)
-        row.threshold_source = "static"
-        row.expected = finding.expected
-        row.actual = finding.actual
-        row.trace_node_path = finding.path or compiled.path
-        return row
+        return new_row(
+            assertion, compiled, "pass", 1.0, explanation, "static", finding.path, finding.expected, finding.actual
+        )
     if verdict == "missing_evidence":
         row = unevaluated_row(assertion, compiled, "missing_evidence", explanation)
     else:
-        check = compiled.check
-        soft = verdict == "miss" and check is not None and check.soft and check.can_be_soft
-        row = new_row(assertion, compiled, "soft_fail" if soft else "hard_fail", finding.score, explanation)
+        soft = verdict == "miss" and compiled.soft
+        row = new_row(assertion, compiled, "soft_fail" if soft else "hard_fail", finding.score, explanation, "static")
         row.failure_class = "stochastic_variance" if soft else "broken_code"
-        row.threshold_source = "static"
     row.expected = finding.expected and clip(finding.expected)
     row.actual = finding.actual and clip(finding.actual)
     row.suggested_action = finding.hint and clip(finding.hint)

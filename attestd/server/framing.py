@@ -24,13 +24,13 @@ class LineSplitter:
             return self.feed(b"\n")
         lines: list[Line | Unreadable] = []
         start = 0
-        while (end := chunk.find(b"\n", start)) >= 0:
-            line: Line | Unreadable = chunk[start:end]
-            if self._partial or end - start > self._limit:
-                line = self._complete(chunk[start:end])
+        # A line keeps its line break: the usual chunk is one whole line, and then nothing is copied.
+        while end := chunk.find(b"\n", start) + 1:
+            piece = chunk[start:end]
+            line = self._complete(piece[:-1]) if self._partial or end - start > self._limit else piece
             if isinstance(line, Unreadable) or (line and not line.isspace()):
                 lines.append(line)
-            start = end + 1
+            start = end
         if start < len(chunk):
             self._extend(chunk[start:])
         return lines

@@ -1,6 +1,7 @@
 """Writes one reply line."""
 
 from msgspec import Struct
+from msgspec.json import Encoder
 from msgspec.structs import replace
 
 from attestd.wire.display import clip
@@ -9,7 +10,8 @@ from attestd.wire.limits import SHORT_REPLY_BYTES
 from attestd.wire.messages import BatchResult
 from attestd.wire.requests import RequestId
 from attestd.wire.rows import Row
-from attestd.wire.values import encode
+
+_encode_lines = Encoder(decimal_format="number").encode_lines
 
 # The sizes to which a long reply's texts shrink, in turn, until it fits.
 _SHRINK_STEPS = (256, 128, 64, 32, 16)
@@ -24,7 +26,7 @@ class _Success(Struct, gc=False):
 
 
 def result_line(request_id: RequestId, result: object) -> bytes:
-    line = encode(_Success("2.0", request_id, result))
+    line = _encode_lines([_Success("2.0", request_id, result)])
     if (
         len(line) >= SHORT_REPLY_BYTES
         and isinstance(result, BatchResult)
@@ -32,15 +34,18 @@ def result_line(request_id: RequestId, result: object) -> bytes:
     ):
         for limit in _SHRINK_STEPS:
             rows = [_shrunk(row, limit) for row in result.results]
-            if len(short := encode(_Success("2.0", request_id, replace(result, results=rows)))) < SHORT_REPLY_BYTES:
-                return short + b"\n"
-    return line + b"\n"
+            if (
+                len(short := _encode_lines([_Success("2.0", request_id, replace(result, results=rows))]))
+                < SHORT_REPLY_BYTES
+            ):
+                return short
+    return line
 
 
 def error_line(request_id: RequestId, refusal: Refusal) -> bytes:
     data = {**refusal.data, "detail": clip(refusal.detail, 2000)}
     error = {"code": refusal.code, "message": clip(str(refusal), 2000), "data": data}
-    return encode({"jsonrpc": "2.0", "id": request_id, "error": error}) + b"\n"
+    return _encode_lines([{"jsonrpc": "2.0", "id": request_id, "error": error}])
 
 
 def _shrunk(row: Row, limit: int) -> Row:
