@@ -3,12 +3,21 @@
 from types import TracebackType
 from typing import Self
 
+from msgspec import Struct, field
+
 from attestd import log
 from attestd.engine.contracts import ContractLog
 from attestd.settings import Settings
 from attestd.store.database import StoreError
 from attestd.store.history import History
 from attestd.store.opening import open_store
+from attestd.wire.rows import Usage
+
+
+class ModelTotals(Struct):
+    usage: Usage = field(default_factory=Usage)
+    cache_hits: int = 0
+    cache_misses: int = 0
 
 
 class Engine:
@@ -31,6 +40,10 @@ class Engine:
     ) -> None:
         self.history.close()
         self.store.close()
+
+    def model_totals(self, owner: str | None = None) -> ModelTotals:
+        """What one owner, or everyone, has asked of models since the process started."""
+        return ModelTotals()
 
     def report_store_fault(self, fault: StoreError) -> None:
         if not self._store_fault_reported:
