@@ -25,6 +25,10 @@ def main(arguments: list[str]) -> int:
         print(
             "attestd is waiting for JSON-RPC on stdin. Ctrl-D ends it; `attestd help` lists commands.", file=sys.stderr
         )
+    if socket_path := os.environ.get("ATTEST_SOCKET", "").strip():
+        from attestd.server.relay import relay
+
+        return relay(socket_path)
     return _serve()
 
 

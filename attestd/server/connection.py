@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from anyio.lowlevel import checkpoint
+
 from attestd.engine.session import Session
 from attestd.server.dispatch import Dispatcher
 from attestd.server.framing import LineSplitter
@@ -14,9 +16,11 @@ class Stream(Protocol):
     async def send(self, data: bytes) -> None: ...
 
 
-async def serve_session(stream: Stream, session: Session, dispatcher: Dispatcher) -> None:
+async def serve_session(
+    stream: Stream, session: Session, dispatcher: Dispatcher, splitter: LineSplitter | None = None
+) -> None:
     """Returns at the end of the stream, or after the reply to `shutdown`."""
-    splitter = LineSplitter()
+    splitter = splitter or LineSplitter()
     while True:
         chunk = await stream.receive()
         lines = splitter.feed(chunk)
@@ -26,5 +30,7 @@ async def serve_session(stream: Stream, session: Session, dispatcher: Dispatcher
             await dispatcher.answer(session, lines.pop(), stream.send)
             if session.finished:
                 return
+            if lines:
+                await checkpoint()  # other sessions take turns with a client that sends ahead
         if not chunk:
             return

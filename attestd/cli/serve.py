@@ -1,0 +1,73 @@
+"""`attestd serve`: one long-lived engine for every test run on this machine."""
+
+import os
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from attestd import log
+from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with
+from attestd.cli.stdio import add_log_options
+
+# Every session, with room to spare for provider connections and the store.
+_OPEN_FILES = 10_240
+
+
+def add_socket_option(parser: Parser) -> None:
+    default = os.environ.get("ATTEST_SOCKET", "").strip()
+    parser.add_argument("--socket", metavar="PATH", default=default, help="default: $ATTEST_SOCKET")
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(prog="attestd serve", description="Run the shared daemon on a Unix socket, until SIGTERM.")
+    add_socket_option(parser)
+    parser.add_argument("--group", metavar="NAME", help="also serve this group's members, each with their own data")
+    add_log_options(parser)
+    options = parser.parse_args(arguments)
+    if options.log_level not in log.LEVELS:
+        parser.error(f"invalid log level {options.log_level!r}: use one of {', '.join(log.LEVELS)}")
+    if sys.platform == "win32":
+        raise CommandError("the shared daemon needs Unix sockets; on Windows each client starts its own engine")
+    log.set_level(options.log_level)
+    _serve(options.socket, None if options.group is None else _group_id(options.group))
+    return 0
+
+
+def _serve(path: str, group_id: int | None) -> None:
+    # Methods load on their first call, and no client should wait for these.
+    from attestd.engine import core_methods, pipeline  # noqa: F401
+    from attestd.engine.engine import Engine
+    from attestd.server import loop
+    from attestd.server.daemon import Daemon
+    from attestd.server.listener import ListenError, inherited_listener, listen
+    from attestd.settings import Settings, SettingsError
+
+    with exit_with(1, SettingsError, ListenError):
+        settings = Settings.from_environment(os.environ)
+        listener = inherited_listener()
+        if not (listener or path):
+            raise CommandError("name the socket with --socket PATH or ATTEST_SOCKET", BAD_USAGE)
+        with closing(listener or listen(Path(path).expanduser(), group_id)) as listener:
+            if settings.run_id:
+                log.warn("ignoring the run id in the daemon's environment; each client sends its own")
+            _allow_open_files()
+            loop.run(Daemon(Engine(settings.model_copy(update={"run_id": None})), listener, group_id).serve)
+
+
+def _group_id(name: str) -> int:
+    import grp
+
+    with suppress(KeyError):
+        return grp.getgrnam(name).gr_gid
+    if name.isdecimal() and int(name) < 2**32 - 1:
+        return int(name)
+    raise CommandError(f"there is no group named {name!r}")
+
+
+def _allow_open_files() -> None:
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

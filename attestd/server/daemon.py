@@ -1,0 +1,183 @@
+"""Serves many sessions on a Unix socket, with one engine behind them."""
+
+import signal
+import socket
+from collections import Counter, defaultdict
+from contextlib import suppress
+from time import perf_counter
+
+import anyio
+from anyio.abc import TaskGroup
+
+from attestd import log
+from attestd.engine.engine import Engine
+from attestd.engine.session import Session
+from attestd.server.buffers import FREE_BYTES
+from attestd.server.connection import serve_session
+from attestd.server.dispatch import Dispatcher, Send
+from attestd.server.listener import Listener
+from attestd.server.peers import Peer, owner_of, peer_of
+from attestd.server.socket_stream import SocketStream
+from attestd.server.users import User
+from attestd.wire.errors import EngineFault, Refusal, SessionError
+from attestd.wire.replies import error_line
+from attestd.wire.requests import ID_SEARCH_BYTES, Line, Unreadable, salvage_id
+
+# Each leaves room under the next, so that no process and no user can take every place.
+MAX_SESSIONS = {"process": 512, "user": 1024, "daemon": 4096}
+# Refused clients that are kept until their first request, so that the refusal can carry its id.
+_MAX_REFUSALS = 64
+_REFUSAL_WAIT_S = 2
+_INSPECTION_INTERVAL_S = 0.25
+# Two seconds. Stalling costs a client its session only while others need its room, or the daemon is stopping.
+_MAX_STALLS = 8
+_ACCEPT_RETRY_S = 0.1
+
+
+class Daemon:
+    def __init__(self, engine: Engine, listener: Listener, group_id: int | None) -> None:
+        self._engine = engine
+        self._listener = listener
+        self._group_id = group_id
+        self._users: defaultdict[str, User] = defaultdict(User)
+        self._dispatcher = _MeteredDispatcher(self._users)
+        self._sessions: dict[SocketStream, Session] = {}
+        self._places: Counter[tuple[str, object]] = Counter()
+        self._refusing = 0
+        self._stopping = False
+
+    async def serve(self) -> None:
+        """Returns after SIGTERM or SIGINT, once the requests in progress are answered and the history is saved."""
+        accepting = anyio.CancelScope()
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async with self._engine, anyio.create_task_group() as chores:
+                chores.start_soon(self._inspect_forever)
+                async with anyio.create_task_group() as sessions:
+
+                    async def stop_on_signal() -> None:
+                        await anext(signals)
+                        accepting.cancel()
+                        with anyio.move_on_after(self._engine.settings.engine_timeout):
+                            await anext(signals)
+                        sessions.cancel_scope.cancel()
+
+                    chores.start_soon(stop_on_signal)
+                    log.info("listening", socket=self._listener.path, group=self._group_id)
+                    with accepting:
+                        await self._accept_forever(sessions)
+                    self._drain()
+                chores.cancel_scope.cancel()
+        log.info("stopped")
+
+    def _drain(self) -> None:
+        log.info("stopping", sessions=len(self._sessions))
+        self._stopping = True
+        self._listener.close()
+        for stream, session in self._sessions.items():
+            session.finished = True  # after its next reply
+            if stream.idle:
+                stream.scope.cancel()
+
+    async def _accept_forever(self, sessions: TaskGroup) -> None:
+        while True:
+            await anyio.wait_readable(self._listener.socket)
+            try:
+                connection, _ = self._listener.socket.accept()
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError as error:  # out of descriptors or memory: the client waits in the backlog
+                log.warn("cannot accept a connection", cause=error.strerror)
+                await anyio.sleep(_ACCEPT_RETRY_S)
+                continue
+            sessions.start_soon(self._serve_connection, connection)
+
+    async def _serve_connection(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        try:
+            peer = peer_of(connection)
+            owner, places = self._admit(peer)
+        except OSError:
+            connection.close()
+            return
+        except Refusal as refusal:
+            log.warn("refused a connection", uid=peer.uid, pid=peer.pid, cause=str(refusal))
+            with connection:
+                await self._refuse(connection, refusal)
+            return
+        self._places.update(places)
+        try:
+            await self._serve_session(connection, owner)
+        finally:
+            self._places -= Counter(places)
+
+    def _admit(self, peer: Peer) -> tuple[str, list[tuple[str, object]]]:
+        owner = owner_of(peer, self._group_id)
+        if owner is None:
+            served = "its own user" if self._group_id is None else f"the members of group {self._group_id}"
+            raise SessionError("permission denied", f"this daemon serves only {served}, not uid {peer.uid}")
+        places: list[tuple[str, object]] = [("daemon", None), ("user", owner)]
+        if peer.pid:
+            places.append(("process", peer.pid))
+        for place in places:
+            if self._places[place] >= (limit := MAX_SESSIONS[place[0]]):
+                raise EngineFault("too many sessions", f"one {place[0]} may have {limit} open", retryable=True)
+        return owner, places
+
+    async def _refuse(self, connection: socket.socket, refusal: Refusal) -> None:
+        head = b""
+        self._refusing += 1
+        with anyio.move_on_after(_REFUSAL_WAIT_S if self._refusing <= _MAX_REFUSALS else 0), suppress(OSError):
+            await anyio.wait_readable(connection)
+            head = connection.recv(ID_SEARCH_BYTES)
+        self._refusing -= 1
+        with suppress(OSError):
+            connection.send(error_line(salvage_id(head, head), refusal))
+
+    async def _serve_session(self, connection: socket.socket, owner: str) -> None:
+        user = self._users[owner]
+        stream = SocketStream(connection, user.buffers)
+        self._sessions[stream] = session = Session(self._engine, owner)
+        session.finished = self._stopping
+        user.sessions += 1
+        user.open_sessions += 1
+        try:
+            await stream.open()
+            with stream.scope:
+                await serve_session(stream, session, self._dispatcher, stream.splitter)
+        except OSError:
+            pass  # the client went away
+        except Exception as crash:  # one session's fault must not end the others
+            log.error("internal error", exception=type(crash).__name__)
+        finally:
+            user.open_sessions -= 1
+            del self._sessions[stream]
+            stream.close()
+
+    async def _inspect_forever(self) -> None:
+        while True:
+            await anyio.sleep(_INSPECTION_INTERVAL_S)
+            for stream, session in self._sessions.items():
+                stream.inspect()
+                user = self._users[session.owner]
+                in_the_way = self._stopping or (user.buffers.full and stream.held > FREE_BYTES)
+                if in_the_way and stream.stalls >= _MAX_STALLS:
+                    log.warn("dropped a stalled session", owner=session.owner, held_bytes=stream.held)
+                    user.dropped += 1
+                    stream.scope.cancel()
+                elif self._stopping and stream.idle:
+                    stream.scope.cancel()
+
+
+class _MeteredDispatcher(Dispatcher):
+    def __init__(self, users: defaultdict[str, User]) -> None:
+        super().__init__()
+        self._users = users
+
+    async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
+        rows_before, started = session.rows_returned, perf_counter()
+        await super().answer(session, line, send)
+        if rows := session.rows_returned - rows_before:
+            user = self._users[session.owner]
+            user.latencies_s.append(perf_counter() - started)
+            user.batches += 1
+            user.assertions += rows

@@ -1,0 +1,42 @@
+"""Adds the relay's own environment to `initialize`, so that a session behaves as a spawned engine would."""
+
+import json
+from collections.abc import Mapping
+
+from attestd.wire.messages import SESSION_VARIABLES
+
+
+def with_own_settings(line: bytes, environ: Mapping[str, str]) -> bytes:
+    """Anything but a well-formed `initialize` passes unchanged, for the daemon to answer."""
+    try:
+        request = json.loads(line.decode("utf-8-sig", "replace"))
+        params = request["params"]
+        sent = {} if params.get("settings") is None else params["settings"]
+        if request["method"] != "initialize" or not all(type(value) is str for value in sent.values()):
+            return line
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return line
+    own = {"ATTEST_RUN_ID": environ.get("PYTEST_XDIST_TESTRUNUID", "")} | _set_in(environ)
+    params["settings"] = sent | _combined(_set_in(own), _set_in(sent))
+    return json.dumps(request).encode() + b"\n"
+
+
+def _set_in(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: variables[name] for name in SESSION_VARIABLES if variables.get(name, "").strip()}
+
+
+def _combined(own: dict[str, str], sent: dict[str, str]) -> dict[str, str]:
+    contested = [name for name in own if sent.get(name, own[name]) != own[name]]
+    if not contested:
+        return own
+    from attestd.settings import Settings, SettingsError
+
+    try:
+        base = Settings.from_environment(own)
+    except SettingsError:
+        return own  # the daemon names the bad value
+    try:
+        settled = base.for_session(sent)
+    except SettingsError:
+        return sent
+    return own | {name: str(getattr(settled, name.removeprefix("ATTEST_").lower())) for name in contested}
