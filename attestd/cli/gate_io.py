@@ -1,0 +1,42 @@
+"""What `policy`, `baseline` and `report` share."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from attestd.cli.command import exit_with, print_json
+from attestd.store.baselines import Baselines
+from attestd.store.database import StoreError
+
+
+def add_reports(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report",
+        type=Path,
+        action="extend",
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="a report-v2 file; give several for shards, or for pytest beside Vitest",
+    )
+
+
+@contextmanager
+def open_baselines(exit_code: int) -> Iterator[Baselines]:
+    from attestd.settings import Settings, SettingsError
+    from attestd.store.opening import DEFAULT_OWNER, open_store
+
+    with (
+        exit_with(exit_code, SettingsError, StoreError),
+        closing(open_store(Settings.from_environment(os.environ))) as store,
+    ):
+        yield Baselines(store, DEFAULT_OWNER)
+
+
+def print_json_for_ci(document: object) -> None:
+    """The same JSON value, spelt so that a CI runner finds no `##[command]` in the text that it quotes."""
+    print_json(msgspec.Raw(msgspec.json.encode(document).replace(b"##[", rb"##\u005b")))

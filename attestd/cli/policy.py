@@ -1,0 +1,58 @@
+"""`attestd policy evaluate`: the merge gate."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from attestd.cli.command import CommandError, VerdictParser, exit_with
+from attestd.cli.gate_io import add_reports, open_baselines, print_json_for_ci
+from attestd.files import FileProblem
+from attestd.gate.annotations import log_safe
+from attestd.gate.baseline import BaselineError, pinned
+from attestd.gate.comparison import Comparison
+from attestd.gate.policy import Policy, read_policy
+from attestd.gate.report import read_reports
+from attestd.gate.rules import decide, read_mutation
+
+_NO_VERDICT = VerdictParser.usage_exit_code
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    with exit_with(_NO_VERDICT, FileProblem, BaselineError):
+        policy = read_policy(options.policy)
+        _require_inputs(policy, options)
+        report = read_reports(options.report)
+        mutation = read_mutation(options.mutation) if options.mutation else None
+        comparison = None
+        if options.baseline is not None:
+            with open_baselines(_NO_VERDICT) as baselines:
+                comparison = Comparison(pinned(baselines, options.baseline), report)
+    decision, notes = decide(policy, report, comparison, mutation)
+    print_json_for_ci(decision)
+    sys.stdout.flush()
+    for note in notes:
+        print(log_safe(note), file=sys.stderr)
+    return decision.exit_code
+
+
+def _require_inputs(policy: Policy, options: argparse.Namespace) -> None:
+    needs = {"block_on_regression": "baseline", "regression": "baseline", "min_mutation_score": "mutation"}
+    for rule, flag in needs.items():
+        if getattr(policy, rule) and getattr(options, flag) is None:
+            raise CommandError(f"{options.policy}: {rule} needs --{flag}", _NO_VERDICT)
+
+
+def _parser() -> VerdictParser:
+    parser = VerdictParser(prog="attestd policy", description="Gate a merge on reports.")
+    evaluate = parser.add_subparsers(required=True, metavar="evaluate").add_parser(
+        "evaluate",
+        help="apply a policy and print the decision as JSON",
+        epilog="Exit codes: 0 passed, 1 blocked, 2 warnings only, 3 the input was not understood.",
+    )
+    evaluate.add_argument("--policy", type=Path, required=True, metavar="FILE", help="YAML, or JSON if named *.json")
+    add_reports(evaluate)
+    evaluate.add_argument("--baseline", metavar="TAG", help="the pinned baseline to compare with")
+    evaluate.add_argument("--mutation", type=Path, metavar="FILE", help="JSON with a `score`, for min_mutation_score")
+    evaluate.add_argument("--json", action="store_true", help="changes nothing: the output is always JSON")
+    return parser

@@ -1,0 +1,80 @@
+"""`attestd report`: reports in the forms that CI systems show."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+
+from attestd.cli.command import BAD_USAGE, Parser, exit_with
+from attestd.cli.gate_io import add_reports, print_json_for_ci
+from attestd.files import FileProblem, replacing
+from attestd.gate.annotations import annotations
+from attestd.gate.decision import Decision, read_decision
+from attestd.gate.findings import findings
+from attestd.gate.junit import junit
+from attestd.gate.report import Report, read_reports
+from attestd.gate.summary import summary
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    with exit_with(BAD_USAGE, FileProblem):
+        options.run(read_reports(options.report), options)
+    return 0
+
+
+def _rows(report: Report, options: Namespace) -> None:
+    print_json_for_ci(findings(report))
+
+
+def _junit(report: Report, options: Namespace) -> None:
+    with replacing(options.out) as file:
+        file.write(junit(report))
+    if options.json:
+        outcomes = Counter(test.outcome for test in report.tests)
+        counts = {"tests": len(report.tests), "failures": outcomes["failed"], "skipped": outcomes["skipped"]}
+        print_json_for_ci({"out": str(options.out), **counts})
+
+
+def _summary(report: Report, options: Namespace) -> None:
+    markdown = summary(report, _decision(options))
+    if options.json:
+        print_json_for_ci({"markdown": markdown})
+    else:
+        sys.stdout.buffer.write(markdown.encode())  # GitHub reads UTF-8, whatever the runner's code page
+
+
+def _annotations(report: Report, options: Namespace) -> None:
+    commands = list(annotations(report, _decision(options), options.root))
+    if options.json:
+        print_json_for_ci({"annotations": commands})
+    else:
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in commands).encode(errors="replace"))
+
+
+def _decision(options: Namespace) -> Decision | None:
+    return read_decision(options.policy_result) if options.policy_result else None
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="attestd report", description="Render reports for CI.")
+    commands = parser.add_subparsers(required=True)
+
+    def command(name: str, run: Callable[[Report, Namespace], None], does: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=does, description=does)
+        added.set_defaults(run=run)
+        add_reports(added)
+        added.add_argument("--json", action="store_true", required=name == "rows", help="print one JSON document")
+        return added
+
+    command("rows", _rows, "list failed assertions and replay misses")
+    command("junit", _junit, "write JUnit XML").add_argument("--out", type=Path, required=True, metavar="FILE")
+    summarising = command("summary", _summary, "print Markdown for a job summary or a pull-request comment")
+    annotating = command("annotations", _annotations, "print GitHub Actions annotations")
+    for added in (summarising, annotating):
+        added.add_argument("--policy-result", type=Path, metavar="FILE", help="the output of `policy evaluate`")
+    annotating.add_argument(
+        "--root", type=PurePosixPath, default=".", metavar="DIR", help="the test runner's root within the repository"
+    )
+    return parser

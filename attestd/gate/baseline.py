@@ -1,0 +1,159 @@
+"""A baseline: a report's rows folded to one entry an assertion. The store and exported files hold the same JSON."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from math import fsum
+from operator import attrgetter
+from pathlib import Path
+from typing import Final, Literal, cast
+
+import msgspec
+from msgspec import Struct
+
+from attestd.files import FileProblem
+from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.report import Amount, AssertionId, Count, Report, ResultRow, Score
+from attestd.store.baselines import Baselines, Overview
+from attestd.wire.display import clip, did_you_mean
+from attestd.wire.rows import Status
+
+RANK: Final = {"not_evaluated": 0, "pass": 1, "soft_fail": 2, "hard_fail": 3}
+_MAX_TAG_CHARACTERS = 256
+
+
+class BaselineError(Exception):
+    """A baseline cannot be made, found or compared. The message says what to do."""
+
+
+class Entry(Struct, gc=False, forbid_unknown_fields=True):
+    assertion_id: AssertionId
+    status: Status
+    type: str = ""
+    scope_id: str = ""
+    spec_hash: str = ""
+    score: Score = 0.0
+    cost: Amount = 0.0
+    duration_ms: Count = 0
+    passes: Count = 0
+    evaluated: Count = 0
+    not_evaluated: Count = 0
+
+    @property
+    def runs(self) -> int:
+        return self.evaluated + self.not_evaluated
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("soft_fail", "hard_fail")
+
+    def count_run(self, status: str) -> None:
+        if status == "not_evaluated":
+            self.not_evaluated += 1
+        else:
+            self.evaluated += 1
+            self.passes += status == "pass"
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
+    baseline_version: Literal[1] = 1
+    tag: str
+    pinned_at: datetime = msgspec.field(default_factory=_now)
+    id_scheme: Literal[1, 2]
+    effect_world_excluded: bool = False
+    entries: list[Entry]
+
+
+def fold(rows: Iterable[ResultRow]) -> dict[str, Entry]:
+    """One entry for each id: the worst status, the mean evaluated score, and the sum of the rest."""
+    entries: dict[str, Entry] = {}
+    for row in rows:
+        status = cast("Status", row.status)
+        entry = entries.get(row.assertion_id)
+        if entry is None:
+            entry = Entry(row.assertion_id, status, row.type or "", row.scope_id or "", row.spec_hash or "")
+            entries[row.assertion_id] = entry
+        elif RANK[status] > RANK[entry.status]:
+            entry.status = status
+        entry.count_run(status)
+        entry.cost += row.cost
+        entry.duration_ms += row.duration_ms
+        if row.score and status != "not_evaluated":
+            entry.score += row.score
+    for entry in entries.values():
+        if entry.evaluated > 1:
+            entry.score /= entry.evaluated
+    return entries
+
+
+def from_report(tag: str, report: Report) -> Baseline:
+    if not report.results:
+        raise BaselineError("the report has no assertion results, so there is nothing to pin")
+    return Baseline(
+        tag=tag,
+        id_scheme=report.id_scheme,
+        effect_world_excluded=report.effect_world_excluded,
+        entries=list(fold(report.results).values()),
+    )
+
+
+def pin(baselines: Baselines, baseline: Baseline) -> Overview:
+    statuses = Counter(entry.status for entry in baseline.entries)
+    overview = Overview(
+        tag=checked_tag(baseline.tag),
+        assertion_count=len(baseline.entries),
+        passed=statuses["pass"],
+        soft_failed=statuses["soft_fail"],
+        hard_failed=statuses["hard_fail"],
+        total_cost=fsum(entry.cost for entry in baseline.entries),
+        total_duration_ms=sum(entry.duration_ms for entry in baseline.entries),
+        pinned_at=msgspec.to_builtins(baseline.pinned_at),
+    )
+    baselines.replace(overview, msgspec.json.encode(baseline))
+    return overview
+
+
+def pinned(baselines: Baselines, tag: str) -> Baseline:
+    document = baselines.document(checked_tag(tag))
+    if document is None:
+        tags = [overview.tag for overview in baselines.overviews()]
+        raise BaselineError(f'no baseline pinned with tag "{tag}"{did_you_mean(tag, tags)}')
+    return parse_json(document, Baseline, f'the stored baseline "{tag}"', "baseline")
+
+
+def checked_tag(tag: str) -> str:
+    if not (tag.strip() and tag.isprintable() and len(tag) <= _MAX_TAG_CHARACTERS):
+        raise BaselineError(f"a tag is 1 to {_MAX_TAG_CHARACTERS} printable characters, not {clip(ascii(tag), 60)}")
+    return tag
+
+
+def by_id(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=attrgetter("assertion_id"))
+
+
+def exported(baseline: Baseline) -> bytes:
+    """JSON with one entry a line, in id order, so that a diff shows just the assertions that changed."""
+    header = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(baseline, entries=[])), indent=2)
+    lines = b",\n    ".join(map(msgspec.json.encode, by_id(baseline.entries)))
+    return header.removesuffix(b"]\n}") + b"\n    " + lines + b"\n  ]\n}\n"
+
+
+def read_exported(path: Path) -> Baseline:
+    """People edit and merge these files, so the entries are checked against each other too."""
+    baseline = parse_json(read_bytes(path), Baseline, path, "baseline")
+    if not baseline.entries:
+        raise FileProblem(f"{path}: has no entries")
+    seen: set[str] = set()
+    for entry in baseline.entries:
+        if entry.assertion_id in seen:
+            raise FileProblem(f"{path}: assertion {clip(entry.assertion_id)} has more than one entry")
+        seen.add(entry.assertion_id)
+        if not entry.runs and not entry.passes:
+            entry.count_run(entry.status)
+        if entry.passes > entry.evaluated:
+            raise FileProblem(f"{path}: assertion {clip(entry.assertion_id)} has more passes than evaluated runs")
+    return baseline

@@ -1,0 +1,32 @@
+"""What the gate decided: the document that `policy evaluate` prints and `report` commands read."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from attestd.gate.comparison import Change, Trial
+from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.wilson import Verdict
+
+Severity = Literal["block", "warn"]
+
+
+class Violation(Struct, gc=False):
+    rule: str
+    detail: str
+    severity: Severity
+
+
+class Decision(Struct, omit_defaults=True):
+    # Null only as upstream writes it.
+    violations: list[Violation] | None
+    exit_code: Literal[0, 1, 2]
+    passed: bool
+    verdict: Verdict | None = None
+    trials: list[Trial] | None = None
+    changed: list[Change] = []
+
+
+def read_decision(path: Path) -> Decision:
+    return parse_json(read_bytes(path), Decision, path, "policy result")

@@ -1,0 +1,54 @@
+"""A report as JUnit XML."""
+
+import re
+from collections import Counter, defaultdict
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from attestd.gate.findings import Finding, by_test, findings
+from attestd.gate.report import Report, TestRow
+
+# What XML 1.0 cannot hold even as a reference, and the other controls, which a terminal would obey.
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+
+
+def junit(report: Report) -> bytes:
+    found = by_test(findings(report))
+    files: dict[str, list[TestRow]] = defaultdict(list)
+    for test in report.tests:
+        files[test.file or "attest"].append(test)
+    root = Element("testsuites")
+    for name, tests in sorted(files.items()):
+        outcomes = Counter(test.outcome for test in tests)
+        suite = SubElement(
+            root,
+            "testsuite",
+            name=name,
+            tests=str(len(tests)),
+            failures=str(outcomes["failed"]),
+            errors="0",
+            skipped=str(outcomes["skipped"]),
+            time=_seconds(sum(test.duration_ms or 0 for test in tests)),
+        )
+        suite.extend(_testcase(test, name, found.get(test.test_id, [])) for test in tests)
+    indent(root)
+    text = _NOT_TEXT.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode()
+
+
+def _testcase(test: TestRow, suite: str, found: list[Finding]) -> Element:
+    place = {"file": test.file, "line": str(test.line)} if test.file else {}
+    attributes = {"name": test.name or test.test_id, "classname": suite, **place}
+    case = Element("testcase", attributes, time=_seconds(test.duration_ms or 0))
+    if test.outcome == "skipped":
+        reasons = ", ".join(test.not_evaluated_reasons)
+        SubElement(case, "skipped", message=f"not evaluated: {reasons}" if reasons else "skipped")
+    elif test.outcome == "failed" and found:
+        failure = SubElement(case, "failure", message=found[0].explanation, type=found[0].type)
+        failure.text = "\n".join(f"{each.type} {each.assertion_id}: {each.explanation}" for each in found)
+    elif test.outcome == "failed":
+        SubElement(case, "failure", message="test failed")
+    return case
+
+
+def _seconds(milliseconds: int) -> str:
+    return f"{milliseconds / 1000:.3f}"

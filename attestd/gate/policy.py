@@ -1,0 +1,153 @@
+"""The policy file: which findings block a merge, and which only warn."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Final, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from attestd.files import FileProblem, read_document
+from attestd.gate.decision import Severity
+from attestd.mistakes import mistakes
+from attestd.wire.display import did_you_mean
+from attestd.wire.rows import FailureClass
+
+_LAYER_KEYS: Final = [str(layer) for layer in range(9)]
+_MAX_MISTAKES_SHOWN = 10
+# An empty value gives these keys their defaults. Anywhere else it would drop a limit unnoticed.
+_MAY_BE_EMPTY: Final = ("severity", "not_evaluated", "tests_failed", "layers", "failure_classes", "allow_removed")
+
+
+def _given(value: object) -> object:
+    if value is None:
+        raise ValueError("has no value; give it one, or remove the key")
+    return value
+
+
+def _quoted(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError("is read as a number; put the id in quotes")
+    return value
+
+
+Limit = Annotated[int, Field(ge=0)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+# Takes the YAML 1.1 spellings too: yes, no, on and off.
+Switch = Annotated[bool, Field(strict=False)]
+Given = BeforeValidator(_given)
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    severity: Severity | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_values(cls, section: object) -> object:
+        if not isinstance(section, dict):
+            return section
+        empty = {key for key in _MAY_BE_EMPTY if key in cls.model_fields and section.get(key) in (None, "")}
+        return {key: value for key, value in section.items() if key not in empty}
+
+
+class LayerRule(_Section):
+    max_hard_fails: Annotated[Limit | None, Given] = None
+    max_soft_fails: Annotated[Limit | None, Given] = None
+
+
+class ClassRule(_Section):
+    max: Limit = 0
+
+
+class RegressionRule(_Section):
+    confidence: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    tolerance: Annotated[Number, Field(ge=0, lt=1)] = 0.05
+
+
+class MutationRule(_Section):
+    score: Annotated[Number, Field(ge=0, le=1)]
+
+
+class Policy(_Section):
+    # By layer number, as text; "0" is every layer.
+    layers: dict[str, LayerRule] = {}
+    max_cost_usd: Annotated[Annotated[Number, Field(ge=0)] | None, Given] = None
+    failure_classes: dict[str, ClassRule] = {}
+    not_evaluated: Severity = "warn"
+    tests_failed: Literal["block", "warn", "off"] = "block"
+    block_on_regression: Switch = False
+    block_on_removal: Switch = True
+    allow_removed: list[Annotated[str, BeforeValidator(_quoted)]] = []
+    regression: RegressionRule | None = None
+    min_mutation_score: Annotated[MutationRule | None, Given] = None
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _layer_keys_as_text(cls, layers: object) -> object:
+        if not isinstance(layers, dict):
+            return layers
+        as_text = {str(layer): rule for layer, rule in layers.items()}
+        if len(as_text) < len(layers):
+            raise ValueError("names a layer twice")
+        return as_text
+
+    @field_validator("tests_failed", mode="before")
+    @classmethod
+    def _false_is_off(cls, value: object) -> object:
+        """What `off` becomes once a YAML 1.1 tool has rewritten the file."""
+        return "off" if value is False else value
+
+    @field_validator("regression", mode="before")
+    @classmethod
+    def _neither_on_nor_off(cls, value: object) -> object:
+        if value is None or isinstance(value, bool):
+            raise ValueError("write `regression: {}` to turn it on with its defaults, or remove the key")
+        return value
+
+
+_KEYS: Final = [key for section in _Section.__subclasses__() for key in section.model_fields]
+Mistakes = list[tuple[Sequence[str | int], str]]
+
+
+def read_policy(path: Path) -> Policy:
+    """An empty file is the default policy. Raises FileProblem with the line and key of each mistake."""
+    document = read_document(path)
+    try:
+        policy = Policy.model_validate({} if document.value is None else document.value)
+    except ValidationError as error:
+        found = [(keys, _placed(keys, message)) for keys, message in mistakes(error, _KEYS)]
+    else:
+        found = _unknown_names(policy)
+    if found:
+        raise FileProblem("\n".join(str(document.problem(*mistake)) for mistake in found[:_MAX_MISTAKES_SHOWN]))
+    return policy
+
+
+def _placed(keys: Sequence[str | int], message: str) -> str:
+    """A key that is spelt right but indented wrongly needs another hint than its own name."""
+    if not (message.startswith("unknown key") and keys[-1] in _KEYS):
+        return message
+    homes: Mapping[str, type[_Section]] = {
+        "at the top level": Policy,
+        "under a layer number in `layers`": LayerRule,
+        "under a class in `failure_classes`": ClassRule,
+        "under `regression`": RegressionRule,
+        "under `min_mutation_score`": MutationRule,
+    }
+    return "unknown key here; it belongs " + next(home for home in homes if keys[-1] in homes[home].model_fields)
+
+
+def _unknown_names(policy: Policy) -> Mistakes:
+    classes = get_args(FailureClass)
+    found: Mistakes = [
+        (["layers", layer], "a layer is a number from 0 (every layer) to 8")
+        for layer in policy.layers
+        if layer not in _LAYER_KEYS
+    ]
+    found += [
+        (["failure_classes", name], f"unknown failure class{did_you_mean(name, classes)}; known: {', '.join(classes)}")
+        for name in policy.failure_classes
+        if name not in classes
+    ]
+    return found

@@ -1,0 +1,90 @@
+"""A report as Markdown, for a job summary or a pull-request comment."""
+
+from collections import Counter
+
+from attestd.gate.decision import Decision
+from attestd.gate.findings import Finding, findings
+from attestd.gate.markdown import code, plain
+from attestd.gate.report import ReplayTotals, Report
+from attestd.wire.rows import Usage
+
+_MAX_TABLE_ROWS = 20
+_MAX_DETAIL_CHARACTERS = 1000
+_POLICY_WORDS = {0: "pass", 1: "fail", 2: "warn"}
+
+
+def summary(report: Report, decision: Decision | None = None) -> str:
+    blocks = [
+        _headline(report),
+        _replay_line(report.summary.replay or ReplayTotals()),
+        usage_line(report.summary.usage) if report.summary.usage else "",
+        _not_evaluated(report),
+        _table(findings(report), {test.test_id: test.name for test in report.tests}),
+        _policy(decision) if decision else "",
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _if_any(count: int, words: str) -> str:
+    return f" · {count} {words}" if count else ""
+
+
+def _headline(report: Report) -> str:
+    with_rows = {row.test_id for row in report.results}
+    unevaluated = with_rows - {row.test_id for row in report.results if row.status != "not_evaluated"}
+    tests = Counter(
+        "not_evaluated" if test.outcome == "skipped" and test.test_id in unevaluated else test.outcome
+        for test in report.tests
+    )
+    counts = f"{tests['passed']} passed · {tests['failed']} failed · {tests['not_evaluated']} not evaluated"
+    return f"### attest: {counts}{_if_any(tests['skipped'], 'skipped')}"
+
+
+def _replay_line(replay: ReplayTotals) -> str:
+    unpriced = f" (+{replay.unpriced_live_calls} unpriced)" if replay.unpriced_live_calls else ""
+    live = f"{replay.live} live model calls · ${replay.live_cost_usd:.2f}{unpriced}"
+    return f"{replay.replayed} replayed · {live}{_if_any(replay.misses, 'replay misses')}"
+
+
+def usage_line(usage: Usage) -> str:
+    return (
+        f"{usage.model_calls} model calls · {usage.input_tokens + usage.output_tokens} tokens "
+        f"({usage.cached_tokens} cached) · ${usage.cost_usd:.4f} · retry cost ${usage.retry_cost_usd:.4f}"
+        + _if_any(usage.budget_refused, "calls refused by budget")
+        + _if_any(usage.unpriced_calls, "unpriced calls not in $")
+    )
+
+
+def _not_evaluated(report: Report) -> str:
+    reasons = Counter(row.reason or "" for row in report.results if row.status == "not_evaluated")
+    ranked = sorted(reasons, key=lambda reason: (-reasons[reason], reason))
+    counts = " · ".join(f"{code(reason)} ×{reasons[reason]}" for reason in ranked)
+    return counts and f"**Not evaluated (assertions):** {counts}"
+
+
+def _table(found: list[Finding], names: dict[str, str]) -> str:
+    if not found:
+        return ""
+    lines = ["**Failures and replay misses**", "", "| Location | Test | Assertion | Explanation |", "|---|---|---|---|"]
+    for finding in found[:_MAX_TABLE_ROWS]:
+        cells = [
+            f"{finding.file}:{finding.line}" if finding.file else "-",
+            names.get(finding.test_id) or finding.test_id or "-",
+            f"{finding.type} ({finding.reason})" if finding.reason else finding.type,
+            finding.explanation,
+        ]
+        lines.append(f"| {' | '.join(map(plain, cells))} |")
+    if len(found) > _MAX_TABLE_ROWS:
+        lines += ["", f"and {len(found) - _MAX_TABLE_ROWS} more"]
+    return "\n".join(lines)
+
+
+def _policy(decision: Decision) -> str:
+    headline = f"**Policy:** {_POLICY_WORDS[decision.exit_code]} (exit {decision.exit_code})"
+    if decision.verdict:
+        headline += f" · regression verdict {decision.verdict}"
+    items = [
+        f"- {violation.severity} {code(violation.rule)}: {plain(violation.detail, _MAX_DETAIL_CHARACTERS)}"
+        for violation in decision.violations or ()
+    ]
+    return "\n".join([headline, "", *items]) if items else headline
