@@ -11,6 +11,8 @@ from typing import Any, BinaryIO
 from attestd.wire.display import key_path
 from attestd.wire.values import unique_members
 
+_MOST_ALIASED_VALUES = 200_000
+
 
 class FileProblem(Exception):
     """A file cannot be used. The message names the file and the cause."""
@@ -68,7 +70,7 @@ def read_document(path: Path) -> Document:
     try:
         if path.suffix.lower() == ".json":
             return Document(path, text, json.loads(text, object_pairs_hook=unique_members) if text.strip() else None)
-        return Document(path, text, _yaml().load(text))
+        return Document(path, text, _of_bounded_size(_yaml().load(text), len(text)))
     except json.JSONDecodeError as error:
         raise FileProblem(f"{path}:{error.lineno}: invalid JSON: {error.msg}") from None
     except YAMLError as error:
@@ -100,6 +102,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FileProblem(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _of_bounded_size(value: Any, characters: int) -> Any:
+    """Aliases let a few lines of YAML stand for an endless value."""
+    room, waiting = characters + _MOST_ALIASED_VALUES, [value]
+    while waiting:
+        if isinstance(item := waiting.pop(), dict | list):
+            room -= len(item)
+            if room < 0:
+                raise ValueError(f"its aliases expand to more than {_MOST_ALIASED_VALUES} values")
+            waiting += item.values() if isinstance(item, dict) else item
+    return value
 
 
 def _yaml() -> Any:

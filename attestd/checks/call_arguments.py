@@ -118,6 +118,3 @@ class ArgPredicate(StepCheck):
         if unrecorded := [index for index, value in found if value is None]:
             return argument_absent(view, unrecorded[0], self.arg)
         return Finding("pass", f"{rule} holds in all {len(calls)} calls to {self.tool}")
-
-
-CHECKS: dict[str, type[StepCheck]] = {"tool_cardinality": ToolCardinality, "arg_predicate": ArgPredicate}

@@ -159,11 +159,3 @@ class FailureStreak(StepCheck):
             f"steps[{longest[self.max]}]",
             "Read the first error: the agent carried on without dealing with it.",
         )
-
-
-CHECKS: dict[str, type[StepCheck]] = {
-    "trajectory": Trajectory,
-    "tool_order": ToolOrder,
-    "cycle": Cycle,
-    "failure_streak": FailureStreak,
-}

@@ -138,13 +138,3 @@ class RegexMatch(ContentCheck):
             return self.passed(found)
         hint = "Patterns are RE2 and case-sensitive: start with (?i) to ignore case, or (?s) to let . cross lines."
         return self.miss(found, f"does not match /{clip(self.value.source, 200)}/", hint)
-
-
-CHECKS: dict[str, type[ContentCheck]] = {
-    "contains": Contains,
-    "not_contains": NotContains,
-    "regex_match": RegexMatch,
-    "keyword_all": KeywordAll,
-    "keyword_any": KeywordAny,
-    "forbidden": Forbidden,
-}

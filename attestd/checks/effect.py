@@ -247,12 +247,3 @@ class Matches(EffectCheck):
                     problems.append(f"{name} {_shown(value)} for {key} does not match {other} {_shown(wanted)}")
         expected = f"{name} matches {other}"
         return self.violated(problems, expected) if problems else self.holds(expected)
-
-
-CHECKS: dict[str, type[EffectCheck]] = {
-    "count": RecordCount,
-    "unique": Unique,
-    "idempotent": Idempotent,
-    "sum": Sum,
-    "matches": Matches,
-}

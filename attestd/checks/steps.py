@@ -189,13 +189,3 @@ class ForbiddenTools(StepCheck):
             calls[0][1],
             "Read the steps before this call to see what led to it, or withhold the tool from the agent.",
         )
-
-
-CHECKS: dict[str, type[StepCheck]] = {
-    "contains_in_order": ContainsInOrder,
-    "exact_order": ExactOrder,
-    "loop_detection": LoopDetection,
-    "no_duplicates": NoDuplicates,
-    "required_tools": RequiredTools,
-    "forbidden_tools": ForbiddenTools,
-}

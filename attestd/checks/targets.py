@@ -14,6 +14,7 @@ from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.values import as_text
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
+CONVERSATION = "conversation"
 _MAX_TARGET_CHARACTERS = 4096
 # What a passing row quotes of its target. A failing row quotes more.
 _EXCERPT_BYTES = 60
@@ -21,7 +22,7 @@ _EXCERPT_BYTES = 60
 
 class Target(Struct, frozen=True, gc=False):
     source: str
-    # None for the trace's output.
+    # None for the trace's output and for the conversation.
     step_name: str | None
     member: str
     keys: tuple[str, ...]
@@ -29,9 +30,11 @@ class Target(Struct, frozen=True, gc=False):
 
 @lru_cache(maxsize=256)
 def parse_target(source: str) -> Target:
+    if source == CONVERSATION:
+        return Target(source, None, CONVERSATION, ())
     if len(source) > _MAX_TARGET_CHARACTERS or not (parts := _SYNTAX(source)):
         raise ValueError(
-            f"{clip(source, 100)!r} is not output[.key]*, steps[?name=='NAME'].args[.key]* "
+            f"{clip(source, 100)!r} is not conversation, output[.key]*, steps[?name=='NAME'].args[.key]* "
             "or steps[?name=='NAME'].result[.key]*"
         )
     return Target(source, parts[1], parts[2] or "output", tuple(parts[3].split(".")[1:]))

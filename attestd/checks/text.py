@@ -12,8 +12,8 @@ from attestd.wire.limits import MAX_REGEX_BYTES
 
 # Folding takes twelve bytes of scratch memory a character, so long text goes in pieces.
 _FOLD_CHARACTERS = 32_768
-# Normalization never joins one of these (ASCII, CJK ideographs) to the character before it.
-_SAFE_CUT = re.compile("[\x00-\x7f\u4e00-\u9fff]").search
+# Normalization never joins one of these (ASCII, and the CJK comma and full stop) to the character before it.
+_SAFE_CUT = re.compile("[\x00-\x7f\u3001\u3002]").search
 _ASCII = bytes(range(128))
 
 
@@ -43,17 +43,23 @@ def _pieces(text: str) -> Iterator[str]:
 # A run of letters and digits, which may go on across the point of 1.5.
 # Scripts that are written without spaces (Thai, kana, CJK, Hangul) give one token a character.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-tokens = re.compile(rf"{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*|(?s:.)").findall
+_TOKEN = rf"{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*|(?s:.)"
+
+
+def tokens(text: str) -> list[str]:
+    # Not compiled at import, where its large character class would delay every start.
+    return re.findall(_TOKEN, text)
 
 
 def occurs_as_token(needle: str, text: str) -> bool:
     """Whether `needle` is in `text` without being part of a longer word or number: 1 is not in 100 or 1.5."""
-    return needle in text and _marked(needle) in _marked(text)
+    return needle in text and join_tokens(tokens(needle)) in join_tokens(tokens(text))
 
 
-def _marked(text: str) -> str:
+def join_tokens(parts: list[str]) -> str:
+    """A string that contains another such string only at token boundaries."""
     # A lone surrogate cannot be in decoded JSON, so it is a safe separator.
-    return "\ud800" + "\ud800".join(tokens(text)) + "\ud800"
+    return "\ud800" + "\ud800".join(parts) + "\ud800"
 
 
 _ANYWHERE = re2._Anchor.UNANCHORED

@@ -142,11 +142,3 @@ class OrderedAgents(_TimingCheck):
             if overrun := _overrun(max(earlier, key=lambda span: span.end), min(later, key=lambda span: span.start)):
                 return overrun
         return Finding("pass", f"ran in order: {listing([listing(group) for group in self.groups], ' → ')}")
-
-
-CHECKS: dict[str, type[Check]] = {
-    "agent_ordered_before": AgentOrderedBefore,
-    "agents_overlap": AgentsOverlap,
-    "agent_wall_time_under": AgentWallTimeUnder,
-    "ordered_agents": OrderedAgents,
-}

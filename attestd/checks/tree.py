@@ -215,16 +215,3 @@ class AggregateTokens(_Aggregate):
 
 class AggregateLatency(_Aggregate):
     figure: ClassVar[str] = "latency_ms"
-
-
-CHECKS: dict[str, type[Check]] = {
-    "agent_called": AgentCalled,
-    "delegation_depth": DelegationDepth,
-    "agent_output_contains": AgentOutputContains,
-    "cross_agent_data_flow": CrossAgentDataFlow,
-    "follows_transitions": FollowsTransitions,
-    "all_tools_called": AllToolsCalled,
-    "aggregate_cost": AggregateCost,
-    "aggregate_tokens": AggregateTokens,
-    "aggregate_latency": AggregateLatency,
-}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from attestd.checks.base import Finding
-from attestd.checks.targets import Target, TargetedSpec, Value, descend, not_recorded, unresolved
+from attestd.checks.conversation import Message, messages_not_recorded, messages_of, transcript
+from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, descend, not_recorded, unresolved
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
 from attestd.wire.trace import Node, Step, Trace, walk
@@ -40,6 +41,10 @@ class TraceView:
         return by_tool
 
     @once
+    def messages(self) -> list[Message]:
+        return messages_of(self.trace)
+
+    @once
     def tree(self) -> list[Node]:
         return list(walk(self.trace))
 
@@ -62,7 +67,9 @@ class TraceView:
         target = spec.target
         found = self.resolved.get(target.source)
         if found is None:
-            if target.step_name is None:
+            if target.member == CONVERSATION:
+                found = self._conversation()
+            elif target.step_name is None:
                 found = self._read(target, -1)
             elif target.step_name in self.name_counts:
                 found = self._read(target, self.names.index(target.step_name))
@@ -88,6 +95,13 @@ class TraceView:
                 return not_recorded(path)
             self._payloads[key] = payload(sent)
         return descend(self._payloads[key], path, target.keys)
+
+    def _conversation(self) -> Value | Finding:
+        if not self.messages:
+            return messages_not_recorded()
+        if wordless := [message.path for message in self.messages if message.text is None]:
+            return messages_not_recorded(wordless[0])
+        return Value(transcript(self.trace, self.messages, self.calls), CONVERSATION)
 
     def _no_such_step(self, name: str, allowed: bool) -> Finding:
         if self.hides_tool_calls:

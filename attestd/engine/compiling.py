@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from attestd.bounded import BoundedMap
 from attestd.checks.base import Check, Finding, Spec
+from attestd.checks.catalog import SPECS, spec_class
 from attestd.checks.view import TraceView
-from attestd.engine.catalog import SPECS
 from attestd.mistakes import mistakes
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean, key_path, listing
@@ -78,9 +78,11 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         raise ValueError("it must be an object")
     place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
     compiled.path = clip(place) if type(place) is str else None
-    model = SPECS[kind]
-    if not isinstance(model, type):
-        model = _choose(model, fields.pop("check", None))
+    entry = SPECS[kind]
+    if isinstance(entry, str):
+        model = spec_class(entry)
+    else:
+        model = _choose(entry, fields.pop("check", None))
         if not _keys(model).issuperset(fields):
             compiled.remark = _drop_foreign(kind, fields, sorted(fields.keys() & _foreign_keys(kind, model)))
     if None in fields.values():  # null in an optional field means absent
@@ -96,9 +98,9 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         compiled.soft = spec.soft and spec.can_be_soft
 
 
-def _choose(checks: Mapping[str, type[Spec]], name: object) -> type[Spec]:
+def _choose(checks: Mapping[str, str], name: object) -> type[Spec]:
     if isinstance(name, str) and name in checks:
-        return checks[name]
+        return spec_class(checks[name])
     problem = "check is required" if name is None else f"unknown check {clip(repr(name), 100)}"
     raise ValueError(problem + (did_you_mean(str(name), checks) or f"; use one of {', '.join(checks)}"))
 
@@ -123,5 +125,5 @@ def _required_keys(model: type[Spec]) -> frozenset[str]:
 @cache
 def _foreign_keys(kind: str, model: type[Spec]) -> frozenset[str]:
     checks = SPECS[kind]
-    assert not isinstance(checks, type)
-    return frozenset().union(*map(_keys, checks.values())) - _keys(model)
+    assert not isinstance(checks, str)
+    return frozenset().union(*(_keys(spec_class(entry)) for entry in checks.values())) - _keys(model)

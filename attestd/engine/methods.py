@@ -15,4 +15,12 @@ METHODS = {
 }
 
 # Offered whatever the settings are.
-CAPABILITIES = ("layers_1_4", "trace_tree", "continuous_eval", "plugins", "embedding", "llm_judge")
+CAPABILITIES = (
+    "layers_1_4",
+    "trace_tree",
+    "continuous_eval",
+    "plugins",
+    "embedding",
+    "llm_judge",
+    "conversation_checks",
+)

@@ -54,6 +54,8 @@ class ReportWriter(ExitStack):
         self.simulated = False
         self.budget_exceeded = False
         self.usage = Usage()
+        # Further top-level members, which the format allows.
+        self.extras: dict[str, object] = {}
         self._statuses: Counter[str] = Counter()
         self._cost = 0.0
         self._duration_ms = 0
@@ -111,6 +113,7 @@ class ReportWriter(ExitStack):
             "tests_collected": self._sections["tests"].count if tests_collected is None else tests_collected,
             "total_cost": self._cost,
             "total_duration_ms": self._duration_ms,
+            **self.extras,
         }
         file.write(_indented(header, 0).removesuffix(b"\n}"))
         for name, members in self._sections.items():

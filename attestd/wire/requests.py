@@ -171,7 +171,8 @@ def _contract_wording(problem: str, sent: Raw) -> str | None:
     if found := re.match(r"Invalid enum value .* - at `\$(.*\.steps\[\d+\])\.type`\Z", problem, re.DOTALL):
         with suppress(LookupError, *_UNDECODABLE):
             for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", f"{found[1]}.name"):
-                sent = msgspec.json.decode(sent, type=dict[str, Raw] if key else list[Raw])[key or int(index)]
+                members: Any = msgspec.json.decode(sent, type=dict[str, Raw] if key else list[Raw])
+                sent = members[key or int(index)]
             name = clip(msgspec.json.decode(sent, type=str), 100)
             return f"trace step '{name}' has invalid type; use one of {', '.join(sorted(STEP_TYPES))}"
     return None

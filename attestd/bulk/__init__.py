@@ -1,0 +1,1 @@
+"""Evaluating recorded runs against a suite, with no test code."""

@@ -1,0 +1,173 @@
+"""Layer 3: the agent made exactly these calls."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from attestd.checks.base import Finding, Name, Names, Strict
+from attestd.checks.call_arguments import shown
+from attestd.checks.matching import match
+from attestd.checks.steps import StepCheck, sequence
+from attestd.checks.targets import not_recorded
+from attestd.checks.view import TraceView
+from attestd.once import once
+from attestd.wire.display import clip, key_path, listing
+from attestd.wire.values import encode, identity
+
+Keys = tuple[str | int, ...]
+# How many missing and extra calls a failure describes.
+_DESCRIBED = 5
+
+
+class ExpectedCall(Strict):
+    tool: Name
+    args: dict[str, Any] | None = None
+
+    def __str__(self) -> str:
+        return self.tool if self.args is None else f"{self.tool}({shown(self.args)})"
+
+
+def _differences(wanted: Any, actual: Any, exact: bool, keys: Keys = ()) -> Iterator[str]:
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        for key, member in wanted.items():
+            if key in actual:
+                yield from _differences(member, actual[key], exact, (*keys, key))
+            else:
+                yield f"{key_path((*keys, key))} is absent, expected {_quoted(member)}"
+        if exact:
+            yield from (f"{key_path((*keys, key))} is not expected" for key in actual if key not in wanted)
+    elif isinstance(wanted, list) and isinstance(actual, list):
+        if len(wanted) != len(actual):
+            yield f"{key_path(keys)} has {len(actual)} items, expected {len(wanted)}"
+        for position, (item, other) in enumerate(zip(wanted, actual, strict=False)):
+            yield from _differences(item, other, exact, (*keys, position))
+    elif identity(wanted) != identity(actual):
+        yield f"{key_path(keys) or 'args'} is {_quoted(actual)}, expected {_quoted(wanted)}"
+
+
+def _quoted(value: Any) -> str:
+    return clip(encode(value).decode(), 80)
+
+
+def _leaves(value: Any, keys: Keys) -> Iterator[Hashable]:
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(member, (*keys, key))
+    else:
+        yield keys, identity(value)
+
+
+class CallsMatch(StepCheck):
+    calls: list[ExpectedCall]
+    among: Names | None = None
+    args_match: Literal["partial", "exact"] = "partial"
+    ordered: bool = False
+    include_failed: bool = False
+
+    @model_validator(mode="after")
+    def _names_some_tool(self) -> Self:
+        if not (self.calls or self.among):
+            raise ValueError("with no calls, among must name the tools that may not be called")
+        return self
+
+    @once
+    def kinds(self) -> list[tuple[ExpectedCall, int]]:
+        """Each distinct expected call, and how often it is listed."""
+        keys = [(call.tool, identity(call.args)) for call in self.calls]
+        examples = dict(zip(keys, self.calls, strict=True))
+        return [(examples[key], count) for key, count in Counter(keys).items()]
+
+    def inspect(self, view: TraceView) -> Finding:
+        tools = {*(self.among or ()), *(call.tool for call in self.calls)}
+        made = [
+            index
+            for index in view.calls
+            if view.names[index] in tools and (self.include_failed or view.steps[index].error is None)
+        ]
+        needs = [count for _, count in self.kinds]
+        sure, unrecorded = self._candidates(view, made)
+        # Calls with unrecorded args get the benefit of the doubt first: if even that fails, it is a violation.
+        owner = match(
+            needs, [[*fits, *doubts] if doubts else fits for fits, doubts in zip(sure, unrecorded, strict=True)]
+        )
+        if not len(owner) == len(made) == len(self.calls):
+            return self._mismatch(view, made, owner)
+        doubtful = [index for doubts in unrecorded for index in doubts[:1]]
+        if self.ordered:
+            pairs = [
+                (call, index) for call, index in zip(self.calls, made, strict=True) if not self._fits(view, call, index)
+            ]
+            for call, index in pairs:
+                if call.tool != view.names[index] or view.exact_payload(index, "args") is not None:
+                    return self._misordered(view, made, call, index)
+            doubtful = [index for _, index in pairs]
+        elif doubtful and len(match(needs, sure)) == len(made):
+            doubtful = []
+        if doubtful:
+            return not_recorded(f"steps[{min(doubtful)}].args")
+        return Finding("pass", f"the {len(made)} calls to {listing(sorted(tools))} are the expected ones")
+
+    def _diff(self, view: TraceView, call: ExpectedCall, index: int) -> Iterator[str]:
+        if call.args is not None:
+            yield from _differences(call.args, view.exact_payload(index, "args"), self.args_match == "exact")
+
+    def _fits(self, view: TraceView, call: ExpectedCall, index: int) -> bool:
+        return call.tool == view.names[index] and not any(self._diff(view, call, index))
+
+    def _candidates(self, view: TraceView, made: list[int]) -> tuple[list[list[int]], list[list[int]]]:
+        """For each kind, the calls that fit it, and those that might but have no recorded args."""
+        by_tool: dict[str, list[int]] = {}
+        unrecorded: dict[str, list[int]] = {}
+        # Only calls that share an expected call's rarest value are compared with it.
+        by_leaf: dict[Hashable, list[int]] = {}
+        reads_args = {call.tool for call, _ in self.kinds if call.args is not None}
+        for index in made:
+            tool = view.names[index]
+            by_tool.setdefault(tool, []).append(index)
+            if tool not in reads_args:
+                continue
+            if (args := view.exact_payload(index, "args")) is None:
+                unrecorded.setdefault(tool, []).append(index)
+            for leaf in _leaves(args, (tool,)):
+                by_leaf.setdefault(leaf, []).append(index)
+        sure = []
+        for call, _ in self.kinds:
+            sharing = (by_leaf.get(leaf, []) for leaf in _leaves(call.args or {}, (call.tool,)))
+            likely = min(sharing, key=len, default=by_tool.get(call.tool, []))
+            sure.append([index for index in likely if self._fits(view, call, index)])
+        return sure, [[] if call.args is None else unrecorded.get(call.tool, []) for call, _ in self.kinds]
+
+    def _mismatch(self, view: TraceView, made: list[int], owner: dict[int, int]) -> Finding:
+        matched = Counter(owner.values())
+        missing = [call for kind, (call, count) in enumerate(self.kinds) for _ in range(count - matched[kind])]
+        extra = [index for index in made if index not in owner]
+        first_extra = f"steps[{extra[0]}]" if extra else None
+        summary = f"{len(missing)} missing, {len(extra)} extra"
+        problems = []
+        for call in missing[:_DESCRIBED]:
+            rivals = islice((index for index in extra if view.names[index] == call.tool), 50)
+            diffs = {index: list(self._diff(view, call, index)) for index in rivals}
+            if diffs:
+                nearest = min(diffs, key=lambda index: len(diffs[index]))
+                extra.remove(nearest)
+                problems.append(f"{call.tool} at step {nearest} differs: {listing(diffs[nearest], most=4)}")
+            else:
+                problems.append(f"missing {call}")
+        problems += [f"extra {_made(view, index)}" for index in extra[:_DESCRIBED]]
+        return self._miss(view, made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
+
+    def _misordered(self, view: TraceView, made: list[int], call: ExpectedCall, index: int) -> Finding:
+        explanation = f"calls are out of order: expected {call}, found {_made(view, index)}"
+        return self._miss(view, made, explanation, f"steps[{index}]")
+
+    def _miss(self, view: TraceView, made: list[int], explanation: str, path: str | None) -> Finding:
+        hint = "Read the conversation before this call. If the agent is right, correct the expected calls."
+        expected, actual = [call.tool for call in self.calls], [view.names[index] for index in made]
+        return Finding("miss", explanation, sequence(expected), sequence(actual), path, hint)
+
+
+def _made(view: TraceView, index: int) -> str:
+    return f"{view.names[index]}({shown(view.exact_payload(index, 'args'))}) at step {index}"

@@ -1,0 +1,83 @@
+"""A record as one run of an agent: a trace or a transcript, with what the record says about it."""
+
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from attestd.traces.records import Record
+from attestd.traces.transcript import trace_from_messages
+from attestd.wire.errors import InvalidTrace
+from attestd.wire.messages import TreeParams
+from attestd.wire.repair import decode_leniently, repair
+from attestd.wire.requests import check_trace_size, read_params
+from attestd.wire.trace import ABSENT, Trace
+from attestd.wire.values import payload
+
+_LABELS = {"pass": True, "fail": False}
+
+
+class Run(Struct, gc=False):
+    name: str
+    trace: Trace
+    # The record's own assertions, as they were written.
+    assertions: Raw = ABSENT
+    group: str | None = None
+    # Whether its label says that it is a good run.
+    good: bool | None = None
+
+
+class _Members(Struct, gc=False):
+    id: str | int | None = None
+    messages: Raw = ABSENT
+    trace: Raw = ABSENT
+    trace_id: Raw = ABSENT
+    output: Raw = ABSENT
+    assertions: Raw = ABSENT
+    group: str | int | None = None
+    label: Any = None
+
+
+_MEMBERS = msgspec.json.Decoder(_Members)
+
+
+def read_run(record: Record, error_pattern: str | None = None) -> Run:
+    """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
+    text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
+    try:
+        text.decode()
+        members = decode_leniently(_MEMBERS, text)
+    except UnicodeDecodeError:
+        raise ValueError("is not UTF-8 text; save it as UTF-8") from None
+    except msgspec.ValidationError as error:
+        raise ValueError(f"not a trace or a transcript: {error}") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(f"invalid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    name = "" if members.id is None else str(members.id)
+    if members.trace or (members.trace_id and members.output) or not members.messages:
+        trace = _trace(members, text)
+    else:
+        check_trace_size(len(members.messages))
+        trace_id = name.strip() or f"{PurePath(record.file).name}:{record.line}"
+        trace = trace_from_messages(payload(members.messages), trace_id, error_pattern)
+    group = None if members.group is None else str(members.group)
+    return Run(name.strip() or trace.trace_id or "", trace, members.assertions, group, _is_good(members.label))
+
+
+def _trace(members: _Members, text: bytes) -> Trace:
+    if not (members.trace or members.trace_id or members.output):
+        raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
+    check_trace_size(len(members.trace or text))
+    params = Raw(b'{"trace":%b}' % (bytes(members.trace) or repair(text)))
+    return read_params("trace", params, TreeParams, InvalidTrace).trace
+
+
+def _is_good(label: object) -> bool | None:
+    if label is None or label == "":
+        return None
+    if not isinstance(label, str) or label.strip().lower() not in _LABELS:
+        raise ValueError(f'label must be "pass" or "fail", not {repr(label)[:40]}')
+    return _LABELS[label.strip().lower()]

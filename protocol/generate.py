@@ -1,0 +1,69 @@
+"""Writes `schemas/` from the engine's own types: `python -m protocol.generate`."""
+
+import json
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import msgspec
+from pydantic.json_schema import models_json_schema
+
+from attestd.checks.catalog import SPECS, spec_class
+from attestd.wire import messages
+from attestd.wire.trace import ABSENT
+
+FOLDER = Path(__file__).parent / "schemas"
+_DRAFT = "https://json-schema.org/draft/2020-12/schema"
+
+_MESSAGES = (
+    messages.InitializeParams,
+    messages.InitializeResult,
+    messages.BatchParams,
+    messages.BatchResult,
+    messages.PluginSubmission,
+    messages.Accepted,
+    messages.DriftParams,
+    messages.DriftResult,
+    messages.TreeParams,
+    messages.TreeResult,
+    messages.ShutdownResult,
+)
+
+
+def _printable_default(value: object, **options: Any) -> Any:
+    return None if value is ABSENT else msgspec.to_builtins(value, **options)
+
+
+def _messages() -> dict[str, Any]:
+    # msgspec cannot print ABSENT as a default, so members that have it show null.
+    with patch("msgspec._json_schema.to_builtins", _printable_default):
+        _, definitions = msgspec.json.schema_components(_MESSAGES)
+    return {"$schema": _DRAFT, "title": "Attest protocol v1: params and results", "$defs": definitions}
+
+
+def _assertion() -> dict[str, Any]:
+    entries = [
+        (kind, check, spec_class(reference))
+        for kind, entry in SPECS.items()
+        for check, reference in ({None: entry} if isinstance(entry, str) else entry).items()
+    ]
+    _, schema = models_json_schema([(model, "validation") for _, _, model in entries])
+    alternatives = []
+    for kind, check, model in entries:
+        if check is not None:
+            definition = schema["$defs"][model.__name__]
+            definition["properties"] = {"check": {"const": check}, **definition["properties"]}
+            definition["required"] = ["check", *definition.get("required", [])]
+        alternatives.append({"properties": {"type": {"const": kind}, "spec": {"$ref": f"#/$defs/{model.__name__}"}}})
+    title = "Attest protocol v1: an assertion's type and spec"
+    return {"$schema": _DRAFT, "title": title, "required": ["type", "spec"], "anyOf": alternatives, **schema}
+
+
+def schemas() -> dict[str, str]:
+    documents = {"messages.json": _messages(), "assertion.json": _assertion()}
+    return {name: json.dumps(document, indent=2, ensure_ascii=False) + "\n" for name, document in documents.items()}
+
+
+if __name__ == "__main__":
+    for name, text in schemas().items():
+        (FOLDER / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attestd.traces import records
+from attestd.traces.records import read_records
+from tests.support.json_values import json_values
+
+LAYOUTS = {
+    "lines": lambda items: "\n\n".join(map(json.dumps, items)),
+    "list": json.dumps,
+    "indented list": lambda items: json.dumps(items, indent=2, ensure_ascii=False),
+    "indented values": lambda items: "\n".join(json.dumps(item, indent=1) for item in items),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@given(
+    st.lists(json_values.map(lambda value: {"id": value}), min_size=1, max_size=4), st.integers(1, 30), st.booleans()
+)
+def test_every_layout_gives_the_same_records(tmp_path_factory, layout, items, chunk_size, windows):
+    text = LAYOUTS[layout](items)
+    path = tmp_path_factory.getbasetemp() / "runs.json"
+    path.write_bytes(("\ufeff" + text.replace("\n", "\r\n") if windows else text).encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "_CHUNK_BYTES", chunk_size)
+        found = list(read_records(str(path)))
+    assert [json.loads(record.text) for record in found] == items
+    assert all("{" in text.split("\n")[record.line - 1] for record in found)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b'{"a": \n{"b": 1}\n', [(1, None), (2, None)]),
+        (b'[\n{"a": 1},\n7,\n{"b": [', [(2, None), (3, "expected a JSON object"), (4, "the file ends")]),
+        ('{"a": 1}'.encode("utf-16"), [(1, "not UTF-8")]),
+        (b"id,name\n1,x\n", [(1, "expected a JSON object")]),
+    ],
+)
+def test_problems_have_their_line(tmp_path, content, expected):
+    (tmp_path / "runs.json").write_bytes(content)
+    found = list(read_records(str(tmp_path / "runs.json")))
+    assert [record.line for record in found] == [line for line, _ in expected]
+    for record, (_, problem) in zip(found, expected, strict=True):
+        assert problem in record.problem if problem else record.problem is None

@@ -1,0 +1,83 @@
+"""Checks against slow and obvious versions of their rules."""
+
+from itertools import permutations
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.traces import call, run
+
+names = st.sampled_from("abc")
+values = st.recursive(
+    st.sampled_from([0, 1, True, "1"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("xy"), inner),
+    max_leaves=3,
+)
+arguments = st.dictionaries(st.sampled_from("xy"), st.sampled_from([0, 1]) | values)
+calls = st.lists(st.tuples(st.sampled_from("ab"), st.none() | arguments), max_size=5)
+
+
+def fits(wanted, actual, exact):
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        same_keys = wanted.keys() == actual.keys() if exact else wanted.keys() <= actual.keys()
+        return same_keys and all(fits(wanted[key], actual[key], exact) for key in wanted)
+    if isinstance(wanted, list) and isinstance(actual, list):
+        return len(wanted) == len(actual) and all(fits(*pair, exact) for pair in zip(wanted, actual, strict=True))
+    return type(wanted) is type(actual) and wanted == actual
+
+
+@settings(max_examples=400)
+@given(calls, st.data(), st.booleans(), st.booleans())
+def test_calls_match_agrees_with_brute_force(shared_engine, made, data, exact, ordered):
+    # Mostly loosened copies of the real calls, so that matches are common and contested.
+    loosened = [
+        (tool, data.draw(st.sampled_from([None, args, dict(list((args or {}).items())[:1])]) | arguments))
+        for tool, args in made
+    ]
+    wanted = data.draw(st.just(loosened) | st.permutations(loosened) | calls)
+
+    def pairs_up(unrecorded_fits):
+        return len(wanted) == len(made) and any(
+            all(
+                tool == name and (args is None or (unrecorded_fits if real is None else fits(args, real, exact)))
+                for (tool, args), (name, real) in zip(wanted, order, strict=True)
+            )
+            for order in ([made] if ordered else permutations(made))
+        )
+
+    spec = {
+        "check": "calls_match",
+        "calls": [{"tool": tool, "args": args} for tool, args in wanted],
+        "among": ["a", "b"],
+        "args_match": "exact" if exact else "partial",
+        "ordered": ordered,
+    }
+    expected = "pass" if pairs_up(False) else "missing_evidence" if pairs_up(True) else "hard_fail"
+    assert shared_engine.outcomes(run("ok", *(call(*entry) for entry in made)), ("trace", spec)) == [expected]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.lists(names, min_size=1, max_size=4).flatmap(lambda b: st.integers(1, 3).map(lambda n: b * n)), max_size=3
+    ),
+    st.integers(1, 4),
+    st.integers(2, 3),
+)
+def test_cycle_agrees_with_brute_force(shared_engine, stretches, period, repeats):
+    called = [name for stretch in stretches for name in stretch]
+    blocks = [(start, called[start : start + period]) for start in range(len(called) - period + 1)]
+    cycles = any(
+        called[start : start + period * repeats] == block * repeats and "".join(block) not in "".join(block * 2)[1:-1]
+        for start, block in blocks
+    )
+    spec = {"check": "cycle", "period": period, "min_repeats": repeats}
+    assert shared_engine.outcomes(run("ok", *map(call, called)), ("trace", spec)) == ["hard_fail" if cycles else "pass"]
+
+
+@given(st.lists(names, max_size=7), st.lists(names, min_size=1, max_size=3))
+def test_order_checks_agree_with_string_search(shared_engine, called, tools):
+    remaining = iter(called)
+    expected = [all(tool in remaining for tool in tools), "".join(tools) in "".join(called)]
+    checks = [("trace", {"check": check, "tools": tools}) for check in ("contains_in_order", "exact_order")]
+    assert [found == "pass" for found in shared_engine.outcomes(run("ok", *map(call, called)), *checks)] == expected

@@ -1,0 +1,45 @@
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
+from tests.support.traces import run
+
+
+def schema(rules):
+    return "schema", {"target": "output.message", "schema": rules}
+
+
+def test_a_lookaround_has_a_length_limit_even_under_not(shared_engine):
+    at_limit = "a" * MAX_BACKTRACKING_CHARACTERS
+    checks = schema({"pattern": "^(?!b)"}), schema({"not": {"pattern": "(?=.*z)a"}})
+    assert shared_engine.outcomes(run(at_limit), *checks) == ["pass", "pass"]
+    for row in shared_engine.rows(run(at_limit + "a"), *checks):
+        assert row["status"] == "hard_fail"
+        assert f"at most {MAX_BACKTRACKING_CHARACTERS} characters" in row["explanation"]
+
+
+def test_long_text_beside_a_lookaround_is_still_checked(shared_engine):
+    rules = {"properties": {"mail": {"pattern": "^(?!\\.)"}, "essay": {"pattern": "^a+$"}}}
+    assert shared_engine.outcomes(run({"mail": "ana", "essay": "a" * 100_000}), schema(rules)) == ["pass"]
+
+
+def test_a_pattern_that_gives_up_passes_nothing(shared_engine):
+    [row] = shared_engine.rows(run("a" * 100 + "!"), schema({"not": {"pattern": "^(?=a)(a|aa)+(?!b)\\1$"}}))
+    assert "backtracks too much" in row["explanation"]
+
+
+def test_a_schema_that_doubles_at_each_reference_still_answers(shared_engine):
+    for combiner in ("anyOf", "allOf", "oneOf"):
+        levels = {f"d{n}": {combiner: [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+        rules = {"$defs": {**levels, "d40": {"type": "integer"}}, "$ref": "#/$defs/d0"}
+        assert shared_engine.outcomes(run("text"), schema(rules)) == ["hard_fail"]
+
+
+def test_a_reference_never_reads_a_file(shared_engine, tmp_path):
+    (tmp_path / "anything.json").write_text("true")
+    [row] = shared_engine.rows(run(), schema({"$ref": (tmp_path / "anything.json").as_uri()}))
+    assert row["failure_class"] == "spec_error"
+    assert "never reads a file" in row["explanation"]
+
+
+def test_other_drafts_are_honoured(shared_engine):
+    draft_7 = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
+    short_url = {"$schema": "https://json-schema.org/draft/2020-12", "prefixItems": [{"type": "string"}]}
+    assert shared_engine.outcomes(run([1]), schema(draft_7), schema(short_url)) == ["hard_fail"] * 2
