@@ -36,7 +36,8 @@ def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> A
     try:
         try:
             return decoder.decode(sent)
-        except UnicodeDecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # Its syntax was checked with the request, but not its UTF-8.
             return decoder.decode(bytes(sent).decode(errors="replace"))
     except msgspec.ValidationError as error:
         raise InvalidTrace("trace holds a number that cannot be read", str(error)) from None
