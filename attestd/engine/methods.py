@@ -12,6 +12,11 @@ METHODS = {
     "query_drift": "attestd.engine.core_methods",
     "shutdown": "attestd.engine.core_methods",
     "generate_user_message": "attestd.engine.simulated_user",
+    "convert_trace": "attestd.engine.conversion",
+    "record_run": "attestd.engine.recording",
+    "review_code": "attestd.engine.code_review",
+    "scan_injection": "attestd.engine.code_review",
+    "gate_output": "attestd.engine.code_review",
 }
 
 # Offered whatever the settings are.
@@ -23,4 +28,7 @@ CAPABILITIES = (
     "embedding",
     "llm_judge",
     "conversation_checks",
+    "trace_conversion",
+    "stored_results",
+    "code_review",
 )
