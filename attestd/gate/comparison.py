@@ -1,8 +1,9 @@
 """What differs between a report and a baseline: pass rates, statuses, and assertions that are gone."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -102,43 +103,41 @@ class Comparison:
 
     def changed_and_removed(self) -> tuple[list[Change], list[str]]:
         """An id that is gone was changed if an edited assertion stands in for it, and removed otherwise."""
-        gone = by_id(entry for name, entry in self.before.items() if name not in self.now)
+        gone = _by_scope_and_type(entry for name, entry in self.before.items() if name not in self.now)
         if not gone:
             return [], []
-        replacements = _Replacements(entry for name, entry in self.now.items() if name not in self.before)
+        added = _by_scope_and_type(
+            entry for name, entry in self.now.items() if name not in self.before and entry.scope_id and not entry.failed
+        )
         changed, removed = [], []
-        for old in gone:
-            if new := replacements.take(old):
-                changed.append(Change(old.assertion_id, new.assertion_id, old.scope_id, old.type))
-            else:
-                removed.append(old.assertion_id)
-        return changed, removed
+        for group, entries in gone.items():
+            for old, new in _paired(entries, added.get(group, [])):
+                if new:
+                    changed.append(Change(old.assertion_id, new.assertion_id, *group))
+                else:
+                    removed.append(old.assertion_id)
+        return sorted(changed, key=attrgetter("assertion_id")), removed
 
 
-class _Replacements:
-    """New assertions that do not fail. Each stands in for at most one old one of its scope and type."""
+def _by_scope_and_type(entries: Iterable[Entry]) -> dict[tuple[str, str], list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.scope_id, entry.type].append(entry)
+    return groups
 
-    def __init__(self, new: Iterable[Entry]) -> None:
-        self._unused: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-        for entry in reversed(by_id(new)):
-            if entry.scope_id and not entry.failed:
-                self._unused[entry.scope_id, entry.type].append(entry)
-        # Those of a group that were passed over all have one spec, so none has to be looked at twice.
-        self._passed_over: dict[tuple[str, str], deque[Entry]] = defaultdict(deque)
 
-    def take(self, old: Entry) -> Entry | None:
-        """The first in id order whose spec differs from the old one's."""
-        group = old.scope_id, old.type
-        passed_over = self._passed_over.get(group)
+def _paired(gone: list[Entry], added: list[Entry]) -> Iterator[tuple[Entry, Entry | None]]:
+    """In id order, each old entry takes the first unused new one with another spec."""
+    unseen = iter(by_id(added))
+    # These all have one spec, so none has to be looked at twice.
+    passed_over: deque[Entry] = deque()
+    for old in by_id(gone):
         if passed_over and passed_over[0].spec_hash != old.spec_hash:
-            return passed_over.popleft()
-        unused = self._unused.get(group)
-        while unused:
-            new = unused.pop()
-            if new.spec_hash != old.spec_hash:
-                return new
-            self._passed_over[group].append(new)
-        return None
+            yield old, passed_over.popleft()
+            continue
+        while (new := next(unseen, None)) and new.spec_hash == old.spec_hash:
+            passed_over.append(new)
+        yield old, new
 
 
 def _require_same_ids(baseline: Baseline, report: Report) -> None:

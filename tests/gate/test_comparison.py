@@ -153,7 +153,7 @@ def test_pairing_takes_the_first_unused_replacement(old_specs, new_specs):
     changed, removed = Comparison(from_report("main", before), now).changed_and_removed()
 
     assert {change.assertion_id: change.new_assertion_id for change in changed} == expected
-    assert removed == [gone["assertion_id"] for gone in old if gone["assertion_id"] not in expected]
+    assert sorted(removed) == [gone["assertion_id"] for gone in old if gone["assertion_id"] not in expected]
 
 
 CURRENT = report([row(type="effect")])
