@@ -2,24 +2,74 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from attestd.wire.messages import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
+_RATE = "rate_limit_"
 # A session may lower these, never raise them.
 _CAPS = ("max_judge_calls", "budget_usd", "max_soft_failures")
+
+# Each judge provider, which is a module of `attestd.providers`, and the variables in which its vendor keeps a key.
+VENDOR_KEYS = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "gemini": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+}
+DEFAULT_JUDGE_MODEL = "gpt-4.1"
+
+
+def _judge_provider(name: str) -> str:
+    if name.lower() not in VENDOR_KEYS:
+        refusal = "acp is not offered; " if name.lower() == "acp" else ""
+        raise ValueError(f"{refusal}use one of {', '.join(VENDOR_KEYS)} (openai serves any compatible server)")
+    return name.lower()
+
+
+def _base_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:  # its text would quote the address
+        sound = False
+    if not sound or not url.isprintable() or set(url) & set("?# "):
+        raise ValueError("must be an http or https address with a host, and no user name, query or fragment")
+    return url.rstrip("/")
+
 
 Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
 
 
 class SettingsError(Exception):
     """Names every bad variable, and never its value, which may be a secret."""
+
+
+class Key:
+    """An API key, and the variable that it came from."""
+
+    def __init__(self, variable: str, secret: str) -> None:
+        self.variable = variable
+        self.secret = secret
 
 
 class Settings(BaseModel):
@@ -33,11 +83,32 @@ class Settings(BaseModel):
     run_id: str | None = None
     max_judge_calls: NonNegativeInt | None = None
     budget_usd: Dollars | None = None
+    daily_budget_usd: Dollars | None = None
 
+    judge_provider: Annotated[str, AfterValidator(_judge_provider)] = "openai"
+    judge_base_url: BaseUrl | None = None
+    judge_api_key: str | None = Field(None, repr=False)
     judge_model: str | None = None
     judge_timeout_s: Seconds = 30
     judge_meta_eval: bool = False
+    # With the 256 tokens of a verdict, a model that may reason gets 4,096.
+    judge_thinking_tokens: NonNegativeInt = 3840
+    judge_price_in: Dollars | None = None
+    judge_price_out: Dollars | None = None
+    judge_cache_max_mb: PositiveInt = 100
+
+    embedding_provider: Annotated[Literal["auto", "openai", "onnx", "none"], BeforeValidator(str.lower)] = "auto"
+    embedding_base_url: BaseUrl | None = None
+    embedding_api_key: str | None = Field(None, repr=False)
     embedding_model: str | None = None
+    embedding_window: Annotated[int, Field(ge=64)] | None = None
+    embedding_price: Dollars | None = None
+    embedding_cache_max_mb: PositiveInt = 500
+    onnx_model_dir: Folder | None = None
+
+    # Not ATTEST_ variables of these names: `from_environment` gathers them.
+    vendor_keys: dict[str, str] = Field({}, repr=False)
+    rate_limits: dict[str, PositiveInt] = {}
 
     cache_dir: Folder = Field(default_factory=lambda: Path.home() / ".attest" / "cache")
     history_max_rows: PositiveInt = 10_000
@@ -46,7 +117,30 @@ class Settings(BaseModel):
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> Self:
-        return cls._validated({"run_id": environ.get("PYTEST_XDIST_TESTRUNUID") or None, **_fields(environ)})
+        fields = _fields(environ)
+        keys = {name: environ.get(name, "").strip() for names in VENDOR_KEYS.values() for name in names}
+        rates = {name.removeprefix(_RATE): value for name, value in fields.items() if name.startswith(_RATE)}
+        run_id = fields.get("run_id") or environ.get("PYTEST_XDIST_TESTRUNUID") or None
+        return cls._validated({**fields, "run_id": run_id, "vendor_keys": keys, "rate_limits": rates})
+
+    @property
+    def judge_key(self) -> Key | None:
+        return self._key("JUDGE", self.judge_api_key, self.judge_base_url, self.judge_provider)
+
+    @property
+    def embedding_key(self) -> Key | None:
+        return self._key("EMBEDDING", self.embedding_api_key, self.embedding_base_url, "openai")
+
+    @property
+    def has_judge(self) -> bool:
+        return bool(self.judge_key or self.judge_base_url)
+
+    @property
+    def embedding_source(self) -> Literal["openai", "onnx"] | None:
+        """Where embeddings come from when a spec names no model."""
+        if self.embedding_provider in ("auto", "openai") and (self.embedding_key or self.embedding_base_url):
+            return "openai"
+        return "onnx" if self.embedding_provider in ("auto", "onnx") and has_local_extra() else None
 
     def for_session(self, variables: Mapping[str, str]) -> Self:
         """These settings with a client's own on top. Caps and simulation can only be tightened."""
@@ -61,16 +155,44 @@ class Settings(BaseModel):
             tightened[cap] = min((limit for limit in limits if limit is not None), default=None)
         return merged.model_copy(update=tightened)
 
+    def _key(self, use: str, own: str | None, base_url: str | None, provider: str) -> Key | None:
+        if own:
+            return Key(f"{_PREFIX}{use}_API_KEY", own)
+        # A vendor's key goes to that vendor and nowhere else.
+        names = () if base_url else VENDOR_KEYS[provider]
+        return next((Key(name, secret) for name in names if (secret := self.vendor_keys.get(name))), None)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if (self.judge_price_in is None) != (self.judge_price_out is None):
+            raise ValueError("ATTEST_JUDGE_PRICE_IN and ATTEST_JUDGE_PRICE_OUT: set both or neither")
+        if self.judge_provider != "openai" and self.has_judge and not self.judge_model:
+            raise ValueError(f"ATTEST_JUDGE_MODEL: is required with the {self.judge_provider} provider")
+        for key in (self.judge_key, self.embedding_key):
+            if key and not (key.secret.isascii() and key.secret.isprintable()):
+                raise ValueError(f"{key.variable}: holds a character that an HTTP header cannot carry")
+        return self
+
     @classmethod
     def _validated(cls, fields: Mapping[str, object]) -> Self:
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
             problems = [
-                f"{_PREFIX}{str(problem['loc'][0]).upper()}: {problem['msg']}" if problem["loc"] else problem["msg"]
+                f"{_variable(problem['loc'])}: {problem['msg']}" if problem["loc"] else problem["msg"]
                 for problem in error.errors()
             ]
             raise SettingsError("; ".join(problems).replace("Value error, ", "")) from None
+
+
+@cache
+def has_local_extra() -> bool:
+    return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
+
+
+def _variable(location: tuple[str | int, ...]) -> str:
+    name = f"{_RATE}{location[1]}" if location[0] == "rate_limits" else str(location[0])
+    return _PREFIX + name.upper()
 
 
 def _fields(variables: Mapping[str, str]) -> dict[str, str]:

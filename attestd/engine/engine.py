@@ -1,17 +1,34 @@
 """What all the sessions of one process share."""
 
+from collections.abc import Iterator
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+import anyio
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from attestd import log
 from attestd.engine.contracts import ContractLog
 from attestd.settings import Settings
 from attestd.store.database import StoreError
-from attestd.store.history import History
+from attestd.store.history import History, _Batch
 from attestd.store.opening import open_store
-from attestd.wire.rows import Usage
+from attestd.wire.rows import Row, Usage
+
+if TYPE_CHECKING:
+    from attestd.providers.hub import Hub
+
+
+class ReusedRow(Row, gc=False):
+    """A row whose score was measured before. History leaves it out, or reruns would flatten a baseline's spread."""
+
+
+class _HistoryOfMeasurements(History):
+    def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
+        return super()._entries(
+            [replace(batch, rows=[row for row in batch.rows if type(row) is not ReusedRow]) for batch in batches]
+        )
 
 
 class ModelTotals(Struct):
@@ -27,10 +44,19 @@ class Engine:
         self.settings = settings
         self.contracts = ContractLog(settings.contracts_dir) if settings.contracts_dir else None
         self.store = open_store(settings)
-        self.history = History(
+        self.history = _HistoryOfMeasurements(
             self.store, settings.history_max_rows, settings.history_max_age_days, self.report_store_fault
         )
         self._store_fault_reported = False
+        self._models: Hub | None = None
+
+    @property
+    def models(self) -> "Hub":
+        if self._models is None:
+            from attestd.providers.hub import Hub
+
+            self._models = Hub(self.settings, self.store, self.report_store_fault)
+        return self._models
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,10 +66,14 @@ class Engine:
     ) -> None:
         self.history.close()
         self.store.close()
+        if self._models:
+            with anyio.CancelScope(shield=True):
+                await self._models.close()
 
     def model_totals(self, owner: str | None = None) -> ModelTotals:
         """What one owner, or everyone, has asked of models since the process started."""
-        return ModelTotals()
+        tally = self._models and (self._models.totals if owner is None else self._models.owner_totals.get(owner))
+        return ModelTotals(tally.usage, tally.cache_hits, tally.cache_misses) if tally else ModelTotals()
 
     def report_store_fault(self, fault: StoreError) -> None:
         if not self._store_fault_reported:

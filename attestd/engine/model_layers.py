@@ -1,17 +1,56 @@
-"""Layers 5 and 6 of a batch whose cheap checks held."""
+"""The door to layers 5 and 6. What is behind it is imported when a model is first needed."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import anyio
 
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
-from attestd.engine.rows import unevaluated_row
 from attestd.engine.session import Session
 from attestd.wire.messages import Assertion, BatchBudget
 from attestd.wire.rows import Row, Usage
+from attestd.wire.values import exact
+
+if TYPE_CHECKING:
+    from attestd.providers.caller import Caller
+
+# Of the client's timeout. With the rest to spare, a slow provider gives a row and not an engine restart.
+_SHARE_OF_TIMEOUT = 0.9
 
 
 def model_capabilities(session: Session) -> list[str]:
-    return []
+    offered = ["embedding_configured"] if session.settings.embedding_source else []
+    if session.settings.has_judge:
+        offered += ["judge_configured", "simulation"]
+    return offered and [*offered, "layers_5_6"]
+
+
+async def model_caller(
+    session: Session, budget: BatchBudget | None = None, started: float | None = None, seconds: float | None = None
+) -> "Caller":
+    """Makes one request's model calls. They end `seconds` after `started`; by default, within the client's timeout."""
+    started = started or perf_counter()
+    from attestd.providers.budget import Account
+    from attestd.providers.caller import Caller
+    from attestd.providers.tally import Tally
+    from attestd.store.ledger import Cap
+
+    accounts = [session.account]
+    if budget:
+        usd = None if budget.max_cost_usd is None else Decimal(exact(budget.max_cost_usd))
+        cap = Cap(budget.max_judge_calls, usd)
+        accounts.insert(0, Account("the test's budget", cap, "its max_judge_calls", "its max_cost_usd"))
+    # On stdio the loop stood still while it waited for this request, and so did its clock.
+    await anyio.lowlevel.checkpoint()
+    left = (seconds or session.settings.engine_timeout * _SHARE_OF_TIMEOUT) - (perf_counter() - started)
+    hub = session.engine.models
+    tally = Tally(hub.owner_totals[session.owner])
+    return Caller(
+        hub, session.owner, session.settings, accounts, tally, anyio.current_time() + left, "ATTEST_ENGINE_TIMEOUT"
+    )
 
 
 async def evaluate_model_layers(
@@ -22,5 +61,7 @@ async def evaluate_model_layers(
     started: float,
 ) -> tuple[list[Row], Usage]:
     """One row for each of `pending`, in order. `started` is the batch's start on time.perf_counter()."""
-    explanation = "no provider is configured for this check"
-    return [unevaluated_row(*item, "provider_not_configured", explanation) for item in pending], Usage()
+    from attestd.engine.scored_batch import ScoredBatch
+
+    caller = await model_caller(session, budget, started)
+    return await ScoredBatch(session, caller, view).evaluate(pending), caller.tally.usage

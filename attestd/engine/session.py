@@ -1,9 +1,15 @@
 """One client's state, from `initialize` to `shutdown`."""
 
+from typing import TYPE_CHECKING
+
 from attestd.engine.engine import Engine
 from attestd.engine.plugins import PluginVerdicts
 from attestd.engine.replays import Replays
+from attestd.once import once
 from attestd.store.opening import DEFAULT_OWNER
+
+if TYPE_CHECKING:
+    from attestd.providers.budget import Account
 
 
 class Session:
@@ -19,3 +25,10 @@ class Session:
         self.soft_failures = 0
         self.plugin_verdicts = PluginVerdicts()
         self.replays = Replays()
+
+    @once
+    def account(self) -> "Account":
+        """What this session's model calls have used of its caps."""
+        from attestd.providers.budget import session_account
+
+        return session_account(self.settings)

@@ -1,8 +1,8 @@
 """The specs of layers 5 and 6. They are validated even when no provider is set."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from attestd.checks.base import Name, Whole
 from attestd.checks.targets import TargetedSpec
@@ -58,3 +58,9 @@ class JudgeSpec(ScoredSpec):
     repeat: Annotated[int, Field(ge=1, le=16), Whole] | None = None
     meta_eval: bool = False
     bias_probes: Annotated[list[Literal[Probe, "all"]], AfterValidator(_probes)] = []  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if self.criteria and self.prompt and self.criteria != self.prompt:
+            raise ValueError("prompt is another name for criteria; give only one of them")
+        return self

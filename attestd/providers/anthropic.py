@@ -1,0 +1,56 @@
+"""Anthropic's Messages API."""
+
+import re
+from typing import Any
+
+from attestd.providers.calls import Call, ChatRequest, Completion, Ending, Reply, TokenCount, Tokens, most_chat_tokens
+from attestd.providers.endpoint import Endpoint
+
+BASE_URL = "https://api.anthropic.com"
+PRICE_LIST = "anthropic"
+
+# Up to 4.6. Later models refuse it, and leaving it out works everywhere.
+_TAKES_TEMPERATURE = re.compile(r"claude-3.*|claude-[a-z]+-4(-[0-6])?(-\d{8}|-latest)?").fullmatch
+_ENDINGS: dict[str, Ending] = {"end_turn": "complete", "stop_sequence": "complete", "refusal": "refused"}
+
+
+class _Block(Reply):
+    type: str
+    text: str = ""
+
+
+class _Usage(Reply):
+    input_tokens: TokenCount = 0
+    output_tokens: TokenCount | None = None
+    cache_read_input_tokens: TokenCount = 0
+    cache_creation_input_tokens: TokenCount = 0
+
+
+class _Message(Reply):
+    content: list[_Block]
+    stop_reason: str = "end_turn"
+    usage: _Usage = _Usage()
+
+
+def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
+    cap = request.max_output_tokens + thinking_tokens
+    body: dict[str, Any] = {"model": model, "system": request.system, "messages": request.messages, "max_tokens": cap}
+    if _TAKES_TEMPERATURE(model):
+        body["temperature"] = min(request.temperature, 1.0)
+    headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": endpoint.secret} if endpoint.secret else {})
+    path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
+    return Call(model, path, headers, body, most_chat_tokens(request, cap), _read)
+
+
+def _read(document: Any) -> tuple[Completion, Tokens | None]:
+    reply = _Message.model_validate(document)
+    text = "".join(block.text for block in reply.content if block.type == "text")
+    completion = Completion(text, _ENDINGS.get(reply.stop_reason, "truncated"))
+    usage = reply.usage
+    # Unlike other providers' counts, `input_tokens` leaves the cached ones out.
+    read = usage.input_tokens + usage.cache_read_input_tokens + usage.cache_creation_input_tokens
+    if not read or usage.output_tokens is None:
+        return completion, None
+    return completion, Tokens(
+        read, usage.output_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens
+    )

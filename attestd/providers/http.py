@@ -1,0 +1,85 @@
+"""One endpoint's pooled connections."""
+
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+from pydantic import ValidationError
+
+from attestd import __version__
+from attestd.providers.calls import Call, ModelFailure, Tokens, Transient
+from attestd.providers.endpoint import Endpoint
+from attestd.providers.errors import find_failure
+from attestd.wire.display import clip, key_path
+from attestd.wire.limits import MIB
+from attestd.wire.repair import decode_leniently
+from attestd.wire.values import FLOATS, encode
+
+T = TypeVar("T")
+
+MAX_REPLY_BYTES = 8 * MIB
+# Reading has no limit of its own: the caller's deadline ends it.
+_TIMEOUT = httpx.Timeout(None, connect=5.0)
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30.0)
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": f"attestd/{__version__}"}
+
+
+class Connections:
+    def __init__(self, endpoint: Endpoint) -> None:
+        """Blocks while it loads certificates."""
+        self._endpoint = endpoint
+        try:
+            # With a transport of its own, a client ignores the proxy variables: no proxy can reach this machine.
+            transport = httpx.AsyncHTTPTransport(limits=_LIMITS) if endpoint.is_loopback else None
+            self._client = httpx.AsyncClient(headers=_HEADERS, timeout=_TIMEOUT, limits=_LIMITS, transport=transport)
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            raise ModelFailure(
+                "provider_unavailable",
+                f"HTTP cannot be set up ({type(error).__name__}); check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE",
+            ) from None
+
+    async def send(self, call: Call[T]) -> tuple[T, Tokens | None]:
+        response, body = await self._post(call)
+        text = body.decode(errors="replace")
+        try:
+            document: Any = decode_leniently(FLOATS, text.encode())
+        except (msgspec.DecodeError, RecursionError):
+            document = text
+        if failure := find_failure(self._endpoint, response.status_code, response.headers, document):
+            raise failure
+        try:
+            return call.read(document)
+        except ValidationError as error:
+            place = key_path(error.errors()[0]["loc"])
+            raise self._unusable(f"{place} is missing or wrong" if place else "it is not a JSON object") from None
+        except ValueError as error:
+            raise self._unusable(str(error)) from None
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _post(self, call: Call[T]) -> tuple[httpx.Response, bytearray]:
+        url, body = self._endpoint.base_url + call.path, bytearray()
+        try:
+            async with self._client.stream("POST", url, headers=call.headers, content=encode(call.body)) as response:
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        raise self._unusable(f"it is over {MAX_REPLY_BYTES // MIB} MiB")
+        except (httpx.DecodingError, httpx.InvalidURL) as error:
+            raise self._unusable(type(error).__name__) from None
+        except (httpx.TransportError, OSError) as error:
+            # Only a failure to connect is sure to quote nothing that was sent or received.
+            cause = clip(str(error), 200) if isinstance(error, httpx.ConnectError) else ""
+            raise Transient(
+                f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
+            ) from None
+        return response, body
+
+    def _unusable(self, problem: str) -> ModelFailure:
+        endpoint = self._endpoint
+        return ModelFailure(
+            "provider_unavailable",
+            f"the reply from {endpoint.address} cannot be used: {problem}; "
+            f"check that {endpoint.variable('BASE_URL')} points at an API of the {endpoint.provider} kind",
+        )

@@ -1,0 +1,154 @@
+"""OpenAI, and the servers that copy its API: Azure v1, OpenRouter, Ollama, vLLM, llama.cpp."""
+
+import re
+from typing import Any
+
+from pydantic import FiniteFloat
+
+from attestd.providers.calls import (
+    Call,
+    ChatRequest,
+    Completion,
+    Ending,
+    Reply,
+    TokenCount,
+    Tokens,
+    Transient,
+    most_chat_tokens,
+    most_tokens,
+)
+from attestd.providers.endpoint import Endpoint
+
+BASE_URL = "https://api.openai.com/v1"
+PRICE_LIST = "openai"
+
+# A name may start with a router's "openai/" or a fine-tune's "ft:".
+_NEVER_REASONS = re.compile(r"(^|[/:])(chatgpt-4o|gpt-4|gpt-3\.?5|gpt-5-chat)").search
+_OPENAI_REASONER = re.compile(r"(^|[/:])(o[1-9]\b|gpt-[5-9])").search
+_REASONS_ONLY_IF_ASKED = re.compile(r"(^|[/:])gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
+_ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
+# No server's window is smaller, so a lower count is not a sign of a cut prompt.
+_SMALLEST_WINDOW = 1000
+
+
+class _InputDetails(Reply):
+    cached_tokens: TokenCount = 0
+    cache_write_tokens: TokenCount = 0
+
+
+class _Usage(Reply):
+    prompt_tokens: TokenCount = 0
+    completion_tokens: TokenCount | None = None
+    total_tokens: TokenCount = 0
+    prompt_tokens_details: _InputDetails = _InputDetails()
+
+
+class _Part(Reply):
+    type: str = ""
+    text: str = ""
+
+
+class _Message(Reply):
+    content: str | list[_Part] = ""
+    refusal: str = ""
+
+
+class _Choice(Reply):
+    message: _Message
+    finish_reason: str = "stop"
+
+
+class _ChatReply(Reply):
+    choices: list[_Choice] = []  # noqa: RUF012
+    usage: _Usage = _Usage()
+
+
+class _Vector(Reply):
+    index: int = 0
+    embedding: list[FiniteFloat]
+
+
+class _EmbeddingReply(Reply):
+    data: list[_Vector]
+    usage: _Usage = _Usage()
+
+
+def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
+    name = model.lower()
+    plain = _NEVER_REASONS(name)
+    cap = request.max_output_tokens + (0 if plain else thinking_tokens)
+    # OpenAI's reasoning models refuse `max_tokens` and `temperature`, and a name at OpenAI or Azure may hide one.
+    # Ollama and others drop `max_completion_tokens` without a word.
+    hosted = endpoint.host == "api.openai.com" or (_is_azure(endpoint) and "mistral" not in name)
+    strict = hosted or _OPENAI_REASONER(name)
+    body: dict[str, Any] = {
+        "model": model,
+        "messages": [{"role": "system", "content": request.system}, *request.messages],
+        "max_completion_tokens" if strict and not _is_openrouter(endpoint) else "max_tokens": cap,
+    }
+    if not strict or plain or _REASONS_ONLY_IF_ASKED(name):
+        body["temperature"] = request.temperature
+
+    def read(document: Any) -> tuple[Completion, Tokens | None]:
+        reply = _ChatReply.model_validate(document)
+        if not reply.choices:
+            if _is_openrouter(endpoint):
+                raise Transient("OpenRouter sent no answer, as it does while a model warms up")
+            raise ValueError("it has no choices")
+        completion = _completion(reply.choices[0])
+        if not hosted and _SMALLEST_WINDOW <= reply.usage.prompt_tokens < _least_tokens(request):
+            completion = Completion("", "unread")
+        return completion, _chat_tokens(reply.usage)
+
+    return Call(model, "/chat/completions", _headers(endpoint), body, most_chat_tokens(request, cap), read)
+
+
+def embeddings(endpoint: Endpoint, model: str, texts: list[str]) -> Call[list[list[float]]]:
+    def read(document: Any) -> tuple[list[list[float]], Tokens | None]:
+        reply = _EmbeddingReply.model_validate(document)
+        vectors = [entry.embedding for entry in sorted(reply.data, key=lambda entry: entry.index)]
+        if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
+            raise ValueError("it does not have one vector of one size for each text")
+        return vectors, Tokens(reply.usage.prompt_tokens) if reply.usage.prompt_tokens else None
+
+    body = {"model": model, "input": texts, "encoding_format": "float"}
+    return Call(model, "/embeddings", _headers(endpoint), body, most_tokens(texts), read)
+
+
+def _completion(choice: _Choice) -> Completion:
+    content = choice.message.content
+    text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
+    if choice.message.refusal:
+        return Completion(choice.message.refusal, "refused")
+    return Completion(text, _ENDINGS.get(choice.finish_reason, "complete"))
+
+
+def _chat_tokens(usage: _Usage) -> Tokens | None:
+    if not usage.prompt_tokens or usage.completion_tokens is None:
+        return None
+    # Some servers count reasoning only in the total.
+    output = max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens)
+    details = usage.prompt_tokens_details
+    return Tokens(usage.prompt_tokens, output, details.cached_tokens, details.cache_write_tokens)
+
+
+def _least_tokens(request: ChatRequest) -> int:
+    """A token hardly ever spans two words, so a server that counts fewer has cut the prompt, as Ollama does."""
+    return sum(len(message.content.split()) for message in request.messages) * 9 // 10
+
+
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    if not endpoint.secret:
+        return {}
+    is_entra_token = endpoint.secret.startswith("eyJ")
+    if _is_azure(endpoint) and not is_entra_token:
+        return {"api-key": endpoint.secret}
+    return {"Authorization": f"Bearer {endpoint.secret}"}
+
+
+def _is_azure(endpoint: Endpoint) -> bool:
+    return endpoint.host.endswith((".azure.com", ".azure.us", ".azure.cn"))
+
+
+def _is_openrouter(endpoint: Endpoint) -> bool:
+    return f".{endpoint.host}".endswith(".openrouter.ai")

@@ -1,0 +1,39 @@
+"""What tokens cost, exactly: at the user's prices if there are any, else at those that genai-prices lists."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from attestd.providers.calls import Tokens
+from attestd.providers.endpoint import Endpoint
+
+
+def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
+    """None if the model is unpriced. Blocks while the price list loads."""
+    if endpoint.prices:
+        price_in, price_out = endpoint.prices
+        return (tokens.input * price_in + tokens.output * price_out) / 1_000_000
+
+    from genai_prices import Usage, calc_price
+
+    cache_read = min(tokens.cache_read, tokens.input)
+    usage = Usage(
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cache_read_tokens=cache_read,
+        cache_write_tokens=min(tokens.cache_write, tokens.input - cache_read),
+    )
+    if not endpoint.is_loopback:
+        with suppress(LookupError):
+            return calc_price(usage, model, provider_api_url=endpoint.base_url).total_price
+    # A proxy or gateway is taken to charge what the model's maker does.
+    with suppress(LookupError):
+        return calc_price(usage, model, provider_id=endpoint.adapter.PRICE_LIST).total_price
+    return None
+
+
+def highest_price(endpoint: Endpoint, model: str, most: Tokens) -> Decimal | None:
+    """Some providers write a prompt to their cache unasked, and charge more for that."""
+    prices = [price(endpoint, model, tokens) for tokens in (most, replace(most, cache_write=most.input))]
+    return max((usd for usd in prices if usd is not None), default=None)

@@ -1,0 +1,103 @@
+"""Layer 6: a model scores the target against a rubric."""
+
+from functools import partial
+from hashlib import sha256
+from statistics import fmean, median, stdev
+
+from attestd.providers.caller import Caller
+from attestd.providers.calls import ModelFailure, OwnLimit
+from attestd.scoring import prompts, rubrics
+from attestd.scoring.measures import Measurement, Text, together
+from attestd.scoring.specs import JudgeSpec
+from attestd.scoring.verdicts import Verdict, read_verdict
+from attestd.store.model_cache import Kind
+from attestd.wire.rows import BiasProbe, JudgeMetadata
+
+_META_EVAL_RUNS = 3
+# Several runs at temperature 0 would say little about the judge's spread.
+_REPEAT_TEMPERATURE = 0.3
+_HIGH_SPREAD = 0.2
+# Which failure speaks for all when too few runs scored.
+_PRECEDENCE = ("provider_auth", "provider_unavailable", "judge_malformed", "judge_abstained", "budget_exhausted")
+# Keeps float error out of means and differences, so that a score exactly on a bar is on it.
+_DIGITS = 12
+
+
+class Judging:
+    kind: Kind = "judge"
+
+    def __init__(self, caller: Caller, spec: JudgeSpec, given: Text, output: Text) -> None:
+        self._provider = caller.settings.judge_provider
+        self._model = caller.judge_model(spec.model)
+        self._criteria = spec.criteria or spec.prompt
+        self._rubric_name = spec.rubric if spec.rubric in rubrics.RUBRICS else "custom"
+        self._rubric = rubrics.RUBRICS.get(spec.rubric, spec.rubric)
+        self._runs = spec.repeat or (_META_EVAL_RUNS if spec.meta_eval or caller.settings.judge_meta_eval else 1)
+        self._probes = spec.bias_probes
+        self._given, self._output = given.text, output.text
+        question = (spec.rubric, rubrics.VERSION, self._criteria, given.digest, output.digest, self._runs, self._probes)
+        self.keys: tuple[str, ...] = (caller.judge_cache_key(self._model, *question),)
+
+    async def take(self, caller: Caller) -> Measurement:
+        return await caller.remembered("judge", self.keys[0], Measurement, partial(self._measure, caller))
+
+    async def _measure(self, caller: Caller) -> tuple[Measurement, bool]:
+        temperature = _REPEAT_TEMPERATURE if self._runs > 1 else 0.0
+        outcomes = await together([partial(self._ask, caller, self._output, temperature)] * self._runs)
+        verdicts = [outcome for outcome in outcomes if isinstance(outcome, Verdict)]
+        if len(verdicts) * 2 <= self._runs:
+            raise self._failure([outcome for outcome in outcomes if isinstance(outcome, ModelFailure)])
+        scores = sorted(verdict.score for verdict in verdicts)
+        score = round(median(scores), _DIGITS)
+        nearest = min(verdicts, key=lambda verdict: abs(verdict.score - score))
+        explanation = nearest.explanation or "the judge gave no reason"
+        if len(scores) < self._runs:
+            explanation += f" ({len(scores)} of {self._runs} runs scored)"
+        probes = await self._probe(caller, score) if self._probes else []
+        whole = len(scores) == self._runs and len(probes) == len(self._probes)
+        return Measurement(score, explanation, self._metadata(scores, probes)), whole
+
+    async def _ask(self, caller: Caller, output: str, temperature: float) -> Verdict:
+        nonce = prompts.new_nonce()
+        message = prompts.user_message(self._criteria, self._given, output, nonce)
+        completion = await caller.complete(
+            prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
+        )
+        return read_verdict(completion, nonce, (self._given, output))
+
+    async def _probe(self, caller: Caller, score: float) -> list[BiasProbe]:
+        altered = [prompts.PROBES[name](self._output, self._model) for name in self._probes]
+        outcomes = await together([partial(self._ask, caller, output, 0.0) for output in altered])
+        return [
+            BiasProbe(name, outcome.score, round(outcome.score - score, _DIGITS))
+            for name, outcome in zip(self._probes, outcomes, strict=True)
+            if isinstance(outcome, Verdict)
+        ]
+
+    def _failure(self, failures: list[ModelFailure]) -> ModelFailure:
+        first = min(failures, key=lambda failure: _PRECEDENCE.index(failure.reason))
+        if self._runs == 1:
+            return first
+        count = f"{self._runs - len(failures)} of {self._runs} runs scored, and more than half must"
+        kind = OwnLimit if any(isinstance(failure, OwnLimit) for failure in failures) else ModelFailure
+        return kind(first.reason, f"{first} ({count})")
+
+    def _metadata(self, scores: list[float], probes: list[BiasProbe]) -> JudgeMetadata:
+        message = prompts.user_message(self._criteria, self._given, self._output, nonce := prompts.new_nonce())
+        version = _short_hash(self._rubric) if self._rubric_name == "custom" else rubrics.VERSION
+        return JudgeMetadata(
+            model=self._model,
+            provider=self._provider,
+            rubric_name=self._rubric_name,
+            rubric_version=version,
+            prompt_hash=_short_hash(message.replace(f":{nonce}", "")),
+            sample_scores=scores,
+            score_mean=round(fmean(scores), _DIGITS) or None,
+            score_stddev=round(stdev(scores), _DIGITS) or None if len(scores) > 1 else None,
+            high_variance=round(scores[-1] - scores[0], _DIGITS) > _HIGH_SPREAD,
+            bias_probes=probes,
+        )
+
+
+def _short_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,115 @@
+"""Reads a judge's reply. Whatever is not one clear verdict of the judge's own is no verdict."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from attestd.providers.calls import Completion, ModelFailure
+from attestd.wire.display import clip, printable
+from attestd.wire.values import unique_members
+
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_members, strict=False)
+# A brace in prose starts no object, but one before a quote or a verdict's key must start a sound one.
+_OBJECT_START = re.compile(r"""\{\s*(?:"|'?(?:score|abstain|explanation)\b)""")
+_THINKING_START = re.compile(r"\s*<(think|thinking|reasoning)>").match
+_THINKING_END = re.compile(r"</(?:think|thinking|reasoning)>")
+_EXPLANATION_BYTES = 1000
+_RETRY_ADVICE = "run again, or use a stronger judge model"
+_UNFINISHED = {
+    "truncated": ("it was cut off at its token limit", "raise ATTEST_JUDGE_THINKING_TOKENS, or use another model"),
+    "refused": ("the model or its provider's filter refused", "use another judge model for this output"),
+    "unread": ("the server read only a part of the prompt", "give the model a larger context window"),
+}
+
+
+class Verdict(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+    score: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+    explanation: str | None = None
+    abstain: bool | None = None
+
+
+def malformed(problem: str, advice: str = _RETRY_ADVICE) -> ModelFailure:
+    return ModelFailure("judge_malformed", f"the judge's reply is no verdict: {problem}; {advice}")
+
+
+def answer_text(completion: Completion) -> str:
+    """A finished completion without the reasoning that some servers leave in it."""
+    if completion.ending != "complete":
+        raise malformed(*_UNFINISHED[completion.ending])
+    text = completion.text
+    # A reply that opens with its answer has no reasoning before it, and a tag inside it is only quoted.
+    if text.lstrip().startswith(('{"', "{\n", "```json")):
+        return text
+    *reasoning, answer = _THINKING_END.split(text)
+    if not reasoning and _THINKING_START(text):
+        raise malformed("its reasoning never ends")
+    return answer
+
+
+def json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each outermost JSON object among prose and fences, and its text."""
+    position = 0
+    while start := _OBJECT_START.search(answer, position):
+        try:
+            members, position = _DECODER.raw_decode(answer, start.start())
+        except (ValueError, RecursionError):
+            # Looking further could find an object that is only quoted inside the broken one.
+            raise malformed(f"it holds broken JSON: {_quoted(answer[start.start() :])}") from None
+        yield members, answer[start.start() : position]
+
+
+def read_verdict(completion: Completion, nonce: str, material: Iterable[str]) -> Verdict:
+    """`material` is the text from the trace that the judge was shown."""
+    answer = answer_text(completion)
+    if nonce in answer:
+        raise malformed("it repeats the delimiter around the output")
+    found = [(members, text) for members, text in json_objects(answer) if "score" in members or "abstain" in members]
+    if not found:
+        raise malformed(f"it has no JSON object with a score: {_quoted(answer)}")
+    members, text = found[-1]
+    if any(_decision(other) != _decision(members) for other, _ in found):
+        raise malformed("it gives two different verdicts")
+    if any(_is_copied(text, source) for source in material):
+        raise malformed("it repeats a verdict that stands in the trace", "check the output for a prompt injection")
+    if members.get("abstain") is True:
+        reason = _whole_characters(str(members.get("reason") or members.get("explanation") or "no reason given"))
+        raise ModelFailure(
+            "judge_abstained", f"judge abstained: {reason}; give it that evidence in the input, target or criteria"
+        )
+    try:
+        verdict = Verdict.model_validate(members)
+    except ValidationError as error:
+        wrong = "its score is not a number from 0 to 1" if ("score",) in _places(error) else "a field has a wrong type"
+        raise malformed(f"{wrong}: {_quoted(text)}") from None
+    verdict.explanation = _whole_characters(verdict.explanation or "")
+    return verdict
+
+
+def _places(error: ValidationError) -> list[tuple[str | int, ...]]:
+    return [problem["loc"] for problem in error.errors()]
+
+
+def _decision(members: dict[str, Any]) -> object:
+    return "abstain" if members.get("abstain") is True else [members.get("score")]
+
+
+def _is_copied(verdict: str, source: str) -> bool:
+    return ("score" in source or "abstain" in source) and _bare(verdict) in _bare(source)
+
+
+def _bare(text: str) -> str:
+    """Without spacing, and without the escapes that JSON gains when it is a string inside other JSON."""
+    return "".join(text.replace("\\n", "").replace("\\", "").split())
+
+
+def _whole_characters(text: str) -> str:
+    return clip(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip(), _EXPLANATION_BYTES)
+
+
+def _quoted(text: str) -> str:
+    return printable(clip(text.strip(), 120)) or "(empty)"
