@@ -1,0 +1,1 @@
+"""Stored test results: their status, their reviews and their statistics."""

@@ -1,0 +1,106 @@
+"""A test's report rows as `test_metrics`: one metric an assertion."""
+
+import re
+from collections.abc import Sequence
+from math import fsum
+from typing import Any
+
+from msgspec import Struct
+
+from attestd.gate.report import ResultRow, TestRow
+
+RUNNER_METRIC = "test_runner"
+_SEVERITY = {"pass": 0, "soft_fail": 1, "hard_fail": 2}
+_LAST_EXACT_LAYER = 4
+_THRESHOLD = re.compile(r"(?:>=|≥|at least)\s*(\d+(?:\.\d+)?)")
+
+
+class Metric(Struct, omit_defaults=True, gc=False):
+    is_successful: bool
+    score: float | None
+    threshold: float | None
+    reason: str
+    type: str | None = None
+    trace_node_path: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    suggested_action: str | None = None
+    failure_class: str | None = None
+    judge_metadata: dict[str, Any] | None = None
+    trace_id: str | None = None
+    soft_failure: bool = False
+    # Only for an assertion that was evaluated more than once.
+    passes: int | None = None
+    evaluated: int | None = None
+
+
+class NotEvaluated(Struct, omit_defaults=True, gc=False):
+    reason: str | None
+    explanation: str | None = None
+    type: str | None = None
+    trace_node_path: str | None = None
+    suggested_action: str | None = None
+    trace_id: str | None = None
+
+
+class TestMetrics(Struct, gc=False):
+    execution_time: float
+    metrics: dict[str, Metric]
+    not_evaluated: dict[str, NotEvaluated]
+
+
+def metrics_of(test: TestRow, rows: Sequence[ResultRow]) -> TestMetrics:
+    evaluated: dict[str, list[ResultRow]] = {}
+    not_evaluated = {}
+    for row in rows:
+        if row.status != "not_evaluated":
+            evaluated.setdefault(row.assertion_id, []).append(row)
+        elif row.assertion_id not in not_evaluated:
+            not_evaluated[row.assertion_id] = NotEvaluated(
+                row.reason, row.explanation, row.type, row.trace_node_path, row.suggested_action, row.trace_id
+            )
+    metrics = {name: _metric(same[0]) if len(same) == 1 else _folded(test, same) for name, same in evaluated.items()}
+    if test.outcome == "failed" and metrics and all(metric.is_successful for metric in metrics.values()):
+        name = RUNNER_METRIC
+        while name in metrics or name in not_evaluated:
+            name += "_"
+        reason = "The test runner failed this test, although every assertion that was evaluated holds."
+        metrics[name] = Metric(False, 0.0, 1.0, reason, "runner")
+    milliseconds = sum(row.duration_ms for row in rows) if test.duration_ms is None else test.duration_ms
+    return TestMetrics(milliseconds / 1000, metrics, not_evaluated)
+
+
+def _metric(row: ResultRow) -> Metric:
+    return Metric(
+        row.status != "hard_fail",
+        row.score,
+        1.0 if row.layer and row.layer <= _LAST_EXACT_LAYER else _stated_threshold(row),
+        row.explanation or "",
+        row.type,
+        row.trace_node_path,
+        row.expected,
+        row.actual,
+        row.suggested_action,
+        row.failure_class,
+        row.judge_metadata,
+        row.trace_id,
+        row.status == "soft_fail",
+    )
+
+
+def _stated_threshold(row: ResultRow) -> float | None:
+    """A row has no member for it, so a scored check's threshold is known only from what it expected."""
+    found = _THRESHOLD.search(row.expected or "") if row.type in ("embedding", "llm_judge") else None
+    return float(found[1]) if found else None
+
+
+def _folded(test: TestRow, rows: Sequence[ResultRow]) -> Metric:
+    """The worst row speaks for all. Failed trials that the test's own pass rate allows are a soft failure."""
+    metric = _metric(max(rows, key=lambda row: _SEVERITY[row.status]))
+    scores = [row.score for row in rows if row.score is not None]
+    metric.score = fsum(scores) / len(scores) if scores else None
+    metric.passes, metric.evaluated = sum(row.status == "pass" for row in rows), len(rows)
+    failures = [row for row in rows if row.status == "hard_fail"]
+    if 0 < len(failures) < len(rows) and test.outcome == "passed" and all(row.trial for row in failures):
+        metric.is_successful = metric.soft_failure = True
+    return metric

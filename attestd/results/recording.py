@@ -1,0 +1,190 @@
+"""Collects one recording, on disk if it is large, and stores it all or nothing."""
+
+import time
+import weakref
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from hashlib import sha256
+from tempfile import SpooledTemporaryFile
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from attestd.gate.report import Report, ResultRow, TestRow
+from attestd.results.metrics import metrics_of
+from attestd.results.retention import Retention
+from attestd.results.status import Refused, counts_of, determine_status
+from attestd.store.database import Database, StoreError
+from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
+from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
+from attestd.wire.limits import MIB
+
+T = TypeVar("T")
+
+# A run id is indexed whole, and PostgreSQL's index entries are short.
+MAX_RUN_ID_BYTES = 1000
+NO_TEST = "(outside any test)"
+_CHUNK_BYTES = 4 * MIB
+_LENGTH_BYTES = 8
+
+
+class Recorded(Struct, gc=False):
+    """`run_id` is None when no test used Attest. `added` is 0 then, and for a recording that was stored before."""
+
+    run_id: str | None
+    added: int
+
+
+class _Spool(Generic[T]):
+    """Items in chunks, of which memory holds one."""
+
+    def __init__(self, chunk_type: type[list[T]]) -> None:
+        self._chunk_type = chunk_type
+        self._chunk: list[T] = []
+        self._size = 0
+        self._fault: OSError | None = None
+        self._file = SpooledTemporaryFile(1)  # noqa: SIM115
+        # A session may end between two parts, and nothing else would close it then.
+        weakref.finalize(self, self._file.close)
+
+    def add(self, item: T, size: int) -> None:
+        self._chunk.append(item)
+        self._size += size
+        if self._size >= _CHUNK_BYTES:
+            packed = msgspec.msgpack.encode(self._chunk)
+            self._chunk, self._size = [], 0
+            try:
+                self._file.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
+            except OSError as fault:  # raised when storing, so that a full disk stops no check
+                self._fault = fault
+
+    def chunks(self) -> Iterator[list[T]]:
+        try:
+            if self._fault:
+                raise self._fault
+            self._file.seek(0)
+            while length := int.from_bytes(self._file.read(_LENGTH_BYTES)):
+                yield msgspec.msgpack.decode(self._file.read(length), type=self._chunk_type)
+        except OSError as fault:
+            raise StoreError(f"the results could not be kept in a temporary file: {fault.strerror}") from None
+        yield self._chunk
+
+
+class Recording:
+    """What one process has to say about a run. Nothing reaches the store before `save`."""
+
+    def __init__(self) -> None:
+        self.timestamp: str | None = None
+        self.simulated = False
+        self.budget_exceeded = False
+        # Rows whose test is still to come, by test id.
+        self.waiting: dict[str, list[ResultRow]] = {}
+        self._cost = 0.0
+        self._statuses: Counter[str] = Counter()
+        # Digests of the tests with rows, and of those without.
+        self._digests: defaultdict[bool, Any] = defaultdict(sha256)
+        self._entries = _Spool(list[Entry])
+        self._traces = _Spool(list[TraceEntry])
+
+    def add_test(self, test: TestRow, rows: Sequence[ResultRow]) -> None:
+        found = metrics_of(test, rows)
+        status = determine_status(
+            [metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated)
+        )
+        test_id = storable(_id_of(test))
+        metrics = msgspec.json.encode(found)
+        annex = b'{"runner_outcome":"%s"}' % test.outcome.encode()
+        name = storable(test.name) or test_id
+        entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
+        self._entries.add(entry, len(metrics) + 3 * len(test_id))
+        self._statuses[status] += 1
+        self._cost += sum([row.cost for row in rows])
+        self._digests[bool(rows)].update(entry.test_key.encode() + annex + metrics)
+
+    def add_trace(self, key: str, trace: bytes | msgspec.Raw) -> None:
+        deflated = zlib.compress(trace, 1)
+        self._traces.add(TraceEntry(key_of(key), deflated), len(deflated))
+
+    def add_report(self, report: Report, also_used: Collection[str] = ()) -> None:
+        """A whole report, or a part in which no row comes later than its test.
+
+        A test used Attest if it has rows or a replay, or its id is in `also_used`.
+        """
+        self.timestamp = report.timestamp or self.timestamp
+        self.simulated |= report.simulated
+        self.budget_exceeded |= report.budget_exceeded
+        for key, trace in report.traces.items():
+            self.add_trace(key, trace)
+        tests: dict[str, TestRow] = {}
+        for test in report.tests:
+            if test.outcome == "failed" or _id_of(test) not in tests:  # rows cannot tell two tests of one id apart
+                tests[_id_of(test)] = test
+        listed_by: dict[str, str] = {}
+        if not all(row.test_id for row in report.results):
+            listed_by = {name: _id_of(test) for test in report.tests for name in test.assertion_ids}
+        for row in report.results:
+            self.waiting.setdefault(row.test_id or listed_by.get(row.assertion_id, NO_TEST), []).append(row)
+        for test_id, test in tests.items():
+            if (rows := self.waiting.pop(test_id, [])) or test.replay or test.assertion_ids or test_id in also_used:
+                self.add_test(test, rows)
+
+    def save(self, store: Database, owner: str, source: str, run_id: str | None) -> Recorded:
+        """Blocks. Without a `run_id`, the recording is a run of its own, unless some run has it already.
+
+        Raises StoreError, SettingsError or Refused, and has then stored nothing.
+        """
+        retention = Retention()
+        check_run_id(run_id or "")
+        while self.waiting:
+            test_id = next(iter(self.waiting))
+            rows = self.waiting.pop(test_id)
+            self.add_test(TestRow("unknown", test_id, file=rows[0].file or "", line=rows[0].line or 0), rows)
+        if not self._statuses:
+            return Recorded(None, 0)
+        # A report does not show that a test without rows used Attest, yet must have its run's fingerprint.
+        content = self._digests[max(self._digests)]
+        fingerprint = sha256(content.digest() + msgspec.json.encode(self.timestamp)).hexdigest()
+        facts = RunFacts(
+            run_id or fingerprint[:12],
+            source,
+            _moment(self.timestamp),
+            self._cost,
+            self.simulated,
+            self.budget_exceeded,
+        )
+        with store.write() as db:
+            runs, results = RunTable(db, owner), ResultTable(db, owner)
+            if holder := runs.holder_of(fingerprint, run_id):
+                return Recorded(holder, 0)
+            run = runs.join(facts)
+            recording = runs.add_recording(run, fingerprint)
+            for entries in self._entries.chunks():
+                results.add(run, recording, facts.ran_at, entries)
+            for traces in self._traces.chunks():
+                results.add_traces(recording, traces)
+            runs.count(run, sum((counts_of(*counted) for counted in self._statuses.items()), Counts()))
+        retention.prune(store, owner)
+        return Recorded(facts.run_id, self._statuses.total())
+
+
+def check_run_id(run_id: str) -> None:
+    if len(storable(run_id).encode()) > MAX_RUN_ID_BYTES:
+        raise Refused(f"a run id can be at most {MAX_RUN_ID_BYTES} bytes long")
+
+
+def _id_of(test: TestRow) -> str:
+    return test.test_id or f"{test.file}::{test.name}"
+
+
+def _moment(timestamp: str | None) -> float:
+    """Now, if the report does not say when, or names a time that cannot be true."""
+    now = time.time()
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(timestamp or "")
+        if 0 < (seconds := moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) < now:
+            return seconds
+    return float(int(now))  # whole seconds like a report's, so that runs of one second stay in the order of storing

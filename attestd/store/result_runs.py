@@ -1,0 +1,149 @@
+"""Stored runs. Each keeps the counts of its results' statuses, so that statistics cost the same in any store."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from attestd.store.database import Transaction
+
+
+class Counts(Struct, frozen=True, gc=False):
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    # Results with a review in force, and those of them whose status it changed.
+    reviewed: int = 0
+    corrected: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def __neg__(self) -> "Counts":
+        return Counts(*(-count for count in astuple(self)))
+
+
+class RunFacts(Struct, gc=False):
+    run_id: str
+    source: str
+    ran_at: float
+    cost_usd: float = 0.0
+    simulated: bool = False
+    budget_exceeded: bool = False
+
+
+class Run(Struct, gc=False):
+    seq: int
+    facts: RunFacts
+    counts: Counts
+
+
+_COUNTS = Counts.__struct_fields__
+_ADD_COUNTS = ", ".join(f"{name} = {name} + ?" for name in _COUNTS)
+_SELECT = f"SELECT seq, {', '.join(RunFacts.__struct_fields__ + _COUNTS)} FROM result_runs WHERE owner = ?"
+
+
+class RunTable:
+    """One owner's runs, inside one transaction."""
+
+    def __init__(self, db: Transaction, owner: str) -> None:
+        self._db = db
+        self._owner = owner
+
+    def by_id(self, run_id: str) -> Run | None:
+        return next(iter(self._select("AND run_id = ?", [storable(run_id)])), None)
+
+    def by_seq(self, seq: int) -> Run | None:
+        return next(iter(self._select("AND seq = ?", [seq])), None)
+
+    def newest(self, limit: int, before: Run | None = None) -> list[Run]:
+        older = "AND (ran_at, seq) < (?, ?)" if before else ""
+        position = [before.facts.ran_at, before.seq] if before else []
+        return self._select(f"{older} ORDER BY ran_at DESC, seq DESC LIMIT ?", [*position, limit])
+
+    def totals(self, since: float | None = None) -> Counts:
+        if since is None:
+            found = self._db.query(f"SELECT {', '.join(_COUNTS)} FROM result_totals WHERE owner = ?", [self._owner])
+        else:
+            sums = ", ".join(f"coalesce(sum({name}), 0)" for name in _COUNTS)
+            found = self._db.query(
+                f"SELECT {sums} FROM result_runs WHERE owner = ? AND ran_at >= ?", [self._owner, since]
+            )
+        return Counts(*map(int, found[0])) if found else Counts()
+
+    def join(self, facts: RunFacts) -> int:
+        """Starts the run with this id, or adds to it. Returns its `seq`."""
+        if earlier := self.by_id(facts.run_id):
+            known = earlier.facts
+            facts = RunFacts(
+                facts.run_id,
+                ", ".join(sorted({*known.source.split(", "), facts.source})),
+                min(known.ran_at, facts.ran_at),
+                known.cost_usd + facts.cost_usd,
+                known.simulated or facts.simulated,
+                known.budget_exceeded or facts.budget_exceeded,
+            )
+        key = [self._owner, storable(facts.run_id)]
+        changing = (*RunFacts.__struct_fields__[1:], "stored_at")
+        flags = [int(facts.simulated), int(facts.budget_exceeded)]
+        self._db.execute("INSERT INTO result_totals (owner) VALUES (?) ON CONFLICT DO NOTHING", [self._owner])
+        self._db.execute(
+            f"INSERT INTO result_runs (owner, run_id, {', '.join(changing)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+            f"ON CONFLICT (owner, run_id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
+            [*key, storable(facts.source), facts.ran_at, facts.cost_usd, *flags, time.time()],
+        )
+        return int(self._db.query("SELECT seq FROM result_runs WHERE owner = ? AND run_id = ?", key)[0][0])
+
+    def count(self, seq: int, change: Counts) -> None:
+        """Call it in the transaction that changes the run's results."""
+        self._db.execute(f"UPDATE result_runs SET {_ADD_COUNTS} WHERE seq = ?", [*astuple(change), seq])
+        self._db.execute(f"UPDATE result_totals SET {_ADD_COUNTS} WHERE owner = ?", [*astuple(change), self._owner])
+        if change.reviewed > 0:
+            self._db.execute("UPDATE result_runs SET ever_reviewed = 1 WHERE seq = ?", [seq])
+
+    def holder_of(self, fingerprint: str, run_id: str | None) -> str | None:
+        """The id of a run that has this recording: the one named, or any."""
+        named = [] if run_id is None else [storable(run_id)]
+        found = self._db.query(
+            "SELECT run_id FROM result_recordings AS recording JOIN result_runs ON result_runs.seq = recording.run "
+            f"WHERE recording.owner = ? AND fingerprint = ? {'AND run_id = ?' * len(named)} LIMIT 1",
+            [self._owner, fingerprint, *named],
+        )
+        return found[0][0] if found else None
+
+    def add_recording(self, seq: int, fingerprint: str) -> int:
+        key = [seq, fingerprint]
+        self._db.execute(
+            "INSERT INTO result_recordings (owner, run, fingerprint) VALUES (?, ?, ?)", [self._owner, *key]
+        )
+        return int(self._db.query("SELECT seq FROM result_recordings WHERE run = ? AND fingerprint = ?", key)[0][0])
+
+    def prune_one(self, keep: int, stored_before: float) -> bool:
+        """Deletes one never-reviewed run that is too old, or not among the `keep` stored last."""
+        expired = self._select("AND ever_reviewed = 0 AND stored_at < ? LIMIT 1", [stored_before]) or self._select(
+            "AND ever_reviewed = 0 ORDER BY stored_at DESC, seq DESC LIMIT 1 OFFSET ?", [keep]
+        )
+        for run in expired:
+            self.count(run.seq, -run.counts)
+            for rows in (
+                "result_traces WHERE recording IN (SELECT seq FROM result_recordings WHERE run = ?)",
+                "result_recordings WHERE run = ?",
+                "results WHERE run = ?",
+                "result_runs WHERE seq = ?",
+            ):
+                self._db.execute(f"DELETE FROM {rows}", [run.seq])
+        return bool(expired)
+
+    def _select(self, rest: str, values: Sequence[object]) -> list[Run]:
+        return [
+            Run(seq, RunFacts(run_id, source, ran_at, cost, bool(simulated), bool(exceeded)), Counts(*counts))
+            for seq, run_id, source, ran_at, cost, simulated, exceeded, *counts in self._db.query(
+                f"{_SELECT} {rest}", [self._owner, *values]
+            )
+        ]
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's TEXT holds no NUL, and neither database takes half a surrogate pair."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()

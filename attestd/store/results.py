@@ -1,0 +1,140 @@
+"""Stored test results and their traces. What a status means is `attestd.results`'s business."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from attestd.store.database import Transaction, insert_many, placeholders
+from attestd.store.result_runs import storable
+
+
+class Entry(Struct, array_like=True, gc=False):
+    test_key: str
+    # With its reviews applied, and without.
+    status: str
+    original_status: str
+    test_id: str
+    name: str
+    file: str
+    line: int
+    # Both are JSON.
+    test_metrics: bytes
+    annex: bytes
+
+
+class TraceEntry(Struct, array_like=True, gc=False):
+    trace_key: str
+    deflated: bytes
+
+
+class Stored(Struct, gc=False):
+    id: int
+    run: int
+    run_id: str
+    recording: int | None
+    ran_at: float
+    entry: Entry
+
+
+class Sighting(Struct, gc=False):
+    """A result without its documents."""
+
+    id: int
+    test_key: str
+    status: str
+    ran_at: float
+    test_id: str
+
+
+def key_of(name: str) -> str:
+    """A short stand-in for a name of any length, for indexes and addresses."""
+    return blake2b(storable(name).encode(), digest_size=10).hexdigest()
+
+
+class ResultTable:
+    """One owner's results, inside one transaction."""
+
+    def __init__(self, db: Transaction, owner: str) -> None:
+        self._db = db
+        self._owner = owner
+
+    def add(self, run: int, recording: int | None, ran_at: float, entries: Iterable[Entry]) -> None:
+        columns = ("owner", "run", "recording", "ran_at", *Entry.__struct_fields__)
+        shared = (self._owner, run, recording, ran_at)
+        insert_many(self._db, "results", columns, (shared + astuple(entry) for entry in entries))
+
+    def add_traces(self, recording: int, traces: Iterable[TraceEntry]) -> None:
+        columns = ("owner", "recording", *TraceEntry.__struct_fields__)
+        rows = ((self._owner, recording, *astuple(trace)) for trace in traces)
+        insert_many(self._db, "result_traces", columns, rows, "ON CONFLICT DO NOTHING")
+
+    def replace(self, result_id: int, entry: Entry) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in Entry.__struct_fields__)
+        self._db.execute(f"UPDATE results SET {assignments} WHERE id = ?", [*astuple(entry), result_id])
+
+    def get(self, result_id: int) -> Stored | None:
+        return next(iter(self._load([result_id])), None)
+
+    def find(
+        self,
+        limit: int,
+        run: int | None = None,
+        status: str | None = None,
+        test_key: str | None = None,
+        before: int | None = None,
+        after: int | None = None,
+    ) -> list[Stored]:
+        """Newest first, or with `after` oldest first."""
+        asked = {"run = ?": run, "status = ?": status, "test_key = ?": test_key, "id < ?": before, "id > ?": after}
+        conditions = {condition: value for condition, value in asked.items() if value is not None}
+        # A run is its owner's, and leaving the owner out keeps the query inside the run's index.
+        conditions |= {"owner = ?": self._owner} if run is None else {}
+        found = self._db.query(
+            f"SELECT id FROM results WHERE {' AND '.join(conditions)} "
+            f"ORDER BY id {'DESC' if after is None else 'ASC'} LIMIT ?",
+            [*conditions.values(), limit],
+        )
+        return self._load([result_id for (result_id,) in found])
+
+    def history(self, test_key: str, limit: int) -> list[Stored]:
+        """One test's latest results, oldest first."""
+        found = self._db.query(
+            "SELECT id FROM results WHERE owner = ? AND test_key = ? ORDER BY ran_at DESC, id DESC LIMIT ?",
+            [self._owner, test_key, limit],
+        )
+        return self._load([result_id for (result_id,) in reversed(found)])
+
+    def of_tests_with(self, status: str, runs: Sequence[int], most_tests: int) -> list[Sighting]:
+        """What these runs hold of the tests that had this status in them most often, oldest first."""
+        if not runs:
+            return []
+        slots = placeholders(len(runs))
+        found = self._db.query(
+            f"SELECT {', '.join(Sighting.__struct_fields__)} FROM results WHERE owner = ? AND test_key IN "
+            f"(SELECT test_key FROM results WHERE run IN {slots} AND status = ? "
+            f"GROUP BY test_key ORDER BY count(*) DESC, max(id) DESC LIMIT ?) "
+            f"AND ran_at >= (SELECT min(ran_at) FROM result_runs WHERE seq IN {slots}) AND run + 0 IN {slots} "
+            "ORDER BY ran_at, id",
+            [self._owner, *runs, status, most_tests, *runs, *runs],
+        )
+        return [Sighting(*columns) for columns in found]
+
+    def trace(self, recording: int, trace_key: str) -> bytes | None:
+        found = self._db.query(
+            "SELECT deflated FROM result_traces WHERE owner = ? AND recording = ? AND trace_key = ?",
+            [self._owner, recording, trace_key],
+        )
+        return bytes(found[0][0]) if found else None
+
+    def _load(self, ids: Sequence[int]) -> list[Stored]:
+        if not ids:
+            return []
+        found = self._db.query(
+            f"SELECT id, run, run_id, recording, results.ran_at, {', '.join(Entry.__struct_fields__)} FROM results "
+            f"JOIN result_runs ON seq = run WHERE id IN {placeholders(len(ids))} AND result_runs.owner = ?",
+            [*ids, self._owner],
+        )
+        by_id = {row[0]: Stored(row[0], row[1], row[2], row[3], row[4], Entry(*row[5:])) for row in found}
+        return [by_id[result_id] for result_id in ids if result_id in by_id]
