@@ -7,15 +7,15 @@ from pathlib import Path
 
 from attestd import log
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with
-from attestd.cli.stdio import add_log_options
+from attestd.cli.stdio import add_log_options, set_log_level, socket_from_environment
 
+NAME_THE_SOCKET = "name the socket with --socket PATH or ATTEST_SOCKET"
 # Every session, with room to spare for provider connections and the store.
 _OPEN_FILES = 10_240
 
 
 def add_socket_option(parser: Parser) -> None:
-    default = os.environ.get("ATTEST_SOCKET", "").strip()
-    parser.add_argument("--socket", metavar="PATH", default=default, help="default: $ATTEST_SOCKET")
+    parser.add_argument("--socket", metavar="PATH", default=socket_from_environment(), help="default: $ATTEST_SOCKET")
 
 
 def main(arguments: list[str]) -> int:
@@ -24,11 +24,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--group", metavar="NAME", help="also serve this group's members, each with their own data")
     add_log_options(parser)
     options = parser.parse_args(arguments)
-    if options.log_level not in log.LEVELS:
-        parser.error(f"invalid log level {options.log_level!r}: use one of {', '.join(log.LEVELS)}")
+    if not set_log_level(options.log_level):
+        return 1
     if sys.platform == "win32":
         raise CommandError("the shared daemon needs Unix sockets; on Windows each client starts its own engine")
-    log.set_level(options.log_level)
     _serve(options.socket, None if options.group is None else _group_id(options.group))
     return 0
 
@@ -46,7 +45,7 @@ def _serve(path: str, group_id: int | None) -> None:
         settings = Settings.from_environment(os.environ)
         listener = inherited_listener()
         if not (listener or path):
-            raise CommandError("name the socket with --socket PATH or ATTEST_SOCKET", BAD_USAGE)
+            raise CommandError(NAME_THE_SOCKET, BAD_USAGE)
         with closing(listener or listen(Path(path).expanduser(), group_id)) as listener:
             if settings.run_id:
                 log.warn("ignoring the run id in the daemon's environment; each client sends its own")

@@ -1,31 +1,54 @@
-"""`attestd` with no command: serve one client on stdin and stdout."""
+"""`attestd` with no command: serve one client on stdin and stdout, or relay them to the shared daemon.
 
-import argparse
+Imports wait until they are needed, since the relay needs almost none.
+"""
+
 import gc
 import os
 import sys
 
-from attestd import log
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
 
 
-def add_log_options(parser: argparse.ArgumentParser) -> None:
+def add_log_options(parser: "ArgumentParser") -> None:
+    from attestd import log
+
     parser.add_argument("--log-level", default="info", metavar="|".join(log.LEVELS), help="default: info")
     parser.add_argument("--debug", dest="log_level", action="store_const", const="debug", help="--log-level=debug")
 
 
-def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="attestd", add_help=False)
-    add_log_options(parser)
-    level = parser.parse_args(arguments).log_level
+def set_log_level(level: str) -> bool:
+    """Says on stderr what is wrong with a level that does not exist."""
+    from attestd import log
+
     if level not in log.LEVELS:
         print(f"attestd: invalid log level {level!r}: use one of {', '.join(log.LEVELS)}", file=sys.stderr)
-        return 1
+        return False
     log.set_level(level)
+    return True
+
+
+def socket_from_environment() -> str:
+    return os.environ.get("ATTEST_SOCKET", "").strip()
+
+
+def main(arguments: list[str]) -> int:
+    socket_path = socket_from_environment()
+    # The relay logs nothing, so what clients always pass is not worth the parser's import.
+    if not (socket_path and arguments in ([], ["--log-level=warn"])):
+        from argparse import ArgumentParser
+
+        parser = ArgumentParser(prog="attestd", add_help=False)
+        add_log_options(parser)
+        if not set_log_level(parser.parse_args(arguments).log_level):
+            return 1
     if sys.stdin is not None and sys.stdin.isatty():
         print(
             "attestd is waiting for JSON-RPC on stdin. Ctrl-D ends it; `attestd help` lists commands.", file=sys.stderr
         )
-    if socket_path := os.environ.get("ATTEST_SOCKET", "").strip():
+    if socket_path:
         from attestd.server.relay import relay
 
         return relay(socket_path)
@@ -35,6 +58,7 @@ def main(arguments: list[str]) -> int:
 def _serve() -> int:
     # Imports make no garbage, so collecting during them only delays the first verdict.
     gc.disable()
+    from attestd import log
     from attestd.engine.engine import Engine
     from attestd.server import loop
     from attestd.server.stdio import serve_stdio

@@ -2,39 +2,38 @@
 
 import anyio
 
-from attestd.wire.limits import MIB
+from attestd.wire.limits import MAX_LINE_BYTES, MIB
 
-# A connection may always hold this much, so small requests never wait.
+# A request or reply up to this size needs no room, so small requests never wait.
 FREE_BYTES = MIB // 4
-# Room for sixteen of the longest lines.
-BUDGET_BYTES = 256 * MIB
+BUDGET_BYTES = 16 * MAX_LINE_BYTES
 
 
 class Buffers:
-    """Past the budget, large requests arrive one at a time. Were all to wait, none could finish and free its bytes."""
+    """A large request takes room for the longest line before it is read on, so whatever is let in can finish."""
 
     def __init__(self, budget: int = BUDGET_BYTES) -> None:
-        self.held = 0
-        self._budget = budget
-        self._overdrawing: object = None
+        self._room = budget
+        self._waiting = 0
         self._freed: anyio.Event | None = None
 
     @property
-    def full(self) -> bool:
-        return self.held > self._budget
+    def scarce(self) -> bool:
+        return self._waiting > 0 or self._room < 0
 
-    async def wait_for_room(self, holder: object) -> None:
-        while self.full and self._overdrawing is not holder:
-            if self._overdrawing is None:
-                self._overdrawing = holder
-            else:
+    async def wait_for(self, size: int) -> None:
+        """Returns when there is that much room. Take it before the next `await`."""
+        self._waiting += 1
+        try:
+            while self._room < size:
                 self._freed = self._freed or anyio.Event()
                 await self._freed.wait()
+        finally:
+            self._waiting -= 1
 
-    def release(self, holder: object, size: int) -> None:
-        self.held -= size
-        if self._overdrawing is holder:
-            self._overdrawing = None
-        if self._freed and (self._overdrawing is None or not self.full):
+    def take(self, size: int) -> None:
+        """A negative size gives room back."""
+        self._room -= size
+        if size < 0 and self._freed:
             self._freed.set()
             self._freed = None

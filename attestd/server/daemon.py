@@ -2,9 +2,8 @@
 
 import signal
 import socket
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import suppress
-from time import perf_counter
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,16 +11,14 @@ from anyio.abc import TaskGroup
 from attestd import log
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.server.buffers import FREE_BYTES
 from attestd.server.connection import serve_session
-from attestd.server.dispatch import Dispatcher, Send
 from attestd.server.listener import Listener
+from attestd.server.metering import MeteredDispatcher
 from attestd.server.peers import Peer, owner_of, peer_of
 from attestd.server.socket_stream import SocketStream
-from attestd.server.users import User
 from attestd.wire.errors import EngineFault, Refusal, SessionError
 from attestd.wire.replies import error_line
-from attestd.wire.requests import ID_SEARCH_BYTES, Line, Unreadable, salvage_id
+from attestd.wire.requests import ID_SEARCH_BYTES, salvage_id
 
 # Each leaves room under the next, so that no process and no user can take every place.
 MAX_SESSIONS = {"process": 512, "user": 1024, "daemon": 4096}
@@ -39,8 +36,7 @@ class Daemon:
         self._engine = engine
         self._listener = listener
         self._group_id = group_id
-        self._users: defaultdict[str, User] = defaultdict(User)
-        self._dispatcher = _MeteredDispatcher(self._users)
+        self._dispatcher = MeteredDispatcher(listener.path)
         self._sessions: dict[SocketStream, Session] = {}
         self._places: Counter[tuple[str, object]] = Counter()
         self._refusing = 0
@@ -108,7 +104,10 @@ class Daemon:
         try:
             await self._serve_session(connection, owner)
         finally:
-            self._places -= Counter(places)
+            for place in places:
+                self._places[place] -= 1
+                if not self._places[place]:
+                    del self._places[place]
 
     def _admit(self, peer: Peer) -> tuple[str, list[tuple[str, object]]]:
         owner = owner_of(peer, self._group_id)
@@ -134,12 +133,11 @@ class Daemon:
             connection.send(error_line(salvage_id(head, head), refusal))
 
     async def _serve_session(self, connection: socket.socket, owner: str) -> None:
-        user = self._users[owner]
+        user = self._dispatcher.users[owner]
         stream = SocketStream(connection, user.buffers)
         self._sessions[stream] = session = Session(self._engine, owner)
         session.finished = self._stopping
-        user.sessions += 1
-        user.open_sessions += 1
+        user.open += 1
         try:
             await stream.open()
             with stream.scope:
@@ -149,7 +147,7 @@ class Daemon:
         except Exception as crash:  # one session's fault must not end the others
             log.error("internal error", exception=type(crash).__name__)
         finally:
-            user.open_sessions -= 1
+            user.open -= 1
             del self._sessions[stream]
             stream.close()
 
@@ -158,26 +156,11 @@ class Daemon:
             await anyio.sleep(_INSPECTION_INTERVAL_S)
             for stream, session in self._sessions.items():
                 stream.inspect()
-                user = self._users[session.owner]
-                in_the_way = self._stopping or (user.buffers.full and stream.held > FREE_BYTES)
+                user = self._dispatcher.users[session.owner]
+                in_the_way = self._stopping or (stream.held and user.buffers.scarce)
                 if in_the_way and stream.stalls >= _MAX_STALLS:
                     log.warn("dropped a stalled session", owner=session.owner, held_bytes=stream.held)
                     user.dropped += 1
                     stream.scope.cancel()
                 elif self._stopping and stream.idle:
                     stream.scope.cancel()
-
-
-class _MeteredDispatcher(Dispatcher):
-    def __init__(self, users: defaultdict[str, User]) -> None:
-        super().__init__()
-        self._users = users
-
-    async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
-        rows_before, started = session.rows_returned, perf_counter()
-        await super().answer(session, line, send)
-        if rows := session.rows_returned - rows_before:
-            user = self._users[session.owner]
-            user.latencies_s.append(perf_counter() - started)
-            user.batches += 1
-            user.assertions += rows

@@ -4,9 +4,9 @@ import os
 import socket
 
 _HINTS = {
-    FileNotFoundError: "start one with `attestd serve`, or unset ATTEST_SOCKET",
-    ConnectionRefusedError: "start one with `attestd serve`, or unset ATTEST_SOCKET",
-    PermissionError: "it serves only its own user, and the members of its --group",
+    FileNotFoundError: "; start one with `attestd serve`",
+    ConnectionRefusedError: "; start one with `attestd serve`",
+    PermissionError: "; it serves only its own user, and the members of its --group",
 }
 
 
@@ -14,14 +14,15 @@ class NoDaemon(Exception):
     """The message names the socket and the cause."""
 
 
-def dial(path: str) -> socket.socket:
+def dial(path: str, timeout_s: float | None = None) -> socket.socket:
     if not hasattr(socket, "AF_UNIX"):
         raise NoDaemon("the shared daemon needs Unix sockets, which this platform lacks; unset ATTEST_SOCKET")
     connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(timeout_s)
     try:
         connection.connect(os.path.expanduser(path))
     except OSError as error:
         connection.close()
-        hint = _HINTS.get(type(error), "check ATTEST_SOCKET")
-        raise NoDaemon(f"no daemon answers at {path}: {error.strerror or error}; {hint}") from None
+        hint = _HINTS.get(type(error), "")
+        raise NoDaemon(f"no daemon answers at {path}: {error.strerror or error}{hint}") from None
     return connection

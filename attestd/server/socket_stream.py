@@ -9,6 +9,7 @@ import anyio
 
 from attestd.server.buffers import FREE_BYTES, Buffers
 from attestd.server.framing import LineSplitter
+from attestd.wire.limits import MAX_LINE_BYTES
 
 # A client that moves less than this between two inspections is stalling.
 _LEAST_PROGRESS_BYTES = 64 * 1024
@@ -25,31 +26,33 @@ class SocketStream(asyncio.Protocol):
     def __init__(self, connection: socket.socket, buffers: Buffers) -> None:
         self.scope = anyio.CancelScope()
         self.splitter = LineSplitter()
-        # What this connection counts for in `buffers`.
+        # The room that this connection has taken in `buffers`.
         self.held = 0
-        # How many inspections found the client stalling, since its last whole request.
+        # How many inspections found the client stalling, since its last reply.
         self.stalls = 0
         self._socket = connection
         self._buffers = buffers
         self._loop = asyncio.get_running_loop()
         self._chunks: deque[bytes] = deque()
         self._queued = self._moved = self._moved_before = 0
-        self._paused = self._ended = self._congested = False
+        self._paused = self._ended = self._congested = self._in_large_line = False
         self._waiter: asyncio.Future[None] | None = None
 
     @property
     def idle(self) -> bool:
         """Between two requests."""
-        return self._waiter is not None and not (self._congested or self.held or self._chunks)
+        return self._waiter is not None and not (self._congested or self.splitter.buffered or self._chunks)
 
     async def open(self) -> None:
         await self._loop.connect_accepted_socket(lambda: self, self._socket)
 
     async def receive(self) -> bytes:
-        if answered := self.held - self.splitter.buffered:
-            self._release(answered)
-        if self.held > FREE_BYTES:
-            await self._buffers.wait_for_room(self)
+        if self.held and not self._in_large_line:
+            self._hold(0)
+        if self.splitter.buffered > FREE_BYTES and not self._in_large_line:
+            await self._buffers.wait_for(MAX_LINE_BYTES)
+            self._hold(MAX_LINE_BYTES)
+            self._in_large_line = True
         if self._chunks:
             await asyncio.sleep(0)  # a client that sends ahead takes turns with the others
         elif not self._ended:
@@ -61,19 +64,22 @@ class SocketStream(asyncio.Protocol):
             return b""
         chunk = self._chunks.popleft()
         self._queued -= len(chunk)
-        self._hold(len(chunk))
+        if self._in_large_line and b"\n" in chunk:
+            self._in_large_line = False
+            self._hold(self.splitter.buffered + len(chunk))
         return chunk
 
     async def send(self, data: bytes) -> None:
         if self._transport.is_closing():
             raise BrokenPipeError
+        self.stalls = 0
         self._transport.write(data)
         if self._congested:
-            self._hold(len(data))
+            if len(data) > FREE_BYTES:
+                self._hold(self.held + len(data))
             self._moved += len(data)
             while self._congested:
                 await self._wait_for_client()
-            self._release(len(data))
 
     def inspect(self) -> None:
         """Call it now and then, to learn what no event tells."""
@@ -85,7 +91,7 @@ class SocketStream(asyncio.Protocol):
             self._moved_before = moved
 
     def close(self) -> None:
-        self._release(self.held)
+        self._hold(0)
         if hasattr(self, "_transport"):
             self._transport.abort()  # `send` has left nothing unwritten that is still wanted
         else:
@@ -140,10 +146,5 @@ class SocketStream(asyncio.Protocol):
             self._waiter.set_result(None)
 
     def _hold(self, size: int) -> None:
-        self.held += size
-        self._buffers.held += size
-
-    def _release(self, size: int) -> None:
-        self.held -= size
-        self.stalls = 0
-        self._buffers.release(self, size)
+        self._buffers.take(size - self.held)
+        self.held = size

@@ -1,0 +1,82 @@
+"""`attestd status`: what the shared daemon is doing."""
+
+from datetime import timedelta
+from typing import Any, BinaryIO
+
+import msgspec
+
+from attestd import PROTOCOL_VERSION
+from attestd.cli.command import CommandError, Parser, exit_with, print_json
+from attestd.cli.serve import NAME_THE_SOCKET, add_socket_option
+from attestd.server.dialing import NoDaemon, dial
+from attestd.server.status import Status
+from attestd.wire.display import printable
+from attestd.wire.limits import SHORT_REPLY_BYTES
+
+_TIMEOUT_S = 10
+
+
+class _Error(msgspec.Struct):
+    message: str
+
+
+class _Reply(msgspec.Struct):
+    result: Any = None
+    error: _Error | None = None
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(prog="attestd status", description="Show what the shared daemon is doing. Exits 1 if none answers.")
+    add_socket_option(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    options = parser.parse_args(arguments)
+    if not options.socket:
+        parser.error(NAME_THE_SOCKET)
+    with exit_with(1, NoDaemon):
+        status = _ask(options.socket)
+    if options.json:
+        print_json(status)
+    else:
+        print("\n".join(f"{label:10}{printable(text)}" for label, text in _lines(status).items()))
+    return 0
+
+
+def _ask(path: str) -> Status:
+    try:
+        with dial(path, _TIMEOUT_S) as connection, connection.makefile("rb") as replies:
+            connection.sendall(_request("initialize", {"protocol_version": PROTOCOL_VERSION}) + _request("status", {}))
+            _result(replies)
+            return msgspec.convert(_result(replies), Status)
+    except OSError as error:
+        raise NoDaemon(f"the daemon at {path} does not answer: {error.strerror or error}") from None
+    except msgspec.DecodeError:
+        raise NoDaemon(f"what listens at {path} does not answer as an attestd daemon does") from None
+
+
+def _request(method: str, params: dict[str, int]) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + b"\n"
+
+
+def _result(replies: BinaryIO) -> Any:
+    reply = msgspec.json.decode(replies.readline(SHORT_REPLY_BYTES), type=_Reply)
+    if reply.error:
+        raise CommandError(reply.error.message)
+    return reply.result
+
+
+def _lines(status: Status) -> dict[str, str]:
+    sessions, usage = status.sessions, status.usage
+    latency = "no batches yet"
+    if status.latency_ms:
+        latency = ", ".join(f"{name} {ms:,.2f} ms" for name, ms in msgspec.structs.asdict(status.latency_ms).items())
+    return {
+        "daemon": f"attestd {status.version}, pid {status.pid}, on {status.socket}",
+        "uptime": str(timedelta(seconds=int(status.uptime_s))),
+        "showing": "all sessions" if status.scope == "all" else "your own sessions",
+        "sessions": f"{sessions.open:,} open, {sessions.served:,} served, {sessions.dropped:,} dropped for stalling",
+        "batches": f"{status.batches:,}, with {status.assertions:,} assertions",
+        "latency": latency,
+        "cache": f"{status.cache.hits:,} hits, {status.cache.misses:,} misses",
+        "spend": f"${usage.cost_usd:,.4f} on {usage.model_calls:,} model calls "
+        f"({usage.unpriced_calls:,} unpriced), {usage.budget_refused:,} refused by a budget",
+    }

@@ -1,0 +1,67 @@
+"""Counts what each user's sessions do, and answers `status` with it."""
+
+import os
+from collections import defaultdict, deque
+from time import monotonic, perf_counter
+
+from msgspec import Raw
+
+from attestd import __version__
+from attestd.engine.session import Session
+from attestd.server.buffers import Buffers
+from attestd.server.dispatch import Dispatcher, Send
+from attestd.server.status import Cache, Sessions, Status, percentiles_ms
+from attestd.store.opening import DEFAULT_OWNER
+from attestd.wire.requests import Line, Unreadable
+
+# Percentiles are over each user's latest batches.
+_LATENCY_SAMPLES = 10_000
+
+
+class User:
+    def __init__(self) -> None:
+        self.buffers = Buffers()
+        self.open = self.served = self.dropped = self.batches = self.assertions = 0
+        self.latencies_s: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
+
+
+class MeteredDispatcher(Dispatcher):
+    def __init__(self, socket_path: str) -> None:
+        super().__init__(extra={"status": self._status})
+        # By owner.
+        self.users: defaultdict[str, User] = defaultdict(User)
+        self._socket_path = socket_path
+        self._started = monotonic()
+
+    async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
+        rows_before, started = session.rows_returned, perf_counter()
+        await super().answer(session, line, send)
+        if rows := session.rows_returned - rows_before:
+            user = self.users[session.owner]
+            user.latencies_s.append(perf_counter() - started)
+            user.served += not rows_before
+            user.batches += 1
+            user.assertions += rows
+
+    async def _status(self, session: Session, params: Raw) -> Status:
+        """The daemon's own user holds the keys and pays, and so sees everyone's totals."""
+        everyone = session.owner == DEFAULT_OWNER
+        users = list(self.users.values()) if everyone else [self.users[session.owner]]
+        totals = session.engine.model_totals(None if everyone else session.owner)
+        return Status(
+            version=__version__,
+            pid=os.getpid(),
+            socket=self._socket_path,
+            uptime_s=round(monotonic() - self._started, 3),
+            scope="all" if everyone else "own",
+            sessions=Sessions(
+                open=sum(user.open for user in users) - 1,
+                served=sum(user.served for user in users),
+                dropped=sum(user.dropped for user in users),
+            ),
+            batches=sum(user.batches for user in users),
+            assertions=sum(user.assertions for user in users),
+            latency_ms=percentiles_ms(seconds for user in users for seconds in user.latencies_s),
+            cache=Cache(totals.cache_hits, totals.cache_misses),
+            usage=totals.usage,
+        )
