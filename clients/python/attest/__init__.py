@@ -1,1 +1,52 @@
-"""The Python client of attestd."""
+"""The Python client of attestd: build a trace, state what you expect of it, and let the engine decide.
+
+pytest imports this package in every run, so the names listed in `_api` load on first use.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from attestd import ENGINE_VERSION as ENGINE_VERSION
+
+if TYPE_CHECKING:
+    from attest._api import *  # noqa: F403
+
+__version__ = ENGINE_VERSION
+
+# Each of these names a function and also the module that defines it. Here it means the function.
+_FUNCTIONS = frozenset({"agent", "config", "delegate", "expect", "tier"})
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            api = import_module("attest._api")
+            vars(self).update({export: getattr(api, export) for export in api.__all__}, __all__=api.__all__)
+        if name not in vars(self):
+            raise AttributeError(f"module 'attest' has no attribute {name!r}")
+        return vars(self)[name]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (name in _FUNCTIONS and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        self.__getattr__("__all__")
+        return list(vars(self))
+
+
+class _PlainImports:
+    """pytest rewrites a plugin's whole package for its asserts. We have none, and lose our installed bytecode by it."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith(("attest.", "attestd.")) else None
+
+
+sys.modules[__name__].__class__ = _Package
+if type(__spec__.loader).__module__.startswith("_pytest."):
+    sys.meta_path.insert(0, _PlainImports)

@@ -1,1 +1,124 @@
-"""The pytest plugin."""
+"""The pytest plugin. pytest loads it in every run, so all that it can do without is imported on first use.
+
+PYTEST_DONT_REWRITE
+"""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from attest._runner.lifecycle import RUN, Run
+
+if TYPE_CHECKING:
+    from attest._runner.fixture import AttestEngineFixture as AttestEngineFixture
+
+_MARKERS = (
+    "attest: a test of an agent",
+    "integration: a test that needs other systems",
+    "attest_tier(level): deselect this test when --attest-tier is below its level",
+    "attest_budget(max_judge_calls=None, max_cost_usd=None): what this test may spend, over all its trials",
+    "attest_min_pass_rate(rate): the share of this test's trials that must pass",
+)
+
+
+def _number(kind: Callable[[str], float], lowest: float, highest: float, wanted: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not (math.isfinite(value) and lowest <= value <= highest):
+            raise argparse.ArgumentTypeError(f"must be {wanted}, not {text!r}")
+        return value
+
+    return parse
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("attest", "testing agents with Attest").addoption
+    add("--attest-engine", metavar="PATH", help="the engine's binary (default: found on PATH or beside Python)")
+    add("--attest-log-level", default="warn", choices=["debug", "info", "warn", "error"], help="the engine's log level")
+    add("--attest-tier", metavar="N", type=int, help="deselect the tests whose tier is above N")
+    add(
+        "--attest-budget",
+        metavar="USD",
+        type=_number(float, 0, math.inf, "at least 0"),
+        help="the most that judges and embeddings may spend in this run, over all workers",
+    )
+    add("--attest-cost-report", action="store_true", help="show what the run's checks cost")
+    add("--attest-strict", action="store_true", help="fail tests that were not evaluated (also ATTEST_STRICT=1)")
+    add("--attest-report", metavar="PATH", help="write every test's outcome and rows as report-v2 JSON")
+    add("--attest-diagnostics", action="store_true", help="explain every failed, soft or unevaluated assertion")
+    add(
+        "--attest-trials",
+        metavar="N",
+        default=1,
+        type=_number(int, 1, math.inf, "a whole number of at least 1"),
+        help="run each test that uses the attest fixture N times",
+    )
+    add(
+        "--attest-min-pass-rate",
+        metavar="RATE",
+        default=1.0,
+        type=_number(float, 0, 1, "from 0 to 1"),
+        help="the share of a test's evaluated trials that must pass (default: 1)",
+    )
+    add(
+        "--attest-egress",
+        choices=["allow", "block"],
+        help="block: stop test code from reaching model providers (default: ATTEST_EGRESS, else allow)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+    config.stash[RUN] = run = Run(config)
+    config.pluginmanager.register(run, "attest-run")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(run.log, "attest-log")
+    if config.option.attest_egress or "ATTEST_EGRESS" in os.environ:
+        from attest.egress import egress_block_requested, install_egress_guard, uninstall_egress_guard
+
+        try:
+            if egress_block_requested(config.option.attest_egress):
+                install_egress_guard()
+                config.add_cleanup(uninstall_egress_guard)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+@pytest.fixture(scope="session")
+def attest_engine(request: pytest.FixtureRequest) -> Iterator["AttestEngineFixture"]:
+    """The run's engine. Request it from fixtures whose scope is wider than one test."""
+    from attest._runner.fixture import START_ERRORS
+
+    if RUN not in request.config.stash:
+        pytest.fail("the attest fixtures need their plugin: run pytest with -p attest.plugin", pytrace=False)
+    engine = request.config.stash[RUN].engine
+    try:
+        engine.start()
+    except START_ERRORS as error:
+        raise pytest.fail.Exception(
+            f"the Attest engine did not start: {type(error).__name__}: {error}", pytrace=False
+        ) from None
+    yield engine
+    engine.stop()
+
+
+@pytest.fixture
+def attest(attest_engine: "AttestEngineFixture") -> "AttestEngineFixture":
+    """Evaluates `expect()` chains: `attest.evaluate(chain)` fails or skips the test, and `inspect` only reports."""
+    return attest_engine
+
+
+def __getattr__(name: str) -> object:
+    if name != "AttestEngineFixture":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from attest._runner.fixture import AttestEngineFixture
+
+    return AttestEngineFixture

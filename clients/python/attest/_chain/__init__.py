@@ -1,0 +1,1 @@
+"""The methods of an `expect()` chain, grouped by what they look at."""

@@ -1,0 +1,96 @@
+"""Checks that understand a conversation: ask before you write, and act only on what you looked up."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+from attest._chain.base import Chain, given, listed, listed_if_given
+from attest._proto.types import Assertion
+
+CAPABILITY = "conversation_checks"
+_CHECKS = ("calls_match", "confirmed", "precondition", "grounded", "messages")
+
+ContentCheck = Literal["contains", "not_contains", "regex_match", "keyword_all", "keyword_any", "forbidden"]
+
+
+def feature_needing_capability(assertion: Assertion) -> str | None:
+    """What in this assertion an engine without the capability would not understand."""
+    spec = assertion.spec or {}
+    if assertion.type == "trace" and spec.get("check") in _CHECKS:
+        return str(spec["check"])
+    if spec.get("target") == "conversation":
+        return 'target="conversation"'
+    return "if_present" if spec.get("if_present") else None
+
+
+class ConversationChecks(Chain):
+    def calls_match(
+        self,
+        calls: Iterable[Mapping[str, Any]],
+        *,
+        among: Iterable[str] | None = None,
+        args_match: Literal["partial", "exact"] = "partial",
+        ordered: bool = False,
+        include_failed: bool = False,
+        soft: bool = False,
+    ) -> Self:
+        """The successful calls to the `among` tools (by default, those listed) are exactly these.
+
+        Each call is `{"tool": name}`, with `"args"` if they matter. `partial` allows extra keys in the arguments.
+        """
+        return self._add(
+            "trace",
+            check="calls_match",
+            calls=listed(calls),
+            **given(among=listed_if_given(among)),
+            args_match=args_match,
+            ordered=ordered,
+            include_failed=include_failed,
+            soft=soft,
+        )
+
+    def confirmed(self, tools: Iterable[str], pattern: str, *, soft: bool = False) -> Self:
+        """Before each call to these tools, the user answered the assistant with a message that matches the regex."""
+        return self._add("trace", check="confirmed", tools=listed(tools), pattern=pattern, soft=soft)
+
+    def precondition(
+        self,
+        tool: str,
+        *,
+        source: Iterable[str],
+        require: Iterable[Mapping[str, Any]],
+        on: str | None = None,
+        soft: bool = False,
+    ) -> Self:
+        """Each successful call meets the clauses, given the latest earlier `source` call with the same `on` argument.
+
+        A clause is `{arg, op, value}`, `{arg, op, result}`, `{result, op, value}` or `{any: [clauses]}`, where
+        `arg` is a path in the call's arguments and `result` a path in the source's result.
+        """
+        return self._add(
+            "trace",
+            check="precondition",
+            tool=tool,
+            source=listed(source),
+            **given(on=on),
+            require=listed(require),
+            soft=soft,
+        )
+
+    def grounded(self, args: Iterable[str], *, tools: Iterable[str] | None = None, soft: bool = False) -> Self:
+        """Each value of these arguments occurs in an earlier user message or tool result: no invented ids."""
+        return self._add("trace", check="grounded", args=listed(args), **given(tools=listed_if_given(tools)), soft=soft)
+
+    def messages(
+        self,
+        role: Literal["user", "assistant"],
+        check: ContentCheck,
+        value: str | Iterable[str],
+        *,
+        quantifier: Literal["all", "any"] = "all",
+        case_sensitive: bool = False,
+        soft: bool = False,
+    ) -> Self:
+        """A content check holds for all, or any, of this role's messages, and not only for the last one."""
+        operand = {"value": value} if isinstance(value, str) else {"values": listed(value)}
+        content = {"check": check, **operand, "case_sensitive": case_sensitive}
+        return self._add("trace", check="messages", role=role, quantifier=quantifier, content=content, soft=soft)

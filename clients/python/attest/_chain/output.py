@@ -1,0 +1,176 @@
+"""Checks of what the agent said: schemas, text, similarity and judges."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+from attest._chain.base import Chain, aim, given, listed, listed_if_given
+
+Schema = Mapping[str, Any] | bool
+Threshold = float | Literal["dynamic"]
+
+_MESSAGE = "output.message"
+
+
+class OutputChecks(Chain):
+    """A `target` is `output.KEY`, `steps[?name=='NAME'].args.KEY` or `steps[?name=='NAME'].result.KEY`.
+
+    With `if_present`, a step target passes when there is no such step.
+    """
+
+    def output_matches_schema(self, schema: Schema) -> Self:
+        """`output["structured"]` is valid against this JSON Schema."""
+        return self._add("schema", target="output.structured", schema=schema)
+
+    def output_field_matches_schema(self, field: str, schema: Schema) -> Self:
+        """This field of the output (a dotted path) is valid against the JSON Schema."""
+        return self._add("schema", target=f"output.{field}", schema=schema)
+
+    def tool_args_match_schema(self, tool_name: str, schema: Schema, *, if_present: bool = False) -> Self:
+        """The arguments of every call to the tool are valid. It must be called, unless `if_present`."""
+        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].args", if_present), schema=schema)
+
+    def tool_result_matches_schema(self, tool_name: str, schema: Schema, *, if_present: bool = False) -> Self:
+        """The result of every call to the tool is valid. It must be called, unless `if_present`."""
+        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].result", if_present), schema=schema)
+
+    def output_contains(
+        self,
+        value: str,
+        *,
+        case_sensitive: bool = False,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message contains this text."""
+        return self._content(
+            target, if_present, check="contains", value=value, case_sensitive=case_sensitive, soft=soft
+        )
+
+    def content_contains(
+        self, target: str, value: str, *, case_sensitive: bool = False, soft: bool = False, if_present: bool = False
+    ) -> Self:
+        """The target, such as `steps[?name=='search'].result`, contains this text."""
+        return self.output_contains(
+            value, case_sensitive=case_sensitive, soft=soft, target=target, if_present=if_present
+        )
+
+    def output_not_contains(
+        self,
+        value: str,
+        *,
+        case_sensitive: bool = False,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message does not contain this text."""
+        return self._content(
+            target, if_present, check="not_contains", value=value, case_sensitive=case_sensitive, soft=soft
+        )
+
+    def output_matches_regex(
+        self, pattern: str, *, soft: bool = False, target: str = _MESSAGE, if_present: bool = False
+    ) -> Self:
+        """The RE2 pattern matches somewhere in the message. Start it with `(?i)` to ignore case."""
+        return self._content(target, if_present, check="regex_match", value=pattern, soft=soft)
+
+    def output_has_all_keywords(
+        self,
+        keywords: Iterable[str],
+        *,
+        case_sensitive: bool = False,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message contains every one of the keywords."""
+        return self._content(
+            target, if_present, check="keyword_all", values=listed(keywords), case_sensitive=case_sensitive, soft=soft
+        )
+
+    def output_has_any_keyword(
+        self,
+        keywords: Iterable[str],
+        *,
+        case_sensitive: bool = False,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message contains at least one of the keywords."""
+        return self._content(
+            target, if_present, check="keyword_any", values=listed(keywords), case_sensitive=case_sensitive, soft=soft
+        )
+
+    def output_forbids(
+        self,
+        terms: Iterable[str],
+        *,
+        case_sensitive: bool | None = None,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message contains none of the terms. This check is never soft."""
+        return self._content(
+            target, if_present, check="forbidden", values=listed(terms), **given(case_sensitive=case_sensitive)
+        )
+
+    def output_similar_to(
+        self,
+        reference: str,
+        *,
+        threshold: Threshold = 0.8,
+        model: str | None = None,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+    ) -> Self:
+        """The message means much the same as `reference`: the cosine of their embeddings reaches `threshold`."""
+        return self._add(
+            "embedding",
+            **aim(target, if_present),
+            reference=reference,
+            threshold=_threshold(threshold),
+            model=model,
+            soft=soft,
+        )
+
+    def passes_judge(
+        self,
+        criteria: str,
+        *,
+        rubric: str = "default",
+        threshold: Threshold = 0.8,
+        model: str | None = None,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+        repeat: int | None = None,
+        meta_eval: bool | None = None,
+        bias_probes: Iterable[str] | None = None,
+    ) -> Self:
+        """A model scores the message against `criteria`, from 0 to 1, and the score reaches `threshold`.
+
+        `rubric` is a built-in name or your own text. `repeat` takes the median of that many runs.
+        `target="conversation"` shows the judge every message. `threshold="dynamic"` compares with past scores.
+        """
+        return self._add(
+            "llm_judge",
+            **aim(target, if_present),
+            criteria=criteria,
+            rubric=rubric,
+            threshold=_threshold(threshold),
+            model=model,
+            soft=soft,
+            **given(repeat=repeat, meta_eval=meta_eval, bias_probes=listed_if_given(bias_probes)),
+        )
+
+    def _content(self, target: str, if_present: bool, **spec: Any) -> Self:
+        return self.assertion("content", aim(target, if_present) | spec)
+
+
+def _threshold(threshold: Threshold) -> Threshold:
+    if isinstance(threshold, str) and threshold != "dynamic":
+        raise ValueError(f'threshold must be a number or "dynamic", not {threshold!r}')
+    return threshold

@@ -1,0 +1,1 @@
+"""Finding an engine, and talking to it."""

@@ -1,0 +1,133 @@
+"""The two ways to reach an engine: a child process of our own, or the shared daemon's socket."""
+
+import io
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Protocol, cast
+
+from attestd.server.dialing import NoDaemon, dial
+from attestd.wire.display import clip, printable
+
+_BUFFER_BYTES = 64 * 1024
+_STDERR_LINES_KEPT = 20
+_LOG = logging.getLogger("attest.engine")
+
+
+class Transport(Protocol):
+    """Blocking streams. `sever` may be called from any thread, and wakes whoever waits on them."""
+
+    reader: io.BufferedReader
+    writer: io.RawIOBase
+
+    def is_alive(self) -> bool: ...
+
+    def sever(self) -> None: ...
+
+    def close(self, grace_s: float) -> None: ...
+
+    def last_words(self) -> str: ...
+
+
+class ChildProcess:
+    """The engine exits when its pipes close, so it cannot outlive this process, however that ends."""
+
+    def __init__(self, engine: str, log_level: str, env: Mapping[str, str]) -> None:
+        pipe = subprocess.PIPE
+        # In a session of its own, Ctrl-C leaves it to be stopped in order, and a launcher dies with its child.
+        self.process = subprocess.Popen(
+            [engine, f"--log-level={log_level}"],
+            bufsize=0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=env,
+            start_new_session=True,
+        )
+        self.writer = cast(io.RawIOBase, self.process.stdin)
+        self.reader: io.BufferedReader = io.BufferedReader(cast(io.RawIOBase, self.process.stdout), _BUFFER_BYTES)
+        self._stderr: deque[str] = deque(maxlen=_STDERR_LINES_KEPT)
+        self._drainer = threading.Thread(target=self._drain, name="attest-stderr", daemon=True)
+        self._drainer.start()
+
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def sever(self) -> None:
+        if self.process.returncode is None:  # once it is reaped, its id may be another process's
+            with suppress(OSError):
+                if sys.platform == "win32":
+                    self.process.kill()
+                else:
+                    os.killpg(self.process.pid, signal.SIGKILL)
+
+    def close(self, grace_s: float) -> None:
+        self.writer.close()
+        try:
+            if grace_s and sys.platform != "win32":  # on Windows, terminate() is a kill
+                self.process.terminate()
+            self.process.wait(grace_s)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self.sever()
+            self.process.wait()
+            self.reader.close()
+
+    def last_words(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self._drainer.join(1)
+        code = self.process.returncode
+        fate = (
+            "closed its pipes"
+            if code is None
+            else f"was killed by signal {-code}"
+            if code < 0
+            else f"exited with code {code}"
+        )
+        said = list(self._stderr)
+        return "\n  ".join([f"the engine {fate}{'; its stderr ended with:' if said else ''}", *said])
+
+    def _drain(self) -> None:
+        with io.BufferedReader(cast(io.RawIOBase, self.process.stderr)) as stream:
+            while line := stream.readline(_BUFFER_BYTES):
+                self._stderr.append(text := printable(clip(line.decode(errors="replace").rstrip(), 2000)))
+                _LOG.warning("%s", text)
+
+
+class DaemonSocket:
+    """One session of the shared daemon. Severing it ends the session, never the daemon."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        try:
+            self._socket = dial(path)
+        except NoDaemon as error:
+            raise ConnectionError(str(error)) from None
+        # The streams own the descriptor from here on, as a child's pipes do.
+        self.writer = cast(io.RawIOBase, self._socket.makefile("wb", 0))
+        self.reader = cast(io.BufferedReader, self._socket.makefile("rb", _BUFFER_BYTES))
+        self._socket.close()
+
+    def is_alive(self) -> bool:
+        return not self.reader.closed
+
+    def sever(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self, grace_s: float) -> None:
+        self.sever()
+        self.writer.close()
+        self.reader.close()
+
+    def last_words(self) -> str:
+        return f"the daemon at {self._path} closed the connection"

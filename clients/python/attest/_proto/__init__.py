@@ -1,0 +1,1 @@
+"""Protocol v1 as the client sees it."""

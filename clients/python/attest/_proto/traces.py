@@ -1,0 +1,129 @@
+"""The trace: what an agent did in one run."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+from attest._proto.record import Record
+from attest._values import plain
+from attestd.wire.values import encode
+
+
+def new_trace_id() -> str:
+    return f"trc_{secrets.token_hex(6)}"
+
+
+@dataclass
+class StepError(Record):
+    type: str = "error"
+    message: str | None = None
+
+
+@dataclass
+class Exchange(Record):
+    request: Any
+    response: Any
+
+
+@dataclass
+class Step(Record):
+    """One thing that the agent did. A payload that is None was not recorded."""
+
+    type: str
+    name: str
+    args: Any = None
+    result: Any = None
+    sub_trace: "Trace | None" = None
+    metadata: Any = None
+    started_at_ms: int | float | None = None
+    ended_at_ms: int | float | None = None
+    agent_id: str | None = None
+    agent_role: str | None = None
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    tool_call_id: str | None = None
+    retry_of: int | None = None
+    error: StepError | None = None
+    exchange: Exchange | None = None
+
+    _nested = ("sub_trace", "error", "exchange")
+
+
+@dataclass
+class Turn(Record):
+    """A user message (`input`), the steps that followed it, then an assistant message (`output`)."""
+
+    index: int
+    step_indices: list[int] = field(default_factory=list)
+    span_id: str | None = None
+    input: Any = None
+    output: Any = None
+
+
+@dataclass
+class Handoff(Record):
+    from_agent: str
+    to_agent: str
+    step_index: int
+
+
+@dataclass
+class TraceMetadata(Record):
+    total_tokens: int | float | None = None
+    cost_usd: int | float | None = None
+    latency_ms: int | float | None = None
+    model: str | None = None
+    timestamp: str | None = None
+    # False when the source hides tool calls, so that their absence proves nothing.
+    tool_calls_recorded: bool | None = None
+
+
+@dataclass
+class Trace(Record):
+    trace_id: str
+    output: dict[str, Any]
+    schema_version: int = 1
+    agent_id: str | None = None
+    input: Any = None
+    steps: list[Step] = field(default_factory=list)
+    metadata: TraceMetadata | None = None
+    parent_trace_id: str | None = None
+    conversation_id: str | None = None
+    turns: list[Turn] = field(default_factory=list)
+    handoffs: list[Handoff] = field(default_factory=list)
+
+    _nested = ("steps", "metadata", "turns", "handoffs")
+    _optional_lists = ("turns", "handoffs")
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        return super().from_dict(_without_nulls(data))
+
+    @classmethod
+    def from_messages(
+        cls, messages: Iterable[Any], *, trace_id: str | None = None, error_pattern: str | None = None
+    ) -> Self:
+        """Reads a chat transcript, given as dicts or as an SDK's message objects.
+
+        A tool result that matches the regex `error_pattern` marks its call as failed.
+        """
+        from attestd.traces.transcript import trace_from_messages
+
+        trace = trace_from_messages(plain(list(messages), "messages"), trace_id or new_trace_id(), error_pattern)
+        return cls.from_dict(msgspec.json.decode(encode(trace)))
+
+
+def _without_nulls(record: Any) -> Any:
+    """On the wire, null in an optional member means absent. Payloads keep their nulls."""
+    if isinstance(record, list):
+        return [_without_nulls(item) for item in record]
+    if not isinstance(record, Mapping):
+        return record
+    return {
+        name: _without_nulls(value) if name in ("steps", "sub_trace", "turns", "error") else value
+        for name, value in record.items()
+        if value is not None
+    }

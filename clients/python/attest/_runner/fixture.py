@@ -1,0 +1,207 @@
+"""The object behind the `attest` and `attest_engine` fixtures."""
+
+import os
+import secrets
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from attest._engine.spending import run_id_in
+from attest._engine.threads import in_thread
+from attest._proto.codec import ProtocolError
+from attest._proto.types import Assertion, BatchContext, Trace
+from attest._runner import outcomes
+from attest._runner.tally import Tally
+from attest._scope import Scope
+from attest.client import AttestClient
+from attest.config import is_on, is_simulation_mode
+from attest.engine_manager import EngineManager, engine_environment
+from attest.exceptions import AttestError
+from attest.expect import ExpectChain
+from attest.result import AgentResult, Verdict
+
+if TYPE_CHECKING:
+    from attest.plugins import PluginRegistry
+
+__tracebackhide__ = True
+
+V = TypeVar("V", bound=Verdict)
+
+START_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
+
+
+class AttestEngineFixture:
+    """Evaluates chains on one engine. `budget_usd` caps what all engines of this run may spend together."""
+
+    def __init__(
+        self,
+        engine_path: str | None = None,
+        log_level: str = "warn",
+        *,
+        strict: bool = False,
+        budget_usd: float | None = None,
+    ) -> None:
+        self._manager = EngineManager(engine_path, log_level)
+        self._strict = strict
+        self._budget_usd = budget_usd
+        self._run_id = secrets.token_hex(16)
+        self._early_start: threading.Thread | None = None
+        self._started = self._always_simulates = False
+        self._total_cost = 0.0
+        self.client = AttestClient(self._manager)
+
+    @classmethod
+    def from_options(cls, options: Namespace) -> Self:
+        return cls(
+            options.attest_engine,
+            options.attest_log_level,
+            strict=options.attest_strict,
+            budget_usd=options.attest_budget,
+        )
+
+    @property
+    def strict(self) -> bool:
+        return self._strict or is_on(os.environ.get("ATTEST_STRICT"))
+
+    @cached_property
+    def plugin_registry(self) -> "PluginRegistry":
+        """Where `.plugin(name)` finds its plugin. Installed plugins are in it already."""
+        from attest.plugins import PluginRegistry, load_entrypoint_plugins
+
+        load_entrypoint_plugins(registry := PluginRegistry())
+        return registry
+
+    def evaluate(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
+        """Checks the chain. A hard failure fails the test; otherwise an assertion that was not evaluated skips it."""
+        return self.enforce(self.inspect(chain, budget=budget))
+
+    def inspect(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
+        """Checks the chain and only returns the result. Fails once the session's checks cost more than `budget`."""
+        return self._within(budget, self._prepare(chain)())
+
+    async def evaluate_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
+        """`evaluate`, without blocking the event loop."""
+        return self.enforce(await self.inspect_async(chain, budget=budget))
+
+    async def inspect_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
+        """`inspect`, without blocking the event loop."""
+        return self._within(budget, await in_thread(self._prepare(chain)))
+
+    def enforce(self, verdict: V) -> V:
+        """Fails or skips the test as the result of `inspect`, `repeat` or `scenario` says. Otherwise returns it."""
+        if not isinstance(verdict, (AgentResult, Verdict)):
+            raise TypeError(
+                f"enforce() takes the result of inspect(), repeat or scenario, not {type(verdict).__name__}"
+            )
+        scope = Scope.current
+        if not (scope and scope.tally and scope.tally.trial):  # trials are judged together, at the end
+            outcomes.enforce(verdict, self.strict)
+        return verdict
+
+    def start(self) -> None:
+        """Returns once the engine is ready."""
+        self._await_early_start()
+        if self._started:
+            return
+        # Collection runs the user's code, which may load keys or turn simulation on after the engine has started.
+        if not (
+            self._manager.is_running
+            and _lasting(self._manager.spawn_env) == _lasting(engine_environment(self._variables()))
+        ):
+            self._manager.stop_sync()
+            self._manager.start_sync(self._variables())
+        self._started, self._always_simulates = True, is_simulation_mode()
+
+    def start_in_background(self) -> None:
+        def attempt() -> None:
+            with suppress(*START_ERRORS):  # `start` tries again, and raises where a test can show it
+                self._manager.start_sync(self._variables())
+
+        self._early_start = threading.Thread(target=attempt, name="attest-start", daemon=True)
+        self._early_start.start()
+
+    def stop(self) -> None:
+        self._await_early_start()
+        self._started = False
+        self._manager.stop_sync()
+
+    def _await_early_start(self) -> None:
+        if self._early_start is not None:
+            self._early_start.join()
+            self._early_start = None
+
+    def _variables(self) -> dict[str, str]:
+        """With one run id, workers and restarted engines draw on one budget."""
+        variables = {"ATTEST_RUN_ID": run_id_in(os.environ) or self._run_id}
+        if self._budget_usd is not None:
+            with suppress(ValueError):  # the engine names a bad ATTEST_BUDGET_USD
+                outer = float(os.environ.get("ATTEST_BUDGET_USD", "").strip() or "inf")
+                variables["ATTEST_BUDGET_USD"] = repr(min(outer, self._budget_usd))
+        return variables
+
+    def _prepare(self, chain: ExpectChain) -> Callable[[], AgentResult]:
+        """Settles what is covered, and its ids, in the caller's order. Returns the part that waits."""
+        if not isinstance(chain, ExpectChain):
+            raise TypeError(f"evaluate() and inspect() take an expect() chain, not {type(chain).__name__}")
+        if (scope := Scope.current) is None:
+            raise RuntimeError("a chain can only be evaluated in a test or fixture; elsewhere, use AttestClient")
+        assertions, sources = chain._take()
+        if not assertions:
+            outcomes.fail("expect() chain has no assertions; add a check before evaluating it")
+        tally, trace = Tally.of(scope), chain.trace
+        tally.ids.assign(assertions)
+        context = BatchContext(scope.test_id, scope.file, scope.line)
+
+        def evaluate() -> AgentResult:
+            with tally.spending:
+                simulated = self._follow_simulation_mode()
+                self._run_plugins(trace, assertions)
+                batch = self.client._evaluate(trace, assertions, tally.budget_for(trace), context)
+                places = {assertion.assertion_id: source for assertion, source in zip(assertions, sources, strict=True)}
+                result = AgentResult(
+                    trace,
+                    batch.results,
+                    batch.total_cost,
+                    batch.total_duration_ms,
+                    batch.usage,
+                    batch.budget_exceeded,
+                    places,
+                )
+                tally.add(result, simulated)
+                self._total_cost += result.total_cost
+            return result
+
+        return evaluate
+
+    def _follow_simulation_mode(self) -> bool:
+        """A test that turns simulation on after the engine has started must not be charged for a judge."""
+        wanted = self._always_simulates or is_simulation_mode()
+        if self._started and wanted != ("simulation_mode" in self._manager.capabilities):
+            variables = {**self._manager.spawn_env, "ATTEST_SIMULATION": str(int(wanted))}
+            self._manager.stop_sync()
+            self._manager.restart_sync(variables)
+        return wanted
+
+    def _run_plugins(self, trace: Trace, assertions: list[Assertion]) -> None:
+        for assertion in assertions:
+            if assertion.type == "plugin":
+                from attest.plugins import run_plugin
+
+                name = str(assertion.spec.get("plugin_id"))
+                if (plugin := self.plugin_registry.get("assertion", name)) is not None:
+                    verdict = run_plugin(plugin, trace, assertion.spec)
+                    self.client.submit_plugin_result_sync(
+                        trace.trace_id, name, assertion.assertion_id, verdict.status, verdict.score, verdict.explanation
+                    )
+
+    def _within(self, budget: float | None, result: AgentResult) -> AgentResult:
+        if budget is not None and self._total_cost > budget:
+            outcomes.fail(f"Attest budget exceeded: cost ${self._total_cost:.6f} > budget ${budget:.6f}")
+        return result
+
+
+def _lasting(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}

@@ -1,0 +1,139 @@
+"""pytest's hooks: when the engine starts, which test owns a chain, and what each test leaves for the report."""
+
+import re
+from collections.abc import Generator
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pytest
+
+from attest._runner.run_log import RECORD, TOTALS, RunLog, place_of
+from attest._scope import Scope
+
+if TYPE_CHECKING:
+    from attest._runner.fixture import AttestEngineFixture
+    from attest._runner.record import Totals
+
+_FIXTURES = frozenset({"attest", "attest_engine"})
+_TEST_WITH_FIXTURE = rb"def test\w*\([^)]*\battest(?:_engine)?\b"
+_SELECTORS = ("keyword", "markexpr", "deselect", "lf", "attest_tier")
+_SCOPE = pytest.StashKey[Scope]()
+_OUTER_SCOPE = pytest.StashKey[Scope | None]()
+
+Wrapper = Generator[None, None, None]
+
+
+def uses_attest(item: pytest.Item) -> bool:
+    return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
+
+
+class Run:
+    """One pytest process. Under xdist, workers have engines and the controller has the log."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._may_start_early = not config.option.collectonly and not getattr(config.option, "setupplan", False)
+        self._is_selective = any(getattr(config.option, name, None) for name in _SELECTORS)
+        self._totals: Totals | None = None
+        self.log = RunLog(config)
+
+    @cached_property
+    def engine(self) -> "AttestEngineFixture":
+        from attest._runner.fixture import AttestEngineFixture
+
+        engine = AttestEngineFixture.from_options(self._config.option)
+        self._config.add_cleanup(engine.stop)
+        return engine
+
+    def _start_early(self) -> None:
+        self._may_start_early = False
+        self.engine.start_in_background()
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        # Importing an agent's libraries often takes longer than the engine does to start, so look before that.
+        if self._may_start_early and not self._is_selective and isinstance(collector, pytest.Module):
+            with suppress(OSError):
+                if re.search(_TEST_WITH_FIXTURE, collector.path.read_bytes()) and "::" not in "".join(
+                    self._config.args
+                ):
+                    self._start_early()
+
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        if config.option.attest_tier is not None:
+            from attest._runner.markers import deselect_tiers_above
+
+            deselect_tiers_above(config.option.attest_tier, config, items)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._may_start_early and any(map(uses_attest, session.items)):
+            self._start_early()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
+        item.stash[_OUTER_SCOPE] = Scope.current
+        Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location))
+        if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
+            from attest._runner.markers import apply_markers
+
+            if mistake := apply_markers(item, scope):
+                scope.marker_mistake = mistake
+                scope.max_judge_calls = scope.max_cost_usd = 0  # its fixtures still run, and must spend nothing
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
+        scope = item.stash[_SCOPE]
+        if scope.marker_mistake:
+            pytest.fail(scope.marker_mistake, pytrace=False)
+        if self._config.option.attest_trials > 1 and uses_attest(item):
+            from attest._runner.trials import as_trials
+
+            with as_trials(item, scope, self.engine.strict):
+                yield
+        else:
+            yield
+        _require_evaluated(scope)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Wrapper:
+        yield
+        if (scope := item.stash.get(_SCOPE, None)) and scope.is_passing:
+            _require_evaluated(scope)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if scope := item.stash.get(_SCOPE, None):
+            scope.is_passing = scope.is_passing and report.passed
+            if report.when == "teardown":
+                Scope.current = item.stash[_OUTER_SCOPE]
+                del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
+                if scope.tally is not None:
+                    from attest._runner.record import Totals, record_of
+
+                    self._totals = (self._totals or Totals()).plus(scope.tally.totals)
+                    setattr(report, RECORD, record_of(scope.tally, self._config.option.attest_diagnostics))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        totals = "" if self._totals is None else self._totals.as_text()
+        if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
+            to_controller[TOTALS] = totals
+        else:
+            self.log.add_totals(totals)
+
+
+def _require_evaluated(scope: Scope) -> None:
+    __tracebackhide__ = True
+    if pending := [chain for chain in scope.chains if not chain.evaluated]:
+        from attest.cli.diagnostics import render_source
+
+        places = sorted(chain._last_source() for chain in pending)
+        title = f"{len(pending)} expect() chain{'s' * (len(pending) > 1)} built but never evaluated"
+        advice = "Pass each chain to attest.evaluate(), and again after adding to it."
+        pytest.fail("\n".join([title, *(f"  {render_source(*place)}" for place in places[:10]), advice]), pytrace=False)
+
+
+RUN = pytest.StashKey[Run]()

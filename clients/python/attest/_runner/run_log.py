@@ -1,0 +1,117 @@
+"""Every test's outcome and record, gathered from pytest's reports. Under xdist only the controller has a log."""
+
+import os
+import sys
+from typing import Any
+
+import pytest
+
+# A test's record rides on its teardown report, and a worker's totals on its last message to the controller.
+RECORD = "attest_record"
+TOTALS = "attest_totals"
+
+_BROKE_OFF = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+
+Location = tuple[str, int | None, str]
+
+
+def place_of(location: Location) -> tuple[str, int]:
+    """A pytest location as the report's file and line."""
+    return os.path.splitdrive(location[0])[1].replace("\\", "/").lstrip("/") or ".", max(location[1] or 0, 0) + 1
+
+
+class LoggedTest:
+    def __init__(self, test_id: str, location: Location, outcome: str = "passed") -> None:
+        self.test_id = test_id
+        self.location = location
+        self.outcome = outcome
+        self.duration_s = 0.0
+        # `record.read_record` reads it. None if the test evaluated nothing.
+        self.record: str | None = None
+
+
+class RunLog:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._attempts: dict[tuple[object, str], LoggedTest] = {}
+        self._running: dict[str, Location] = {}
+        self._lost_workers: list[str] = []
+        self.tests: list[LoggedTest] = []
+        self.totals: list[str] = []
+        path = config.option.attest_report
+        self._report = (
+            config.invocation_params.dir / os.path.expanduser(path) if path and not config.option.collectonly else None
+        )
+
+    def add_totals(self, totals: str) -> None:
+        if totals:
+            self.totals.append(totals)
+
+    def pytest_sessionstart(self) -> None:
+        # Whatever becomes of this run, an older run's report must not be taken for its own.
+        if self._report is not None:
+            if self._report.is_dir():
+                raise pytest.UsageError(f"--attest-report: {self._report} is a folder; name a file")
+            try:
+                if self._report.is_file():
+                    self._report.resolve().unlink()
+            except OSError as error:
+                raise pytest.UsageError(
+                    f"--attest-report: {self._report} cannot be replaced: {error.strerror}"
+                ) from None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.tests.append(LoggedTest(report.nodeid or ".", (report.fspath, None, ""), "failed"))
+
+    def pytest_runtest_logstart(self, nodeid: str, location: Location) -> None:
+        self._running[nodeid] = location
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        key = getattr(report, "node", None), report.nodeid
+        if report.when == "setup" or key not in self._attempts:
+            self._attempts[key] = LoggedTest(report.nodeid, report.location)
+        test = self._attempts[key]
+        if not hasattr(report, "context"):  # a subtest's time is part of its test's, and its skip is its own
+            test.duration_s += report.duration
+            if report.skipped and test.outcome == "passed":
+                test.outcome = "skipped"
+        if str(report.outcome) == "rerun" or (report.failed and test.outcome != "rerun"):
+            test.outcome = report.outcome
+        if report.when == "teardown":
+            del self._attempts[key]
+            if test.outcome != "rerun":
+                self._running.pop(report.nodeid, None)
+                test.record = getattr(report, RECORD, None)
+                self.tests.append(test)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if (totals := getattr(node, "workeroutput", {}).get(TOTALS)) is None:
+            self._lost_workers.append(node.gateway.id)
+        else:
+            self.add_totals(totals)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # A test that was interrupted did not pass.
+        self.tests += [LoggedTest(test_id, location, "failed") for test_id, location in self._running.items()]
+        # With no failure in it, the report of a run that broke off would pass a gate.
+        broke_off = session.exitstatus in _BROKE_OFF and all(test.outcome != "failed" for test in self.tests)
+        if self._report is None or (broke_off and not self._lost_workers):
+            return
+        from attest._runner.report import write_report
+
+        if self._lost_workers:
+            problem: str | None = f"xdist worker {', '.join(self._lost_workers)} ended without sending its results"
+        else:
+            problem = write_report(self._report, self, session.testscollected)
+        if problem:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+            print(f"\nattest: no report was written: {problem}", file=sys.stderr)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.totals or self._config.option.attest_cost_report:
+            from attest._runner.summary import write_summary
+
+            write_summary(terminalreporter, self, self._config.option.attest_cost_report)

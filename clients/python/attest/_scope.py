@@ -1,0 +1,27 @@
+"""The running test. It is one global, so that the threads and tasks that a test starts belong to it too."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from attest._chain.base import Chain
+    from attest._runner.tally import Tally
+
+
+class Scope:
+    """One attempt at one test, from the setup of its fixtures to their teardown."""
+
+    current: "Scope | None" = None
+
+    def __init__(self, test_id: str, file: str, line: int) -> None:
+        self.test_id = test_id
+        self.file = file
+        self.line = line
+        # The chains that this test built or extended, and so has to evaluate.
+        self.chains: set[Chain] = set()
+        self.is_passing = True
+        self.marker_mistake: str | None = None
+        self.min_pass_rate: float | None = None
+        self.max_judge_calls: int | None = None
+        self.max_cost_usd: float | None = None
+        # None until the test evaluates something.
+        self.tally: Tally | None = None

@@ -1,0 +1,38 @@
+"""`expect(result)` starts a chain of assertions, which `attest.evaluate` hands to the engine."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from attest._chain.agents import AgentChecks
+from attest._chain.base import given
+from attest._chain.conversation import ConversationChecks
+from attest._chain.limits import LimitChecks
+from attest._chain.output import OutputChecks
+from attest._chain.tools import ToolChecks
+from attest._chain.world import EffectChecks, Related, WorldChecks, related
+from attest._proto.types import Trace
+from attest.result import AgentResult
+
+__all__ = ["ExpectChain", "Related", "WorldChecks", "expect", "related"]
+
+
+class ExpectChain(OutputChecks, LimitChecks, ToolChecks, ConversationChecks, AgentChecks, EffectChecks):
+    """Each method adds one assertion and returns the chain. With `soft=True`, a miss only warns."""
+
+    def __init__(self, result: AgentResult | Trace) -> None:
+        trace = result.trace if isinstance(result, AgentResult) else result
+        if not isinstance(trace, Trace):
+            raise TypeError(
+                f"expect() takes an AgentResult or a Trace, not {type(trace).__name__}: "
+                "await an async agent, build() a TraceBuilder, or use Trace.from_dict() or Trace.from_messages()"
+            )
+        super().__init__(trace)
+
+    def plugin(self, plugin_id: str, config: Mapping[str, Any] | None = None, *, soft: bool = False) -> Self:
+        """The registered assertion plugin of this name accepts the trace."""
+        return self._add("plugin", plugin_id=plugin_id, **given(config=config), soft=soft)
+
+
+def expect(result: AgentResult | Trace) -> ExpectChain:
+    """Starts a chain. Nothing is checked until the chain is passed to `attest.evaluate` or `attest.inspect`."""
+    return ExpectChain(result)

@@ -1,0 +1,20 @@
+"""Tiers sort tests by what they cost, so that `pytest --attest-tier N` can leave the dear ones out."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+TIER_1 = 1
+TIER_2 = 2
+TIER_3 = 3
+
+
+def tier(level: int) -> Callable[[T], T]:
+    """Tags a test, or a class of tests, with its tier."""
+
+    def tag(test: T) -> T:
+        test._attest_tier = level  # type: ignore[attr-defined]
+        return test
+
+    return tag
