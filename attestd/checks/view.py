@@ -4,13 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import Raw
+from msgspec.json import Decoder
+
 from attestd.checks.base import Finding
 from attestd.checks.conversation import Message, messages_not_recorded, messages_of, transcript
 from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, descend, not_recorded, unresolved
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
+from attestd.wire.limits import MIB
 from attestd.wire.trace import Node, Step, Trace, walk
-from attestd.wire.values import DECIMALS, payload
+from attestd.wire.values import DECIMALS, FLOATS, payload
+
+# Decoded JSON is up to twenty times its size, so past this the steps' payloads are decoded afresh on each read.
+_MOST_KEPT_BYTES = 2 * MIB
 
 
 class TraceView:
@@ -19,8 +26,8 @@ class TraceView:
         self.steps: list[Step] = trace.steps or []
         self.names = [step.name for step in self.steps]
         self.hides_tool_calls = _hides_tool_calls(trace)
-        self._payloads: dict[tuple[int, str], Any] = {}
-        self._exact_payloads: dict[tuple[int, str], Any] = {}
+        self._payloads: dict[tuple[int, str, Decoder[Any]], Any] = {}
+        self._kept_bytes = 0
         # The first match of each target, by its source text.
         self.resolved: dict[str, Value | Finding] = {}
 
@@ -58,9 +65,16 @@ class TraceView:
 
     def exact_payload(self, index: int, member: str) -> Any:
         """A step's `args` or `result` with exact decimals. None if it was not recorded."""
-        if (index, member) not in self._exact_payloads:
-            self._exact_payloads[index, member] = payload(getattr(self.steps[index], member), DECIMALS)
-        return self._exact_payloads[index, member]
+        return self._decoded(getattr(self.steps[index], member), (index, member, DECIMALS))
+
+    def _decoded(self, sent: Raw, key: tuple[int, str, Decoder[Any]]) -> Any:
+        value = self._payloads.get(key)
+        if value is None:
+            value = payload(sent, key[2])
+            self._kept_bytes += len(sent)
+            if self._kept_bytes <= _MOST_KEPT_BYTES or key[0] < 0:
+                self._payloads[key] = value
+        return value
 
     def first(self, spec: TargetedSpec) -> Value | Finding:
         """The value at the spec's target, or the finding that stands in for it."""
@@ -88,13 +102,10 @@ class TraceView:
 
     def _read(self, target: Target, index: int) -> Value | Finding:
         path = target.member if index < 0 else f"steps[{index}].{target.member}"
-        key = (index, target.member)
-        if key not in self._payloads:
-            sent = getattr(self.trace if index < 0 else self.steps[index], target.member)
-            if not sent:
-                return not_recorded(path)
-            self._payloads[key] = payload(sent)
-        return descend(self._payloads[key], path, target.keys)
+        sent = getattr(self.trace if index < 0 else self.steps[index], target.member)
+        if not sent:
+            return not_recorded(path)
+        return descend(self._decoded(sent, (index, target.member, FLOATS)), path, target.keys)
 
     def _conversation(self) -> Value | Finding:
         if not self.messages:

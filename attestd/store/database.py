@@ -56,6 +56,10 @@ def insert_many(
 ) -> None:
     """Many rows a statement: one round trip, and one release of the GIL, for each chunk."""
     row_slots = placeholders(len(columns))
-    for chunk in chunks(rows, min(500, _MAX_PARAMETERS // len(columns))):
-        values = ",".join([row_slots] * len(chunk))
-        db.execute(f"INSERT INTO {table} ({','.join(columns)}) VALUES {values} {suffix}", [*chain.from_iterable(chunk)])
+    for chunk in chunks(rows, min(512, _MAX_PARAMETERS // len(columns))):
+        while chunk:
+            # Sizes are powers of two, because drivers keep a large prepared statement for each size that they meet.
+            size = 1 << (len(chunk).bit_length() - 1)
+            statement = f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row_slots] * size)} {suffix}"
+            db.execute(statement, [*chain.from_iterable(chunk[:size])])
+            del chunk[:size]
