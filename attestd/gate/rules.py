@@ -98,7 +98,7 @@ def _missing_evidence_and_tests(policy: Policy, report: Report) -> Iterator[Viol
         # A run that was interrupted after a few passing tests has no failure to show for it.
         elif report.tests_collected > len(report.tests):
             detail = f"only {len(report.tests)} of {report.tests_collected} collected tests ran"
-            yield Violation("tests_not_run", detail, "warn")
+            yield Violation("tests_not_run", detail, policy.tests_failed)
     if report.budget_exceeded:
         yield Violation("budget_exceeded", "a session went over its soft-failure budget", _inherited(policy))
 
