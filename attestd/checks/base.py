@@ -53,6 +53,10 @@ class Check(Spec):
     def evaluate(self, view: "TraceView") -> Finding:
         raise NotImplementedError
 
+    def evaluator(self) -> Callable[["TraceView"], Finding]:
+        """What the engine calls. A check with work to do before it meets a trace defines this instead."""
+        return self.evaluate
+
 
 def _number(value: object) -> values.Number:
     if not values.is_number(value):

@@ -1,6 +1,7 @@
 """Layer 2: a number about the run against a limit."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 from msgspec import Struct
@@ -9,10 +10,8 @@ from pydantic import model_validator
 from attestd.checks.base import COMPARE, SYMBOLS, Check, Comparison, Finding, Number, from_text, no_evidence
 from attestd.checks.targets import not_recorded
 from attestd.checks.view import TraceView
-from attestd.once import once
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.trace import STEP_TYPES
-from attestd.wire.values import exact
 
 
 class Measure(Struct, frozen=True):
@@ -75,28 +74,25 @@ class Constraint(Check):
             raise ValueError(f"{self.operator} needs value")
         return self
 
-    @once
-    def bounds(self) -> list[tuple[Callable[[object, object], bool], object]]:
+    def evaluator(self) -> Callable[[TraceView], Finding]:
+        name, read, hint = self.field.name, self.field.read, self.field.hint
         if self.operator == "between":
-            return [(COMPARE["gte"], self.min), (COMPARE["lte"], self.max)]
-        return [(COMPARE[self.operator], self.value)]
+            expected, limits = f"between {self.min} and {self.max}", {"gte": self.min, "lte": self.max}
+        else:
+            expected, limits = f"{SYMBOLS[self.operator]} {self.value}", {self.operator: self.value}
+        # Measured figures are floats, so a fraction is compared as the float that it is written as.
+        bounds = [(COMPARE[op], float(limit) if isinstance(limit, Decimal) else limit) for op, limit in limits.items()]
 
-    @once
-    def expected(self) -> str:
-        if self.operator == "between":
-            return f"between {self.min} and {self.max}"
-        return f"{SYMBOLS[self.operator]} {self.value}"
+        def evaluate(view: TraceView) -> Finding:
+            measured = read(view)
+            if measured is None:
+                if name.startswith("steps"):
+                    return not_recorded("steps")
+                return no_evidence(f"{name} absent", f"Record {name} in the trace; 0 counts as a value.", name)
+            actual = str(measured)
+            for compare, bound in bounds:
+                if not compare(measured, bound):
+                    return Finding("miss", f"{name} is {actual}, expected {expected}", expected, actual, name, hint)
+            return Finding("pass", f"{name} is {actual}", expected, actual, name)
 
-    def evaluate(self, view: TraceView) -> Finding:
-        name, expected = self.field.name, self.expected
-        measured = self.field.read(view)
-        if measured is None:
-            if name.startswith("steps"):
-                return not_recorded("steps")
-            return no_evidence(f"{name} absent", f"Record {name} in the trace; 0 counts as a value.", name)
-        actual, amount = str(measured), exact(measured)
-        for compare, bound in self.bounds:
-            if not compare(amount, bound):
-                explanation = f"{name} is {actual}, expected {expected}"
-                return Finding("miss", explanation, expected, actual, name, self.field.hint)
-        return Finding("pass", f"{name} is {actual}, which is {expected}", expected, actual, name)
+        return evaluate

@@ -1,12 +1,12 @@
 """Layer 4: words and patterns in a target's text."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from attestd.checks.base import Finding, Name, Names
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
 from attestd.checks.text import RegexField, fold
-from attestd.once import once
 from attestd.wire.display import clip
 
 # Bytes of context before text that should not be there.
@@ -20,17 +20,9 @@ class ContentCheck(TargetedCheck):
         """What a passing text is like."""
         raise NotImplementedError
 
-    @once
-    def expected(self) -> str:
-        return clip(self.wanted())
-
-    def passed(self, found: Value) -> Finding:
-        expected = self.expected
-        return Finding("pass", expected, expected, found.excerpt, found.path)
-
     def miss(self, found: Value, problem: str, hint: str, actual: str | None = None, score: float = 0.0) -> Finding:
         actual = clip(actual or found.text) or "(empty)"
-        return Finding("miss", f"{found.path} {problem}", self.expected, actual, found.path, hint, score)
+        return Finding("miss", f"{found.path} {problem}", self.wanted(), actual, found.path, hint, score)
 
 
 def _quoted(terms: list[str]) -> str:
@@ -38,24 +30,39 @@ def _quoted(terms: list[str]) -> str:
 
 
 class _TermCheck(ContentCheck):
+    # Of the terms' first offsets, -1 when absent, the one that decides: min for all of them, max for any.
+    deciding: ClassVar[Callable[..., int]]
+    wants_them: ClassVar[bool] = True
+    wording: ClassVar[str]
+
     def terms(self) -> list[str]:
         raise NotImplementedError
 
-    @once
-    def needles(self) -> list[bytes]:
-        return list(map(str.encode if self.case_sensitive else fold, self.terms()))
+    def flaw(self, found: Value, offsets: dict[str, int]) -> Finding:
+        raise NotImplementedError
 
-    def offsets(self, found: Value) -> list[int]:
-        """Where each term first occurs, or -1."""
-        return list(map((found.utf8 if self.case_sensitive else found.folded).find, self.needles))
+    def wanted(self) -> str:
+        return f"{self.wording} {_quoted(self.terms())}"
+
+    def inspector(self) -> Callable[[Value], Finding]:
+        as_written, deciding, wants_them = self.case_sensitive, type(self).deciding, self.wants_them
+        needles = [*map(str.encode if as_written else fold, self.terms())]
+        expected = clip(self.wanted())
+
+        def inspect(found: Value) -> Finding:
+            find = (found.utf8 if as_written else found.folded).find
+            if (deciding(map(find, needles)) >= 0) is wants_them:
+                return Finding("pass", expected, expected, found.excerpt, found.path)
+            return self.flaw(found, dict(zip(self.terms(), map(find, needles), strict=True)))
+
+        return inspect
 
 
 class _RequiresAll(_TermCheck):
-    def inspect(self, found: Value) -> Finding:
-        offsets = self.offsets(found)
-        if -1 not in offsets:
-            return self.passed(found)
-        absent = [term for term, offset in zip(self.terms(), offsets, strict=True) if offset < 0]
+    deciding: ClassVar[Callable[..., int]] = min
+
+    def flaw(self, found: Value, offsets: dict[str, int]) -> Finding:
+        absent = [term for term, offset in offsets.items() if offset < 0]
         hint = "Read the text: either the agent left this out, or it uses other words than the test."
         if self.case_sensitive and all(fold(term) in found.folded for term in absent):
             hint = "The text differs only in case; drop case_sensitive if that is fine."
@@ -64,13 +71,12 @@ class _RequiresAll(_TermCheck):
 
 
 class _ForbidsAll(_TermCheck):
+    deciding: ClassVar[Callable[..., int]] = max
+    wants_them: ClassVar[bool] = False
     reads_every_step: ClassVar[bool] = True
 
-    def inspect(self, found: Value) -> Finding:
-        offsets = self.offsets(found)
-        if max(offsets) < 0:
-            return self.passed(found)
-        present = {term: offset for term, offset in zip(self.terms(), offsets, strict=True) if offset >= 0}
+    def flaw(self, found: Value, offsets: dict[str, int]) -> Finding:
+        present = {term: offset for term, offset in offsets.items() if offset >= 0}
         # Folding can move offsets, and then only the folded text shows the right place.
         source = found.utf8 if self.case_sensitive or len(found.utf8) == len(found.folded) else found.folded
         first = min(present.values())
@@ -95,34 +101,27 @@ class _ManyTerms(_TermCheck):
 
 
 class Contains(_OneTerm, _RequiresAll):
-    def wanted(self) -> str:
-        return f'contains "{self.value}"'
+    wording: ClassVar[str] = "contains"
 
 
 class NotContains(_OneTerm, _ForbidsAll):
-    def wanted(self) -> str:
-        return f'does not contain "{self.value}"'
+    wording: ClassVar[str] = "does not contain"
 
 
 class KeywordAll(_ManyTerms, _RequiresAll):
-    def wanted(self) -> str:
-        return f"contains all of {_quoted(self.values)}"
+    wording: ClassVar[str] = "contains all of"
 
 
 class Forbidden(_ManyTerms, _ForbidsAll):
     can_be_soft: ClassVar[bool] = False
-
-    def wanted(self) -> str:
-        return f"contains none of {_quoted(self.values)}"
+    wording: ClassVar[str] = "contains none of"
 
 
 class KeywordAny(_ManyTerms):
-    def wanted(self) -> str:
-        return f"contains one of {_quoted(self.values)}"
+    deciding: ClassVar[Callable[..., int]] = max
+    wording: ClassVar[str] = "contains one of"
 
-    def inspect(self, found: Value) -> Finding:
-        if max(self.offsets(found)) >= 0:
-            return self.passed(found)
+    def flaw(self, found: Value, offsets: dict[str, int]) -> Finding:
         hint = "Read the text: either the agent missed the point, or the list lacks the words that it used."
         return self.miss(found, f"contains none of {_quoted(self.values)}", hint)
 
@@ -133,8 +132,13 @@ class RegexMatch(ContentCheck):
     def wanted(self) -> str:
         return f"matches /{self.value.source}/"
 
-    def inspect(self, found: Value) -> Finding:
-        if self.value.matches(found.utf8):
-            return self.passed(found)
-        hint = "Patterns are RE2 and case-sensitive: start with (?i) to ignore case, or (?s) to let . cross lines."
-        return self.miss(found, f"does not match /{clip(self.value.source, 200)}/", hint)
+    def inspector(self) -> Callable[[Value], Finding]:
+        matches, expected = self.value.matches, clip(self.wanted())
+
+        def inspect(found: Value) -> Finding:
+            if matches(found.utf8):
+                return Finding("pass", expected, expected, found.excerpt, found.path)
+            hint = "Patterns are RE2 and case-sensitive: start with (?i) to ignore case, or (?s) to let . cross lines."
+            return self.miss(found, f"does not match /{clip(self.value.source, 200)}/", hint)
+
+        return inspect

@@ -76,13 +76,14 @@ class Messages(Check):
         messages = [message for message in view.messages if message.role == self.role]
         if not view.messages or (not messages and self.quantifier == "all"):
             return messages_not_recorded()
-        rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {self.content.expected}"
+        rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {clip(self.content.wanted())}"
+        inspect = self.content.inspector()
         unknown: Finding | None = None
         for message in messages:
             if message.text is None:
                 unknown = unknown or messages_not_recorded(message.path)
                 continue
-            finding = self.content.inspect(Value(message.text, message.path))
+            finding = inspect(Value(message.text, message.path))
             if finding.verdict == "pass" and self.quantifier == "any":
                 return Finding("pass", rule, path=message.path)
             if finding.verdict != "pass" and self.quantifier == "all":
@@ -91,7 +92,7 @@ class Messages(Check):
                 return self._miss(explanation, rule, finding.actual, message.path, finding.hint)
         if unknown or self.quantifier == "all":
             return unknown or Finding("pass", rule)
-        explanation = f"none of the {len(messages)} {self.role} messages {self.content.expected}"
+        explanation = f"none of the {len(messages)} {self.role} messages {clip(self.content.wanted())}"
         actual, path = (messages[-1].text, messages[-1].path) if messages else (None, None)
         hint = "Read the conversation: it may have been said in other words, or not at all."
         return self._miss(explanation, rule, actual, path, hint)

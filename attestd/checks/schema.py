@@ -1,5 +1,7 @@
 """Layer 1: a target against a JSON Schema."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator
@@ -23,21 +25,25 @@ class SchemaCheck(TargetedCheck):
         JsonSchema, PlainValidator(JsonSchema, json_schema_input_type=dict[str, Any] | bool), Field(alias="schema")
     ]
 
-    def inspect(self, found: Value) -> Finding:
-        try:
-            violation = self.json_schema.violation(found.value)
-        except Undecidable as error:
-            hint = "Rewrite the pattern without lookarounds or backreferences; then it runs on text of any length."
-            explanation = f"{found.path} cannot be validated: {error}"
-            return Finding("hard_fail", explanation, _EXPECTED, found.excerpt, found.path, hint)
-        if violation is None:
-            return Finding("pass", _EXPECTED, _EXPECTED, "valid", found.path)
-        path = key_path([found.path, *violation.keys])
-        return Finding(
-            "hard_fail",
-            f"{path} breaks the schema: {clip(violation.message)}",
-            clip(violation.rule),
-            clip(encode(violation.instance).decode()),
-            path,
-            "Fix the value where the agent builds it, or loosen this rule of the schema.",
-        )
+    def inspector(self) -> Callable[[Value], Finding]:
+        return partial(_inspect, self.json_schema)
+
+
+def _inspect(schema: JsonSchema, found: Value) -> Finding:
+    try:
+        violation = schema.violation(found.value)
+    except Undecidable as error:
+        hint = "Rewrite the pattern without lookarounds or backreferences; then it runs on text of any length."
+        explanation = f"{found.path} cannot be validated: {error}"
+        return Finding("hard_fail", explanation, _EXPECTED, found.excerpt, found.path, hint)
+    if violation is None:
+        return Finding("pass", _EXPECTED, _EXPECTED, "valid", found.path)
+    path = key_path([found.path, *violation.keys])
+    return Finding(
+        "hard_fail",
+        f"{path} breaks the schema: {clip(violation.message)}",
+        clip(violation.rule),
+        clip(encode(violation.instance).decode()),
+        path,
+        "Fix the value where the agent builds it, or loosen this rule of the schema.",
+    )

@@ -1,6 +1,6 @@
 """Checks that read a target."""
 
-from itertools import chain
+from collections.abc import Callable
 from typing import ClassVar
 
 from attestd.checks.base import Check, Finding
@@ -14,23 +14,29 @@ class TargetedCheck(Check, TargetedSpec):
     # Whether an explicit null is a value, not a sign that nothing was recorded.
     reads_null: ClassVar[bool] = False
 
-    def inspect(self, found: Value) -> Finding:
+    def inspector(self) -> Callable[[Value], Finding]:
+        """The check of one value, with all that depends only on the spec worked out beforehand."""
         raise NotImplementedError
 
-    def evaluate(self, view: TraceView) -> Finding:
-        target = self.target
-        result = self._judge(view.resolved.get(target.source) or view.first(self))
-        if target.step_name is None or not self.reads_every_step or view.name_counts[target.step_name] < 2:
-            return result
-        for finding in chain([result], map(self._judge, view.others(target))):
-            # A violation outranks missing evidence, which outranks a pass.
-            if finding.verdict in ("miss", "hard_fail"):
-                return finding
-            if finding.verdict == "missing_evidence" and result.verdict == "pass":
-                result = finding
-        return result
+    def evaluator(self) -> Callable[[TraceView], Finding]:
+        target, if_present, reads_null, inspect = self.target, self.if_present, self.reads_null, self.inspector()
 
-    def _judge(self, found: Value | Finding) -> Finding:
-        if not isinstance(found, Value):
-            return found
-        return not_recorded(found.path) if found.unrecorded and not self.reads_null else self.inspect(found)
+        def read(view: TraceView, found: Value | Finding | None = None) -> Finding:
+            found = found or view.resolved.get(target.source) or view.resolve(target, if_present)
+            if type(found) is Finding:
+                return found
+            assert type(found) is Value
+            return not_recorded(found.path) if found.unrecorded and not reads_null else inspect(found)
+
+        def read_every_step(view: TraceView) -> Finding:
+            result = read(view)
+            for found in view.others(target):
+                # A violation outranks missing evidence, which outranks a pass.
+                if result.verdict in ("miss", "hard_fail"):
+                    break
+                finding = read(view, found)
+                if result.verdict == "pass" or finding.verdict in ("miss", "hard_fail"):
+                    result = finding
+            return result
+
+        return read_every_step if target.step_name is not None and self.reads_every_step else read

@@ -78,7 +78,9 @@ class TraceView:
 
     def first(self, spec: TargetedSpec) -> Value | Finding:
         """The value at the spec's target, or the finding that stands in for it."""
-        target = spec.target
+        return self.resolve(spec.target, spec.if_present)
+
+    def resolve(self, target: Target, if_present: bool) -> Value | Finding:
         found = self.resolved.get(target.source)
         if found is None:
             if target.member == CONVERSATION:
@@ -88,14 +90,14 @@ class TraceView:
             elif target.step_name in self.name_counts:
                 found = self._read(target, self.names.index(target.step_name))
             else:
-                return self._no_such_step(target.step_name, spec.if_present)
+                return self._no_such_step(target.step_name, if_present)
             self.resolved[target.source] = found
         return found
 
     def others(self, target: Target) -> Iterator[Value | Finding]:
         """The target in each later step of the same name."""
         name, index = target.step_name or "", -1
-        for earlier in range(self.name_counts[name]):
+        for earlier in range(self.name_counts.get(name, 0)):
             index = self.names.index(name, index + 1)
             if earlier:
                 yield self._read(target, index)

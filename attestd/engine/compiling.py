@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -49,12 +50,23 @@ _cache: BoundedMap[tuple[str, bytes], Compiled] = BoundedMap(_CACHE_CAPACITY)
 
 def compile_assertion(assertion: Assertion) -> Compiled:
     key = (assertion.type, bytes(assertion.spec))
-    compiled = _cache.get(key)
-    if compiled is None:
-        compiled = _compile(*key)
-        weight = _ENTRY_WEIGHT + len(key[0]) + len(key[1])
-        if weight < _CACHE_CAPACITY // 4:
-            _cache.put(key, compiled, weight)
+    return _cache.get(key) or _compile_and_keep(key)
+
+
+def make_plan(assertions: list[Assertion]) -> list[tuple[Assertion, Compiled]]:
+    """Each assertion with its compiled spec, in the order of the rows."""
+    groups: list[list[tuple[Assertion, Compiled]]] = [[], [], [], [], [], [], [], []]
+    for assertion in assertions:
+        compiled = compile_assertion(assertion)
+        groups[compiled.position].append((assertion, compiled))
+    return [*chain.from_iterable(groups)]
+
+
+def _compile_and_keep(key: tuple[str, bytes]) -> Compiled:
+    compiled = _compile(*key)
+    weight = _ENTRY_WEIGHT + len(key[0]) + len(key[1])
+    if weight < _CACHE_CAPACITY // 4:
+        _cache.put(key, compiled, weight)
     return compiled
 
 
@@ -94,7 +106,7 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
         raise ValueError(listing(problems, "; ", most=4)) from None
     if isinstance(spec, Check):
-        compiled.evaluate = spec.evaluate
+        compiled.evaluate = spec.evaluator()
         compiled.soft = spec.soft and spec.can_be_soft
 
 

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
-from attestd.engine.compiling import Compiled, compile_assertion
+from attestd.engine.compiling import Compiled, make_plan
 from attestd.engine.model_layers import evaluate_model_layers
 from attestd.engine.rows import finding_row, spec_error_row, unevaluated_row
 from attestd.engine.session import Session
@@ -34,7 +34,7 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         engine.contracts.append(batch)
     view = TraceView(batch.trace)
     trace_id = (batch.trace.trace_id or "").strip()
-    plan = fresh = sorted(zip(assertions, map(compile_assertion, assertions), strict=True), key=_position)
+    plan = fresh = make_plan(assertions)
 
     replayed: list[Row] = []
     if has_request_ids:
@@ -58,10 +58,6 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         rows = [by_id[assertion.assertion_id] for assertion, _ in plan]
     session.rows_returned += len(rows)
     return BatchResult(rows, sum(map(_cost, rows), 0.0), sum(map(_duration, rows)), False, usage, over_budget)
-
-
-def _position(planned: Planned) -> int:
-    return planned[1].position
 
 
 def _validate(batch: BatchParams, assertions: list[Assertion]) -> bool:
