@@ -33,8 +33,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _serve(path: str, group_id: int | None) -> None:
-    # Methods load on their first call, and no client should wait for these.
-    from attestd.engine import core_methods, pipeline  # noqa: F401
+    # Methods load on their first call, and no client should wait for this one.
+    from attestd.engine import pipeline  # noqa: F401
     from attestd.engine.engine import Engine
     from attestd.server import loop
     from attestd.server.daemon import Daemon

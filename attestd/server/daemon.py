@@ -7,8 +7,10 @@ from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import Raw
 
 from attestd import log
+from attestd.engine.core_methods import initialize
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
@@ -22,6 +24,8 @@ from attestd.wire.requests import ID_SEARCH_BYTES, salvage_id
 
 # Each leaves room under the next, so that no process and no user can take every place.
 MAX_SESSIONS = {"process": 512, "user": 1024, "daemon": 4096}
+# A quarter of the connections that all sessions have to a provider.
+_MAX_ASKED_CONCURRENCY = 64
 # Refused clients that are kept until their first request, so that the refusal can carry its id.
 _MAX_REFUSALS = 64
 _REFUSAL_WAIT_S = 2
@@ -31,12 +35,20 @@ _MAX_STALLS = 8
 _ACCEPT_RETRY_S = 0.1
 
 
+async def _initialize(session: Session, params: Raw) -> object:
+    result = await initialize(session, params)
+    most = max(_MAX_ASKED_CONCURRENCY, session.engine.settings.eval_concurrency)
+    if session.settings.eval_concurrency > most:
+        session.settings = session.settings.model_copy(update={"eval_concurrency": most})
+    return result
+
+
 class Daemon:
     def __init__(self, engine: Engine, listener: Listener, group_id: int | None) -> None:
         self._engine = engine
         self._listener = listener
         self._group_id = group_id
-        self._dispatcher = MeteredDispatcher(listener.path)
+        self._dispatcher = MeteredDispatcher(listener.path, {"initialize": _initialize})
         self._sessions: dict[SocketStream, Session] = {}
         self._places: Counter[tuple[str, object]] = Counter()
         self._refusing = 0

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from time import monotonic, perf_counter
 
 from msgspec import Raw
@@ -9,7 +10,7 @@ from msgspec import Raw
 from attestd import __version__
 from attestd.engine.session import Session
 from attestd.server.buffers import Buffers
-from attestd.server.dispatch import Dispatcher, Send
+from attestd.server.dispatch import Dispatcher, Method, Send
 from attestd.server.status import Cache, Sessions, Status, percentiles_ms
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.requests import Line, Unreadable
@@ -26,8 +27,8 @@ class User:
 
 
 class MeteredDispatcher(Dispatcher):
-    def __init__(self, socket_path: str) -> None:
-        super().__init__(extra={"status": self._status})
+    def __init__(self, socket_path: str, extra: Mapping[str, Method]) -> None:
+        super().__init__({**extra, "status": self._status})
         # By owner.
         self.users: defaultdict[str, User] = defaultdict(User)
         self._socket_path = socket_path

@@ -5,6 +5,7 @@ import pytest
 
 from tests.daemon.support import DaemonProcess
 from tests.support.engine import isolated_environment
+from tests.support.provider import ScriptedProvider
 
 
 @pytest.fixture
@@ -27,6 +28,12 @@ def start_daemon(socket_path, cache_dir):
     yield start
     for daemon in started:
         daemon.kill()
+
+
+@pytest.fixture
+def provider():
+    with ScriptedProvider() as scripted:
+        yield scripted
 
 
 @pytest.fixture

@@ -9,8 +9,17 @@ import termios
 import time
 
 import psutil
+import pytest
 
 from tests.support.engine import ENGINE, Peer
+
+TEAM = 61000
+# (uid, primary group, other groups)
+ANA = (61001, TEAM, [])
+BEN = (61002, 61002, [TEAM])
+STRANGER = (61003, 61003, [61004])
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
 
 def eventually(condition, seconds=30):
@@ -98,6 +107,9 @@ class DaemonProcess:
         assert client.was_closed()
         client.close()
         return status
+
+    def open_calls(self):
+        return sum(found.status == "ESTABLISHED" for found in psutil.Process(self.process.pid).net_connections())
 
     def memory(self):
         return psutil.Process(self.process.pid).memory_info().rss

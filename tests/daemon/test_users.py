@@ -1,20 +1,15 @@
 """Real uids, which need no accounts."""
 
-import os
 import stat
 
 import pytest
 
+from tests.daemon.support import ANA, BEN, STRANGER, TEAM, needs_root
+from tests.results.runs import query, run_of
 from tests.support.engine import request_line
 from tests.support.traces import run, says
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
-
-TEAM = 61000
-# (uid, primary group, other groups)
-ANA = (61001, TEAM, [])
-BEN = (61002, 61002, [TEAM])
-STRANGER = (61003, 61003, [61004])
+pytestmark = needs_root
 
 
 def history(client):
@@ -48,6 +43,13 @@ def test_members_keep_their_history_apart(start_daemon, start_engine):
     assert [history(daemon.client(user=user)) for user in (ANA, BEN, None)] == [(2, 1), (0, 0), (1, 1)]
     daemon.stop()
     assert history(start_engine()) == (1, 1)
+
+
+def test_members_keep_their_results_apart(start_daemon, cache_dir):
+    daemon = start_daemon("--group", TEAM)
+    recording = {"report": run_of("Pass"), "run_id": "nightly"}
+    assert [daemon.client(user=user).result("record_run", recording)["added"] for user in (ANA, BEN, ANA)] == [1, 1, 0]
+    assert query(cache_dir, "SELECT owner FROM result_runs ORDER BY owner") == [("uid:61001",), ("uid:61002",)]
 
 
 def test_status_shows_a_member_only_their_own(start_daemon):
