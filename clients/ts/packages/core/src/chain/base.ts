@@ -1,0 +1,67 @@
+/** A chain's list of assertions, and its duty to be evaluated. */
+import { type IdScope, randomId } from "../ids.js";
+import { copySpec } from "../json.js";
+import { known } from "../options.js";
+import type { Assertion, JsonObject, Trace } from "../proto.js";
+import { shared } from "../shared.js";
+
+export type List<T> = readonly T[];
+
+export interface SoftOptions {
+  /** A miss only warns. */
+  soft?: boolean;
+}
+
+const observation = shared<{ observer?: (chain: Chain) => void }>("chainObserver", () => ({}));
+
+/** Tells a test runner's integration about each chain that is started or extended. */
+export function observeChains(observer: (chain: Chain) => void): void {
+  observation.observer = observer;
+}
+
+export class Chain {
+  readonly #assertions: Assertion[] = [];
+  #evaluated = false;
+
+  constructor(readonly trace: Trace) {
+    this.reopen();
+  }
+
+  get assertions(): Assertion[] {
+    return [...this.#assertions];
+  }
+
+  /** Whether every assertion so far has been handed to `evaluate` or `inspect`. */
+  get evaluated(): boolean {
+    return this.#evaluated;
+  }
+
+  /** Adds any assertion that the engine knows, with its spec exactly as given. */
+  assertion(type: string, spec: JsonObject): this {
+    this.#assertions.push({ assertion_id: randomId("assert_", 8), type, spec: copySpec(spec) });
+    this.reopen();
+    return this;
+  }
+
+  /** Marks the chain as evaluated, and returns what an evaluation that starts now covers. */
+  take(scope?: IdScope): Assertion[] {
+    this.#evaluated = true;
+    if (this.#assertions.length === 0) {
+      throw new Error("expect() chain has no assertions: add a check before evaluating it");
+    }
+    return this.#assertions.map((assertion) => {
+      scope?.assign(assertion);
+      return { ...assertion };
+    });
+  }
+
+  /** Adds a check whose only option is `soft`. */
+  protected add(type: string, spec: JsonObject, options: SoftOptions | undefined): this {
+    return this.assertion(type, { ...spec, soft: known(options, "soft").soft ?? false });
+  }
+
+  protected reopen(): void {
+    this.#evaluated = false;
+    observation.observer?.(this);
+  }
+}

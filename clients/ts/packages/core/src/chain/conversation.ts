@@ -1,0 +1,86 @@
+/** Checks that understand a conversation: ask before you write, and act only on what you looked up. */
+import { known } from "../options.js";
+import type { Assertion } from "../proto.js";
+import type { List, SoftOptions } from "./base.js";
+import type { CaseOptions } from "./output.js";
+import { type Operator, ToolChecks, type ToolsOptions } from "./tools.js";
+
+export const CONVERSATION_CAPABILITY = "conversation_checks";
+const CHECKS: List<unknown> = ["calls_match", "confirmed", "precondition", "grounded", "messages"];
+
+/** What in this assertion an engine without the capability would not understand. */
+export function conversationFeature({ type, spec }: Assertion): string | undefined {
+  if (type === "trace" && CHECKS.includes(spec?.check)) return String(spec.check);
+  if (spec?.target === "conversation") return 'target "conversation"';
+  return spec?.if_present ? "ifPresent" : undefined;
+}
+
+export interface ExpectedCall {
+  tool: string;
+  args?: object;
+}
+export interface CallsMatchOptions extends SoftOptions {
+  /** The tools whose calls are compared. By default, those listed. */
+  among?: List<string>;
+  /** "partial", the default, allows extra keys in the arguments. */
+  argsMatch?: "partial" | "exact";
+  ordered?: boolean;
+  includeFailed?: boolean;
+}
+
+/** `arg` is a path in the call's arguments, and `result` a path in the source's result. */
+export type Clause =
+  | { arg: string; op: Operator; value: unknown }
+  | { arg: string; op: Operator; result: string }
+  | { result: string; op: Operator; value: unknown }
+  | { any: List<Clause> };
+export interface PreconditionOptions extends SoftOptions {
+  source: List<string>;
+  require: List<Clause>;
+  /** The argument that the call and its source must share. */
+  on?: string;
+}
+
+export type ContentCheck = "contains" | "not_contains" | "regex_match" | "keyword_all" | "keyword_any" | "forbidden";
+export interface MessagesOptions extends SoftOptions, CaseOptions {
+  quantifier?: "all" | "any";
+}
+
+export class ConversationChecks extends ToolChecks {
+  /** The successful calls are exactly these. */
+  callsMatch(calls: List<ExpectedCall>, options?: CallsMatchOptions): this {
+    const given = known(options, "among", "argsMatch", "ordered", "includeFailed", "soft");
+    const { soft, among, argsMatch = "partial", ordered = false, includeFailed = false } = given;
+    const spec = { check: "calls_match", calls, among, args_match: argsMatch, ordered, include_failed: includeFailed };
+    return this.add("trace", spec, { soft });
+  }
+
+  /** Before each call to these tools, the user answered the assistant with a message that matches the regex. */
+  confirmed(tools: List<string>, pattern: string, options?: SoftOptions): this {
+    return this.add("trace", { check: "confirmed", tools, pattern }, options);
+  }
+
+  /** Each successful call meets the clauses, given the latest earlier call to a `source` tool. */
+  precondition(tool: string, options: PreconditionOptions): this {
+    const { soft, ...rule } = known(options, "source", "require", "on", "soft");
+    return this.add("trace", { check: "precondition", tool, ...rule }, { soft });
+  }
+
+  /** Each value of these arguments occurs in an earlier user message or tool result: no invented ids. */
+  grounded(args: List<string>, options?: ToolsOptions & CaseOptions): this {
+    const { soft, tools, caseSensitive } = known(options, "tools", "caseSensitive", "soft");
+    return this.add("trace", { check: "grounded", args, tools, case_sensitive: caseSensitive }, { soft });
+  }
+
+  /** A content check holds for all, or any, of this role's messages, and not only for the last one. */
+  messages(
+    role: "user" | "assistant",
+    check: ContentCheck,
+    value: string | List<string>,
+    options?: MessagesOptions,
+  ): this {
+    const { soft, quantifier = "all", caseSensitive = false } = known(options, "quantifier", "caseSensitive", "soft");
+    const content = { check, [typeof value === "string" ? "value" : "values"]: value, case_sensitive: caseSensitive };
+    return this.add("trace", { check: "messages", role, quantifier, content }, { soft });
+  }
+}

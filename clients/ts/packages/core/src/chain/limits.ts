@@ -1,0 +1,51 @@
+/** Checks of what a run cost. A figure that the trace does not record is missing evidence, never a pass. */
+import { known } from "../options.js";
+import type { SoftOptions } from "./base.js";
+import { OutputChecks } from "./output.js";
+
+export type Comparison = "lt" | "lte" | "gt" | "gte" | "eq";
+
+export interface ConstraintOptions extends SoftOptions {
+  value?: number;
+  min?: number;
+  max?: number;
+}
+
+export class LimitChecks extends OutputChecks {
+  /** A figure, such as `metadata.cost_usd` or `steps.length`, against `value`, or between `min` and `max`. */
+  constraint(field: string, operator: Comparison | "between", options: ConstraintOptions): this {
+    const { soft, ...bounds } = known(options, "value", "min", "max", "soft");
+    return this.add("constraint", { field, operator, ...bounds }, { soft });
+  }
+
+  /** The run cost at most this many US dollars. */
+  costUnder(maxCost: number, options?: SoftOptions): this {
+    return this.#compare("metadata.cost_usd", "lte", maxCost, options);
+  }
+
+  latencyUnder(maxMs: number, options?: SoftOptions): this {
+    return this.#compare("metadata.latency_ms", "lte", maxMs, options);
+  }
+
+  tokensUnder(maxTokens: number, options?: SoftOptions): this {
+    return this.#compare("metadata.total_tokens", "lte", maxTokens, options);
+  }
+
+  /** The ends are included. */
+  tokensBetween(min: number, max: number, options?: SoftOptions): this {
+    return this.add("constraint", { field: "metadata.total_tokens", operator: "between", min, max }, options);
+  }
+
+  /** The number of steps of every type, as in `stepCount("lte", 10)`. */
+  stepCount(operator: Comparison, value: number, options?: SoftOptions): this {
+    return this.#compare("steps.length", operator, value, options);
+  }
+
+  toolCallCount(operator: Comparison, value: number, options?: SoftOptions): this {
+    return this.#compare("steps[?type=='tool_call'].length", operator, value, options);
+  }
+
+  #compare(field: string, operator: Comparison, value: number, options: SoftOptions | undefined): this {
+    return this.add("constraint", { field, operator, value }, options);
+  }
+}

@@ -1,0 +1,124 @@
+/** Checks of what the agent said: schemas, text, similarity and judges. */
+import { known } from "../options.js";
+import type { JsonObject } from "../proto.js";
+import { Chain, type List, type SoftOptions } from "./base.js";
+
+export type JsonSchema = object | boolean;
+
+export interface StepTargetOptions {
+  /** Passes when no step has that name: for a rule about a tool that need not be called. */
+  ifPresent?: boolean;
+}
+export interface TargetOptions extends StepTargetOptions {
+  /** `output.KEY`, `steps[?name=='NAME'].args.KEY` or `steps[?name=='NAME'].result.KEY`. Default: `output.message`. */
+  target?: string;
+}
+export interface CaseOptions {
+  caseSensitive?: boolean;
+}
+export interface TextOptions extends SoftOptions, CaseOptions, TargetOptions {}
+export interface ScoreOptions extends SoftOptions, TargetOptions {
+  /** The lowest passing score, 0.8 by default. "dynamic" compares with past scores. */
+  threshold?: number | "dynamic";
+  model?: string;
+}
+export interface JudgeOptions extends ScoreOptions {
+  /** A built-in rubric's name, or your own text. */
+  rubric?: string;
+  /** Takes the median of this many runs. */
+  repeat?: number;
+  metaEval?: boolean;
+  biasProbes?: List<"verbosity" | "position" | "self_preference" | "all">;
+}
+
+const TARGETED = ["target", "ifPresent"] as const;
+const SCORED = [...TARGETED, "soft", "threshold", "model"] as const;
+
+export class OutputChecks extends Chain {
+  /** `output.structured` is valid against this JSON Schema. */
+  outputMatchesSchema(schema: JsonSchema): this {
+    return this.outputFieldMatchesSchema("structured", schema);
+  }
+
+  /** This field of the output (a dotted path) is valid against the JSON Schema. */
+  outputFieldMatchesSchema(field: string, schema: JsonSchema): this {
+    return this.assertion("schema", { target: `output.${field}`, schema });
+  }
+
+  /** The arguments of every call to the tool are valid. It must be called, unless `ifPresent`. */
+  toolArgsMatchSchema(toolName: string, schema: JsonSchema, options?: StepTargetOptions): this {
+    return this.#stepSchema(`steps[?name=='${toolName}'].args`, schema, options);
+  }
+
+  /** The result of every call to the tool is valid. It must be called, unless `ifPresent`. */
+  toolResultMatchesSchema(toolName: string, schema: JsonSchema, options?: StepTargetOptions): this {
+    return this.#stepSchema(`steps[?name=='${toolName}'].result`, schema, options);
+  }
+
+  outputContains(value: string, options?: TextOptions): this {
+    return this.#text({ check: "contains", value }, options);
+  }
+
+  outputNotContains(value: string, options?: TextOptions): this {
+    return this.#text({ check: "not_contains", value }, options);
+  }
+
+  /** The target, such as `steps[?name=='search'].result`, contains this text. */
+  contentContains(target: string, value: string, options?: Omit<TextOptions, "target">): this {
+    return this.outputContains(value, { ...known(options, "soft", "caseSensitive", "ifPresent"), target });
+  }
+
+  /** The RE2 pattern matches somewhere. Start it with `(?i)` to ignore case. */
+  outputMatchesRegex(pattern: string, options?: SoftOptions & TargetOptions): this {
+    const { soft, ...target } = known(options, ...TARGETED, "soft");
+    return this.add("content", { ...aim(target), check: "regex_match", value: pattern }, { soft });
+  }
+
+  outputHasAllKeywords(keywords: List<string>, options?: TextOptions): this {
+    return this.#text({ check: "keyword_all", values: keywords }, options);
+  }
+
+  outputHasAnyKeyword(keywords: List<string>, options?: TextOptions): this {
+    return this.#text({ check: "keyword_any", values: keywords }, options);
+  }
+
+  /** None of the terms occurs. This check is never soft. */
+  outputForbids(terms: List<string>, options?: CaseOptions & TargetOptions): this {
+    const { caseSensitive, ...target } = known(options, ...TARGETED, "caseSensitive");
+    return this.assertion("content", {
+      ...aim(target),
+      check: "forbidden",
+      values: terms,
+      case_sensitive: caseSensitive,
+    });
+  }
+
+  /** The cosine of the message's and the reference's embeddings reaches `threshold`. */
+  outputSimilarTo(reference: string, options?: ScoreOptions): this {
+    return this.#scored("embedding", { reference }, known(options, ...SCORED));
+  }
+
+  /** A model's score reaches `threshold`. With `target: "conversation"`, it is shown every message. */
+  passesJudge(criteria: string, options?: JudgeOptions): this {
+    const given = known(options, ...SCORED, "rubric", "repeat", "metaEval", "biasProbes");
+    const { rubric = "default", repeat, metaEval, biasProbes } = given;
+    return this.#scored("llm_judge", { criteria, rubric, repeat, meta_eval: metaEval, bias_probes: biasProbes }, given);
+  }
+
+  #stepSchema(target: string, schema: JsonSchema, options: StepTargetOptions | undefined): this {
+    return this.assertion("schema", { ...aim({ ...known(options, "ifPresent"), target }), schema });
+  }
+
+  #text(spec: JsonObject, options: TextOptions | undefined): this {
+    const { soft, caseSensitive = false, ...target } = known(options, ...TARGETED, "soft", "caseSensitive");
+    return this.add("content", { ...aim(target), ...spec, case_sensitive: caseSensitive }, { soft });
+  }
+
+  #scored(type: string, spec: JsonObject, { soft, threshold = 0.8, model, ...target }: ScoreOptions): this {
+    return this.add(type, { ...aim(target), ...spec, threshold, model }, { soft });
+  }
+}
+
+function aim({ target = "output.message", ifPresent }: TargetOptions): JsonObject {
+  return ifPresent ? { target, if_present: true } : { target };
+}

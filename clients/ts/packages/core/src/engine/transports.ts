@@ -1,0 +1,64 @@
+/** The two ways to an engine. Neither keeps Node alive, and each engine session ends when this thread does. */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { homedir } from "node:os";
+import type { Readable, Writable } from "node:stream";
+import { clearTimeout, setTimeout } from "node:timers";
+import { messageOf } from "../errors.js";
+
+const KILL_AFTER_MS = 5000;
+const KEPT_LOG_CHARACTERS = 2000;
+
+export interface Transport {
+  readonly requests: Writable;
+  readonly replies: Readable;
+  /** Says why, once the other side has gone. */
+  readonly ended: Promise<string>;
+  end(force: boolean): Promise<void>;
+}
+
+export function spawnEngine(path: string, logLevel: string, env: NodeJS.ProcessEnv): Transport {
+  const child = spawn(path, [`--log-level=${logLevel}`], { env, windowsHide: true });
+  for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref();
+  let log = "";
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    log = (log + text).slice(-KEPT_LOG_CHARACTERS);
+    process.stderr.write(text);
+  });
+  // A broken pipe is reported as the exit that caused it.
+  child.stdin.on("error", () => {});
+  const ended = once(child, "close").then(
+    ([code, signal]) => `the engine exited with ${signal ?? `code ${code}`}${log && `: ${log.trim()}`}`,
+    (error) => `cannot run the engine at ${path}: ${messageOf(error)}`,
+  );
+  return {
+    requests: child.stdin,
+    replies: child.stdout,
+    ended,
+    async end(force) {
+      child.ref();
+      const timer = setTimeout(() => child.kill("SIGKILL"), force ? 0 : KILL_AFTER_MS);
+      child.stdin.end();
+      // Not `ended` alone: a wrapper script's own child can hold the pipes open.
+      if (child.exitCode === null && child.signalCode === null) await once(child, "exit").catch(() => {});
+      clearTimeout(timer);
+    },
+  };
+}
+
+export function dialDaemon(path: string): Transport {
+  const socket = connect({ path: path.replace(/^~(?=\/)/, homedir) }).unref();
+  let connected = false;
+  socket.once("connect", () => {
+    connected = true;
+  });
+  const ended = once(socket, "close").then(
+    () => `the daemon at ${path} closed the connection`,
+    (error) =>
+      connected
+        ? `the connection to the daemon at ${path} broke: ${messageOf(error)}`
+        : `no daemon answers at ATTEST_SOCKET (${messageOf(error)}); run \`attestd serve --socket ${path}\`, or unset it`,
+  );
+  return { requests: socket, replies: socket, ended, end: async () => void socket.destroy() };
+}

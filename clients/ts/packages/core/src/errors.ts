@@ -1,0 +1,68 @@
+import type { ErrorData } from "./proto.js";
+
+export class AttestError extends Error {
+  override name = "AttestError";
+}
+
+/** A value that JSON cannot carry. The message starts with its path. */
+export class EncodingError extends AttestError {
+  override name = "EncodingError";
+}
+
+/** The request was lost, because the engine exited, restarted or could not be reached. */
+export class ConnectionError extends AttestError {
+  override name = "ConnectionError";
+}
+
+export class EngineTimeoutError extends AttestError {
+  override name = "EngineTimeoutError";
+
+  constructor(
+    readonly method: string,
+    readonly timeoutMs: number,
+  ) {
+    super(`the engine did not answer ${method} within ${timeoutMs} ms; ATTEST_ENGINE_TIMEOUT sets this, in seconds`);
+  }
+}
+
+export class EngineVersionMismatchError extends AttestError {
+  override name = "EngineVersionMismatchError";
+
+  constructor(
+    readonly enginePath: string,
+    readonly source: string,
+    readonly found: string,
+    readonly required: string,
+  ) {
+    super(`the engine at ${enginePath} (from ${source}) is version ${found}, but this client needs ${required}`);
+  }
+}
+
+/** The engine's reply does not belong to the request. */
+export class ProtocolDesyncError extends AttestError {
+  override name = "ProtocolDesyncError";
+
+  constructor(
+    message: string,
+    readonly diagnostics: readonly string[] = [],
+  ) {
+    super([message, ...diagnostics].join("\n  "));
+  }
+}
+
+/** The engine refused the request. */
+export class ProtocolError extends AttestError {
+  override name = "ProtocolError";
+
+  constructor(
+    readonly code: number,
+    readonly errorMessage: string,
+    readonly data?: ErrorData,
+  ) {
+    super(data?.detail && data.detail !== errorMessage ? `${errorMessage}: ${data.detail}` : errorMessage);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

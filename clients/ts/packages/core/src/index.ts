@@ -1,0 +1,73 @@
+export { Agent, type AgentFunction, activeBuilder, agent, delegate, type WrappedAgent } from "./agent.js";
+export { type Chain, observeChains, type SoftOptions } from "./chain/base.js";
+export type {
+  CallsMatchOptions,
+  Clause,
+  ExpectedCall,
+  MessagesOptions,
+  PreconditionOptions,
+} from "./chain/conversation.js";
+export { attestExpect, ExpectChain } from "./chain/expect.js";
+export type { Comparison } from "./chain/limits.js";
+export type { JsonSchema, JudgeOptions, ScoreOptions, TextOptions } from "./chain/output.js";
+export type { Operator } from "./chain/tools.js";
+export { type Related, related, WorldChecks, type WorldSnapshot } from "./chain/world.js";
+export {
+  type AttestConfig,
+  config,
+  environmentFlag,
+  environmentNumber,
+  isSimulationMode,
+  resetConfig,
+} from "./config.js";
+export { printable, renderAssertionFailure, renderDiagnostics, renderSummary } from "./diagnostics.js";
+export { AttestClient, type BatchOptions } from "./engine/client.js";
+export { resolveEngine } from "./engine/discovery.js";
+export { EngineManager, type EngineOptions, type RequestOptions } from "./engine/manager.js";
+export {
+  AttestError,
+  ConnectionError,
+  EncodingError,
+  EngineTimeoutError,
+  EngineVersionMismatchError,
+  ProtocolDesyncError,
+  ProtocolError,
+} from "./errors.js";
+export { assertionIdOf, IdScope } from "./ids.js";
+export { copyEvidence } from "./json.js";
+export { ManualAdapter } from "./manual-adapter.js";
+export { known as knownOptions, requireCount, requireRange } from "./options.js";
+export {
+  type AttestPlugin,
+  executePluginAssertion,
+  loadPackagePlugins,
+  PluginRegistry,
+  type PluginResult,
+  type PluginType,
+  registerPlugin,
+  runPlugins,
+} from "./plugins.js";
+export * from "./proto.js";
+export { AgentResult, OUTCOME_FAIL, OUTCOME_PASS, OUTCOME_SKIP, type Outcome, Verdict } from "./result.js";
+export { type FaultOptions, faultInject } from "./simulation/faults.js";
+export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";
+export {
+  ADVERSARIAL_USER,
+  CONFUSED_USER,
+  COOPERATIVE_USER,
+  FRIENDLY_USER,
+  type Persona,
+} from "./simulation/personas.js";
+export {
+  RepeatResult,
+  repeat,
+  type ScenarioConfig,
+  ScenarioResult,
+  type ScenarioTurn,
+  scenario,
+} from "./simulation/rounds.js";
+export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
+export { type StepOptions, TraceBuilder } from "./trace-builder.js";
+export { TraceTree } from "./trace-tree.js";
+export { addUsage, formatUsage, NO_USAGE } from "./usage.js";
+export { ENGINE_VERSION, VERSION } from "./version.js";

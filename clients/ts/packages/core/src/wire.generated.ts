@@ -1,0 +1,232 @@
+// Generated from protocol/schemas/messages.json by `npm run generate`. Do not edit.
+
+export interface Messages {}
+export interface InitializeParams {
+  protocol_version?: number;
+  sdk_name?: string;
+  sdk_version?: string;
+  required_capabilities?: string[];
+  preferred_encoding?: string;
+  settings?: {
+    [k: string]: string;
+  };
+}
+export interface InitializeResult {
+  engine_version: string;
+  protocol_version: number;
+  capabilities: string[];
+  missing: string[];
+  compatible: boolean;
+  encoding: string;
+  max_concurrent_requests: number;
+  max_trace_size_bytes: number;
+  max_steps_per_trace: number;
+  implementation: Implementation;
+}
+export interface Implementation {
+  name: string;
+  version: string;
+}
+export interface BatchParams {
+  trace: Trace;
+  assertions?: Assertion[];
+  budget?: BatchBudget;
+  context?: BatchContext;
+}
+export interface Trace {
+  trace_id?: string;
+  output?: unknown;
+  schema_version?: number;
+  agent_id?: string;
+  input?: unknown;
+  steps?: Step[];
+  metadata?: TraceMetadata;
+  parent_trace_id?: string;
+  conversation_id?: string;
+  turns?: Turn[];
+  handoffs?: Handoff[];
+}
+export interface Step {
+  type: "agent_call" | "llm_call" | "retrieval" | "tool_call";
+  name: string;
+  args?: unknown;
+  result?: unknown;
+  metadata?: unknown;
+  sub_trace?: Trace;
+  started_at_ms?: number;
+  ended_at_ms?: number;
+  agent_id?: string;
+  agent_role?: string;
+  span_id?: string;
+  parent_span_id?: string;
+  tool_call_id?: string;
+  retry_of?: number;
+  error?: StepError;
+  exchange?: unknown;
+}
+export interface StepError {
+  type?: string;
+  message?: string;
+}
+export interface TraceMetadata {
+  total_tokens?: number;
+  cost_usd?: number;
+  latency_ms?: number;
+  model?: string;
+  timestamp?: string;
+  aggregate_tokens?: number;
+  aggregate_cost_usd?: number;
+  aggregate_latency_ms?: number;
+  agent_count?: number;
+  tool_calls_recorded?: boolean;
+}
+/**
+ * A user message (`input`), the steps that followed it, then an assistant message (`output`).
+ */
+export interface Turn {
+  index: number;
+  step_indices?: number[];
+  span_id?: string;
+  input?: unknown;
+  output?: unknown;
+}
+export interface Handoff {
+  from_agent: string;
+  to_agent: string;
+  step_index: number;
+}
+export interface Assertion {
+  assertion_id: string;
+  type: string;
+  spec?: unknown;
+  scope_id?: string;
+  request_id?: string;
+}
+export interface BatchBudget {
+  max_judge_calls?: number;
+  max_cost_usd?: number;
+}
+export interface BatchContext {
+  test_id?: string;
+  file?: string;
+  line?: number;
+}
+export interface BatchResult {
+  results: Row[];
+  total_cost: number;
+  total_duration_ms: number;
+  simulated: boolean;
+  usage: Usage;
+  budget_exceeded?: boolean;
+}
+export interface Row {
+  assertion_id: string;
+  status: "hard_fail" | "not_evaluated" | "pass" | "soft_fail";
+  score: number;
+  explanation: string;
+  cost: number;
+  duration_ms: number;
+  type?: string;
+  layer?: number;
+  spec_hash?: string;
+  scope_id?: string;
+  request_id?: string;
+  threshold_source?: "dynamic" | "dynamic_unavailable" | "static";
+  trace_node_path?: string;
+  expected?: string;
+  actual?: string;
+  suggested_action?: string;
+  reason?:
+    | "budget_exhausted"
+    | "judge_abstained"
+    | "judge_malformed"
+    | "missing_evidence"
+    | "provider_auth"
+    | "provider_not_configured"
+    | "provider_unavailable"
+    | "short_circuited"
+    | "simulation";
+  failure_class?:
+    "bad_rubric" | "broken_code" | "flaky_judge" | "missing_trace_data" | "spec_error" | "stochastic_variance";
+  judge_metadata?: JudgeMetadata;
+  drift?: DriftReport;
+}
+export interface JudgeMetadata {
+  provider?: string;
+  model?: string;
+  rubric_name?: string;
+  rubric_version?: string;
+  prompt_hash?: string;
+  sample_scores?: number[];
+  score_mean?: number;
+  score_stddev?: number;
+  high_variance?: boolean;
+  bias_probes?: BiasProbe[];
+}
+export interface BiasProbe {
+  name: string;
+  score: number;
+  delta: number;
+}
+export interface DriftReport {
+  assertion_id: string;
+  mean: number;
+  stddev: number;
+  count: number;
+  latest_score: number;
+  deviation: number;
+  status: "drift_detected" | "ok";
+}
+/**
+ * Attest's own model calls. The agent's calls are not counted.
+ */
+export interface Usage {
+  model_calls?: number;
+  judge_calls?: number;
+  input_tokens?: number;
+  output_tokens?: number;
+  cached_tokens?: number;
+  cost_usd?: number;
+  retry_cost_usd?: number;
+  unpriced_calls?: number;
+  budget_refused?: number;
+}
+export interface PluginSubmission {
+  trace_id: string;
+  plugin_name: string;
+  assertion_id: string;
+  result: PluginVerdict;
+}
+export interface PluginVerdict {
+  status: "hard_fail" | "pass" | "soft_fail";
+  score: number;
+  explanation?: string;
+}
+export interface Accepted {
+  accepted: boolean;
+}
+export interface DriftParams {
+  assertion_id: string;
+  static_threshold?: number;
+}
+export interface DriftResult {
+  report: DriftReport;
+  static_threshold: number;
+}
+export interface TreeParams {
+  trace: Trace;
+}
+export interface TreeResult {
+  valid: boolean;
+  depth: number;
+  agent_ids: string[];
+  agent_count: number;
+  aggregate_tokens: number;
+  aggregate_cost_usd: number;
+  aggregate_latency_ms: number;
+  errors?: string[];
+}
+export interface ShutdownResult {
+  sessions_completed: number;
+  assertions_evaluated: number;
+}

@@ -1,0 +1,102 @@
+/** One attempt at one test: its chains, its evaluations and what they spent. */
+import {
+  type AgentResult,
+  type Chain,
+  copyEvidence,
+  environmentFlag,
+  IdScope,
+  isSimulationMode,
+  type Verdict,
+} from "@attest-ai/core";
+import { CallSite } from "./call-site.js";
+import { Outstanding } from "./outstanding.js";
+import { addTotals, type Batch, type Meta, NO_TOTALS, type TaskRecord } from "./record.js";
+import { Spending, type TestBudget } from "./spending.js";
+import { type Test, testIdOf } from "./worker.js";
+
+/** The test's body, or one of its trials. */
+export class Pass {
+  readonly ids: IdScope;
+  readonly chains = new Map<Chain, CallSite>();
+  readonly evaluations = new Outstanding();
+  readonly batches: Batch[] = [];
+  /** Under trials, verdicts are gathered here and enforced at the end. */
+  readonly enforced: { verdict: Verdict; strict: boolean | undefined }[] = [];
+
+  constructor(
+    testId: string,
+    /** Counted from 1. */
+    readonly trial?: number,
+  ) {
+    this.ids = new IdScope(testId);
+  }
+}
+
+export class Attempt {
+  readonly testId: string;
+  readonly body: Pass;
+  readonly spending = new Spending();
+  readonly trialRuns = new Outstanding();
+  readonly record: TaskRecord;
+  pass: Pass;
+  /** Set while `trials()` runs. Its options hold for the evaluations inside. */
+  trials: { budget?: TestBudget; strict?: boolean; hasContext: boolean } | undefined;
+  finished = false;
+  readonly #meta: Meta;
+  #errorsAtSkip: number | undefined;
+
+  constructor(readonly test: Test) {
+    this.#meta = test.meta as Meta;
+    this.testId = testIdOf(test);
+    this.pass = this.body = new Pass(this.testId);
+    this.record = { batches: this.body.batches, totals: this.#meta.attest?.totals ?? NO_TOTALS };
+  }
+
+  own(chain: Chain): void {
+    if (!this.pass.chains.has(chain)) this.pass.chains.set(chain, new CallSite());
+  }
+
+  add(pass: Pass, result: AgentResult): void {
+    const rows = result.assertionResults.map((row) => ({ ...row, ...(pass.trial && { trial: pass.trial }) }));
+    const trace = environmentFlag("ATTEST_REPORT_TRACES") ? copyEvidence(result.trace, "trace") : undefined;
+    pass.batches.push({ rows, trace });
+    this.record.totals = addTotals(this.record.totals, result);
+    this.record.simulated ||= isSimulationMode();
+  }
+
+  skip(reason: string): never {
+    const result = this.test.result;
+    // Vitest lets a skip wipe out a failure, such as that of an earlier `expect.soft`.
+    if (this.finished || !result || result.state === "fail") throw new Error(reason);
+    this.#errorsAtSkip ??= result.errors?.length ?? 0;
+    this.body.evaluations.abandon();
+    // Vitest takes the note from the thrown error, which a forgotten `await` would lose.
+    Object.assign(result, { note: reason });
+    return this.test.context.skip(reason);
+  }
+
+  /** Throws what the test should have thrown itself. */
+  async finish(): Promise<void> {
+    const result = this.test.result;
+    if (this.finished || !result) return;
+    // A test that has timed out may be stuck inside a trial.
+    const missed = result.state === "fail" ? [] : await this.trialRuns.missedErrors();
+    missed.push(...(await this.body.evaluations.missedErrors()));
+    this.finished = true;
+    if (this.#meta.attest || this.record.batches.length > 0 || this.record.trials) this.#meta.attest = this.record;
+
+    const failures = missed.filter((error) => !isSkip(error));
+    const failedAfterSkip = (result.errors?.length ?? 0) > (this.#errorsAtSkip ?? Number.POSITIVE_INFINITY);
+    if (failures.length > 0 || failedAfterSkip) Object.assign(result, { pending: false, state: "fail" });
+    if (failures.length > 0) throw failures.length === 1 ? failures[0] : failures;
+
+    if (result.state === "fail" || result.state === "skip" || (result as { pending?: boolean }).pending) return;
+    const sites = [...this.body.chains].flatMap(([chain, site]) => (chain.evaluated ? [] : site));
+    const chains = sites.length === 1 ? "chain" : "chains";
+    if (sites[0]) throw sites[0].blame(new Error(`${sites.length} expect() ${chains} built but never evaluated`));
+  }
+}
+
+export function isSkip(error: unknown): boolean {
+  return (error as { code?: unknown } | undefined)?.code === "VITEST_PENDING";
+}

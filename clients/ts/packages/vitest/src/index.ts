@@ -1,0 +1,39 @@
+import type { Tiered } from "@attest-ai/core";
+import { AttestEngineFixture } from "./fixture.js";
+import { installGuard } from "./guard.js";
+import { worker } from "./worker.js";
+
+export { AttestAssertionError, enforceOutcome } from "./enforce.js";
+export {
+  AttestEngineFixture,
+  attestPlugins,
+  type EnforceOptions,
+  type EvaluateOptions,
+  type FixtureOptions,
+  type InspectOptions,
+} from "./fixture.js";
+export type { TestContextLike } from "./guard.js";
+export { AttestReporter, type Report, type ReporterOptions } from "./reporter.js";
+export { attestGlobalSetup, type SetupOptions } from "./setup.js";
+export type { TestBudget } from "./spending.js";
+export { type TrialsOptions, trials } from "./trials.js";
+
+const fixture = new AttestEngineFixture();
+
+export const { evaluate, inspect } = fixture;
+
+/** This worker's fixture, which `evaluate` and `inspect` use too. */
+export function useAttest(): AttestEngineFixture {
+  return fixture;
+}
+
+/** Keeps the items whose function is tagged with at most this tier, or not tagged at all. */
+export function filterByTier<Item extends { name: string; fn?: object }>(
+  items: readonly Item[],
+  maxTier: number,
+): Item[] {
+  return items.filter(({ fn }) => ((fn as Tiered | undefined)?._attest_tier ?? maxTier) <= maxTier);
+}
+
+// A config file may import this module for the reporter.
+if (worker()) await installGuard();

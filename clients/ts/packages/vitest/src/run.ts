@@ -1,0 +1,55 @@
+/** What all the workers of one run share: the setup's options, and the run id that names their one budget. */
+import { execFileSync } from "node:child_process";
+import { createHash, randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { isMainThread } from "node:worker_threads";
+import type { EngineOptions } from "@attest-ai/core";
+import type { Vitest } from "vitest/node";
+import { worker } from "./worker.js";
+
+export interface SetupOptions extends EngineOptions {
+  /** The default of `trials()`. */
+  minPassRate?: number;
+}
+
+declare module "vitest" {
+  interface ProvidedContext {
+    attestRunId?: string;
+    attestOptions?: SetupOptions;
+  }
+}
+
+/** Called in Vitest's main process, before a run's workers start. */
+export function beginRun(vitest: Vitest): void {
+  vitest.getRootProject().provide("attestRunId", randomUUID());
+}
+
+export function setupOptions(): SetupOptions {
+  return worker()?.providedContext.attestOptions ?? {};
+}
+
+let mainProcessId: string | undefined;
+
+export function runId(): string | undefined {
+  const given = process.env.ATTEST_RUN_ID?.trim() || worker()?.providedContext.attestRunId;
+  if (given || !worker()) return given;
+  // Without the global setup or the reporter, all that workers have in common is the process that started them.
+  mainProcessId ??= identify(isMainThread ? process.ppid : process.pid);
+  return mainProcessId;
+}
+
+function identify(pid: number): string {
+  return `vitest-${createHash("sha256")
+    .update(`${hostname()} ${pid} ${startOf(pid)}`)
+    .digest("hex")
+    .slice(0, 32)}`;
+}
+
+// Process ids come round again, above all in containers, and a new run must not find its budget spent.
+function startOf(pid: number): string {
+  if (process.platform === "win32") return "";
+  if (process.platform !== "linux") return execFileSync("ps", ["-o", "lstart=", "-p", `${pid}`], { encoding: "utf8" });
+  const fieldsAfterName = readFileSync(`/proc/${pid}/stat`, "utf8").split(")").at(-1)?.split(" ");
+  return `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8")} ${fieldsAfterName?.[20]}`;
+}

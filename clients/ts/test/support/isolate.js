@@ -1,0 +1,7 @@
+// No test sees the developer's keys, settings or store.
+import { mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { inject } from "vitest";
+
+for (const name of Object.keys(process.env)) if (/^ATTEST_|_API_KEY$/.test(name)) delete process.env[name];
+process.env.ATTEST_CACHE_DIR = mkdtempSync(join(inject("installed"), "cache-"));
