@@ -54,7 +54,7 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
-Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+Dollars = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]

@@ -123,7 +123,7 @@ class ScoredBatch:
         caller = self._caller.part(self._caller.settings.judge_timeout_s, "ATTEST_JUDGE_TIMEOUT_S")
         try:
             measured = await job.measure.take(caller)
-            reused = caller.tally.cache_hits == len(job.measure.keys)
+            reused = caller.measured.isdisjoint(job.measure.keys)
             rows = [self._scored_row(check, measured, reused) for check in job.checks]
         except ModelFailure as failure:
             rows = [unevaluated_row(c.assertion, c.compiled, failure.reason, str(failure)) for c in job.checks]

@@ -10,7 +10,7 @@ BASE_URL = "https://api.anthropic.com"
 PRICE_LIST = "anthropic"
 
 # Up to 4.6. Later models refuse it, and leaving it out works everywhere.
-_TAKES_TEMPERATURE = re.compile(r"claude-3.*|claude-[a-z]+-4(-[0-6])?(-\d{8}|-latest)?").fullmatch
+takes_temperature = re.compile(r"claude-3|claude-[a-z]+-4([-.][0-6])?(-\d{8}|-latest)?$").search
 _ENDINGS: dict[str, Ending] = {"end_turn": "complete", "stop_sequence": "complete", "refusal": "refused"}
 
 
@@ -35,7 +35,7 @@ class _Message(Reply):
 def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
     cap = request.max_output_tokens + thinking_tokens
     body: dict[str, Any] = {"model": model, "system": request.system, "messages": request.messages, "max_tokens": cap}
-    if _TAKES_TEMPERATURE(model):
+    if takes_temperature(model):
         body["temperature"] = min(request.temperature, 1.0)
     headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": endpoint.secret} if endpoint.secret else {})
     path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"

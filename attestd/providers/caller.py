@@ -42,8 +42,7 @@ def require_judge(settings: Settings) -> None:
         keys = " or ".join(VENDOR_KEYS[settings.judge_provider])
         raise ModelFailure(
             "provider_not_configured",
-            f"no judge is configured; set {keys}, or ATTEST_JUDGE_BASE_URL for a local server "
-            "(`attestd doctor` shows what is set)",
+            f"no judge is configured; set {keys}, or ATTEST_JUDGE_BASE_URL for a local server",
         )
 
 
@@ -60,6 +59,8 @@ class Caller(Struct):
     deadline_setting: str
     # What `recall` found.
     recalled: dict[str, bytes] = {}
+    # The keys that this caller, or a part of it, has measured anew.
+    measured: set[str] = set()
 
     def part(self, seconds: float, setting: str) -> "Caller":
         """A caller for a part of the work, with its own tally and at most `seconds` from now."""
@@ -119,6 +120,7 @@ class Caller(Struct):
         while True:
             if (payload := self.recalled.get(key)) and (found := self._reuse(payload, shape)) is not None:
                 return found
+            self._require_time()
             if (flight := self.hub.flights.get((self.owner, key))) is None:
                 return await self._lead(kind, key, shape, measure)
             with self.in_time("the same call, made for another check, did not end"):
@@ -144,8 +146,7 @@ class Caller(Struct):
 
     @contextmanager
     def in_time(self, problem: str) -> Iterator[None]:
-        if anyio.current_time() >= self.deadline:
-            raise self.timed_out("not sent: the work before it did not end")
+        self._require_time()
         with anyio.CancelScope(deadline=self.deadline) as scope:
             yield
         if scope.cancelled_caught:
@@ -165,6 +166,7 @@ class Caller(Struct):
                 return found
             self.tally.add_lookup(hit=False)
             value, keep = await measure()
+            self.measured.add(key)
             flight.payload = fresh = msgpack.encode(value)
             if keep:
                 with anyio.CancelScope(shield=True):  # it is paid for
@@ -186,6 +188,10 @@ class Caller(Struct):
 
     def _cache(self, kind: Kind) -> ModelCache:
         return ModelCache(self.hub.store, self.settings, self.owner, kind)
+
+    def _require_time(self) -> None:
+        if anyio.current_time() >= self.deadline:
+            raise self.timed_out("not sent: the work before it did not end")
 
     def _require_chat(self) -> None:
         if self.settings.simulation:

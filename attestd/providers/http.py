@@ -1,5 +1,6 @@
 """One endpoint's pooled connections."""
 
+import ssl
 from typing import Any, TypeVar
 
 import httpx
@@ -20,18 +21,21 @@ T = TypeVar("T")
 MAX_REPLY_BYTES = 8 * MIB
 # Reading has no limit of its own: the caller's deadline ends it.
 _TIMEOUT = httpx.Timeout(None, connect=5.0)
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30.0)
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30.0)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": f"attestd/{__version__}"}
 
 
 class Connections:
+    """Each has a client of its own. httpx scans all of one client's connections for each of them at every request."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while it loads certificates."""
         self._endpoint = endpoint
         try:
-            # With a transport of its own, a client ignores the proxy variables: no proxy can reach this machine.
-            transport = httpx.AsyncHTTPTransport(limits=_LIMITS) if endpoint.is_loopback else None
-            self._client = httpx.AsyncClient(headers=_HEADERS, timeout=_TIMEOUT, limits=_LIMITS, transport=transport)
+            is_secure = endpoint.base_url.lower().startswith("https")
+            self._trust = httpx.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            # The most recently used is last, and most likely still open.
+            self._idle = [self._new_client()]
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise ModelFailure(
                 "provider_unavailable",
@@ -56,12 +60,21 @@ class Connections:
             raise self._unusable(str(error)) from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    def _new_client(self) -> httpx.AsyncClient:
+        # A proxy could not reach this machine, and should not see the key.
+        use_proxies = not self._endpoint.is_loopback
+        return httpx.AsyncClient(
+            headers=_HEADERS, timeout=_TIMEOUT, limits=_LIMITS, verify=self._trust, trust_env=use_proxies
+        )
 
     async def _post(self, call: Call[T]) -> tuple[httpx.Response, bytearray]:
         url, body = self._endpoint.base_url + call.path, bytearray()
+        client = self._idle.pop() if self._idle else self._new_client()
         try:
-            async with self._client.stream("POST", url, headers=call.headers, content=encode(call.body)) as response:
+            async with client.stream("POST", url, headers=call.headers, content=encode(call.body)) as response:
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES:
@@ -74,6 +87,8 @@ class Connections:
             raise Transient(
                 f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
             ) from None
+        finally:
+            self._idle.append(client)
         return response, body
 
     def _unusable(self, problem: str) -> ModelFailure:

@@ -30,7 +30,7 @@ class Route:
     def __init__(self, endpoint: Endpoint, pace: Pace) -> None:
         self.endpoint = endpoint
         self.pace = pace
-        self.room = anyio.Semaphore(_MAX_OPEN_REQUESTS)
+        self.room = anyio.Semaphore(_MAX_OPEN_REQUESTS, fast_acquire=True)
         self._opening = anyio.Lock()
         self._connections: Connections | None = None
         if endpoint.is_exposed:

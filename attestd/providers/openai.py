@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from pydantic import FiniteFloat
+from pydantic import Field, FiniteFloat
 
+from attestd.providers.anthropic import takes_temperature
 from attestd.providers.calls import (
     Call,
     ChatRequest,
@@ -28,7 +29,7 @@ _OPENAI_REASONER = re.compile(r"(^|[/:])(o[1-9]\b|gpt-[5-9])").search
 _REASONS_ONLY_IF_ASKED = re.compile(r"(^|[/:])gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
 _ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
 # No server's window is smaller, so a lower count is not a sign of a cut prompt.
-_SMALLEST_WINDOW = 1000
+_SMALLEST_WINDOW = 2000
 
 
 class _InputDetails(Reply):
@@ -65,7 +66,7 @@ class _ChatReply(Reply):
 
 class _Vector(Reply):
     index: int = 0
-    embedding: list[FiniteFloat]
+    embedding: list[FiniteFloat] = Field(min_length=1)
 
 
 class _EmbeddingReply(Reply):
@@ -86,7 +87,7 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
         "messages": [{"role": "system", "content": request.system}, *request.messages],
         "max_completion_tokens" if strict and not _is_openrouter(endpoint) else "max_tokens": cap,
     }
-    if not strict or plain or _REASONS_ONLY_IF_ASKED(name):
+    if takes_temperature(name) if "claude" in name else (not strict or plain or _REASONS_ONLY_IF_ASKED(name)):
         body["temperature"] = request.temperature
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:

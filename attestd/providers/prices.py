@@ -1,16 +1,33 @@
 """What tokens cost, exactly: at the user's prices if there are any, else at those that genai-prices lists."""
 
+import threading
 from contextlib import suppress
 from decimal import Decimal
 
+from anyio import to_thread
 from msgspec.structs import replace
 
 from attestd.providers.calls import Tokens
 from attestd.providers.endpoint import Endpoint
 
+_loading = threading.Lock()
+_loaded = threading.Event()
+
+
+def preload_prices(endpoint: Endpoint) -> None:
+    """Lets the list load while the first call waits for its answer."""
+    if not (endpoint.prices or _loaded.is_set() or _loading.locked()):
+        threading.Thread(target=_load, name="attestd-prices", daemon=True).start()
+
+
+async def load_prices(endpoint: Endpoint) -> None:
+    """After this, `price` does not block."""
+    if not (endpoint.prices or _loaded.is_set()):
+        await to_thread.run_sync(_load, abandon_on_cancel=True)
+
 
 def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
-    """None if the model is unpriced. Blocks while the price list loads."""
+    """None if the model is unpriced."""
     if endpoint.prices:
         price_in, price_out = endpoint.prices
         return (tokens.input * price_in + tokens.output * price_out) / 1_000_000
@@ -37,3 +54,11 @@ def highest_price(endpoint: Endpoint, model: str, most: Tokens) -> Decimal | Non
     """Some providers write a prompt to their cache unasked, and charge more for that."""
     prices = [price(endpoint, model, tokens) for tokens in (most, replace(most, cache_write=most.input))]
     return max((usd for usd in prices if usd is not None), default=None)
+
+
+def _load() -> None:
+    with _loading:
+        from genai_prices.data_snapshot import get_snapshot
+
+        get_snapshot()
+        _loaded.set()

@@ -5,14 +5,13 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import anyio
-from anyio import to_thread
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from attestd import log
 from attestd.providers.budget import Reservation
 from attestd.providers.calls import Call, ModelFailure, OwnLimit, Tokens, Transient
 from attestd.providers.hub import Route
-from attestd.providers.prices import highest_price, price
+from attestd.providers.prices import highest_price, load_prices, preload_prices, price
 from attestd.store.ledger import Amount
 from attestd.wire.display import clip
 from attestd.wire.rows import Usage
@@ -67,6 +66,7 @@ class Delivery(Generic[T]):
                 reservation = await self._reserve()
                 self._sent += 1
                 caller.tally.add(Usage(model_calls=1, judge_calls=self._judge_calls))
+                preload_prices(route.endpoint)
                 try:
                     answer, tokens = await connections.send(self._call)
                 except Transient as failure:
@@ -87,7 +87,8 @@ class Delivery(Generic[T]):
         reservation = self._caller.new_reservation()
         usd: Decimal | None = Decimal(0)
         if reservation.limits_dollars:
-            usd = await to_thread.run_sync(highest_price, endpoint, call.model, call.most, abandon_on_cancel=True)
+            await load_prices(endpoint)
+            usd = highest_price(endpoint, call.model, call.most)
         try:
             if usd is None:
                 raise OwnLimit(
@@ -103,15 +104,19 @@ class Delivery(Generic[T]):
 
     async def _settle(self, reservation: Reservation, tokens: Tokens | None) -> None:
         """Without a count of tokens the cost is unknown, and the whole reservation stays held."""
-        tally = self._caller.tally
+        endpoint, tally = self._route.endpoint, self._caller.tally
+        if tokens is None:
+            tally.add(Usage(unpriced_calls=1))
+            return
         with anyio.CancelScope(shield=True):  # the money is spent, whether or not anyone still wants the answer
-            usd = await to_thread.run_sync(price, self._route.endpoint, self._call.model, tokens) if tokens else None
-            if tokens:
-                cached = min(tokens.cache_read, tokens.input)
-                tally.add(Usage(input_tokens=tokens.input, output_tokens=tokens.output, cached_tokens=cached))
-            if usd is None:
-                tally.add(Usage(unpriced_calls=1))
-                return
-            tally.add(Usage(), usd, retry=self._sent > 1)
-            if change := reservation.settle(usd):
+            await load_prices(endpoint)
+            usd = price(endpoint, self._call.model, tokens)
+            counts = Usage(
+                input_tokens=tokens.input,
+                output_tokens=tokens.output,
+                cached_tokens=min(tokens.cache_read, tokens.input),
+                unpriced_calls=int(usd is None),
+            )
+            tally.add(counts, usd or Decimal(0), retry=self._sent > 1)
+            if usd is not None and (change := reservation.settle(usd)):
                 await self._caller.use_store(lambda: reservation.settle_ledger(change))

@@ -1,0 +1,155 @@
+"""`attestd doctor`: what an engine started from this environment would do. It calls and downloads nothing."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Literal
+
+from msgspec import Struct
+
+from attestd import ENGINE_VERSION, __version__
+from attestd.cli.cache import describe
+from attestd.cli.command import Parser, print_json
+from attestd.providers import local
+from attestd.providers.budget import dollars, ledger_accounts
+from attestd.providers.caller import require_judge
+from attestd.providers.calls import ModelFailure, Tokens
+from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
+from attestd.providers.prices import price
+from attestd.scoring.similarity import choose_model
+from attestd.settings import DEFAULT_JUDGE_MODEL, VENDOR_KEYS, Settings, SettingsError
+from attestd.store.database import StoreError
+from attestd.store.ledger import Cap, Ledger
+from attestd.store.model_cache import KINDS, ModelCache
+from attestd.store.opening import DEFAULT_OWNER, open_store
+from attestd.wire.display import printable
+
+# Variables that users of upstream Attest may have set, and what takes their place.
+_RETIRED = {
+    "ATTEST_OPENAI_API_KEY": "set OPENAI_API_KEY",
+    "ATTEST_BUDGET_MAX_COST": "set ATTEST_BUDGET_USD or ATTEST_MAX_SOFT_FAILURES",
+    "ATTEST_JUDGE_RPM": "set ATTEST_RATE_LIMIT_<PROVIDER>",
+    "ATTEST_JUDGE_BURST": "set ATTEST_RATE_LIMIT_<PROVIDER>_BURST",
+    "ATTEST_ONNX_RUNTIME_LIB": "the `local` extra brings its own runtime",
+}
+# Below every price tier, so that a thousand times their price is the list price of a million.
+_SAMPLE_TOKENS = 1000
+
+
+class Note(Struct):
+    topic: str
+    # Only a `problem` makes the command fail.
+    state: Literal["ok", "off", "note", "problem"]
+    detail: str
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="attestd doctor",
+        description="Show what is configured, what is not, and why. Calls no model. Exits 1 if there is a problem.",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse_args(arguments)
+    notes = list(_examine(os.environ))
+    healthy = all(note.state != "problem" for note in notes)
+    if options.json:
+        print_json({"ok": healthy, "notes": notes})
+    else:
+        print("\n".join(f"{note.state:9}{note.topic:12}{printable(note.detail)}" for note in notes))
+    return 0 if healthy else 1
+
+
+def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
+    yield Note("version", "ok", f"attestd {__version__}, compatible with Attest {ENGINE_VERSION}")
+    for name, advice in _RETIRED.items():
+        if environ.get(name):
+            yield Note("settings", "note", f"{name} is not read; {advice}")
+    if environ.get("ATTEST_SOCKET"):
+        yield Note("daemon", "note", "ATTEST_SOCKET is set, so the daemon's keys and store apply, not those below")
+    try:
+        settings = Settings.from_environment(environ)
+    except SettingsError as error:
+        yield Note("settings", "problem", f"the engine cannot start: {error}")
+        return
+    if settings.simulation:
+        yield Note("simulation", "note", "ATTEST_SIMULATION is on, so no model is called")
+    yield from _judge(settings)
+    yield from _embeddings(settings)
+    if cap := Cap(settings.max_judge_calls, settings.budget_usd):
+        yield Note("budget", "ok", f"{_limits(cap)} for each {'run' if settings.run_id else 'session or run'}")
+    elif settings.daily_budget_usd is None:
+        yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
+    yield from _store(settings)
+
+
+def _judge(settings: Settings) -> Iterator[Note]:
+    try:
+        require_judge(settings)
+    except ModelFailure as failure:
+        yield Note("judge", "off", str(failure))
+        for provider, names in VENDOR_KEYS.items():
+            if found := next(filter(settings.vendor_keys.get, names), None):
+                advice = f"set ATTEST_JUDGE_PROVIDER={provider} and ATTEST_JUDGE_MODEL"
+                yield Note("judge", "note", f"{found} is set; to use it, {advice}")
+    else:
+        yield from _endpoint(settings, judge_endpoint(settings), settings.judge_model or DEFAULT_JUDGE_MODEL)
+
+
+def _embeddings(settings: Settings) -> Iterator[Note]:
+    try:
+        model = choose_model(settings, None)
+    except ModelFailure as failure:
+        yield Note("embedding", "off", str(failure))
+        return
+    if model:
+        yield from _endpoint(settings, embedding_endpoint(settings), model)
+    elif files := local.find_files(settings.onnx_model_dir):
+        yield Note("embedding", "ok", f"{local.NAME} on this machine, from {files[0]}")
+    elif settings.onnx_model_dir:
+        yield Note("embedding", "problem", local.missing_files(str(settings.onnx_model_dir)))
+    else:
+        download = f"the first embedding check downloads it from Hugging Face ({local.REPOSITORY}, 90 MB)"
+        yield Note("embedding", "ok", f"{local.NAME} on this machine; {download}")
+
+
+def _endpoint(settings: Settings, endpoint: Endpoint, model: str) -> Iterator[Note]:
+    topic = endpoint.kind
+    key = f"key from {endpoint.key_variable}" if endpoint.secret else f"no key ({endpoint.key_variable} is not set)"
+    yield Note(topic, "ok", f"{model} at {endpoint.address} ({endpoint.provider} API), {key}")
+    if endpoint.is_exposed:
+        yield Note(topic, "note", f"{endpoint.variable('BASE_URL')} is http, so keys and traces travel unencrypted")
+    usd_in, usd_out = (price(endpoint, model, t) for t in (Tokens(_SAMPLE_TOKENS), Tokens(0, _SAMPLE_TOKENS)))
+    if usd_in is not None and usd_out is not None:
+        scale = 1_000_000 // _SAMPLE_TOKENS
+        rates = dollars(usd_in * scale) + (f" in and {dollars(usd_out * scale)} out" if topic == "judge" else "")
+        source = endpoint.price_variables if endpoint.prices else "genai-prices"
+        yield Note(topic, "ok", f"{rates} for a million tokens, from {source}")
+    elif settings.budget_usd is None and settings.daily_budget_usd is None:
+        yield Note(topic, "note", f"its price is unknown, so its cost shows as 0; set {endpoint.price_variables}")
+    else:
+        refusal = "its price is unknown, so the dollar cap refuses every call"
+        yield Note(topic, "problem", f"{refusal}; set {endpoint.price_variables} (0 for a free model)")
+
+
+def _store(settings: Settings) -> Iterator[Note]:
+    with closing(open_store(settings)) as store:
+        try:
+            ledger = Ledger(store, DEFAULT_OWNER)
+            for name, account in ledger_accounts(settings).items():
+                used = ledger.balance(name)
+                spent = f"{used.calls} judge calls and {dollars(used.usd)}"
+                yield Note("budget", "ok", f"{account.holder} has used {spent}; its cap is {_limits(account.cap)}")
+            with store.write():
+                pass  # only to learn that it can be written
+            yield Note("store", "ok", store.location)
+            for kind in KINDS:
+                yield Note(
+                    "cache", "ok", f"{kind}: {describe(ModelCache(store, settings, DEFAULT_OWNER, kind).stats())}"
+                )
+        except StoreError as fault:
+            yield Note("store", "problem", f"{fault}; without it there is no cache, history, or cap on a run or day")
+
+
+def _limits(cap: Cap) -> str:
+    calls = [] if cap.calls is None else [f"{cap.calls} judge calls"]
+    return " and ".join(calls if cap.usd is None else [*calls, dollars(cap.usd)])

@@ -1,0 +1,66 @@
+"""Judge and embedding checks on a warm engine, against a scripted provider that takes 200 ms to answer."""
+
+import math
+import tempfile
+import time
+from itertools import count
+from statistics import median
+
+from tests.support.engine import EngineProcess, batch_params, isolated_environment, request_line
+from tests.support.provider import ScriptedProvider, scores
+from tests.support.traces import run
+
+LATENCY_S = 0.2
+ROUNDS = 3
+_fresh = count()
+
+
+def judges(number):
+    return [("llm_judge", {"target": "output.message", "criteria": f"Rule {next(_fresh)}"}) for _ in range(number)]
+
+
+def embeddings(number):
+    spec = {"target": "output.message", "threshold": 0.01}
+    return [("embedding", {**spec, "reference": f"parcel {next(_fresh)}"}) for _ in range(number)]
+
+
+def seconds(engine, trace, checks):
+    line = request_line("evaluate_batch", batch_params(trace, *checks))
+    started = time.perf_counter()
+    rows = engine.exchange(line)["result"]["results"]
+    elapsed = time.perf_counter() - started
+    assert all(row["status"] == "pass" for row in rows), rows
+    return elapsed
+
+
+def measure(name, make_checks, number, words=20, **variables):
+    trace = run("Your parcel left Lyon. " * (words // 4), input={"message": "Where is my parcel?"})
+    with ScriptedProvider(scores(0.9, delay=LATENCY_S)) as provider, tempfile.TemporaryDirectory() as folder:
+        engine = EngineProcess(isolated_environment(folder, **provider.environment(), **variables))
+        engine.initialize()
+        first = seconds(engine, trace, make_checks(1))
+        batches = [make_checks(number) for _ in range(ROUNDS)]
+        fresh = median(seconds(engine, trace, checks) for checks in batches)
+        sent = len(provider.requests)
+        cached = median(seconds(engine, trace, checks) for checks in batches * 5)
+        resent = len(provider.requests) - sent
+        engine.finish()
+    ideal = math.ceil(number / int(variables.get("ATTEST_EVAL_CONCURRENCY", 8))) * LATENCY_S
+    print(f"{name:38}{fresh / ideal:13.3f}{first / LATENCY_S:13.2f}{cached / number * 1000:12.3f}{resent:8}")
+
+
+def main():
+    print(f"{'':38}{'batch/ideal':>13}{'first/ideal':>13}{'cached, ms':>12}{'resent':>8}")
+    measure("64 judges, 8 at a time", judges, 64)
+    measure(
+        "the same with run and daily caps", judges, 64, ATTEST_RUN_ID=1, ATTEST_BUDGET_USD=9, ATTEST_DAILY_BUDGET_USD=9
+    )
+    measure("1 judge", judges, 1)
+    measure("16 judges of a 100 KB output", judges, 16, words=17_000)
+    measure("256 judges, 64 at a time", judges, 256, ATTEST_EVAL_CONCURRENCY=64)
+    measure("32 embeddings, 8 at a time", embeddings, 32)
+    print("Targets for 64 judges: batch/ideal at most 1.15; cached, under 1 ms an assertion with nothing resent.")
+
+
+if __name__ == "__main__":
+    main()
