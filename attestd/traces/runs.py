@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from attestd.traces.records import Record
+from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
-from attestd.wire.repair import decode_leniently, repair
+from attestd.wire.repair import repair
 from attestd.wire.requests import check_trace_size, read_params
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.values import payload
@@ -44,18 +44,14 @@ _MEMBERS = msgspec.json.Decoder(_Members)
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
     """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
+    if OPENS_EXPORT.match(record.text):
+        from attestd.traces.otlp.conversion import convert
+        from attestd.traces.otlp.spans import read_export
+
+        trace = convert(read_export(record.text), error_pattern).sound_trace()
+        return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
-    try:
-        text.decode()
-        members = decode_leniently(_MEMBERS, text)
-    except UnicodeDecodeError:
-        raise ValueError("is not UTF-8 text; save it as UTF-8") from None
-    except msgspec.ValidationError as error:
-        raise ValueError(f"not a trace or a transcript: {error}") from None
-    except msgspec.DecodeError as error:
-        raise ValueError(f"invalid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
-    except RecursionError:
-        raise ValueError("is nested too deeply") from None
+    members = decode_record(_MEMBERS, text, "a trace or a transcript")
     name = "" if members.id is None else str(members.id)
     if members.trace or (members.trace_id and members.output) or not members.messages:
         trace = _trace(members, text)

@@ -1,0 +1,126 @@
+"""`attestd trace`: convert an OpenTelemetry export or a transcript, or check an export's integrity."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from itertools import chain
+
+from attestd.checks.text import Regex
+from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.traces.otlp.conversion import Conversion, Issue, convert
+from attestd.traces.otlp.files import each_trace, spans_in
+from attestd.traces.records import OPENS_EXPORT, Record, read_records
+from attestd.traces.runs import read_run
+from attestd.wire.display import printable
+from attestd.wire.errors import Refusal
+from attestd.wire.trace import Trace
+from attestd.wire.values import encode
+
+_MOST_ISSUES_SHOWN = 20
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="attestd trace", description="Convert or check OpenTelemetry exports and transcripts.")
+    actions = parser.add_subparsers(dest="action", required=True)
+    converting = actions.add_parser("convert", help="print the trace of an OTLP/JSON export or a chat transcript")
+    checking = actions.add_parser(
+        "check",
+        help="report an export's integrity and coverage",
+        epilog="Exit: 0 sound, 1 an integrity error or unreadable input, 2 bad usage.",
+    )
+    checking.add_argument("--json", action="store_true", help="print the findings as JSON")
+    for action in (converting, checking):
+        action.add_argument("file", metavar="FILE", help="JSON or JSON Lines; - is stdin")
+        action.add_argument("--error-pattern", metavar="REGEX", help="a message's tool result that matches has failed")
+        which = action.add_mutually_exclusive_group()
+        which.add_argument("--trace-id", metavar="ID", help="take this one of an export's traces")
+        which.add_argument("--all", action="store_true", help="take every trace; JSON is then one line for each")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    with exit_with(BAD_USAGE, ValueError):
+        Regex(options.error_pattern or "")
+    with exit_with(1, ValueError):
+        records = read_records(options.file)
+        if (first := next(records, None)) is None:
+            raise CommandError(f"{options.file}: holds no spans and no transcript")
+        records = chain([first], records)
+        if options.action == "check":
+            return max(_report(conversion, options) for conversion in _conversions(records, options))
+        is_export = OPENS_EXPORT.match(first.text) or first.problem
+        for trace in _converted(records, options) if is_export else _transcripts(records, options):
+            _print(trace, options)
+    return 0
+
+
+def _print(document: object, options: argparse.Namespace) -> None:
+    if options.all:
+        sys.stdout.buffer.write(encode(document) + b"\n")
+    else:
+        print_json(document)
+
+
+def _conversions(records: Iterator[Record], options: argparse.Namespace) -> Iterator[Conversion]:
+    for spans in each_trace(records) if options.all else [spans_in(records, options.trace_id)]:
+        conversion = convert(spans, options.error_pattern)
+        for issue in conversion.issues:
+            issue.message += ", or use --trace-id or --all" * (issue.code == "multiple_traces")
+        yield conversion
+
+
+def _converted(records: Iterator[Record], options: argparse.Namespace) -> Iterator[Trace]:
+    for conversion in _conversions(records, options):
+        trace = conversion.sound_trace()
+        for line in _issue_lines([issue for issue in conversion.issues if issue.severity == "error"]):
+            print(f"attestd trace: {line}", file=sys.stderr)
+        yield trace
+
+
+def _transcripts(records: Iterator[Record], options: argparse.Namespace) -> Iterator[Trace]:
+    traces = (_transcript(record, options.error_pattern) for record in records)
+    if options.all:
+        yield from traces
+        return
+    wanted = (trace for trace in traces if options.trace_id in (None, trace.trace_id))
+    if (first := next(wanted, None)) is None:
+        raise CommandError(f"no run has the id {options.trace_id!r}")
+    if next(wanted, None) is not None:
+        raise CommandError(f"{options.file}: holds several runs; use --trace-id or --all")
+    yield first
+
+
+def _transcript(record: Record, error_pattern: str | None) -> Trace:
+    try:
+        if record.problem is not None:
+            raise ValueError(record.problem)
+        return read_run(record, error_pattern).trace
+    except (ValueError, Refusal) as error:
+        raise CommandError(f"{record.file}:{record.line}: {error}") from None
+
+
+def _report(conversion: Conversion, options: argparse.Namespace) -> int:
+    trace_id, steps = conversion.trace and conversion.trace.trace_id, conversion.step_counts()
+    if options.json:
+        findings = {"issues": conversion.issues, "coverage": conversion.coverage, "steps": steps}
+        _print({"ok": conversion.ok, "trace_id": trace_id, "spans": conversion.spans, **findings}, options)
+    else:
+        print(printable(f"{'ok' if conversion.ok else 'not ok'}: {trace_id or options.file}, {conversion.spans} spans"))
+        lines = _issue_lines(conversion.issues)
+        if conversion.trace:
+            lines += [f"steps: {_counts(steps)}", f"spans that lack: {_counts(conversion.coverage)}"]
+        print("".join(f"  {line}\n" for line in lines), end="")
+    return int(not conversion.ok)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.items() if count) or "none"
+
+
+def _issue_lines(issues: list[Issue]) -> list[str]:
+    shown = sorted(issues, key=lambda issue: issue.severity)[:_MOST_ISSUES_SHOWN]
+    lines = [printable(f"{issue.severity} {issue.code}: {issue.message}") for issue in shown]
+    return lines + [f"and {len(issues) - len(shown)} more; `trace check --json` lists them"] * (
+        len(issues) > len(shown)
+    )

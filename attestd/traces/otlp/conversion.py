@@ -1,0 +1,208 @@
+"""The spans of one trace as an Attest trace, with what is wrong with them and what they leave out."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from attestd.traces.activity import Activity, Spend
+from attestd.traces.assembly import Assembly, Unpaired
+from attestd.traces.otlp.conventions import activity_of, drop_output_tool
+from attestd.traces.otlp.spans import Span
+from attestd.wire.display import clip, listing
+from attestd.wire.errors import InvalidTrace
+from attestd.wire.limits import MAX_TRACE_BYTES
+from attestd.wire.trace import ABSENT, Trace, walk
+from attestd.wire.trace_rules import validate_trace
+
+_WARNINGS = ("outside_parent", "end_before_start", "multiple_roots", "no_genai_spans", "dropped_attributes")
+# With these, there is no telling what the trace is.
+_FATAL = ("multiple_traces", "parent_cycle", "conversion_failed")
+_GAPS = ("tokens", "cost", "content", "model", "tool_call_id", "tool_content")
+_CALLS = ("model", "embedding", "tool", "retrieval")
+
+
+class Issue(Struct, omit_defaults=True):
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    span_id: str | None = None
+
+
+class Conversion(Struct):
+    spans: int
+    trace: Trace | None = None
+    issues: list[Issue] = []
+    # How many spans lack each thing.
+    coverage: dict[str, int] = {}
+
+    @property
+    def ok(self) -> bool:
+        return not any(issue.severity == "error" for issue in self.issues)
+
+    def note(self, code: str, message: str, span_id: str | None = None) -> None:
+        self.issues.append(Issue("warning" if code in _WARNINGS else "error", code, clip(message), span_id))
+
+    def sound_trace(self) -> Trace:
+        """Raises ValueError if the spans gave no trace."""
+        if self.trace is None:
+            issue = next(issue for issue in self.issues if issue.code in _FATAL)
+            raise ValueError(f"{issue.code}: {issue.message}")
+        return self.trace
+
+    def step_counts(self) -> dict[str, int]:
+        nodes = walk(self.trace) if self.trace else ()
+        counts = Counter(step.type for node in nodes for step in node.trace.steps or ())
+        return {kind: counts[kind] for kind in ("llm_call", "tool_call", "retrieval", "agent_call")}
+
+
+def convert(spans: list[Span], error_pattern: str | None = None) -> Conversion:
+    conversion = Conversion(len(spans))
+    if len(traces := list(dict.fromkeys(span.trace_id for span in spans))) > 1:
+        conversion.note("multiple_traces", several_traces(traces))
+        return conversion
+    try:
+        by_id = _distinct(spans, conversion)
+        activities = {span_id: _activity(span) for span_id, span in by_id.items()}
+        roots = _link(by_id, activities, conversion)
+        if not _cycles(roots, activities, conversion):
+            _assemble(by_id, activities, roots, conversion, error_pattern)
+    except ValueError as error:
+        conversion.note("conversion_failed", str(error))
+    return conversion
+
+
+def several_traces(trace_ids: list[str]) -> str:
+    hint = "run the agent inside one span, so that its calls share a trace"
+    return f"the spans belong to {len(trace_ids)} traces ({listing(trace_ids, most=3)}); {hint}"
+
+
+def _distinct(spans: list[Span], conversion: Conversion) -> dict[str, Span]:
+    """In an order that does not depend on the export's."""
+    if not spans:
+        raise ValueError("the export holds no spans")
+    by_id: dict[str, Span] = {}
+    for span in sorted(spans, key=lambda span: (span.start_time_unix_nano, span.end_time_unix_nano, span.span_id)):
+        first = by_id.setdefault(span.span_id, span)
+        if first is not span:
+            conversion.note("duplicate_span_id", f"span {span.span_id} is there more than once", span.span_id)
+            if first != span:  # an exporter's retry repeats a span exactly
+                raise ValueError(f"two different spans have the id {span.span_id}")
+    return by_id
+
+
+def _activity(span: Span) -> Activity:
+    try:
+        return activity_of(span)
+    except ValueError as error:
+        raise ValueError(f"span {span.span_id}: {error}") from None
+
+
+def _link(by_id: dict[str, Span], activities: dict[str, Activity], conversion: Conversion) -> list[Activity]:
+    roots = []
+    for span_id, span in by_id.items():
+        start, end = span.start_time_unix_nano, span.end_time_unix_nano
+        if 0 < end < start:
+            conversion.note("end_before_start", f"span {span_id} ends before it starts", span_id)
+        if span.dropped_attributes_count:
+            advice = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+            message = f"span {span_id} lost {span.dropped_attributes_count} attributes; {advice}"
+            conversion.note("dropped_attributes", message, span_id)
+        if parent := by_id.get(span.parent_span_id or ""):
+            activities[parent.span_id].children.append(activities[span_id])
+            if 0 < start < parent.start_time_unix_nano or end > parent.end_time_unix_nano > 0:
+                conversion.note("outside_parent", f"span {span_id} runs outside its parent's time", span_id)
+            continue
+        roots.append(activities[span_id])
+        if _is_orphan(span, by_id):
+            conversion.note("orphan_span", f"the parent {span.parent_span_id} of span {span_id} is missing", span_id)
+    if len(roots) > 1:
+        conversion.note("multiple_roots", f"{len(roots)} spans have no parent here", roots[1].span_id)
+    return roots
+
+
+def _is_orphan(span: Span, by_id: dict[str, Span]) -> bool:
+    return span.parent_span_id is not None and span.parent_span_id not in by_id and not span.parent_is_remote
+
+
+def _cycles(roots: list[Activity], activities: dict[str, Activity], conversion: Conversion) -> bool:
+    reached = list(roots)
+    for activity in reached:
+        reached += activity.children
+    for span_id in sorted(activities.keys() - {activity.span_id for activity in reached})[:1]:
+        seen = set()
+        while span_id not in seen:
+            seen.add(span_id)
+            span_id = activities[span_id].parent_span_id or ""
+        conversion.note("parent_cycle", f"span {span_id} is its own ancestor", span_id)
+    return len(reached) < len(activities)
+
+
+def _assemble(
+    by_id: dict[str, Span],
+    activities: dict[str, Activity],
+    roots: list[Activity],
+    conversion: Conversion,
+    error_pattern: str | None,
+) -> None:
+    for span_id, activity in activities.items():
+        if activity.kind == "agent":
+            drop_output_tool(activity, by_id[span_id])
+    if all(activity.kind == "chain" for activity in activities.values()):
+        conversion.note("no_genai_spans", "no span has gen_ai.operation.name or openinference.span.kind")
+    assembly = Assembly(roots, next(iter(by_id.values())).trace_id, error_pattern)
+    trace = conversion.trace = assembly.trace
+    gaps = Counter(gap for activity in activities.values() for gap in _gaps(activity))
+    conversion.coverage = {gap: gaps[gap] for gap in _GAPS}
+    _note_unpaired(assembly.unpaired, conversion, trace.agent_id is not None or _has_tool_spans(activities))
+    if any(root.kind in _CALLS and _is_orphan(by_id[root.span_id or ""], by_id) for root in roots):
+        _mark_partial(trace)
+    _fit(trace)
+    try:
+        validate_trace(trace)
+    except InvalidTrace as refusal:
+        conversion.note("conversion_failed", f"the engine would refuse this trace: {refusal}")
+
+
+def _has_tool_spans(activities: dict[str, Activity]) -> bool:
+    return any(activity.kind == "tool" for activity in activities.values())
+
+
+def _note_unpaired(unpaired: Unpaired, conversion: Conversion, tools_have_spans: bool) -> None:
+    for model, step in unpaired.requests:
+        hosted = any(result.id == step.tool_call_id for message in model.reply or () for result in message.results)
+        if not hosted and (tools_have_spans or not (step.result or step.error)):
+            message = f"span {model.span_id} asked for {step.name}, and no tool span ran it"
+            conversion.note("unpaired_tool_call", message, model.span_id)
+    for tool in unpaired.tools:
+        message = f"span {tool.span_id} ran {tool.name}, which no model output asked for"
+        conversion.note("unpaired_tool_result", message, tool.span_id)
+
+
+def _mark_partial(trace: Trace) -> None:
+    """A call whose parent is missing may have had siblings that are missing too."""
+    assert trace.metadata is not None
+    trace.metadata.tool_calls_recorded = False
+    trace.metadata.total_tokens = trace.metadata.cost_usd = trace.metadata.latency_ms = None
+
+
+def _fit(trace: Trace) -> None:
+    """Each exchange repeats the conversation so far, which can outgrow a trace. No check reads them."""
+    steps = [step for node in walk(trace) for step in node.trace.steps or ()]
+    if sum(len(step.exchange) for step in steps) > MAX_TRACE_BYTES // 4:
+        for step in steps:
+            step.exchange = ABSENT
+
+
+def _gaps(activity: Activity) -> Iterator[str]:
+    spend = activity.spend or Spend()
+    lacks = {}
+    if activity.kind in ("model", "embedding"):
+        lacks = {"tokens": spend.tokens is None, "cost": spend.cost_usd is None, "model": not activity.model}
+        sides = (activity.prompt, activity.reply)
+        lacks["content"] = activity.kind == "model" and not all(s and not any(m.withheld for m in s) for s in sides)
+    elif activity.kind == "tool":
+        outcome = activity.result or activity.error
+        lacks = {"tool_call_id": not activity.call_id, "tool_content": not (activity.args and outcome)}
+    return (gap for gap, lacking in lacks.items() if lacking)

@@ -1,0 +1,65 @@
+"""Sorts the spans of any number of exports by trace. They wait on disk, so that memory holds one trace."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import msgspec
+from msgspec import Raw, Struct
+
+from attestd.traces.otlp.spans import EXPECTED, Export, export_of, hex_id
+from attestd.traces.records import MAX_EXPORT_BYTES, OPENS_EXPORT, Record, decode_record
+from attestd.wire.limits import MIB
+
+
+class _Identity(Struct, rename="camel", gc=False):
+    trace_id: str
+
+
+_SPANS = msgspec.json.Decoder(Export[Raw])
+_IDENTITY = msgspec.json.Decoder(_Identity)
+
+
+def gather_traces(records: Iterable[Record]) -> Iterator[Record]:
+    """Other records pass at once. Traces without a GenAI span are left out, unless there are no others."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as spool:  # a private file, deleted on closing
+        spool.execute("CREATE TABLE spans (trace TEXT, line INTEGER, is_genai INTEGER, size INTEGER, text BLOB)")
+        last = None
+        for record in records:
+            signal = OPENS_EXPORT.match(record.text)
+            if signal is None:
+                yield record
+            elif signal[1] == b"Spans":
+                try:
+                    spool.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?)", _rows(record))
+                    last = record
+                except ValueError as error:
+                    yield Record(record.file, record.line, problem=str(error), offset=record.offset)
+        if last is not None:
+            yield from _traces(spool, last)
+
+
+def _rows(record: Record) -> list[tuple[str, int, bool, int, bytes]]:
+    by_trace: dict[str, list[Raw]] = {}
+    for span in decode_record(_SPANS, record.text, EXPECTED).spans():
+        by_trace.setdefault(decode_record(_IDENTITY, bytes(span), "a span").trace_id, []).append(span)
+    joined = {trace: b",".join(spans) for trace, spans in by_trace.items()}
+    return [
+        (hex_id(trace), record.line, b'"gen_ai.' in text or b'"openinference.' in text, len(text), text)
+        for trace, text in joined.items()
+    ]
+
+
+def _traces(spool: sqlite3.Connection, last: Record) -> Iterator[Record]:
+    spool.execute("CREATE INDEX by_trace ON spans (trace)")
+    query = """
+        SELECT trace, min(line), sum(size) FROM spans GROUP BY trace
+        HAVING max(is_genai) = (SELECT max(is_genai) FROM spans) ORDER BY min(rowid)
+    """
+    for trace, line, size in spool.execute(query):
+        if size > MAX_EXPORT_BYTES:
+            problem = f"the spans of trace {trace} are over {MAX_EXPORT_BYTES // MIB} MiB"
+            yield Record(last.file, line, problem=problem, offset=last.offset)
+        else:
+            pieces = spool.execute("SELECT text FROM spans WHERE trace = ? ORDER BY rowid", (trace,))
+            yield Record(last.file, line, export_of(b",".join(text for (text,) in pieces)), offset=last.offset)

@@ -1,0 +1,103 @@
+"""Lays messages and steps out as a trace's `steps` and `turns`, and pairs each result with its call."""
+
+from attestd.checks.text import Regex
+from attestd.traces.messages import Call, Message, Result, result_of
+from attestd.wire.display import clip
+from attestd.wire.trace import Step, StepError, Turn
+from attestd.wire.values import as_text, raw
+
+
+class Recorder:
+    def __init__(self, error_pattern: str | None = None) -> None:
+        """A result that matches `error_pattern` (RE2) marks its call as failed. Raises ValueError."""
+        self.steps: list[Step] = []
+        self.turns: list[Turn] = []
+        # The user's first words.
+        self.question: str | None = None
+        # Whether the results say which calls failed.
+        self.marks_failures = bool(error_pattern)
+        self._error_pattern = Regex(error_pattern) if error_pattern else None
+        self._answered: set[int] = set()
+        self._unanswered: list[Step] = []
+        # Unanswered calls of earlier replies. Ids repeat, so only the latest call keeps one.
+        self._overdue: dict[str | None, Step] = {}
+
+    def replay(self, message: Message) -> list[Result]:
+        """Records a message of a transcript. Returns its results that belong to no known call."""
+        if message.role == "assistant":
+            self.begin_reply()
+            if message.text or message.refusal or message.withheld:
+                self.assistant_says(message.text or message.refusal)
+        for call in message.calls:
+            self.call(call)
+        strays = [result for result in message.results if not self._answer_or_add(result)]
+        if message.is_users:
+            self.user_says(message.text)
+        return strays
+
+    def user_says(self, text: str | None) -> None:
+        self.turns.append(Turn(len(self.turns), [], input=raw({"message": text})))
+        self.question = text if self.question is None else self.question
+
+    def assistant_says(self, text: str | None) -> None:
+        self.open_turn().output = raw({"message": text})
+
+    def open_turn(self) -> Turn:
+        if not self.turns or self.turns[-1].output:
+            self.turns.append(Turn(len(self.turns), []))
+        return self.turns[-1]
+
+    def add(self, step: Step) -> Step:
+        indices = self.open_turn().step_indices
+        assert indices is not None
+        indices.append(len(self.steps))
+        self.steps.append(step)
+        return step
+
+    def begin_reply(self) -> None:
+        self._overdue |= {step.tool_call_id: step for step in self._unanswered}
+        self._unanswered = []
+
+    def call(self, call: Call) -> Step:
+        return self.expect_result(self.add(Step("tool_call", call.name, call.args, tool_call_id=call.id)))
+
+    def expect_result(self, step: Step) -> Step:
+        self._unanswered.append(step)
+        return step
+
+    def answer(self, result: Result) -> Step | None:
+        """Gives the result to the call that waits for it, if there is one."""
+        step = self._waiting_for(result)
+        if step is not None:
+            self._fill(step, result)
+        return step
+
+    def was_answered(self, step: Step) -> bool:
+        return id(step) in self._answered
+
+    def _answer_or_add(self, result: Result) -> bool:
+        """A result proves its call, even one that was cut from the messages. False if it names no tool."""
+        if self.answer(result) is None:
+            if not result.name:
+                return False
+            self._fill(self.add(Step("tool_call", result.name, tool_call_id=result.id)), result)
+        return True
+
+    def _fill(self, step: Step, result: Result) -> None:
+        self._answered.add(id(step))
+        step.result = result_of(result.content)
+        self.marks_failures |= result.is_error is not None
+        if result.is_error or self._error_pattern:
+            text = "" if result.content is None else as_text(result.content)
+            if result.is_error or (self._error_pattern and self._error_pattern.matches(text.encode(errors="replace"))):
+                step.error = StepError("tool_error", clip(text))
+
+    def _waiting_for(self, result: Result) -> Step | None:
+        for position, step in enumerate(self._unanswered):
+            same_call = result.id is None or step.tool_call_id in (result.id, None)
+            if same_call and result.name in (None, step.name):
+                return self._unanswered.pop(position)
+        self._overdue |= {step.tool_call_id: step for step in self._unanswered if step.tool_call_id == result.id}
+        if late := self._overdue.pop(result.id, None):
+            self._unanswered = [step for step in self._unanswered if step is not late]
+        return late
