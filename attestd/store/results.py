@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from attestd.store.database import Transaction, insert_many, placeholders
-from attestd.store.result_runs import storable
+from attestd.store.result_runs import Run, storable
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -106,18 +106,18 @@ class ResultTable:
         )
         return self._load([result_id for (result_id,) in reversed(found)])
 
-    def of_tests_with(self, status: str, runs: Sequence[int], most_tests: int) -> list[Sighting]:
-        """What these runs hold of the tests that had this status in them most often, oldest first."""
+    def of_tests_with_both(self, rare: str, usual: str, runs: Sequence[Run], most_tests: int) -> list[Sighting]:
+        """Since the earliest of these runs, the results of the tests that had both statuses, oldest first."""
         if not runs:
             return []
-        slots = placeholders(len(runs))
+        period = [self._owner, min(run.facts.ran_at for run in runs)]
         found = self._db.query(
-            f"SELECT {', '.join(Sighting.__struct_fields__)} FROM results WHERE owner = ? AND test_key IN "
-            f"(SELECT test_key FROM results WHERE run IN {slots} AND status = ? "
-            f"GROUP BY test_key ORDER BY count(*) DESC, max(id) DESC LIMIT ?) "
-            f"AND ran_at >= (SELECT min(ran_at) FROM result_runs WHERE seq IN {slots}) AND run + 0 IN {slots} "
-            "ORDER BY ran_at, id",
-            [self._owner, *runs, status, most_tests, *runs, *runs],
+            f"SELECT {', '.join(Sighting.__struct_fields__)} FROM results WHERE owner = ? AND ran_at >= ? "
+            f"AND test_key IN (SELECT test_key FROM results AS one WHERE run IN {placeholders(len(runs))} "
+            "AND status = ? GROUP BY test_key HAVING EXISTS (SELECT 1 FROM results AS other "
+            "WHERE other.owner = ? AND other.ran_at >= ? AND other.test_key = one.test_key AND other.status = ?) "
+            "ORDER BY count(*) DESC, max(id) DESC LIMIT ?) ORDER BY ran_at, id",
+            [*period, *(run.seq for run in runs), rare, *period, usual, most_tests],
         )
         return [Sighting(*columns) for columns in found]
 

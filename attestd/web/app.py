@@ -1,0 +1,26 @@
+"""Puts the page, the API and their guard together."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from attestd.results.retention import Retention
+from attestd.store.database import Database
+from attestd.web import api, pages
+from attestd.web.guard import Guard
+
+
+def create_app(store: Database, port: int, token: str) -> ASGIApp:
+    app = Starlette(
+        routes=[*pages.ROUTES, *api.ROUTES], exception_handlers={HTTPException: _unrouted, ClientDisconnect: _unrouted}
+    )
+    app.state.store, app.state.token, app.state.retention = store, token, Retention()
+    return Guard(app, port, token)
+
+
+def _unrouted(request: Request, error: Exception) -> Response:
+    status, cause = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, "incomplete body")
+    apologise = pages.apologise if "text/html" in request.headers.get("accept", "") else api.apologise
+    return apologise(request, status, cause)

@@ -1,0 +1,65 @@
+"""Runs a route's handler in a thread, inside one transaction."""
+
+from collections.abc import Callable
+
+from anyio import to_thread
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from attestd.files import FileProblem
+from attestd.results.archive import Archive, number
+from attestd.results.status import NotFound, Refused
+from attestd.store.database import Database, StoreError
+from attestd.store.opening import DEFAULT_OWNER
+from attestd.wire.limits import MAX_LINE_BYTES, MIB
+
+
+class Call(Struct):
+    request: Request
+    body: bytes
+    archive: Archive
+
+    @property
+    def id(self) -> int:
+        return number(self.request.path_params["id"])
+
+    def count(self, name: str) -> int | None:
+        """A whole number from the query."""
+        try:
+            return number(self.request.query_params[name]) if name in self.request.query_params else None
+        except NotFound as problem:
+            raise Refused(f"{name}: {problem}") from None
+
+
+Handler = Callable[[Call], Response]
+# Makes the reply to a request that failed, from its HTTP status and the cause.
+Apology = Callable[[Request, int, str], Response]
+
+
+def route(method: str, path: str, handler: Handler, apologise: Apology) -> Route:
+    def transact(request: Request, body: bytes) -> Response:
+        store: Database = request.app.state.store
+        with store.read() if method == "GET" else store.write() as db:
+            response = handler(Call(request, body, Archive(db, DEFAULT_OWNER)))
+        if method != "GET":
+            request.app.state.retention.prune(store, DEFAULT_OWNER)
+        return response
+
+    async def endpoint(request: Request) -> Response:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_LINE_BYTES:
+                return apologise(request, 413, f"a request can be at most {MAX_LINE_BYTES // MIB} MiB")
+        try:
+            return await to_thread.run_sync(transact, request, bytes(body))
+        except NotFound as problem:
+            return apologise(request, 404, str(problem))
+        except (Refused, FileProblem) as problem:
+            return apologise(request, 422, str(problem))
+        except StoreError as fault:
+            return apologise(request, 503, str(fault))
+
+    return Route(path, endpoint, methods=[method])
