@@ -126,16 +126,14 @@ class TraceBuilder:
         return self
 
     def add_assistant_message(self, text: str) -> Self:
-        """Closes the open turn. The last message is also the output, unless one is set."""
+        """Closes the open turn, or makes one with no user message."""
         (self._open_turn() or self._begin_turn()).output = {"message": text}
-        if not self._has_output:
-            self._trace.output = {"message": text}
         return self
 
     def build(self) -> Trace:
         """The trace so far. The builder can go on afterwards without changing it."""
         trace = self._trace
-        if not (self._has_output or trace.output):
+        if not self._has_output:
             raise ValueError("Trace output is required. Call set_output() before build().")
         turns = [replace(turn, step_indices=list(turn.step_indices)) for turn in trace.turns]
         return replace(trace, steps=list(trace.steps), turns=turns)

@@ -17,7 +17,7 @@ class Record:
         members = {name: value for name, value in vars(self).items() if value is not None}
         for name in self._nested:
             if name in members:
-                members[name] = _wire_form(members[name])
+                members[name] = wire_form(members[name])
         for name in self._optional_lists:
             if not members.get(name):
                 members.pop(name, None)
@@ -32,7 +32,7 @@ class Record:
             raise ValueError(f"invalid {cls.__name__}: {error}") from None
 
 
-def _wire_form(value: object) -> object:
+def wire_form(value: object) -> object:
     if isinstance(value, (list, tuple)):
         return [item.to_dict() if isinstance(item, Record) else item for item in value]
     return value.to_dict() if isinstance(value, Record) else value

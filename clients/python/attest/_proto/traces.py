@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from attest._proto.record import Record
+from attest._proto.record import Record, wire_form
 from attest._values import plain
 from attestd.wire.values import encode
 
@@ -49,7 +49,38 @@ class Step(Record):
     error: StepError | None = None
     exchange: Exchange | None = None
 
-    _nested = ("sub_trace", "error", "exchange")
+    def to_dict(self) -> dict[str, Any]:
+        # Spelt out, since a loop over the fields took a third of the client's time for an evaluation.
+        members: dict[str, Any] = {"type": self.type, "name": self.name}
+        if self.args is not None:
+            members["args"] = self.args
+        if self.result is not None:
+            members["result"] = self.result
+        if self.sub_trace is not None:
+            members["sub_trace"] = wire_form(self.sub_trace)
+        if self.metadata is not None:
+            members["metadata"] = self.metadata
+        if self.started_at_ms is not None:
+            members["started_at_ms"] = self.started_at_ms
+        if self.ended_at_ms is not None:
+            members["ended_at_ms"] = self.ended_at_ms
+        if self.agent_id is not None:
+            members["agent_id"] = self.agent_id
+        if self.agent_role is not None:
+            members["agent_role"] = self.agent_role
+        if self.span_id is not None:
+            members["span_id"] = self.span_id
+        if self.parent_span_id is not None:
+            members["parent_span_id"] = self.parent_span_id
+        if self.tool_call_id is not None:
+            members["tool_call_id"] = self.tool_call_id
+        if self.retry_of is not None:
+            members["retry_of"] = self.retry_of
+        if self.error is not None:
+            members["error"] = wire_form(self.error)
+        if self.exchange is not None:
+            members["exchange"] = wire_form(self.exchange)
+        return members
 
 
 @dataclass

@@ -1,0 +1,48 @@
+"""`attest init`: a sample test that passes offline, a policy and, if asked, a CI workflow. It overwrites nothing."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from attestd.cli.command import CommandError, Parser, print_json
+
+_POLICY = "attest.policy.yaml"
+_WORKFLOW = ".github/workflows/attest.yml"
+_SAMPLE = "tests/test_my_agent.py"
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(prog="attest init", description="Write a sample test and a policy here. No file is overwritten.")
+    parser.add_argument("--ci", choices=["github"], help="also write a workflow: tests, gate and summary")
+    parser.add_argument("--json", action="store_true", help="print {created, updated, skipped}")
+    options = parser.parse_args(arguments)
+    templates = {_POLICY: "policy", _SAMPLE: "sample"} | ({_WORKFLOW: "workflow"} if options.ci else {})
+    created = [name for name, template in templates.items() if _create(Path(name), _template(template))]
+    if options.json:
+        print_json({"created": created, "updated": [], "skipped": [name for name in templates if name not in created]})
+        return 0
+    for name in templates:
+        print(f"created {name}" if name in created else f"skipped {name}: it exists")
+    print(f"\nRun the sample: pytest {_SAMPLE}")
+    if _WORKFLOW in created:
+        print("For the workflow, set the repository variable ATTESTD_SOURCE to attestd's git+https:// URL.")
+    return 0
+
+
+def _template(name: str) -> str:
+    return files("attestd.cli").joinpath("templates", f"{name}.txt").read_text(encoding="utf-8")
+
+
+def _create(path: Path, text: str) -> bool:
+    """False if something of that name is there already, even a broken link."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CommandError(f"{path.parent}: cannot be made a folder: {error.strerror}") from None
+    try:
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise CommandError(f"{path}: cannot be written: {error.strerror}") from None
+    return True
