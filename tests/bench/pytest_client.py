@@ -29,12 +29,13 @@ SECONDS = []
 def test_parcel(attest, number):
     builder = TraceBuilder("desk")
     for page in range({1}):
-        rows = [dict(id=row, kg=row / 7, note=f"parcel {{number}} is waiting at the depot in Zürich " * 2) for row in range({2})]
+        note = f"parcel {{number}} is waiting at the depot in Zürich " * 2
+        rows = [dict(id=row, kg=row / 7, note=note) for row in range({2})]
         builder.add_tool_call("search", args=dict(page=page), result=dict(rows=rows))
     run = AgentResult(trace=builder.set_output(message=f"PX-{{number}} left Lyon").set_metadata(cost_usd=0.002).build())
     start = time.perf_counter()
-    chain = expect(run).output_contains(f"PX-{{number}}").output_forbids(["sorry"]).required_tools(["search"]).cost_under(1)
-    assert attest.evaluate(chain).pass_count == 4
+    chain = expect(run).output_contains(f"PX-{{number}}").output_forbids(["sorry"]).required_tools(["search"])
+    assert attest.evaluate(chain.cost_under(1)).pass_count == 4
     SECONDS.append(time.perf_counter() - start)
 
 def teardown_module():
