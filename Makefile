@@ -3,8 +3,45 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 # Without bytecode, the engine takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+NPM := npm --prefix clients/ts
 
-.PHONY: setup test lint
+.PHONY: demo setup setup-ts test test-python test-ts lint bench
+
+demo: .venv/base
+	$(BIN)/pytest -v clients/python/examples/quickstart
+	@echo
+	@echo "Six recorded runs of a hotel agent, four of them bad on purpose:"
+	cd docs/examples && $(BIN)/attestd check hotel-runs.jsonl --suite hotel-suite.yaml; test $$? -eq 1
+
+test: test-python test-ts
+
+test-python: setup setup-ts
+	$(BIN)/pytest -q -n auto
+
+lint: setup setup-ts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(NPM) run lint
+	$(NPM) run typecheck
+
+bench: setup setup-ts
+	$(BIN)/python -m tests.bench $(ONLY)
+
+setup: .venv/dev
+	$(BIN)/python -m compileall -q attestd clients/python/attest
+
+ifeq ($(shell command -v npm),)
+setup-ts test-ts:
+	@echo "$@ skipped: the TypeScript client needs Node 20+ and npm"
+else
+setup-ts: clients/ts/node_modules/.package-lock.json
+	$(NPM) run --silent build
+
+test-ts: setup setup-ts
+	$(NPM) test
+endif
 
 # uv is fetched into the environment itself, so that only Python has to be there beforehand.
 .venv/base: pyproject.toml
@@ -17,13 +54,5 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 	$(INSTALL) --editable '.[cluster,local,postgres,ui]' --group dev
 	touch $@
 
-setup: .venv/dev
-	$(BIN)/python -m compileall -q attestd clients/python/attest
-
-test: setup
-	$(BIN)/pytest -q -n auto
-
-lint: setup
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+clients/ts/node_modules/.package-lock.json: clients/ts/package-lock.json
+	$(NPM) ci --no-audit --no-fund
