@@ -55,9 +55,10 @@ class Daemon:
         self._stopping = False
 
     async def serve(self) -> None:
-        """Returns after SIGTERM or SIGINT, once the requests in progress are answered and the history is saved."""
+        """Returns after a signal, once the requests in progress are answered and the history is saved."""
         accepting = anyio.CancelScope()
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # nohup ignores it
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
             async with self._engine, anyio.create_task_group() as chores:
                 chores.start_soon(self._inspect_forever)
                 async with anyio.create_task_group() as sessions:

@@ -21,11 +21,17 @@ def relay(path: str) -> int:
     except NoDaemon as error:
         print(f"attestd: {error}", file=sys.stderr)
         return 1
+    # With these larger buffers, a large trace crosses in a few writes.
+    daemon.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
     for descriptor in (_STDIN, _STDOUT):
         with suppress(OSError):
             os.set_blocking(descriptor, True)
+            if sys.platform == "linux":
+                import fcntl
+
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
     if not _Relay(daemon).run():
         print(f"attestd: the daemon at {path} closed the connection", file=sys.stderr)
         return 1
@@ -58,7 +64,7 @@ class _Relay:
 
                 while not self._initialized and (line := requests.readline(MAX_LINE_BYTES + len(b"\r\n"))):
                     self._daemon.sendall(line if self._initialized else with_own_settings(line, os.environ))
-            while chunk := requests.read1(MIB):
+            while chunk := requests.read1(_READ_BYTES):
                 self._daemon.sendall(chunk)
             self._input_ended = True
             self._daemon.shutdown(socket.SHUT_WR)

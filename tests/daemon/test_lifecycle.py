@@ -97,6 +97,21 @@ def test_a_signal_closes_idle_sessions_and_saves_their_history(daemon, start_eng
     assert start_engine().result("query_drift", {"assertion_id": "c0"})["report"]["latest_score"] == 1
 
 
+@pytest.mark.parametrize("disposition", ["default", "ignore"])
+def test_a_hang_up_stops_it_unless_that_is_ignored(start_daemon, socket_path, disposition):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN if disposition == "ignore" else signal.SIG_DFL)
+    try:
+        daemon = start_daemon()
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    daemon.process.send_signal(signal.SIGHUP)
+    if disposition == "ignore":
+        assert daemon.client().outcomes(run(), says("lyon")) == ["pass"]
+        daemon.process.terminate()
+    daemon.finish()
+    assert not socket_path.exists()
+
+
 def test_a_request_that_is_arriving_is_still_answered(daemon):
     client = daemon.client()
     client.send(BATCH[:50])

@@ -30,6 +30,12 @@ def test_requests_reach_the_daemon(daemon, start_relay):
     assert daemon.status()["batches"] == 2
 
 
+def test_requests_sent_along_with_initialize_are_passed_on(start_relay):
+    relay = start_relay(False, ATTEST_RUN_ID="r")
+    relay.send(HELLO + request_line("evaluate_batch", batch_params(run(), says("lyon"))) * 200)
+    assert all("result" in relay.receive() for _ in range(201))
+
+
 def test_it_exits_after_shutdown_with_stdin_still_open(start_relay):
     relay = start_relay()
     relay.result("shutdown")
