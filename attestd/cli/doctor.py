@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
@@ -61,9 +62,7 @@ def main(arguments: list[str]) -> int:
 
 def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
     yield Note("version", "ok", f"attestd {__version__}, compatible with Attest {ENGINE_VERSION}")
-    for name, advice in _RETIRED.items():
-        if environ.get(name):
-            yield Note("settings", "note", f"{name} is not read; {advice}")
+    yield from _unread_variables(environ)
     if environ.get("ATTEST_SOCKET"):
         yield Note("daemon", "note", "ATTEST_SOCKET is set, so the daemon's keys and store apply, not those below")
     try:
@@ -79,7 +78,26 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
         yield Note("budget", "ok", f"{_limits(cap)} for each {'run' if settings.run_id else 'session or run'}")
     elif settings.daily_budget_usd is None:
         yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
+    yield Note("pace", "ok", _pace(settings))
     yield from _store(settings)
+
+
+def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
+    known = [f"ATTEST_{field.upper()}" for field in Settings.model_fields]
+    for name in sorted(name for name in environ.keys() - known if name.startswith("ATTEST_")):
+        if name in _RETIRED:
+            yield Note("settings", "note", f"{name} is not read; {_RETIRED[name]}")
+        # Only a very near miss, because clients have variables of their own.
+        elif meant := get_close_matches(name, known, n=1, cutoff=0.92):
+            yield Note("settings", "note", f"{name} is not read; did you mean {meant[0]}?")
+
+
+def _pace(settings: Settings) -> str:
+    rate = settings.rate_limits.get(settings.judge_provider)
+    return (
+        f"{settings.eval_concurrency} checks at a time, {settings.judge_timeout_s:g} s for each, "
+        f"{settings.engine_timeout:g} s for a request, {f'{rate} calls a minute' if rate else 'no rate limit'}"
+    )
 
 
 def _judge(settings: Settings) -> Iterator[Note]:

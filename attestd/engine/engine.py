@@ -72,8 +72,10 @@ class Engine:
 
     def model_totals(self, owner: str | None = None) -> ModelTotals:
         """What one owner, or everyone, has asked of models since the process started."""
-        tally = self._models and (self._models.totals if owner is None else self._models.owner_totals.get(owner))
-        return ModelTotals(tally.usage, tally.cache_hits, tally.cache_misses) if tally else ModelTotals()
+        hub = self._models
+        if hub is None or (tally := hub.totals if owner is None else hub.owner_totals.get(owner)) is None:
+            return ModelTotals()
+        return ModelTotals(tally.usage, tally.count("cache_hits"), tally.count("cache_misses"))
 
     def report_store_fault(self, fault: StoreError) -> None:
         if not self._store_fault_reported:

@@ -71,6 +71,7 @@ class ScoredBatch:
         if waiting:
             queue = iter(waiting)
             async with anyio.create_task_group() as workers:
+                self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
         return [self._rows[assertion.assertion_id] for assertion, _ in pending]
@@ -123,11 +124,11 @@ class ScoredBatch:
         caller = self._caller.part(self._caller.settings.judge_timeout_s, "ATTEST_JUDGE_TIMEOUT_S")
         try:
             measured = await job.measure.take(caller)
-            reused = caller.measured.isdisjoint(job.measure.keys)
+            reused = caller.tally.count("cache_hits") > 0 and caller.measured.isdisjoint(job.measure.keys)
             rows = [self._scored_row(check, measured, reused) for check in job.checks]
         except ModelFailure as failure:
             rows = [unevaluated_row(c.assertion, c.compiled, failure.reason, str(failure)) for c in job.checks]
-        rows[0].cost = caller.tally.usage.cost_usd
+        rows[0].cost = caller.tally.usd
         rows[0].duration_ms = int((perf_counter() - started) * 1000)
         self._rows.update((row.assertion_id, row) for row in rows)
 

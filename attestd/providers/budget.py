@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from hashlib import sha256
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from msgspec import Struct
 
 from attestd.providers.calls import OwnLimit
@@ -57,10 +57,11 @@ def dollars(usd: Decimal) -> str:
 class Reservation:
     """One attempt's claim on every account. Unless it is settled, it stays counted in full."""
 
-    def __init__(self, settings: Settings, own: list[Account], ledger: Ledger) -> None:
+    def __init__(self, settings: Settings, own: list[Account], ledger: Ledger, writer: CapacityLimiter) -> None:
         self._own = own
         self._shared = ledger_accounts(settings)
         self._ledger = ledger
+        self._writer = writer
         self._held = Amount()
         self.limits_dollars = any(account.cap.usd is not None for account in [*own, *self._shared.values()])
 
@@ -94,7 +95,9 @@ class Reservation:
     async def _record(self, wanted: Amount) -> None:
         caps = {name: account.cap for name, account in self._shared.items()}
         try:
-            full = await to_thread.run_sync(self._ledger.reserve, caps, wanted, abandon_on_cancel=True)
+            full = await to_thread.run_sync(
+                self._ledger.reserve, caps, wanted, abandon_on_cancel=True, limiter=self._writer
+            )
         except StoreError as fault:
             raise OwnLimit(
                 "budget_exhausted", f"not sent: a cap that processes share must be recorded first, and {fault}"

@@ -11,6 +11,7 @@ from typing import TypeVar
 import anyio
 import msgspec
 from anyio import to_thread
+from anyio.abc import TaskGroup
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
@@ -61,6 +62,8 @@ class Caller(Struct):
     recalled: dict[str, bytes] = {}
     # The keys that this caller, or a part of it, has measured anew.
     measured: set[str] = set()
+    # If this is set, cache writes are its tasks, and the next call does not wait for them.
+    saving: TaskGroup | None = None
 
     def part(self, seconds: float, setting: str) -> "Caller":
         """A caller for a part of the work, with its own tally and at most `seconds` from now."""
@@ -131,18 +134,19 @@ class Caller(Struct):
                 return found
             # Its caller was cancelled, or ran out of time or budget. One of those who waited takes over.
 
-    async def use_store(self, work: Callable[[], T]) -> T | None:
+    async def use_store(self, work: Callable[[], T], *, writes: bool = False) -> T | None:
         """Runs `work` in a thread. None if the store fails or is too slow."""
         left = self.deadline - anyio.current_time()
+        limiter = self.hub.store_writer if writes else None
         with anyio.move_on_after(max(min(left, _STORE_PATIENCE_S), _STORE_GRACE_S)):
             try:
-                return await to_thread.run_sync(work, abandon_on_cancel=True)
+                return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter)
             except StoreError as fault:
                 self.hub.on_store_fault(fault)
         return None
 
     def new_reservation(self) -> Reservation:
-        return Reservation(self.settings, self.accounts, Ledger(self.hub.store, self.owner))
+        return Reservation(self.settings, self.accounts, Ledger(self.hub.store, self.owner), self.hub.store_writer)
 
     @contextmanager
     def in_time(self, problem: str) -> Iterator[None]:
@@ -158,31 +162,41 @@ class Caller(Struct):
     async def _lead(self, kind: Kind, key: str, shape: type[T], measure: Callable[[], Awaitable[tuple[T, bool]]]) -> T:
         cache = self._cache(kind)
         flight = self.hub.flights[self.owner, key] = Flight()
+        keep = False
         try:
             # Another session or process may have cached it since `recall` looked.
             payload = (await self.use_store(lambda: cache.get([key])) or {}).get(key)
-            if payload and (found := self._reuse(payload, shape)) is not None:
-                flight.payload = payload
-                return found
-            self.tally.add_lookup(hit=False)
-            value, keep = await measure()
-            self.measured.add(key)
-            flight.payload = fresh = msgpack.encode(value)
-            if keep:
-                with anyio.CancelScope(shield=True):  # it is paid for
-                    await self.use_store(lambda: cache.put(key, fresh))
-            return value
+            if not payload or (value := self._reuse(payload, shape)) is None:
+                self.tally.add(cache_misses=1)
+                value, keep = await measure()
+                self.measured.add(key)
+                payload = msgpack.encode(value)
+            flight.payload = payload
         except ModelFailure as failure:
             flight.failure = None if isinstance(failure, OwnLimit) else failure
             raise
         finally:
-            del self.hub.flights[self.owner, key]
             flight.ended.set()
+            if not keep:
+                del self.hub.flights[self.owner, key]
+        if keep and self.saving:
+            self.saving.start_soon(self._save, cache, key, payload)
+        elif keep:
+            await self._save(cache, key, payload)
+        return value
+
+    async def _save(self, cache: ModelCache, key: str, payload: bytes) -> None:
+        """Until it is in the cache, a measurement is found among the flights."""
+        try:
+            with anyio.CancelScope(shield=True):  # it is paid for
+                await self.use_store(lambda: cache.put(key, payload), writes=True)
+        finally:
+            del self.hub.flights[self.owner, key]
 
     def _reuse(self, payload: bytes, shape: type[T]) -> T | None:
         with suppress(msgspec.DecodeError):  # a damaged entry is a miss
             value = msgpack.decode(payload, type=shape)
-            self.tally.add_lookup(hit=True)
+            self.tally.add(cache_hits=1)
             return value
         return None
 

@@ -32,11 +32,12 @@ class Endpoint:
         self.adapter = cast(Adapter, import_module(f"attestd.providers.{provider}"))
         self.base_url = base_url or self.adapter.BASE_URL
         parts = urlsplit(self.base_url)
+        self.scheme = parts.scheme
         self.host = parts.hostname or ""
         # Fit to show. A gateway's path can hold a secret.
         self.address = parts.netloc
         self.is_loopback = _is_loopback(self.host)
-        self.is_exposed = parts.scheme == "http" and not self.is_loopback
+        self.is_exposed = self.scheme == "http" and not self.is_loopback
         self.secret = key.secret if key else ""
         self.key_variable = key.variable if key else self.variable("API_KEY")
         # The user's own, in dollars for a million tokens in and out.

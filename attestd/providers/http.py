@@ -1,7 +1,9 @@
 """One endpoint's pooled connections."""
 
 import ssl
+from contextlib import aclosing
 from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 import msgspec
@@ -20,22 +22,27 @@ T = TypeVar("T")
 
 MAX_REPLY_BYTES = 8 * MIB
 # Reading has no limit of its own: the caller's deadline ends it.
-_TIMEOUT = httpx.Timeout(None, connect=5.0)
+_TIMEOUTS = {"timeout": httpx.Timeout(None, connect=5.0).as_dict()}
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30.0)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": f"attestd/{__version__}"}
 
 
 class Connections:
-    """Each has a client of its own. httpx scans all of one client's connections for each of them at every request."""
+    """Each has a transport of its own, because one httpx pool takes time quadratic in its connections.
+
+    There is no httpx client, and so no redirect is followed and no cookie passes from one owner to the next.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while it loads certificates."""
         self._endpoint = endpoint
         try:
-            is_secure = endpoint.base_url.lower().startswith("https")
-            self._trust = httpx.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._proxy = _proxy_for(endpoint)
+            self._trust = (
+                httpx.create_ssl_context() if endpoint.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            )
             # The most recently used is last, and most likely still open.
-            self._idle = [self._new_client()]
+            self._idle = [self._new_transport()]
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise ModelFailure(
                 "provider_unavailable",
@@ -63,18 +70,17 @@ class Connections:
         while self._idle:
             await self._idle.pop().aclose()
 
-    def _new_client(self) -> httpx.AsyncClient:
-        # A proxy could not reach this machine, and should not see the key.
-        use_proxies = not self._endpoint.is_loopback
-        return httpx.AsyncClient(
-            headers=_HEADERS, timeout=_TIMEOUT, limits=_LIMITS, verify=self._trust, trust_env=use_proxies
-        )
+    def _new_transport(self) -> httpx.AsyncHTTPTransport:
+        return httpx.AsyncHTTPTransport(verify=self._trust, limits=_LIMITS, proxy=self._proxy)
 
     async def _post(self, call: Call[T]) -> tuple[httpx.Response, bytearray]:
         url, body = self._endpoint.base_url + call.path, bytearray()
-        client = self._idle.pop() if self._idle else self._new_client()
+        transport = self._idle.pop() if self._idle else self._new_transport()
         try:
-            async with client.stream("POST", url, headers=call.headers, content=encode(call.body)) as response:
+            request = httpx.Request(
+                "POST", url, headers=_HEADERS | call.headers, content=encode(call.body), extensions=_TIMEOUTS
+            )
+            async with aclosing(await transport.handle_async_request(request)) as response:
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES:
@@ -88,7 +94,7 @@ class Connections:
                 f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
             ) from None
         finally:
-            self._idle.append(client)
+            self._idle.append(transport)
         return response, body
 
     def _unusable(self, problem: str) -> ModelFailure:
@@ -98,3 +104,12 @@ class Connections:
             f"the reply from {endpoint.address} cannot be used: {problem}; "
             f"check that {endpoint.variable('BASE_URL')} points at an API of the {endpoint.provider} kind",
         )
+
+
+def _proxy_for(endpoint: Endpoint) -> str | None:
+    # A proxy could not reach this machine, and should not see the key.
+    if endpoint.is_loopback or proxy_bypass(endpoint.address):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(endpoint.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -66,6 +66,8 @@ class Hub:
     def __init__(self, settings: Settings, store: Database, on_store_fault: Callable[[StoreError], None]) -> None:
         self.store = store
         self.on_store_fault = on_store_fault
+        # Writers that meet in SQLite sleep for milliseconds at a time, so they queue here.
+        self.store_writer = anyio.CapacityLimiter(1)
         # By owner and cache key.
         self.flights: dict[tuple[str, str], Flight] = {}
         self.totals = Tally()

@@ -14,7 +14,6 @@ from attestd.providers.hub import Route
 from attestd.providers.prices import highest_price, load_prices, preload_prices, price
 from attestd.store.ledger import Amount
 from attestd.wire.display import clip
-from attestd.wire.rows import Usage
 
 if TYPE_CHECKING:
     from attestd.providers.caller import Caller
@@ -65,7 +64,7 @@ class Delivery(Generic[T]):
             async with route.room:
                 reservation = await self._reserve()
                 self._sent += 1
-                caller.tally.add(Usage(model_calls=1, judge_calls=self._judge_calls))
+                caller.tally.add(model_calls=1, judge_calls=self._judge_calls)
                 preload_prices(route.endpoint)
                 try:
                     answer, tokens = await connections.send(self._call)
@@ -98,7 +97,7 @@ class Delivery(Generic[T]):
                 )
             await reservation.take(Amount(self._judge_calls, usd))
         except OwnLimit:
-            self._caller.tally.add(Usage(budget_refused=1))
+            self._caller.tally.add(budget_refused=1)
             raise
         return reservation
 
@@ -106,17 +105,18 @@ class Delivery(Generic[T]):
         """Without a count of tokens the cost is unknown, and the whole reservation stays held."""
         endpoint, tally = self._route.endpoint, self._caller.tally
         if tokens is None:
-            tally.add(Usage(unpriced_calls=1))
+            tally.add(unpriced_calls=1)
             return
         with anyio.CancelScope(shield=True):  # the money is spent, whether or not anyone still wants the answer
             await load_prices(endpoint)
             usd = price(endpoint, self._call.model, tokens)
-            counts = Usage(
+            tally.add(
                 input_tokens=tokens.input,
                 output_tokens=tokens.output,
                 cached_tokens=min(tokens.cache_read, tokens.input),
-                unpriced_calls=int(usd is None),
+                cost_usd=usd or 0,
+                retry_cost_usd=usd if usd and self._sent > 1 else 0,
+                unpriced_calls=usd is None,
             )
-            tally.add(counts, usd or Decimal(0), retry=self._sent > 1)
             if usd is not None and (change := reservation.settle(usd)):
-                await self._caller.use_store(lambda: reservation.settle_ledger(change))
+                await self._caller.use_store(lambda: reservation.settle_ledger(change), writes=True)

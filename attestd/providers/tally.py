@@ -1,6 +1,8 @@
 """Counts model calls, their tokens and their cost."""
 
+from collections import defaultdict
 from decimal import Decimal
+from typing import Any
 
 from attestd.wire.rows import Usage
 
@@ -10,20 +12,24 @@ class Tally:
 
     def __init__(self, parent: "Tally | None" = None) -> None:
         self._parent = parent
-        self.usage = Usage()
-        self.cache_hits = self.cache_misses = 0
-        self._usd = self._retry_usd = Decimal(0)
+        self._sums: dict[str, Any] = defaultdict(int)
 
-    def add(self, counts: Usage, usd: Decimal = Decimal(0), *, retry: bool = False) -> None:
-        self._usd += usd
-        self._retry_usd += usd * retry
-        self.usage += counts
-        self.usage.cost_usd, self.usage.retry_cost_usd = float(self._usd), float(self._retry_usd)
+    def add(self, **amounts: int | Decimal) -> None:
+        """Each keyword is a field of Usage, `cache_hits` or `cache_misses`."""
+        for name, amount in amounts.items():
+            self._sums[name] += amount
         if self._parent:
-            self._parent.add(counts, usd, retry=retry)
+            self._parent.add(**amounts)
 
-    def add_lookup(self, *, hit: bool) -> None:
-        self.cache_hits += hit
-        self.cache_misses += not hit
-        if self._parent:
-            self._parent.add_lookup(hit=hit)
+    def count(self, name: str) -> int:
+        return int(self._sums[name])
+
+    @property
+    def usd(self) -> float:
+        return float(self._sums["cost_usd"])
+
+    @property
+    def usage(self) -> Usage:
+        usage = Usage(*(self._sums[name] for name in Usage.__struct_fields__))
+        usage.cost_usd, usage.retry_cost_usd = self.usd, float(usage.retry_cost_usd)
+        return usage

@@ -1,8 +1,11 @@
 """Judge and embedding checks on a warm engine, against a scripted provider that takes 200 ms to answer."""
 
+import json
 import math
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from itertools import count
 from statistics import median
 
@@ -49,8 +52,24 @@ def measure(name, make_checks, number, words=20, **variables):
     print(f"{name:38}{fresh / ideal:13.3f}{first / LATENCY_S:13.2f}{cached / number * 1000:12.3f}{resent:8}")
 
 
+def measure_floor():
+    """The same waits with no engine: what the scripted provider and the machine's load add by themselves."""
+
+    def post_eight(port):
+        connection = HTTPConnection("127.0.0.1", port)
+        for _ in range(8):
+            connection.request("POST", "/v1/chat/completions", json.dumps({"model": "any"}).encode())
+            connection.getresponse().read()
+
+    with ScriptedProvider(scores(0.9, delay=LATENCY_S)) as provider, ThreadPoolExecutor(8) as pool:
+        started = time.perf_counter()
+        list(pool.map(post_eight, [provider.server_port] * 8))
+        print(f"{'64 bare requests, 8 at a time':38}{(time.perf_counter() - started) / (8 * LATENCY_S):13.3f}")
+
+
 def main():
     print(f"{'':38}{'batch/ideal':>13}{'first/ideal':>13}{'cached, ms':>12}{'resent':>8}")
+    measure_floor()
     measure("64 judges, 8 at a time", judges, 64)
     measure(
         "the same with run and daily caps", judges, 64, ATTEST_RUN_ID=1, ATTEST_BUDGET_USD=9, ATTEST_DAILY_BUDGET_USD=9

@@ -1,11 +1,13 @@
 import json
+import ssl
 
 import psutil
 import pytest
+import trustme
 
 from attestd.settings import Settings, SettingsError
 from tests.models.specs import judge, similar
-from tests.support.provider import KEY
+from tests.support.provider import KEY, ScriptedProvider
 from tests.support.traces import run, says
 
 
@@ -50,6 +52,26 @@ def test_a_local_server_needs_no_key_and_gets_no_vendor_s(start, provider):
         assert request.path.startswith("/v1/")  # a proxy would be sent the whole address
 
 
+def test_a_distant_server_is_reached_through_the_proxy(start, provider):
+    engine = start(ATTEST_JUDGE_BASE_URL="http://judge.invalid/v1", http_proxy=provider.url, NO_PROXY="", no_proxy="")
+    assert engine.outcomes(run(), judge()) == ["pass"]
+    assert provider.requests[0].path == "http://judge.invalid/v1/chat/completions"
+    assert "unencrypted" in engine.finish()
+
+
+def test_https_needs_a_certificate_that_is_trusted(start_engine, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    secure = ScriptedProvider()
+    secure.socket = context.wrap_socket(secure.socket, server_side=True)
+    with secure:
+        address = {"ATTEST_JUDGE_BASE_URL": secure.url.replace("http", "https")}
+        [row] = start_engine(**address).rows(run(), judge())
+        assert ("CERTIFICATE_VERIFY_FAILED" in row["explanation"], secure.requests) == (True, [])
+        assert start_engine(**address, SSL_CERT_FILE=tmp_path / "ca.pem").outcomes(run(), judge()) == ["pass"]
+
+
 def test_capabilities_say_what_is_configured(start_engine, provider):
     wanted = ["judge_configured", "simulation", "embedding_configured", "layers_5_6"]
     bare = start_engine(initialize=False, ATTEST_EMBEDDING_PROVIDER="none")
@@ -77,8 +99,9 @@ def test_doctor_says_what_is_set_and_shows_no_key(attestd, provider):
 
 
 def test_doctor_says_why_something_is_off_and_downloads_nothing(attestd, tmp_path):
-    result = attestd("doctor", ANTHROPIC_API_KEY=KEY, HF_HUB_CACHE=tmp_path / "hub")
+    result = attestd("doctor", ANTHROPIC_API_KEY=KEY, HF_HUB_CACHE=tmp_path / "hub", ATTEST_BUGDET_USD=1)
     assert result.returncode == 0
+    assert "did you mean ATTEST_BUDGET_USD?" in result.stdout
     assert "ANTHROPIC_API_KEY is set; to use it, set ATTEST_JUDGE_PROVIDER=anthropic" in result.stdout
     assert "the first embedding check downloads it" in result.stdout
     assert not (tmp_path / "hub").exists()

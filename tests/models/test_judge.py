@@ -6,7 +6,7 @@ import pytest
 from attestd.scoring.rubrics import RUBRICS
 from attestd.scoring.specs import RUBRIC_NAMES
 from tests.models.specs import judge
-from tests.support.engine import batch_params, outcome
+from tests.support.engine import batch_params, outcome, request_line
 from tests.support.provider import KEY, MODELS, Cut, Fail, Say, Verbatim, hang, scores
 from tests.support.traces import call, run
 
@@ -192,6 +192,15 @@ def test_failure_classes(warm, score, soft, expected):
     [row] = warm(scores(score))[0].rows(run(), judge(soft=soft))
     assert (row["status"], row["failure_class"]) == expected
     assert (row["expected"], row["actual"]) == ("score >= 0.8", f"{score} for: Your parcel left Lyon")
+
+
+def test_a_hundred_verdicts_fit_in_a_short_reply(warm):
+    engine, _ = warm(scores(0.1, "long " * 200))
+    params = batch_params(run("wordy " * 200), *(judge() for _ in range(100)))
+    for number, assertion in enumerate(params["assertions"]):
+        assertion["assertion_id"] = f"assert_{number:08}"
+    engine.send(request_line("evaluate_batch", params))
+    assert len(engine.reader.readline()) < 64 * 1024
 
 
 def test_nothing_is_sent_without_a_value_to_judge(warm):

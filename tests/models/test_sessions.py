@@ -92,6 +92,23 @@ def test_a_cancelled_session_leaves_its_call_to_one_that_shares_it(on_engine, pr
     assert outcomes == ["pass"]
 
 
+def test_an_answer_that_is_paid_for_is_kept_though_its_session_is_cancelled(on_engine, provider):
+    async def scenario(engine):
+        async with anyio.create_task_group() as group:
+            caller = await model_caller(Session(engine))
+            caller.saving = group
+
+            async def measure():
+                group.cancel_scope.cancel()
+                return "paid for", True
+
+            await caller.remembered("judge", "key", str, measure)
+        assert not engine.models.flights
+        assert await (await model_caller(Session(engine))).remembered("judge", "key", str, None) == "paid for"
+
+    on_engine(scenario)
+
+
 def test_one_session_s_empty_budget_is_not_another_s(on_engine):
     outcomes = []
 
