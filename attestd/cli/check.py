@@ -20,7 +20,7 @@ from attestd.cli.command import CommandError, VerdictParser, exit_with
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.files import FileProblem
-from attestd.gate.report_writer import ReportWriter
+from attestd.results.recorded_report import RecordedReport
 from attestd.server import loop
 from attestd.settings import Settings, SettingsError
 from attestd.traces.records import Record, read_records
@@ -49,7 +49,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    with exit_with(UNUSABLE, FileProblem, SettingsError), ReportWriter() as report:
+    wanted = bool(options.report or options.json)
+    with exit_with(UNUSABLE, FileProblem, SettingsError), RecordedReport(wanted) as report:
         _check_paths(options)
         suite = _suite(options)
         settings = Settings.from_environment(os.environ)
@@ -57,6 +58,7 @@ def main(arguments: list[str]) -> int:
         output = _Output(options, suite, report)
         with output.progress:
             loop.run(partial(_check_all, Engine(settings), suite, output))
+        report.record(settings, "check")
         return output.finish()
 
 
@@ -90,7 +92,7 @@ async def _check_all(engine: Engine, suite: Suite, output: "_Output") -> None:
 class _Output:
     """Everything that the user sees, from the progress bar to the exit code."""
 
-    def __init__(self, options: argparse.Namespace, suite: Suite, report: ReportWriter) -> None:
+    def __init__(self, options: argparse.Namespace, suite: Suite, report: RecordedReport) -> None:
         ids = [assertion.assertion_id for assertion in suite.assertions]
         self._options = options
         self._report = report
@@ -116,8 +118,7 @@ class _Output:
     def add(self, checked: Checked) -> None:
         self._count += 1
         self._tally.add(checked)
-        if self._options.report or self._options.json:
-            add_run(self._report, checked, self._count)
+        add_run(self._report, checked, self._count)
         if checked.problem is not None:
             self.progress.write(printable(f"{checked.file}:{checked.line}: {checked.problem}"), file=sys.stderr)
         elif not self._options.json and (lines := list(self._table.lines(checked))):
