@@ -99,7 +99,7 @@ def attest_engine(request: pytest.FixtureRequest) -> Iterator["AttestEngineFixtu
 
     if RUN not in request.config.stash:
         pytest.fail("the attest fixtures need their plugin: run pytest with -p attest.plugin", pytrace=False)
-    engine = request.config.stash[RUN].engine
+    engine = request.config.stash[RUN].engine()
     try:
         engine.start()
     except START_ERRORS as error:

@@ -38,7 +38,7 @@ def _candidates(explicit_path: str | None, allow_download: bool) -> Iterator[tup
     places = [(folder, "PATH") for folder in os.environ.get("PATH", "").split(os.pathsep) if folder]
     places += [(sysconfig.get_path("scripts"), "this Python environment"), (str(cached.parent), "the download cache")]
     for folder, source in places:
-        if shutil.which(path := Path(folder, _BINARY).absolute()):
+        if shutil.which(str(path := Path(folder, _BINARY).absolute())):
             yield path, source
     nowhere = f"no {_BINARY} on PATH, beside {sys.executable} or in {cached.parent}"
     advice = "install attestd, or build the engine and set ATTEST_ENGINE_PATH"

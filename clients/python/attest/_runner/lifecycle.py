@@ -1,9 +1,10 @@
 """pytest's hooks: when the engine starts, which test owns a chain, and what each test leaves for the report."""
 
+import ast
 import re
+import warnings
 from collections.abc import Generator
-from contextlib import suppress
-from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -28,6 +29,24 @@ def uses_attest(item: pytest.Item) -> bool:
     return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 
 
+def _defines_attest_test(path: Path) -> bool:
+    try:
+        source = path.read_bytes()
+        if not re.search(_TEST_WITH_FIXTURE, source):  # far quicker than parsing, and rules most files out
+            return False
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(source).body
+    except (OSError, SyntaxError, ValueError, RecursionError):  # collecting the file reports these
+        return False
+    return any(
+        isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+        and node.name.startswith("test")
+        and any(parameter.arg in _FIXTURES for parameter in node.args.args)
+        for statement in statements
+        for node in (statement.body if isinstance(statement, ast.ClassDef) else [statement])
+    )
+
+
 class Run:
     """One pytest process. Under xdist, workers have engines and the controller has the log."""
 
@@ -35,29 +54,28 @@ class Run:
         self._config = config
         self._may_start_early = not config.option.collectonly and not getattr(config.option, "setupplan", False)
         self._is_selective = any(getattr(config.option, name, None) for name in _SELECTORS)
+        self._engine: AttestEngineFixture | None = None
         self._totals: Totals | None = None
         self.log = RunLog(config)
 
-    @cached_property
     def engine(self) -> "AttestEngineFixture":
-        from attest._runner.fixture import AttestEngineFixture
+        """No property, since some versions of pytest read every attribute of a plugin."""
+        if self._engine is None:
+            from attest._runner.fixture import AttestEngineFixture
 
-        engine = AttestEngineFixture.from_options(self._config.option)
-        self._config.add_cleanup(engine.stop)
-        return engine
+            self._engine = AttestEngineFixture.from_options(self._config.option)
+            self._config.add_cleanup(self._engine.stop)
+        return self._engine
 
     def _start_early(self) -> None:
         self._may_start_early = False
-        self.engine.start_in_background()
+        self.engine().start_in_background()
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         # Importing an agent's libraries often takes longer than the engine does to start, so look before that.
-        if self._may_start_early and not self._is_selective and isinstance(collector, pytest.Module):
-            with suppress(OSError):
-                if re.search(_TEST_WITH_FIXTURE, collector.path.read_bytes()) and "::" not in "".join(
-                    self._config.args
-                ):
-                    self._start_early()
+        is_next = self._may_start_early and not self._is_selective and isinstance(collector, pytest.Module)
+        if is_next and "::" not in "".join(self._config.args) and _defines_attest_test(collector.path):
+            self._start_early()
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if config.option.attest_tier is not None:
@@ -71,7 +89,8 @@ class Run:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
-        item.stash[_OUTER_SCOPE] = Scope.current
+        if _SCOPE not in item.stash:  # some retry plugins set a test up again without ending it
+            item.stash[_OUTER_SCOPE] = Scope.current
         Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location))
         if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
             from attest._runner.markers import apply_markers
@@ -83,17 +102,18 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
-        scope = item.stash[_SCOPE]
+        if (scope := item.stash.get(_SCOPE, None)) is None:  # another plugin runs this test its own way
+            return (yield)
         if scope.marker_mistake:
             pytest.fail(scope.marker_mistake, pytrace=False)
         if self._config.option.attest_trials > 1 and uses_attest(item):
             from attest._runner.trials import as_trials
 
-            with as_trials(item, scope, self.engine.strict):
+            with as_trials(item, scope, self.engine().strict):
                 yield
         else:
             yield
-        _require_evaluated(scope)
+        return _require_evaluated(scope)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Wrapper:
