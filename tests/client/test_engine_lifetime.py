@@ -22,9 +22,10 @@ def is_gone(process):
 def test_a_run_that_never_uses_attest_starts_nothing_and_imports_little(run_pytest, tmp_path):
     engine = fake_engine(tmp_path / "engine")
     (tmp_path / "test_plain.py").write_text(
-        "import sys\ndef test_passed(): assert not {'msgspec', 'attest._api', 'anyio'} & sys.modules.keys()"
+        "import sys\nQUOTED = 'def test_it(attest): pass'\n"
+        "def test_passed(): assert not {'msgspec', 'attest._api', 'anyio'} & sys.modules.keys()"
     )
-    run_pytest("QUOTED = 'def test_it(attest): pass'", ATTEST_ENGINE_PATH=engine).assert_outcomes_match_names()
+    run_pytest(None, ATTEST_ENGINE_PATH=engine).assert_outcomes_match_names()
     both = "def test_plain_passed(): pass\ndef test_agent(attest): pass"
     for arguments in (["-k", "plain"], ["test_it.py::test_plain_passed"], ["--collect-only"]):
         run_pytest(both, *arguments, ATTEST_ENGINE_PATH=engine)
