@@ -18,6 +18,7 @@ from attestd.results.reviews import WHOLE_RESULT, Target
 from attestd.results.statistics import counted
 from attestd.results.status import NotFound, Refused
 from attestd.results.submissions import NewReview
+from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
@@ -103,7 +104,7 @@ def _stats(store: Database, options: Namespace) -> Answer:
 
 def _import(store: Database, options: Namespace) -> Answer:
     report, recording = read_report(options.report), Recording()
-    if report.traces and os.environ.get("ATTEST_REPORT_TRACES") != "1":
+    if report.traces and not is_on("ATTEST_REPORT_TRACES"):
         print("attestd results: the report's traces are left out; ATTEST_REPORT_TRACES=1 stores them", file=sys.stderr)
         report.traces = {}
     recording.add_report(report)

@@ -12,6 +12,7 @@ from attestd.gate.report import ResultRow, TestRow
 from attestd.gate.report_writer import Json, ReportWriter
 from attestd.results.recording import Recorded, Recording
 from attestd.results.status import Refused
+from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
@@ -33,23 +34,26 @@ class RecordedReport(ReportWriter):
         """`wanted` is false when no report will be written, which saves the work of laying it out."""
         super().__init__()
         self._wanted = wanted
-        self._recording = Recording()
+        self._recording = None if is_on("ATTEST_NO_RECORDING") else Recording()
         self._traces_added = 0
 
     def add_test(self, test: Json, rows: Sequence[Json]) -> None:
         if self._wanted:
             super().add_test(test, rows)
-        self._recording.add_test(msgspec.convert(test, TestRow), msgspec.convert(rows, list[ResultRow]))
+        if self._recording:
+            self._recording.add_test(msgspec.convert(test, TestRow), msgspec.convert(rows, list[ResultRow]))
 
     def add_trace(self, trace_id: str, trace: bytes) -> str:
         self._traces_added += 1
         key = super().add_trace(trace_id, trace) if self._wanted else f"trace-{self._traces_added}"
-        self._recording.add_trace(key, trace)
+        if self._recording:
+            self._recording.add_trace(key, trace)
         return key
 
     def record(self, settings: Settings, source: str) -> Recorded | None:
-        """Blocks until the run is stored. A fault is logged, never raised, and gives None."""
-        recording = self._recording
+        """Blocks until the run is stored. Gives None with ATTEST_NO_RECORDING, or after logging a fault."""
+        if not (recording := self._recording):
+            return None
         recording.timestamp = self.extras["timestamp"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         recording.simulated, recording.budget_exceeded = self.simulated, self.budget_exceeded
         try:

@@ -103,7 +103,9 @@ class Recording:
         self._entries.add(entry, len(metrics) + 3 * len(test_id))
         self._statuses[status] += 1
         self._cost += sum([row.cost for row in rows])
-        self._digests[bool(rows)].update(entry.test_key.encode() + annex + metrics)
+        # Without the rows' trace keys, which differ between a run's own recording and its report.
+        findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
+        self._digests[bool(rows)].update(msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings]))
 
     def add_trace(self, key: str, trace: bytes | msgspec.Raw) -> None:
         deflated = zlib.compress(trace, 1)

@@ -83,7 +83,9 @@ class Result(Struct):
         if self.status == "Pass":
             return []
         found = [
-            str(metric.get("reason") or f"{name} failed")
+            _objection(self.review_summary[f"metric:{name}"])
+            if "override" in metric
+            else str(metric.get("reason") or f"{name} failed")
             for name, metric in self.metrics.items()
             if not metric["is_successful"]
         ]
@@ -94,8 +96,12 @@ class Result(Struct):
         if has_http_error(self.test_output):
             found.insert(0, "the endpoint returned an HTTP error")
         if self.last_review:
-            found.insert(0, f"failed by {self.last_review.user.name}: {self.last_review.comments}")
+            found.insert(0, _objection(self.last_review))
         return found or ["the status was set explicitly" if self.status_override else "no assertion was evaluated"]
+
+
+def _objection(review: Review) -> str:
+    return f"failed by {review.user.name}: {review.comments}"
 
 
 def documents_of(stored: Stored) -> tuple[dict[str, Any], Annex]:

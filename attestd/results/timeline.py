@@ -21,6 +21,7 @@ MOST_STEPS = 200
 MOST_TRACES = 5
 _CONTEXT_STEPS = 10
 _PAYLOAD_BYTES = 4000
+_MARKED_PAYLOAD_BYTES = 100_000
 _PREVIEW_CHARACTERS = 160
 _BY_INDEX = re.compile(r"(?:steps\[\d+\]\.sub_trace\.)*steps\[\d+\]|turns\[\d+\]\.(?:input|output)")
 _BY_NAME = re.compile(r"steps\[\?name=='([^']+)'\]")
@@ -49,7 +50,8 @@ class Moment(Struct):
 
     @property
     def texts(self) -> dict[str, str]:
-        return {name: clip(readable(payload), _PAYLOAD_BYTES) for name, payload in self.payloads.items() if payload}
+        limit = _MARKED_PAYLOAD_BYTES if self.marks else _PAYLOAD_BYTES
+        return {name: clip(text, limit) for name, payload in self.payloads.items() if (text := readable(payload))}
 
     @property
     def preview(self) -> str:
@@ -162,8 +164,8 @@ def readable(payload: Raw) -> str:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return bytes(payload).decode(errors="replace")
     match value:
-        case str(text):
-            return text
-        case {"message": str(text)} | {"completion": str(text)} | {"content": str(text)} if len(value) == 1:
-            return text
+        case str():
+            return value
+        case {"message": text} | {"completion": text} if len(value) == 1 and isinstance(text, str | None):
+            return text or ""
     return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()

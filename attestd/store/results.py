@@ -89,8 +89,9 @@ class ResultTable:
         """Newest first, or with `after` oldest first."""
         asked = {"run = ?": run, "status = ?": status, "test_key = ?": test_key, "id < ?": before, "id > ?": after}
         conditions = {condition: value for condition, value in asked.items() if value is not None}
-        # A run is its owner's, and leaving the owner out keeps the query inside the run's index.
-        conditions |= {"owner = ?": self._owner} if run is None else {}
+        # A run is its owner's. The index that starts with the owner is of use for one test only, and `||` hides it.
+        if run is None:
+            conditions["owner = ?" if test_key else "owner || '' = ?"] = self._owner
         found = self._db.query(
             f"SELECT id FROM results WHERE {' AND '.join(conditions)} "
             f"ORDER BY id {'DESC' if after is None else 'ASC'} LIMIT ?",
@@ -131,10 +132,15 @@ class ResultTable:
     def _load(self, ids: Sequence[int]) -> list[Stored]:
         if not ids:
             return []
+        # By id alone: given a join or the owner as well, SQLite may walk every run or every result instead.
         found = self._db.query(
-            f"SELECT id, run, run_id, recording, results.ran_at, {', '.join(Entry.__struct_fields__)} FROM results "
-            f"JOIN result_runs ON seq = run WHERE id IN {placeholders(len(ids))} AND result_runs.owner = ?",
-            [*ids, self._owner],
+            "SELECT owner, id, run, (SELECT run_id FROM result_runs WHERE seq = run), recording, ran_at, "
+            f"{', '.join(Entry.__struct_fields__)} FROM results WHERE id IN {placeholders(len(ids))}",
+            ids,
         )
-        by_id = {row[0]: Stored(row[0], row[1], row[2], row[3], row[4], Entry(*row[5:])) for row in found}
+        by_id = {
+            result_id: Stored(result_id, run, run_id, recording, ran_at, Entry(*entry))
+            for owner, result_id, run, run_id, recording, ran_at, *entry in found
+            if owner == self._owner
+        }
         return [by_id[result_id] for result_id in ids if result_id in by_id]

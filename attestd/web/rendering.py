@@ -56,7 +56,8 @@ _templates.filters |= {
 
 
 def link(request: Request, *path: object, **query: object) -> str:
-    return f"/{'/'.join(map(str, path))}?{urlencode({**query, 'token': request.app.state.token})}"
+    asked = f"{urlencode(query)}&" if query else ""
+    return f"/{'/'.join(map(str, path))}?{asked}token={request.app.state.token}"
 
 
 def render(request: Request, template: str, http_status: int = 200, **values: object) -> HTMLResponse:

@@ -87,6 +87,9 @@ def test_metric_reviews_overturn_and_a_whole_review_outranks_them(ui):
     assert ui.ok("GET", path)["status"] == "Fail"
     assert ui.http.delete(f"{path}/reviews/{metric['review_id']}").status_code == 404
     assert ui.review(result_id, "pass", "recall").status_code == 422
+    ui.review(result_id, "fail", "Answer Relevancy", author="Di")
+    number = ui.ok("GET", "/stats", test_run_id=seen["test_run_id"])["number"]
+    assert "failed by Di: looked at it" in ui.http.get(f"/runs/{number}?status=fail").text
 
 
 def test_an_edit_is_kept_as_history_and_only_a_new_verdict_decides_anew(ui):
