@@ -149,11 +149,13 @@ class Recording:
             return Recorded(None, 0)
         # A report does not show that a test without rows used Attest, yet must have its run's fingerprint.
         content = self._digests[max(self._digests)]
-        fingerprint = sha256(content.digest() + msgspec.json.encode(self.timestamp)).hexdigest()
+        # Whole seconds like a report's, so that the runs of one second stay in the order of storing.
+        stated, now = _seconds(self.timestamp), time.time() // 1
+        fingerprint = sha256(content.digest() + b"%r" % stated).hexdigest()
         facts = RunFacts(
             run_id or fingerprint[:12],
             source,
-            _moment(self.timestamp),
+            stated if 0 < stated < now else now,
             self._cost,
             self.simulated,
             self.budget_exceeded,
@@ -182,11 +184,9 @@ def _id_of(test: TestRow) -> str:
     return test.test_id or f"{test.file}::{test.name}"
 
 
-def _moment(timestamp: str | None) -> float:
-    """Now, if the report does not say when, or names a time that cannot be true."""
-    now = time.time()
+def _seconds(timestamp: str | None) -> float:
+    """0 if the report does not say when."""
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(timestamp or "")
-        if 0 < (seconds := moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) < now:
-            return seconds
-    return float(int(now))  # whole seconds like a report's, so that runs of one second stay in the order of storing
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return 0.0
