@@ -10,7 +10,7 @@ export async function startJudge() {
     const { model } = await json(request);
     judge.calls++;
     const message = { role: "assistant", content: '{"score": 0.9, "explanation": "scripted"}' };
-    const usage = { prompt_tokens: 0, completion_tokens: 100, total_tokens: 100 };
+    const usage = { prompt_tokens: 50, completion_tokens: 100, total_tokens: 150 };
     response.setHeader("content-type", "application/json");
     response.end(JSON.stringify({ model, choices: [{ index: 0, finish_reason: "stop", message }], usage }));
   });

@@ -1,4 +1,5 @@
 import { AttestError } from "./errors.js";
+import { known } from "./options.js";
 import { shared } from "./shared.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -12,7 +13,7 @@ const chosen = shared<Partial<AttestConfig>>("config", () => ({}));
 
 /** Stores the given options, and returns all that are in force. */
 export function config(options: Partial<AttestConfig> = {}): AttestConfig {
-  chosen.simulation = options.simulation ?? chosen.simulation;
+  chosen.simulation = known(options, "simulation").simulation ?? chosen.simulation;
   return { simulation: isSimulationMode() };
 }
 

@@ -39,8 +39,9 @@ export function randomId(prefix: string, digits: number): string {
 
 // An effect's snapshot is its evidence, so it is no part of its identity.
 function identityOf(type: string, spec: JsonObject): string {
+  if (type !== "effect") return `${JSON.stringify(type)},${canonical(spec)}`;
   const { world: _, ...withoutWorld } = spec;
-  return `${JSON.stringify(type)},${canonical(type === "effect" ? withoutWorld : spec)}`;
+  return `"effect",${canonical(withoutWorld)}`;
 }
 
 function digest(scopeId: string, identity: string, occurrence: number): string {

@@ -141,5 +141,6 @@ function stepError(error: unknown): StepError | undefined {
   if (error === undefined || error === null || error === false) return undefined;
   if (typeof error !== "object") return { type: "error", message: String(error) };
   const { type, name, message } = error as JsonObject;
-  return { type: String(type ?? name ?? "error"), message: message === undefined ? undefined : String(message) };
+  const text = (value: unknown) => (value === undefined || value === null ? undefined : String(value));
+  return { type: text(type ?? name ?? "error"), message: text(message) };
 }
