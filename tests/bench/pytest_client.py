@@ -76,9 +76,8 @@ def evaluate_ms(python, folder, *arguments):
 def main(other=None):
     with TemporaryDirectory() as name:
         folder = Path(name)
-        pairs = [
-            (pytest(sys.executable, folder, "-p", "attest")[1], pytest(sys.executable, folder)[1]) for _ in range(10)
-        ]
+        # Naming any plugin makes pytest search the entry points, so the baseline names a module that does nothing.
+        pairs = [[pytest(sys.executable, folder, "-p", name)[1] for name in ("attest", "colorsys")] for _ in range(10)]
         print(f"an empty run takes {min(a for a, _ in pairs) / min(b for _, b in pairs):.3f}x as long with the plugin")
 
         (folder / "test_start.py").write_text(SLOW_IMPORT)
