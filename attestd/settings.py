@@ -1,5 +1,6 @@
 """The engine's settings. Each field is read from the variable ATTEST_<FIELD>; empty means unset."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cache
@@ -52,6 +53,21 @@ def _base_url(url: str) -> str:
     if not sound or not url.isprintable() or set(url) & set("?# "):
         raise ValueError("must be an http or https address with a host, and no user name, query or fragment")
     return url.rstrip("/")
+
+
+def _store_url(url: str) -> str:
+    # libpq would take a piece of a password with a bare @ or / for a host or a port, and quote it in its errors.
+    host = r"(?:\[[^\]@/]*\]|[^:,@/?\[]*)(?::\d{1,5})?"
+    if not (
+        url.isprintable() and re.fullmatch(rf"postgres(?:ql)?://(?:[^@/?]*@)?{host}(?:,{host})*(?:[/?][^@]*)?", url)
+    ):
+        raise ValueError(
+            "must look like postgresql://user:password@host:5432/database; "
+            "in a name or password, write @ as %40, / as %2F, ? as %3F and % as %25"
+        )
+    if not find_spec("psycopg"):
+        raise ValueError("needs the PostgreSQL driver; install attestd with its `postgres` extra")
+    return url
 
 
 Dollars = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False)]
@@ -111,6 +127,7 @@ class Settings(BaseModel):
     rate_limits: dict[str, PositiveInt] = {}
 
     cache_dir: Folder = Field(default_factory=lambda: Path.home() / ".attest" / "cache")
+    store_url: Annotated[str, AfterValidator(_store_url)] | None = Field(None, repr=False)
     history_max_rows: PositiveInt = 10_000
     history_max_age_days: PositiveInt = 30
     contracts_dir: Folder | None = None

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -17,12 +18,41 @@ def cache_dir(tmp_path):
 
 
 @pytest.fixture
-def start_engine(cache_dir):
+def store_variables():
+    """What else chooses this test's store. A module can override it."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The class of throwaway servers, for a test that stops its own."""
+    from tests.support.postgres import Postgres, programs
+
+    if programs() is None:
+        give_up = pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip
+        give_up("needs PostgreSQL's server programs: no initdb on PATH or in /usr/lib/postgresql")
+    return Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_server):
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def start_engine(cache_dir, store_variables):
     """Starts engines that share this test's store. Keywords are environment variables."""
     started = []
 
     def start(initialize=True, **variables):
-        engine = EngineProcess(isolated_environment(cache_dir, **variables))
+        engine = EngineProcess(isolated_environment(cache_dir, **store_variables | variables))
         started.append(engine)
         if initialize:
             engine.initialize()
@@ -43,14 +73,14 @@ def shared_engine(tmp_path_factory):
 
 
 @pytest.fixture
-def attestd(tmp_path, cache_dir):
+def attestd(tmp_path, cache_dir, store_variables):
     """Runs the command line in this test's folder, on this test's store. Keywords are environment variables."""
 
     def run(*arguments, stdin=None, **variables):
         return subprocess.run(
             [BIN / "attestd", *map(str, arguments)],
             cwd=tmp_path,
-            env=isolated_environment(cache_dir, **variables),
+            env=isolated_environment(cache_dir, **store_variables | variables),
             input=stdin or "",
             capture_output=True,
             encoding="utf-8",

@@ -7,12 +7,18 @@ from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
+# How long to wait for another engine's write.
+LOCK_WAIT_S = 10.0
 # Both databases take at least this many parameters in one statement.
 _MAX_PARAMETERS = 30_000
 
 
 class StoreError(Exception):
     """The store cannot be used. The message names the cause and holds no secret."""
+
+
+class CommitUnknown(StoreError):
+    """The answer to a commit was lost. Trying the write again could make it twice."""
 
 
 class Transaction(Protocol):
@@ -31,6 +37,8 @@ class Database(Protocol):
     location: str
     # What `$serial` and `$blob` stand for in the schema files.
     column_types: Mapping[str, str]
+    # A write that has not begun after this long may never begin, so no check should wait for it.
+    patience_s: float
 
     def read(self) -> AbstractContextManager[Transaction]:
         """One consistent snapshot. Waits for no writer."""

@@ -4,18 +4,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from math import inf
 
 from msgspec import Struct
 
-from attestd.store.database import Database, StoreError, chunks, insert_many, placeholders
+from attestd.store.database import CommitUnknown, Database, StoreError, Transaction, chunks, insert_many, placeholders
 from attestd.wire.rows import Row
 
 _COLUMNS = ("owner", "assertion_id", "trace_id", "type", "score", "status", "recorded_at")
 # The most that a killed engine can lose.
 _FLUSH_INTERVAL_S = 1.0
 _FLUSH_ROWS = 10_000
-# Past this many unwritten rows the caller waits for a working store, and drops them for a failing one.
+# Past this many unwritten rows the caller waits for a working store, and drops them for a failing or silent one.
 _MAX_BACKLOG_ROWS = 40_000
+_BACKLOG_POLL_S = 0.002
 _PRUNE_INTERVAL_S = 60.0
 _PRUNE_IDS = 10_000
 _DAY_S = 86_400
@@ -45,6 +48,8 @@ class History:
         # Two counters with one writer each, so that recording takes no lock.
         self._recorded = self._settled = 0
         self._failing = False
+        # When the writer asked the store for a transaction that it has not got yet.
+        self._asked_at = inf
         self._unpruned: set[tuple[str, str]] = set()
         self._pruned_at = time.monotonic()
         self._writing = threading.RLock()
@@ -56,7 +61,7 @@ class History:
         waiting = self._recorded - self._settled
         if waiting >= _FLUSH_ROWS:
             self._due.set()
-            if waiting >= _MAX_BACKLOG_ROWS and (self._failing or not self.flush()):
+            if waiting >= _MAX_BACKLOG_ROWS and not self._await_room():
                 return
         self._recorded += len(rows)
         self._backlog.append(_Batch(owner, trace_id, rows, time.time()))
@@ -94,6 +99,20 @@ class History:
             )
         return [Score(*columns) for columns in found]
 
+    def _await_room(self) -> bool:
+        while self._recorded - self._settled >= _MAX_BACKLOG_ROWS:
+            if self._failing or self._closed or time.monotonic() - self._asked_at > self._store.patience_s:
+                return False
+            time.sleep(_BACKLOG_POLL_S)
+        return True
+
+    @contextmanager
+    def _watched(self, transaction: AbstractContextManager[Transaction]) -> Iterator[Transaction]:
+        self._asked_at = time.monotonic()
+        with transaction as db:
+            self._asked_at = inf
+            yield db
+
     def _write_forever(self) -> None:
         while not self._closed:
             self._due.wait(_FLUSH_INTERVAL_S)
@@ -106,8 +125,10 @@ class History:
             batches = [self._backlog.popleft() for _ in range(len(self._backlog))]
             if batches:
                 try:
-                    with self._store.write() as db:
+                    with self._watched(self._store.write()) as db:
                         insert_many(db, "history", _COLUMNS, self._entries(batches))
+                except CommitUnknown as fault:  # a score that is missing harms less than one that counts twice
+                    self._on_fault(fault)
                 except StoreError:
                     self._failing = True
                     self._backlog.extendleft(reversed(batches))
@@ -128,7 +149,7 @@ class History:
     def _prune(self) -> None:
         touched, self._unpruned, self._pruned_at = self._unpruned, set(), time.monotonic()
         overfull: list[tuple[str, str]] = []
-        with self._store.read() as db:
+        with self._watched(self._store.read()) as db:
             for owner in {owner for owner, _ in touched}:
                 for ids in chunks((name for holder, name in touched if holder == owner), 500):
                     overfull += db.query(
@@ -136,7 +157,7 @@ class History:
                         f"{placeholders(len(ids))} GROUP BY owner, assertion_id HAVING count(*) > ?",
                         [owner, *ids, self._max_rows],
                     )
-        with self._store.write() as db:
+        with self._watched(self._store.write()) as db:
             # Rows are in time order, so the old ones are those before the first that is young enough.
             db.execute(
                 "DELETE FROM history WHERE seq < (SELECT seq FROM history WHERE recorded_at >= ? ORDER BY seq LIMIT 1)",

@@ -2,6 +2,7 @@
 
 from attestd.settings import Settings
 from attestd.store.database import Database
+from attestd.store.postgres import PostgresDatabase
 from attestd.store.sqlite import SqliteDatabase
 
 # Whose rows these are, everywhere but in a daemon that is open to a group.
@@ -10,4 +11,6 @@ DEFAULT_OWNER = ""
 
 def open_store(settings: Settings) -> Database:
     """Touches nothing until the first transaction."""
+    if settings.store_url:
+        return PostgresDatabase(settings.store_url)
     return SqliteDatabase(settings.cache_dir / "attestd.db")

@@ -9,11 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attestd.store.database import StoreError, Transaction
+from attestd.store.database import LOCK_WAIT_S, StoreError, Transaction
 from attestd.store.migrations import FORMAT_VERSION, migrate, stored_version
 
-# How long to wait for another engine's write.
-LOCK_WAIT_S = 10.0
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -36,6 +34,7 @@ class _Connection:
 
 class SqliteDatabase:
     column_types: Mapping[str, str] = {"serial": "INTEGER PRIMARY KEY", "blob": "BLOB"}
+    patience_s = LOCK_WAIT_S
 
     def __init__(self, path: Path, lock_wait_s: float = LOCK_WAIT_S) -> None:
         self.location = str(path)
