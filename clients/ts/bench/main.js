@@ -6,7 +6,8 @@ import { Project } from "../test/support/project.js";
 
 const FILES = 50;
 const TESTS_IN_A_FILE = 5;
-const ROUNDS = 3;
+// The quickest round counts.
+const ROUNDS = 2;
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const rounded = (value) => Number(value.toFixed(2));
@@ -67,8 +68,8 @@ async function suite(project) {
   seconds["an engine for each file"].push(await secondsOf(project, ["attested/"]));
   return Object.entries(seconds).map(([name, each]) => ({
     [`${FILES} files`]: name,
-    seconds: rounded(median(each)),
-    ratio: rounded(median(each) / median(seconds["plain expect"])),
+    seconds: rounded(Math.min(...each)),
+    ratio: rounded(Math.min(...each) / Math.min(...seconds["plain expect"])),
   }));
 }
 

@@ -16,7 +16,7 @@ export function printable(text: string): string {
 /** Every failed and not-evaluated assertion, with what was expected and what was found. */
 export function renderDiagnostics(result: AgentResult): string {
   const rows = result.assertionResults;
-  const shown = rows.filter((row) => row.status !== "pass");
+  const shown = [...result.hardFailures, ...result.softFailures, ...result.notEvaluated];
   const skipped = result.notEvaluated.length ? `, ${result.notEvaluated.length} not evaluated` : "";
   const heading = `Attest diagnostic — ${result.failCount} of ${rows.length} assertions failed${skipped}`;
   return [heading + (shown.length ? ":" : "."), ...shown.map(renderAssertionFailure)].join("\n");

@@ -1,11 +1,12 @@
 /** Checks that run in the test's own process, and hand their verdict to the engine. */
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { clearTimeout, setTimeout } from "node:timers";
 import { pathToFileURL } from "node:url";
 import type { AttestClient } from "./engine/client.js";
 import { AttestError, messageOf } from "./errors.js";
+import { readJsonFile } from "./json-file.js";
 import type { Assertion, JsonObject, Status, Trace } from "./proto.js";
 
 export type PluginType = "assertion" | "adapter" | "judge" | "reporter";
@@ -93,13 +94,13 @@ interface Manifest {
 /** Registers the plugins that the project's direct dependencies list under `attest.plugins`. Returns how many. */
 export async function loadPackagePlugins(registry: PluginRegistry, root = process.cwd()): Promise<number> {
   const project = resolve(root, "package.json");
-  const { dependencies, devDependencies } = readManifest(project);
+  const { dependencies, devDependencies } = readJsonFile<Manifest>(project);
   let count = 0;
   for (const name of Object.keys({ ...dependencies, ...devDependencies })) {
     // Not require.resolve, which a package's `exports` can bar from its package.json.
     const folders = createRequire(project).resolve.paths(`${name}/package.json`) ?? [];
     const manifest = folders.map((folder) => join(folder, name, "package.json")).find(existsSync);
-    for (const path of manifest ? [readManifest(manifest).attest?.plugins ?? []].flat() : []) {
+    for (const path of manifest ? [readJsonFile<Manifest>(manifest).attest?.plugins ?? []].flat() : []) {
       try {
         const plugins = await importPlugins(join(dirname(manifest as string), path));
         for (const plugin of plugins) registry.register(plugin.name, plugin);
@@ -120,10 +121,6 @@ async function importPlugins(path: string): Promise<AttestPlugin[]> {
   );
   if (plugins.size === 0) throw new AttestError("it exports no plugin");
   return [...plugins];
-}
-
-function readManifest(path: string): Manifest {
-  return JSON.parse(new TextDecoder().decode(readFileSync(path)));
 }
 
 function isPlugin(value: unknown): value is AttestPlugin {

@@ -75,25 +75,52 @@ export class Attempt {
     return this.test.context.skip(reason);
   }
 
+  /** Early releases of Vitest 3 run no hook after a skip, so there a skipped body must be settled at once. */
+  async runBody(body: () => unknown): Promise<void> {
+    try {
+      await body();
+    } catch (error) {
+      if (this.#errorsAtSkip !== undefined && !isSkip(error)) this.#withdrawSkip();
+      throw error;
+    } finally {
+      if (this.#skipped) await this.#settle();
+    }
+  }
+
   /** Throws what the test should have thrown itself. */
   async finish(): Promise<void> {
-    const result = this.test.result;
-    if (this.finished || !result) return;
-    // A test that has timed out may be stuck inside a trial.
-    const missed = result.state === "fail" ? [] : await this.trialRuns.missedErrors();
-    missed.push(...(await this.body.evaluations.missedErrors()));
-    this.finished = true;
-    if (this.#meta.attest || this.record.batches.length > 0 || this.record.trials) this.#meta.attest = this.record;
-
-    const failures = missed.filter((error) => !isSkip(error));
-    const failedAfterSkip = (result.errors?.length ?? 0) > (this.#errorsAtSkip ?? Number.POSITIVE_INFINITY);
-    if (failures.length > 0 || failedAfterSkip) Object.assign(result, { pending: false, state: "fail" });
-    if (failures.length > 0) throw failures.length === 1 ? failures[0] : failures;
-
-    if (result.state === "fail" || result.state === "skip" || (result as { pending?: boolean }).pending) return;
+    if (this.finished) return;
+    await this.#settle().finally(() => {
+      this.finished = true;
+    });
+    if (this.test.result?.state === "fail" || this.#skipped) return;
     const sites = [...this.body.chains].flatMap(([chain, site]) => (chain.evaluated ? [] : site));
     const chains = sites.length === 1 ? "chain" : "chains";
     if (sites[0]) throw sites[0].blame(new Error(`${sites.length} expect() ${chains} built but never evaluated`));
+  }
+
+  /** Waits for whatever was not awaited, and throws its failures. */
+  async #settle(): Promise<void> {
+    const result = this.test.result;
+    // A test that has timed out may be stuck inside a trial.
+    const missed = result?.state === "fail" ? [] : await this.trialRuns.missedErrors();
+    missed.push(...(await this.body.evaluations.missedErrors()));
+    const { batches, trials, totals } = this.record;
+    if (batches.length > 0 || trials || totals !== NO_TOTALS) this.#meta.attest = this.record;
+
+    const failures = missed.filter((error) => !isSkip(error));
+    const failedAfterSkip = (result?.errors?.length ?? 0) > (this.#errorsAtSkip ?? Number.POSITIVE_INFINITY);
+    if (failures.length > 0 || failedAfterSkip) this.#withdrawSkip();
+    if (failures.length > 0) throw failures.length === 1 ? failures[0] : failures;
+  }
+
+  get #skipped(): boolean {
+    const result: { state?: string; pending?: boolean } = this.test.result ?? {};
+    return result.state === "skip" || result.pending === true;
+  }
+
+  #withdrawSkip(): void {
+    Object.assign(this.test.result ?? {}, { pending: false, state: "fail" });
   }
 }
 

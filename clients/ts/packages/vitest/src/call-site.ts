@@ -8,7 +8,10 @@ export class CallSite {
 
   blame<E>(error: E): E {
     if (error instanceof Error) {
-      const frames = (this.#holder.stack ?? "").split("\n").slice(1);
+      const frames = (this.#holder.stack ?? "")
+        .split("\n")
+        .slice(1)
+        .filter((frame) => !frame.includes("@attest-ai"));
       error.stack = [`${error.name}: ${error.message}`, ...frames].join("\n");
     }
     return error;

@@ -52,7 +52,7 @@ export async function installGuard(): Promise<void> {
     const attempt = attemptOf(task);
     const body = bodies.get(task) ?? getFn(task);
     bodies.set(task, body);
-    setFn(task, () => bound.run(attempt, body));
+    setFn(task, () => bound.run(attempt, () => attempt.runBody(body)));
   });
 }
 

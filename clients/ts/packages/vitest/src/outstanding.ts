@@ -44,6 +44,9 @@ export class Outstanding {
   async missedErrors(): Promise<unknown[]> {
     this.abandon();
     while (this.#pending.size > 0) await Promise.all(this.#pending);
-    return this.#rejections.filter(({ promise, late }) => late || !promise.observed).map(({ error }) => error);
+    return this.#rejections
+      .splice(0)
+      .filter(({ promise, late }) => late || !promise.observed)
+      .map(({ error }) => error);
   }
 }

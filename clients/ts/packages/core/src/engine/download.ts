@@ -1,11 +1,13 @@
 /** Fetches the engine, and trusts it only if it matches the checksum table that came with this package. */
 import { createHash, randomUUID } from "node:crypto";
-import { createWriteStream, existsSync, mkdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { clearTimeout, setTimeout } from "node:timers";
+import { fileURLToPath } from "node:url";
 import { AttestError, messageOf } from "../errors.js";
+import { readJsonFile } from "../json-file.js";
 import { ENGINE_VERSION } from "../version.js";
 
 const MAX_REDIRECTS = 5;
@@ -28,13 +30,8 @@ export function assetName(platform: string = process.platform, arch: string = pr
 
 /** Undefined in a source build. */
 export function checksumTable(): ChecksumTable | undefined {
-  const path = new URL("../../engine-checksums.json", import.meta.url);
-  if (!existsSync(path)) return undefined;
-  try {
-    return JSON.parse(new TextDecoder().decode(readFileSync(path))) ?? {};
-  } catch (error) {
-    throw new AttestError(`cannot read engine-checksums.json: ${messageOf(error)}`);
-  }
+  const path = fileURLToPath(new URL("../../engine-checksums.json", import.meta.url));
+  return existsSync(path) ? readJsonFile<ChecksumTable>(path) : undefined;
 }
 
 export async function downloadEngine(table: ChecksumTable, destination: string): Promise<void> {

@@ -1,0 +1,11 @@
+import { readFileSync } from "node:fs";
+import { AttestError, messageOf } from "./errors.js";
+
+export function readJsonFile<T extends object>(path: string): Partial<T> {
+  try {
+    // TextDecoder drops a byte order mark.
+    return JSON.parse(new TextDecoder().decode(readFileSync(path))) ?? {};
+  } catch (error) {
+    throw new AttestError(`cannot read ${path} as JSON in UTF-8: ${messageOf(error)}`);
+  }
+}
