@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing, nullcontext
@@ -22,6 +23,8 @@ from tests.results.serving import serving
 from tests.support.engine import BIN, ROOT, isolated_environment
 
 SMALL = 10_000
+HELD_TO_TARGET = ("first page", "a run's statistics")
+missed = []
 # Times the plugin's own call, since a few percent drown in the noise between two whole runs.
 TIMER = """
 import time, pytest
@@ -71,6 +74,8 @@ def reading(folder, large, run_size):
 
     def line(name, small, big):
         print(f"{name:22}{small * 1000:9.1f} ms{big * 1000:9.1f} ms{big / small:8.2f}")
+        if name in HELD_TO_TARGET and big > 2 * small:
+            missed.append(name)
 
     views = {
         "first page": "/",
@@ -110,6 +115,8 @@ def recording(folder, suite, rounds):
     added = statistics.median(endings[""]) - statistics.median(endings["1"])
     print(f"\n{suite.name}: {without:.2f} s without recording, {recorded:.2f} s with: {recorded / without - 1:+.1%}")
     print(f"the end of the session takes {added * 1000:.0f} ms longer: {added / without:+.1%} of the run")
+    if added >= 0.03 * without:
+        missed.append("recording")
 
 
 if __name__ == "__main__":
@@ -125,3 +132,4 @@ if __name__ == "__main__":
             reading(Path(scratch), options.results, options.run_size)
         if options.rounds and options.suite.exists():
             recording(Path(scratch), options.suite.resolve(), options.rounds)
+    sys.exit(f"missed the target: {', '.join(missed)}" if missed else 0)
