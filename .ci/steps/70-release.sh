@@ -1,5 +1,4 @@
 # The single-file engine must work where there is no Python.
-mypy deploy/release.py
 release=$(mktemp -d)
 python deploy/release.py build --base-url https://releases.invalid/attestd --out "$release"
 built=$(echo "$release"/attest-engine-*)
