@@ -56,6 +56,9 @@ class ToolCardinality(StepCheck):
         each = f" for each {self.per}" if self.per else ""
         return Finding("pass", f"{self.tool} called {len(calls)}× ({self.bounds}{each})")
 
+    def rests_on_what_it_sees(self, miss: Finding) -> bool:
+        return miss.path is not None  # only a surplus call has a path
+
     def _groups(self, view: TraceView, calls: list[int]) -> tuple[list[tuple[Any, list[int]]], list[int]]:
         if self.per is None or not calls:
             return [(None, calls)], []

@@ -87,15 +87,15 @@ class CallsMatch(StepCheck):
             for index in view.calls
             if view.names[index] in tools and (self.include_failed or view.steps[index].error is None)
         ]
-        needs = [count for _, count in self.kinds]
         sure, unrecorded = self._candidates(view, made)
-        # Calls with unrecorded args get the benefit of the doubt first: if even that fails, it is a violation.
-        owner = match(
-            needs, [[*fits, *doubts] if doubts else fits for fits, doubts in zip(sure, unrecorded, strict=True)]
-        )
+        owner = self._match(sure)
+        doubtful = []
+        if unrecorded and len(owner) < len(made):
+            # Calls with unrecorded args get the benefit of the doubt: if even that fails, it is a violation.
+            doubtful = [calls[0] for calls in unrecorded.values()]
+            owner = self._match_hopefully(sure, unrecorded)
         if not len(owner) == len(made) == len(self.calls):
             return self._mismatch(view, made, owner)
-        doubtful = [index for doubts in unrecorded for index in doubts[:1]]
         if self.ordered:
             pairs = [
                 (call, index) for call, index in zip(self.calls, made, strict=True) if not self._fits(view, call, index)
@@ -104,11 +104,22 @@ class CallsMatch(StepCheck):
                 if call.tool != view.names[index] or view.exact_payload(index, "args") is not None:
                     return self._misordered(view, made, call, index)
             doubtful = [index for _, index in pairs]
-        elif doubtful and len(match(needs, sure)) == len(made):
-            doubtful = []
         if doubtful:
             return not_recorded(f"steps[{min(doubtful)}].args")
         return Finding("pass", f"the {len(made)} calls to {listing(sorted(tools))} are the expected ones")
+
+    def _match(self, candidates: list[list[int]]) -> dict[int, int]:
+        return match([count for _, count in self.kinds], candidates)
+
+    def _match_hopefully(self, sure: list[list[int]], unrecorded: dict[str, list[int]]) -> dict[int, int]:
+        """An unrecorded call could be any call to its tool, so those fill what the recorded ones leave."""
+        held_back = {index for calls in unrecorded.values() for index in calls}
+        owner = self._match([[index for index in fits if index not in held_back] for fits in sure])
+        matched = Counter(owner.values())
+        spare = {tool: iter(calls) for tool, calls in unrecorded.items()}
+        for kind, (call, count) in enumerate(self.kinds):
+            owner.update(dict.fromkeys(islice(spare.get(call.tool, ()), count - matched[kind]), kind))
+        return owner
 
     def _diff(self, view: TraceView, call: ExpectedCall, index: int) -> Iterator[str]:
         if call.args is not None:
@@ -117,12 +128,12 @@ class CallsMatch(StepCheck):
     def _fits(self, view: TraceView, call: ExpectedCall, index: int) -> bool:
         return call.tool == view.names[index] and not any(self._diff(view, call, index))
 
-    def _candidates(self, view: TraceView, made: list[int]) -> tuple[list[list[int]], list[list[int]]]:
-        """For each kind, the calls that fit it, and those that might but have no recorded args."""
+    def _candidates(self, view: TraceView, made: list[int]) -> tuple[list[list[int]], dict[str, list[int]]]:
+        """For each kind, the calls that fit it; and for each tool, the calls whose args are needed but unrecorded."""
         by_tool: dict[str, list[int]] = {}
         unrecorded: dict[str, list[int]] = {}
-        # Only calls that share an expected call's rarest value are compared with it.
-        by_leaf: dict[Hashable, list[int]] = {}
+        # Only calls that share all of an expected call's values are compared with it.
+        by_leaf: dict[Hashable, set[int]] = {}
         reads_args = {call.tool for call, _ in self.kinds if call.args is not None}
         for index in made:
             tool = view.names[index]
@@ -132,13 +143,13 @@ class CallsMatch(StepCheck):
             if (args := view.exact_payload(index, "args")) is None:
                 unrecorded.setdefault(tool, []).append(index)
             for leaf in _leaves(args, (tool,)):
-                by_leaf.setdefault(leaf, []).append(index)
+                by_leaf.setdefault(leaf, set()).add(index)
         sure = []
         for call, _ in self.kinds:
-            sharing = (by_leaf.get(leaf, []) for leaf in _leaves(call.args or {}, (call.tool,)))
-            likely = min(sharing, key=len, default=by_tool.get(call.tool, []))
+            sharing = sorted((by_leaf.get(leaf, set()) for leaf in _leaves(call.args or {}, (call.tool,))), key=len)
+            likely = sorted(set.intersection(*sharing)) if sharing else by_tool.get(call.tool, [])
             sure.append([index for index in likely if self._fits(view, call, index)])
-        return sure, [[] if call.args is None else unrecorded.get(call.tool, []) for call, _ in self.kinds]
+        return sure, unrecorded
 
     def _mismatch(self, view: TraceView, made: list[int], owner: dict[int, int]) -> Finding:
         matched = Counter(owner.values())

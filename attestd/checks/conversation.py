@@ -53,6 +53,11 @@ def messages_not_recorded(path: str = "turns") -> Finding:
     return no_evidence(f"{what} not recorded", hint, path)
 
 
+def place_not_recorded(index: int) -> Finding:
+    explanation = f"no turn lists step {index}, so it is not known which messages came before it"
+    return no_evidence(explanation, "List each step in the step_indices of its turn.", f"steps[{index}]")
+
+
 def in_order(messages: list[Message], calls: list[int]) -> Iterator[Message | int]:
     """The messages and the indexes of the calls, as they happened."""
     position = 0

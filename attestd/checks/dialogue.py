@@ -7,7 +7,7 @@ from pydantic import PlainValidator
 from attestd.checks.base import Check, Finding, Names
 from attestd.checks.catalog import SPECS, spec_class
 from attestd.checks.content import ContentCheck
-from attestd.checks.conversation import Message, Role, in_order, messages_not_recorded
+from attestd.checks.conversation import Message, Role, in_order, messages_not_recorded, place_not_recorded
 from attestd.checks.steps import StepCheck
 from attestd.checks.targets import Value
 from attestd.checks.text import RegexField
@@ -35,6 +35,8 @@ class Confirmed(StepCheck):
                 if event.role == "user":
                     reply, was_asked = event, assistant_spoke
                     agreed = event.text is not None and self.pattern.matches(event.text.encode())
+            elif event not in view.steps_in_turns:
+                unknown = unknown or place_not_recorded(event)
             elif reply is None:
                 return self._miss(view, event, "no user message came before it", None)
             elif not was_asked:
@@ -74,7 +76,7 @@ class Messages(Check):
 
     def evaluate(self, view: TraceView) -> Finding:
         messages = [message for message in view.messages if message.role == self.role]
-        if not view.messages or (not messages and self.quantifier == "all"):
+        if not messages:
             return messages_not_recorded()
         rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {clip(self.content.wanted())}"
         inspect = self.content.inspector()
@@ -93,9 +95,8 @@ class Messages(Check):
         if unknown or self.quantifier == "all":
             return unknown or Finding("pass", rule)
         explanation = f"none of the {len(messages)} {self.role} messages {clip(self.content.wanted())}"
-        actual, path = (messages[-1].text, messages[-1].path) if messages else (None, None)
         hint = "Read the conversation: it may have been said in other words, or not at all."
-        return self._miss(explanation, rule, actual, path, hint)
+        return self._miss(explanation, rule, messages[-1].text, messages[-1].path, hint)
 
     def _miss(self, explanation: str, rule: str, actual: str | None, path: str | None, hint: str | None) -> Finding:
         return Finding("miss" if self.content.can_be_soft else "hard_fail", explanation, rule, actual, path, hint)

@@ -98,7 +98,7 @@ class EffectCheck(Check):
         return Finding("pass", f"effect holds: {fact}", path=f"world.{self.resource}")
 
     def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
-        more = f"; {_counted(len(problems) - 1, 'more violations')}" if len(problems) > 1 else ""
+        more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
         hint = "Find the calls that wrote these records; a retry after a timeout is the usual cause."
         explanation = f"effect violated: {problems[0]}{more}"
         return Finding("hard_fail", explanation, expected, actual or problems[0], f"world.{self.resource}", hint)

@@ -13,7 +13,7 @@ from attestd.checks.steps import StepCheck
 from attestd.checks.view import TraceView
 from attestd.once import once
 from attestd.wire.display import listing
-from attestd.wire.values import identity
+from attestd.wire.values import identity, is_number
 
 # None: a value that the answer depends on was not recorded.
 Truth = bool | None
@@ -82,7 +82,7 @@ class Clause(Strict):
         as_lists = op in ("eq", "ne") and arg.fans_out and self.result.fans_out
         if as_lists or (op in ("in", "not_in") and self.result.fans_out):
             operands = [None if None in operands else operands]
-        tests = [_against(op, operand) for operand in operands]
+        tests = _against_each(op, operands)
         if as_lists:
             return lambda args: None if None in (found := arg.read(args)) else tests[0](found)
         return lambda args: _all(test(value) for value in arg.read(args) for test in tests)
@@ -108,6 +108,24 @@ def _against(op: Operator, operand: Any) -> Test:
     return lambda value: None if value is None else holds(value)
 
 
+def _against_each(op: Operator, operands: list[Any]) -> list[Test]:
+    """A few tests that together say what one for each operand would, however many there are."""
+    if len(operands) <= 1:
+        return [_against(op, operand) for operand in operands]
+    known = list({identity(operand): operand for operand in operands if operand is not None}.values())
+    doubts = [_against(op, None)] if None in operands else []
+    if op == "ne":
+        return [_against("not_in", known), *doubts]
+    if op == "eq":
+        deciding = known[:2]
+    else:
+        numbers, texts = list(filter(is_number, known)), [operand for operand in known if isinstance(operand, str)]
+        unfit = [operand for operand in known if operand_problem(op, operand, orders_strings=True)]
+        tightest: Callable[[Any], Any] = min if op in ("lt", "lte") else max
+        deciding = [*(tightest(kind) for kind in (numbers, texts) if kind), *unfit[:1]]
+    return [*(_against(op, operand) for operand in deciding), *doubts]
+
+
 class Precondition(StepCheck):
     tool: Name
     source: Names
@@ -119,7 +137,9 @@ class Precondition(StepCheck):
         latest: dict[Hashable, int] = {}
         # The latest source call whose `on` argument is not known, and so might be any call's look-up.
         unplaced = -1
-        tests: dict[int, list[Test]] = {}
+        looked_up = False
+        # By the look-up's index. None stands for one that cannot be told, where the call's own args may still decide.
+        tests: dict[int | None, list[Test]] = {}
         unknown: Finding | None = None
         calls = 0
         for index in view.calls:
@@ -127,40 +147,51 @@ class Precondition(StepCheck):
             if view.steps[index].error is not None or (name != self.tool and name not in sources):
                 continue
             args = view.exact_payload(index, "args")
-            key = _whole(self.on, args) if self.on else ""
+            key = self._key(args)
             if name == self.tool:
                 calls += 1
-                source = latest.get(identity(key), -1)
-                if self.on and (key is None or unplaced > source):
-                    finding: Finding | None = argument_absent(view, index if key is None else unplaced, self.on)
-                elif source < 0:
+                found = latest.get(identity(key), -1)
+                source = None if key is None or unplaced > found else found
+                if source == -1 or not looked_up:
                     return self._no_source(index, key)
-                else:
-                    if source not in tests:
-                        tests[source] = [clause.given(view.exact_payload(source, "result")) for clause in self.require]
-                    finding = self._flaw(view, index, source, [test(args) for test in tests[source]])
-                if finding and finding.verdict == "miss":
-                    return finding
-                unknown = unknown or finding
-            if name in sources and key is not None:
-                latest[identity(key)] = index
-            elif name in sources and args is None:
-                unplaced = index
+                if source not in tests:
+                    tests[source] = [clause.given(_result(view, source)) for clause in self.require]
+                truths = [test(args) for test in tests[source]]
+                if False in truths:
+                    return self._flaw(view, index, source, truths)
+                if unknown is None and source is None and self.on:
+                    unknown = argument_absent(view, index if key is None else unplaced, self.on)
+                elif unknown is None and None in truths:
+                    unknown = self._flaw(view, index, source, truths)
+            if name in sources:
+                looked_up = True
+                if key is not None:
+                    latest[identity(key)] = index
+                elif args is None:
+                    unplaced = index
         return unknown or Finding("pass", f"the precondition holds for all {calls} successful calls to {self.tool}")
 
+    def _key(self, args: Any) -> Any:
+        """What ties a call to its look-up. None if any of it is absent."""
+        if self.on is None:
+            return ""
+        return None if None in self.on.read(args) else _whole(self.on, args)
+
     def _no_source(self, index: int, key: Any) -> Finding:
-        needed = f"a successful {listing(self.source, ' or ')}" + (f" for {self.on}={shown(key)}" if self.on else "")
+        needed = f"a successful {listing(self.source, ' or ')}"
+        if self.on and key is not None:
+            needed += f" for {self.on}={shown(key)}"
         hint = "Have the agent look the record up before it acts on it."
         explanation = f"{self.tool} at step {index} came without {needed}"
         return Finding("miss", explanation, f"{needed} before it", "none", f"steps[{index}]", hint)
 
-    def _flaw(self, view: TraceView, index: int, source: int, truths: list[Truth]) -> Finding | None:
-        if (truth := _all(truths)) is True:
-            return None
+    def _flaw(self, view: TraceView, index: int, source: int | None, truths: list[Truth]) -> Finding:
+        truth = _all(truths)
         clause = self.require[truths.index(truth)]
-        values = clause.values(view.exact_payload(index, "args"), view.exact_payload(source, "result"))
+        values = clause.values(view.exact_payload(index, "args"), _result(view, source))
         actual = ", ".join(dict.fromkeys(values))
-        call, basis = f"{self.tool} at step {index}", f"{view.names[source]} at step {source}"
+        call = f"{self.tool} at step {index}"
+        basis = "any look-up" if source is None else f"{view.names[source]} at step {source}"
         if truth is None:
             hint = "Record both calls' args and results, and check the paths' spelling."
             explanation = f"{call} cannot be checked for {clause} against {basis}: {actual}"
@@ -168,3 +199,7 @@ class Precondition(StepCheck):
         hint = f"The agent acted although the result of {basis} ruled it out."
         explanation = f"{call} breaks {clause}, given {basis}: {actual}"
         return Finding("miss", explanation, str(clause), actual, f"steps[{index}]", hint)
+
+
+def _result(view: TraceView, source: int | None) -> Any:
+    return None if source is None else view.exact_payload(source, "result")

@@ -27,9 +27,12 @@ class StepCheck(Check):
     def inspect(self, view: TraceView) -> Finding:
         raise NotImplementedError
 
+    def rests_on_what_it_sees(self, miss: Finding) -> bool:
+        return self.misses_on_what_it_sees
+
     def evaluate(self, view: TraceView) -> Finding:
         finding = self.inspect(view)
-        if view.hides_tool_calls and not (finding.verdict == "miss" and self.misses_on_what_it_sees):
+        if view.hides_tool_calls and not (finding.verdict == "miss" and self.rests_on_what_it_sees(finding)):
             return hidden_calls()
         return finding
 

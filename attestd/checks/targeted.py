@@ -37,6 +37,6 @@ class TargetedCheck(Check, TargetedSpec):
                 finding = read(view, found)
                 if result.verdict == "pass" or finding.verdict in ("miss", "hard_fail"):
                     result = finding
-            return result
+            return not_recorded("steps") if view.hides_tool_calls and result.verdict == "pass" else result
 
         return read_every_step if target.step_name is not None and self.reads_every_step else read

@@ -1,4 +1,4 @@
-"""Matching text: case folding, whole tokens and linear-time patterns."""
+"""Matching text: case folding and linear-time patterns."""
 
 import re
 import unicodedata
@@ -38,28 +38,6 @@ def _pieces(text: str) -> Iterator[str]:
         yield text[start : cut.start()]
         start = cut.start()
     yield text[start:]
-
-
-# A run of letters and digits, which may go on across the point of 1.5.
-# Scripts that are written without spaces (Thai, kana, CJK, Hangul) give one token a character.
-_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-_TOKEN = rf"{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*|(?s:.)"
-
-
-def tokens(text: str) -> list[str]:
-    # Not compiled at import, where its large character class would delay every start.
-    return re.findall(_TOKEN, text)
-
-
-def occurs_as_token(needle: str, text: str) -> bool:
-    """Whether `needle` is in `text` without being part of a longer word or number: 1 is not in 100 or 1.5."""
-    return needle in text and join_tokens(tokens(needle)) in join_tokens(tokens(text))
-
-
-def join_tokens(parts: list[str]) -> str:
-    """A string that contains another such string only at token boundaries."""
-    # A lone surrogate cannot be in decoded JSON, so it is a safe separator.
-    return "\ud800" + "\ud800".join(parts) + "\ud800"
 
 
 _ANYWHERE = re2._Anchor.UNANCHORED

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from attestd.checks.base import Check, Finding, Name, Names, Number, no_evidence
-from attestd.checks.tree import runs_of, unknown_agent
+from attestd.checks.tree import unknown_agent
 from attestd.checks.view import TraceView
 from attestd.wire.display import listing
 from attestd.wire.trace import Step
@@ -58,8 +58,9 @@ class _TimingCheck(Check):
             for index, step in enumerate(node.trace.steps or ()):
                 steps = tagged if step.agent_id else untagged
                 steps.setdefault(step.agent_id or node.trace.agent_id, {})[f"{node.path}steps[{index}]"] = step
+        ran = {*tagged, *(node.trace.agent_id for node in view.tree)}
         for agent_id in self.agents():
-            if agent_id not in tagged and not runs_of(view, agent_id):
+            if agent_id not in ran:
                 return unknown_agent(view, agent_id)
         spans = {}
         for agent_id in self.agents():

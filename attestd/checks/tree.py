@@ -20,11 +20,12 @@ from attestd.checks.base import (
 )
 from attestd.checks.steps import hidden_calls, uncalled
 from attestd.checks.targets import is_blank_output, not_recorded
-from attestd.checks.text import fold, occurs_as_token
+from attestd.checks.text import fold
+from attestd.checks.tokens import TokenSearch
 from attestd.checks.view import TraceView
 from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.trace import Node
-from attestd.wire.values import as_text, exact, identity, payload
+from attestd.wire.values import as_text, exact, identity, payload, scalars
 
 
 def runs_of(view: TraceView, agent_id: str) -> list[Node]:
@@ -142,8 +143,9 @@ def _carries_any(inputs: list[Any], values: list[Any]) -> bool:
     parts = [part for given in inputs if given is not None for part in _parts(given)]
     if not {identity(part) for part in parts}.isdisjoint(map(identity, values)):
         return True
-    texts = [part for part in parts if isinstance(part, str)]
-    return any(occurs_as_token(needle, text) for needle in map(as_text, values) for text in texts)
+    search = TokenSearch(map(as_text, values))
+    search.read(map(as_text, scalars(inputs, keys=True)))
+    return bool(search.found)
 
 
 class FollowsTransitions(Check):

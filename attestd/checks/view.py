@@ -52,6 +52,10 @@ class TraceView:
         return messages_of(self.trace)
 
     @once
+    def steps_in_turns(self) -> set[int]:
+        return {index for turn in self.trace.turns or () for index in turn.step_indices or ()}
+
+    @once
     def tree(self) -> list[Node]:
         return list(walk(self.trace))
 

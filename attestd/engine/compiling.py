@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from attestd.bounded import BoundedMap
 from attestd.checks.base import Check, Finding, Spec
-from attestd.checks.catalog import SPECS, spec_class
+from attestd.checks.catalog import CONVERSATION_CHECKS, SPECS, spec_class
 from attestd.checks.view import TraceView
 from attestd.mistakes import mistakes
 from attestd.wire.canonical import spec_hash
@@ -138,4 +138,5 @@ def _required_keys(model: type[Spec]) -> frozenset[str]:
 def _foreign_keys(kind: str, model: type[Spec]) -> frozenset[str]:
     checks = SPECS[kind]
     assert not isinstance(checks, str)
-    return frozenset().union(*(_keys(spec_class(entry)) for entry in checks.values())) - _keys(model)
+    sharing = [spec_class(entry) for name, entry in checks.items() if name not in CONVERSATION_CHECKS]
+    return frozenset().union(*map(_keys, sharing)) - _keys(model) if model in sharing else frozenset()

@@ -87,7 +87,7 @@ def read_request(line: Line) -> BatchRequest | Request | Unreadable:
         return Unreadable(_parse_refusal(line, error), salvage_id(line[:ID_SEARCH_BYTES], line[-ID_SEARCH_BYTES:]))
     if problem := _envelope_problem(envelope):
         answer_to = envelope.id if _is_id(envelope.id) else None
-        return Unreadable(InvalidRequest("invalid request", problem), answer_to)
+        return Unreadable(problem, answer_to)
     try:
         if envelope.method in ("evaluate_batch", "validate_trace_tree"):
             check_trace_size(len(read_params(envelope.method, masked, _AsSent, InvalidTrace).trace))
@@ -146,13 +146,15 @@ def _is_id(value: object) -> bool:
     return value is None or type(value) in (str, int, float)
 
 
-def _envelope_problem(envelope: _Envelope) -> str | None:
+def _envelope_problem(envelope: _Envelope) -> Refusal | None:
+    if not isinstance(envelope.method, str | None):
+        return ParseError("parse error", "method must be a string")
     if envelope.jsonrpc != "2.0":
-        return 'jsonrpc must be "2.0"'
-    if not (isinstance(envelope.method, str) and envelope.method):
-        return "method must be a non-empty string"
+        return InvalidRequest("invalid request", 'jsonrpc must be "2.0"')
+    if not envelope.method:
+        return InvalidRequest("invalid request", "method must be a non-empty string")
     if envelope.id is not UNSET and not _is_id(envelope.id):
-        return "id must be a string, a number or null"
+        return InvalidRequest("invalid request", "id must be a string, a number or null")
     return None
 
 

@@ -1,7 +1,7 @@
 """JSON values: decoding a payload, reading it as text, and equality."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from decimal import Decimal
 from typing import Any, TypeGuard
 
@@ -39,8 +39,8 @@ def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> A
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Its syntax was checked with the request, but not its UTF-8.
             return decoder.decode(bytes(sent).decode(errors="replace"))
-    except msgspec.ValidationError as error:
-        raise InvalidTrace("trace holds a number that cannot be read", str(error)) from None
+    except (msgspec.ValidationError, ArithmeticError):
+        raise InvalidTrace("trace holds a number that is out of range") from None
 
 
 def nests_too_deeply(text: bytes) -> bool:
@@ -67,6 +67,18 @@ def as_text(value: Any) -> str:
 
 def is_number(value: object) -> TypeGuard[Number]:
     return type(value) in (int, float, Decimal)
+
+
+def scalars(value: Any, *, keys: bool) -> Iterator[str | Number]:
+    """The numbers and the strings that are not blank, at any depth."""
+    if isinstance(value, dict):
+        yield from value if keys else ()
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from scalars(item, keys=keys)
+    elif is_number(value) or (isinstance(value, str) and value.strip()):
+        yield value
 
 
 def exact(number: Number) -> int | Decimal:

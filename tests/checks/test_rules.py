@@ -1,10 +1,14 @@
 """Checks against slow and obvious versions of their rules."""
 
+import operator
+import re
 from itertools import permutations
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from attestd.checks.tokens import TokenSearch
+from tests.support.engine import batch_params, request_line
 from tests.support.traces import call, run
 
 names = st.sampled_from("abc")
@@ -81,3 +85,38 @@ def test_order_checks_agree_with_string_search(shared_engine, called, tools):
     expected = [all(tool in remaining for tool in tools), "".join(tools) in "".join(called)]
     checks = [("trace", {"check": check, "tools": tools}) for check in ("contains_in_order", "exact_order")]
     assert [found == "pass" for found in shared_engine.outcomes(run("ok", *map(call, called)), *checks)] == expected
+
+
+@settings(max_examples=500)
+@given(st.lists(st.text("a1.- ", min_size=1, max_size=4), max_size=4), st.lists(st.text("a1.- ", max_size=10)))
+def test_token_search_agrees_with_splitting(sought, texts):
+    def split(text):
+        return "|" + "|".join(re.findall(r"\w+(?:(?<=\d)\.\d\w*)*|.", text)) + "|"
+
+    search = TokenSearch(sought)
+    search.read(texts)
+    assert search.found == {value for value in sought if value.strip() and any(split(value) in split(t) for t in texts)}
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["eq", "ne", "lt", "lte", "gt", "gte"]),
+    st.sampled_from([0, 1, 2, "a", "b"]),
+    st.lists(st.sampled_from([0, 1, 2, "a", "b", None, []]), max_size=4),
+)
+def test_a_clause_holds_for_every_item_of_a_result(shared_engine, op, value, items):
+    compare = getattr(operator, op.replace("te", "e"))
+    truths = [
+        (op in ("eq", "ne") or type(item) is type(value)) and compare(value, item) for item in items if item is not None
+    ]
+    expected = "hard_fail" if not all(truths) else "missing_evidence" if None in items else "pass"
+    trace = run("ok", call("look", {}) | {"result": {"items": items}}, call("act", {"x": value}))
+    clause = {"arg": "x", "op": op, "result": "items[*]"}
+    spec = {"check": "precondition", "tool": "act", "source": ["look"], "require": [clause]}
+    assert shared_engine.outcomes(trace, ("trace", spec)) == [expected]
+
+
+def test_a_number_past_any_decimal_is_a_bad_trace(shared_engine):
+    spec = {"check": "arg_predicate", "tool": "pay", "arg": "eur", "op": "lt", "value": 5}
+    line = request_line("evaluate_batch", batch_params(run("ok", call("pay", {"eur": "HUGE"})), ("trace", spec)))
+    assert shared_engine.exchange(line.replace(b'"HUGE"', b"1e" + b"9" * 30))["error"]["code"] == 1001
