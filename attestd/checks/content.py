@@ -21,7 +21,7 @@ class ContentCheck(TargetedCheck):
         raise NotImplementedError
 
     def miss(self, found: Value, problem: str, hint: str, actual: str | None = None, score: float = 0.0) -> Finding:
-        actual = clip(actual or found.text) or "(empty)"
+        actual = clip(actual or found.opening()) or "(empty)"
         return Finding("miss", f"{found.path} {problem}", self.wanted(), actual, found.path, hint, score)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
 import jsonschema_rs
@@ -44,6 +45,8 @@ class JsonSchema:
     def __init__(self, schema: object) -> None:
         if not isinstance(schema, dict | bool):
             raise ValueError("must be a JSON Schema: an object, true or false")
+        if b'"$ref"' in encode(schema):
+            _refuse_endless_refs(schema)
         self._schema = _with_full_draft_url(schema)
         self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR}
         self._keywords: dict[str, Any] = {}
@@ -181,6 +184,26 @@ def _objects(value: Any, pointer: str = "") -> Iterator[tuple[str, dict[str, Any
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _objects(item, f"{pointer}/{index}")
+
+
+def _refuse_endless_refs(schema: object) -> None:
+    """The library passes any value under a $ref that leads back to itself without going deeper into the value."""
+    nodes = dict(_objects(schema))
+    if any(pointer and isinstance(node.get("$id"), str) for pointer, node in nodes.items()):
+        return  # an inner $id changes what "#" means
+    graph: TopologicalSorter[str] = TopologicalSorter()
+    for pointer, node in nodes.items():
+        if isinstance(ref := node.get("$ref"), str) and ref.startswith("#"):
+            graph.add(pointer, ref[1:])
+        for name in ("allOf", *_UNIONS):
+            if isinstance(branches := node.get(name), list):
+                graph.add(pointer, *(f"{pointer}/{name}/{index}" for index in range(len(branches))))
+        # In a map of names such as `properties`, "not" is a name, but nothing leads to the map itself.
+        graph.add(pointer, f"{pointer}/not")
+    try:
+        graph.prepare()
+    except CycleError as error:
+        raise ValueError(f"a $ref leads from #{clip(error.args[1][0], 100)} straight back to it") from None
 
 
 def _with_full_draft_url(schema: dict[str, Any] | bool) -> dict[str, Any] | bool:

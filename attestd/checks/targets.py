@@ -11,7 +11,8 @@ from attestd.checks.base import Finding, Spec, from_text, no_evidence
 from attestd.checks.text import fold
 from attestd.once import once
 from attestd.wire.display import clip, did_you_mean, listing
-from attestd.wire.values import as_text
+from attestd.wire.limits import MAX_QUOTE_BYTES
+from attestd.wire.values import as_text, encode
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
 CONVERSATION = "conversation"
@@ -68,7 +69,8 @@ class Value:
 
     @once
     def utf8(self) -> bytes:
-        return self.text.encode()
+        # Not through `text`, which one emoji makes four times the size.
+        return self.value.encode() if type(self.value) is str else encode(self.value)
 
     @once
     def folded(self) -> bytes:
@@ -76,7 +78,11 @@ class Value:
 
     @once
     def excerpt(self) -> str:
-        return clip(self.text, _EXCERPT_BYTES)
+        return clip(self.value if type(self.value) is str else self.opening(), _EXCERPT_BYTES)
+
+    def opening(self) -> str:
+        """More of the text than any row quotes."""
+        return self.utf8[: 2 * MAX_QUOTE_BYTES].decode(errors="ignore")
 
 
 def is_blank_output(output: dict[str, Any]) -> bool:
