@@ -25,16 +25,16 @@ from tests.support.engine import BIN, ROOT, isolated_environment
 SMALL = 10_000
 HELD_TO_TARGET = ("first page", "a run's statistics")
 missed = []
-# Times the plugin's own call, since a few percent drown in the noise between two whole runs.
+# Times from the last test to the exit, engine shutdown included. A few percent drown in the noise of whole runs.
 TIMER = """
-import time, pytest
+import atexit, time, pytest
 
 @pytest.hookimpl(wrapper=True)
-def pytest_sessionfinish(session):
+def pytest_runtestloop():
+    outcome = yield
     start = time.perf_counter()
-    yield
-    session.config._ensure_unconfigure()
-    print(f"\\nending {time.perf_counter() - start}")
+    atexit.register(lambda: print(f"\\nending {time.perf_counter() - start}"))
+    return outcome
 """
 
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.client.conftest import run_pytest  # noqa: F401
+from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.gate.reports import save
 from tests.results.serving import serving
 

@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE
 import argparse
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import pytest
@@ -93,7 +93,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture(scope="session")
-def attest_engine(request: pytest.FixtureRequest) -> Iterator["AttestEngineFixture"]:
+def attest_engine(request: pytest.FixtureRequest) -> "AttestEngineFixture":
     """The run's engine. Request it from fixtures whose scope is wider than one test."""
     from attest._runner.fixture import START_ERRORS
 
@@ -106,8 +106,7 @@ def attest_engine(request: pytest.FixtureRequest) -> Iterator["AttestEngineFixtu
         raise pytest.fail.Exception(
             f"the Attest engine did not start: {type(error).__name__}: {error}", pytrace=False
         ) from None
-    yield engine
-    engine.stop()
+    return engine  # stopped once the run is recorded
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """pytest's hooks: when the engine starts, which test owns a chain, and what each test leaves for the report."""
 
 import ast
+import os
 import re
 import warnings
 from collections.abc import Generator
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from attest._runner.run_log import RECORD, TOTALS, RunLog, place_of
+from attest._runner.run_log import HAS_FIXTURE, RECORD, TOTALS, RunLog, place_of
 from attest._scope import Scope
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def _defines_attest_test(path: Path) -> bool:
 
 
 class Run:
-    """One pytest process. Under xdist, workers have engines and the controller has the log."""
+    """One pytest process. Under xdist, workers evaluate, and the controller has the log and records the run."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -126,6 +127,8 @@ class Run:
         report = yield
         if scope := item.stash.get(_SCOPE, None):
             scope.is_passing = scope.is_passing and report.passed
+            if report.when == "setup" and uses_attest(item):
+                setattr(report, HAS_FIXTURE, True)
             if report.when == "teardown":
                 Scope.current = item.stash[_OUTER_SCOPE]
                 del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
@@ -136,13 +139,28 @@ class Run:
                     setattr(report, RECORD, record_of(scope.tally, self._config.option.attest_diagnostics))
         return report
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # xdist's controller needs an engine only to record the run, and starts it while the workers go on.
+        if self._engine is None and hasattr(report, RECORD) and self._records():
+            self._start_early()
+
+    def _records(self) -> bool:
+        from attest.config import is_on
+
+        return not (hasattr(self._config, "workerinput") or is_on(os.environ.get("ATTEST_NO_RECORDING")))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self) -> Wrapper:
         totals = "" if self._totals is None else self._totals.as_text()
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
             to_controller[TOTALS] = totals
         else:
             self.log.add_totals(totals)
+        yield
+        if self.log.tests_using_attest() and self._records():
+            from attest._runner.recording import record_run
+
+            record_run(self.engine(), self.log)
 
 
 def _require_evaluated(scope: Scope) -> None:

@@ -1,14 +1,21 @@
 """The run as report-v2."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from attest._runner.record import read_record, sum_of_totals
 from attest._runner.run_log import LoggedTest, RunLog, place_of
 from attest.config import is_simulation_mode
 from attestd.files import FileProblem
-from attestd.gate.report_writer import ReportWriter
+from attestd.gate.report_writer import Json, ReportWriter
 from attestd.wire.rows import Usage
+
+
+class TestSink(Protocol):
+    def add_trace(self, trace_id: str, trace: bytes) -> str: ...
+
+    def add_test(self, test: Json, rows: Sequence[Json]) -> None: ...
 
 
 def write_report(path: Path, log: RunLog, tests_collected: int) -> str | None:
@@ -18,8 +25,9 @@ def write_report(path: Path, log: RunLog, tests_collected: int) -> str | None:
         writer.usage = Usage(**vars(totals.usage))
         writer.simulated = totals.simulated or is_simulation_mode()
         writer.budget_exceeded = totals.budget_exceeded
+        writer.extras["timestamp"] = log.timestamp
         for test in log.tests:
-            _add(writer, test)
+            add_test(writer, test)
         try:
             writer.save(path, tests_collected)
         except FileProblem as problem:
@@ -27,7 +35,7 @@ def write_report(path: Path, log: RunLog, tests_collected: int) -> str | None:
     return None
 
 
-def _add(writer: ReportWriter, test: LoggedTest) -> None:
+def add_test(writer: TestSink, test: LoggedTest) -> None:
     file, line = place_of(test.location)
     entry: dict[str, Any] = {
         "test_id": test.test_id,
@@ -43,8 +51,10 @@ def _add(writer: ReportWriter, test: LoggedTest) -> None:
         if record.trials is not None:
             entry["trials"] = record.trials
         for batch in record.batches:
-            key = {"trace_id": writer.add_trace(batch.trace_id, bytes(batch.trace))} if batch.trace else {}
-            rows += [row | key for row in batch.rows]
+            if batch.trace:
+                key = writer.add_trace(batch.trace_id, bytes(batch.trace))
+                batch.rows = [row | {"trace_id": key} for row in batch.rows]
+            rows += batch.rows
     writer.add_test(entry, rows)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from typing import Any
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 # A test's record rides on its teardown report, and a worker's totals on its last message to the controller.
 RECORD = "attest_record"
 TOTALS = "attest_totals"
+# Set on the setup report of a test that has an Attest fixture.
+HAS_FIXTURE = "attest_has_fixture"
 
 _BROKE_OFF = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 
@@ -36,6 +39,9 @@ class RunLog:
         self._attempts: dict[tuple[object, str], LoggedTest] = {}
         self._running: dict[str, Location] = {}
         self._lost_workers: list[str] = []
+        self._with_fixture: set[str] = set()
+        # When the run ended. Its report and its recording share it, by which the store knows them for the same.
+        self.timestamp = ""
         self.tests: list[LoggedTest] = []
         self.totals: list[str] = []
         path = config.option.attest_report
@@ -46,6 +52,14 @@ class RunLog:
     def add_totals(self, totals: str) -> None:
         if totals:
             self.totals.append(totals)
+
+    def tests_using_attest(self) -> list[LoggedTest]:
+        """Also those that failed before they could evaluate anything."""
+        return [
+            test
+            for test in self.tests
+            if test.record is not None or (test.outcome == "failed" and test.test_id in self._with_fixture)
+        ]
 
     def pytest_sessionstart(self) -> None:
         # Whatever becomes of this run, an older run's report must not be taken for its own.
@@ -72,6 +86,8 @@ class RunLog:
         key = getattr(report, "node", None), report.nodeid
         if report.when == "setup" or key not in self._attempts:
             self._attempts[key] = LoggedTest(report.nodeid, report.location)
+        if hasattr(report, HAS_FIXTURE):
+            self._with_fixture.add(report.nodeid)
         test = self._attempts[key]
         if not hasattr(report, "context"):  # a subtest's time is part of its test's, and its skip is its own
             test.duration_s += report.duration
@@ -94,6 +110,7 @@ class RunLog:
             self.add_totals(totals)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.timestamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         # A test that was interrupted did not pass.
         self.tests += [LoggedTest(test_id, location, "failed") for test_id, location in self._running.items()]
         # With no failure in it, the report of a run that broke off would pass a gate.
