@@ -1,0 +1,187 @@
+"""`attestd review`: keep only what an AI code review can back up."""
+
+import argparse
+import json
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attestd import PROTOCOL_VERSION
+from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
+from attestd.engine.code_review import run_review
+from attestd.engine.engine import Engine
+from attestd.engine.session import Session
+from attestd.files import FileProblem, read_text
+from attestd.review.findings import ReviewResult
+from attestd.review.git import Repository
+from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
+from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Document, ReviewParams, validated
+from attestd.review.sources import read_guidelines, read_patterns
+from attestd.review.terminal import result_lines
+from attestd.server import loop
+from attestd.server.dialing import NoDaemon, dial
+from attestd.server.forwarding import with_own_settings
+from attestd.settings import Settings, SettingsError
+from attestd.wire.errors import InvalidParams
+from attestd.wire.repair import repair
+from attestd.wire.values import unique_members
+
+_IGNORE_FILE = Path(".attestignore")
+_ENVELOPE = {"schema_version": "2", "command": "review"}
+_FAILURE_CODES = {"provider_not_configured": "missing_api_key", "provider_auth": "provider_config"}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="attestd review",
+        description="Check an AI reviewer's outputs against a pull request. With no outputs, write a review first.",
+        epilog="Exit: 0 it ran, 1 it could not run or --fail-on-drop applies, 2 unusable input.",
+    )
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("file", nargs="?", type=Path, metavar="FILE", help='JSON: {"pr": ..., "outputs": [...]}; - is stdin')
+    source("--base", metavar="REF", help="review the commits of HEAD that REF lacks")
+    add = parser.add_argument
+    add("--outputs", type=Path, metavar="FILE", help="a JSON list of the outputs to check")
+    repeatable = partial(add, action="append", default=[])
+    repeatable("-g", "--guidelines", type=Path, metavar="PATH", help="Markdown with your rules; repeatable")
+    add("--no-follow", action="store_true", help="do not check the outputs against the rules")
+    repeatable("--mode", metavar="TYPE=MODE", help="such as issue=strict; repeatable")
+    add("--no-deep", action="store_true", help="scan for injection without a model")
+    add("--max-claims", type=int, default=DEFAULT_MAX_CLAIMS, metavar="N", help="for each output (default %(default)s)")
+    repeatable("--exclude", metavar="PATTERN", help="keep these files from every model; gitignore syntax; repeatable")
+    repeatable("--exclude-file", type=Path, metavar="PATH", help="a file of such patterns; repeatable")
+    add("--no-attestignore", action="store_true", help=f"do not read {_IGNORE_FILE}")
+    add("--allow-pr-attestignore", action="store_true", help="with FILE, use a pattern file that the PR changes")
+    add("-p", "--provider", help="instead of ATTEST_JUDGE_PROVIDER")
+    add("-m", "--model", help="instead of ATTEST_JUDGE_MODEL")
+    add("--fail-on-drop", action="store_true", help="exit 1 if any output is dropped")
+    add("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        result = _review(_params(options), options.provider)
+    except (ValueError, FileProblem, InvalidParams) as error:
+        raise _failure(options, "invalid_input", str(error)) from None
+    except (SettingsError, NoDaemon) as error:
+        raise _failure(options, "command_failed", str(error)) from None
+    data = {**result.model_dump(), "kept": result.kept, "dropped": result.dropped}
+    if not options.json:
+        print("\n".join(result_lines(result)))
+    if missing := result.not_written:
+        raise _failure(options, _FAILURE_CODES.get(missing.reason, "command_failed"), missing.explanation, data=data)
+    reasons = (finding for decision in result.decisions for finding in decision.reasons)
+    if rejected := next((finding for finding in reasons if finding.metadata.get("cause") == "provider_auth"), None):
+        raise _failure(options, "provider_config", rejected.reason, data=data)
+    if options.json:
+        print_json({**_ENVELOPE, "ok": True, "data": data})
+    return int(options.fail_on_drop and bool(result.dropped))
+
+
+def _failure(options: argparse.Namespace, code: str, message: str, **more: object) -> CommandError:
+    if options.json:
+        text = message.encode(errors="backslashreplace").decode()
+        print_json({**_ENVELOPE, "ok": False, "error": {"code": code, "message": text}, **more})
+    return CommandError(message, BAD_USAGE if code == "invalid_input" else 1)
+
+
+def _params(options: argparse.Namespace) -> ReviewParams:
+    repository = None if options.base is None else Repository(options.base)
+    document = Document(pr=repository.pull_request()) if repository else _document(options.file, _json(options.file))
+    if options.outputs:
+        if document.outputs is not None:
+            raise ValueError(f"{options.file} has outputs already; leave out --outputs")
+        document.outputs = _outputs(options.outputs, document.pr)
+    read = repository.trusted_text if repository else read_text
+    has_ignore_file = repository.has_trusted(_IGNORE_FILE) if repository else _IGNORE_FILE.is_file()
+    pattern_files = [_IGNORE_FILE] * (has_ignore_file and not options.no_attestignore) + options.exclude_file
+    if not repository and not options.allow_pr_attestignore:
+        _refuse_own_exclusions(document.pr, pattern_files)
+    if wrong := [mode for mode in options.mode if "=" not in mode]:
+        raise ValueError(f"--mode {wrong[0]}: write TYPE=MODE, such as issue=strict")
+    members = {
+        **dict(document),
+        "guidelines": read_guidelines(options.guidelines, read) if options.guidelines else None,
+        "follow_guidelines": not options.no_follow,
+        "modes": dict(mode.split("=", 1) for mode in options.mode),
+        "deep": not options.no_deep,
+        "max_claims": options.max_claims,
+        "exclude": read_patterns(pattern_files, read) + options.exclude,
+        "exclude_sources": [str(path) for path in [_IGNORE_FILE] * (not options.no_attestignore) + pattern_files],
+        "model": options.model,
+        "timeout_s": DEFAULT_TIMEOUT_S,
+    }
+    return validated(ReviewParams, members)
+
+
+def _json(path: Path) -> Any:
+    text = sys.stdin.buffer.read().decode("utf-8-sig") if path == Path("-") else read_text(path)
+    try:
+        return json.loads(repair(text.encode()), object_pairs_hook=unique_members)
+    except json.JSONDecodeError as error:
+        raise FileProblem(f"{path}:{error.lineno}: invalid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise FileProblem(f"{path}: {error}") from None
+
+
+def _document(path: Path, members: object) -> Document:
+    try:
+        return validated(Document, members)
+    except ValueError as error:
+        raise FileProblem(f"{path}: {error}") from None
+
+
+def _outputs(path: Path, pr: PullRequest) -> list[ReviewOutput]:
+    """A reviewer's own file need not repeat the diffs: `diffs` may be a list of the pull request's paths."""
+    listed = _json(path)
+    listed = listed["outputs"] if isinstance(listed, dict) and listed.keys() == {"outputs"} else listed
+    if not isinstance(listed, list):
+        raise FileProblem(f"{path}: must be a JSON list of outputs")
+    for index, output in enumerate(listed):
+        if isinstance(output, dict) and isinstance(names := output.get("diffs"), list):
+            if unknown := [name for name in map(str, names) if name not in pr.diffs]:
+                raise FileProblem(f"{path}: outputs[{index}].diffs: the pull request does not change {unknown[0]}")
+            output["diffs"] = {name: pr.diffs[name] for name in map(str, names)}
+    return _document(path, {"pr": pr, "outputs": listed}).outputs or []
+
+
+def _refuse_own_exclusions(pr: PullRequest, pattern_files: list[Path]) -> None:
+    names = {path.name.casefold() for path in pattern_files}
+    if edited := [path for path in pr.paths() if normal_path(path).rpartition("/")[2].casefold() in names]:
+        raise ValueError(
+            f"the pull request changes {edited[0]}, and so could hide its own files from review; "
+            "use --base, or check that change and pass --allow-pr-attestignore"
+        )
+
+
+def _review(params: ReviewParams, provider: str | None) -> ReviewResult:
+    if socket := os.environ.get("ATTEST_SOCKET", "").strip():
+        if provider:
+            raise ValueError("--provider: the daemon at ATTEST_SOCKET has its own; unset that variable")
+        return _ask_daemon(socket, params)
+    chosen = {"ATTEST_JUDGE_PROVIDER": provider, "ATTEST_JUDGE_MODEL": params.model}
+    settings = Settings.from_environment({**os.environ, **{name: value for name, value in chosen.items() if value}})
+
+    async def run() -> ReviewResult:
+        async with Engine(settings) as engine:
+            return await run_review(Session(engine), params)
+
+    return loop.run(run)
+
+
+def _ask_daemon(path: str, params: ReviewParams) -> ReviewResult:
+    requests = {"initialize": {"protocol_version": PROTOCOL_VERSION}, "review_code": params.model_dump()}
+    try:
+        with dial(path, DEFAULT_TIMEOUT_S) as connection, connection.makefile("rb") as replies:
+            for method, members in requests.items():
+                line = json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": members})
+                connection.sendall(with_own_settings(f"{line}\n".encode(), os.environ))
+                if "error" in (reply := json.loads(replies.readline())):
+                    raise NoDaemon(f"the daemon refused {method}: {reply['error']['message']}")
+    except (OSError, json.JSONDecodeError):
+        raise NoDaemon(f"the daemon at {path} did not answer; see its log") from None
+    return ReviewResult.model_validate(reply["result"])

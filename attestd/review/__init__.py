@@ -1,0 +1,1 @@
+"""The code-review gate: keeps only what an AI reviewer can back up."""

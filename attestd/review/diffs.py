@@ -1,0 +1,67 @@
+"""Reads one file's unified diff. Line counts are not trusted, since reviewers' tools cut and reformat diffs."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from attestd.once import once
+
+_HUNK_START = re.compile(r"^(?=@@)", re.MULTILINE)
+_STARTS = re.compile(r"@@+ -(\d{1,9})(?:,\d+)? \+(\d{1,9})").match
+_HEADER = re.compile(
+    r"(?:(?:diff |index |Index: |=====|--- |\+\+\+ |(?:old|new|deleted) (?:file )?mode |(?:dis)?similarity index "
+    r"|(?:rename|copy) (?:from|to) |Binary files )[^\n]*\n?)*"
+).match
+_RENAMED_FROM = re.compile(r"^rename from (.+)", re.MULTILINE).search
+
+
+class Hunk(Struct):
+    text: str
+
+    @property
+    def first_line(self) -> int:
+        """In the new file."""
+        return int(starts[2]) if (starts := _STARTS(self.text)) else 1
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """Each line's marker and content. A line without a marker counts as added: a model would read it."""
+        lines = self.text.removesuffix("\n").split("\n")
+        for line in lines[self.text.startswith("@@") :]:
+            if (marker := line[:1] or " ") in "+- ":
+                yield marker, line[1:]
+            elif not line.startswith("\\ No newline"):
+                yield "+", line
+
+    def side(self, markers: str) -> list[str]:
+        return [content for marker, content in self.lines() if marker in markers]
+
+
+class Diff:
+    def __init__(self, text: str) -> None:
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        header = _HEADER(self.text)
+        self.header = header[0] if header else ""
+
+    @once
+    def hunks(self) -> list[Hunk]:
+        return [Hunk(text) for text in _HUNK_START.split(self.text[len(self.header) :]) if text]
+
+    @once
+    def changed_lines(self) -> int:
+        return sum(len(hunk.side("+-")) for hunk in self.hunks)
+
+    @property
+    def is_new(self) -> bool:
+        return "new file mode " in self.header or "--- /dev/null" in self.header
+
+    @property
+    def is_deleted(self) -> bool:
+        return "deleted file mode " in self.header or "+++ /dev/null" in self.header
+
+    @property
+    def renamed_from(self) -> str | None:
+        return found[1].strip('"') if (found := _RENAMED_FROM(self.header)) else None
+
+    def side(self, markers: str) -> list[str]:
+        return [line for hunk in self.hunks for line in hunk.side(markers)]

@@ -1,0 +1,155 @@
+"""What a judge is shown for one output, and what is left out."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+
+from attestd.once import once
+from attestd.review.diffs import Diff
+from attestd.review.exclusions import Exclusions
+from attestd.review.findings import Omission, OmissionReason
+from attestd.review.injection.passages import UNNAMED_READ
+from attestd.review.inputs import EvidenceLimits, FileRead, PullRequest, ReviewOutput
+from attestd.review.machine_made import is_generated, version_changes
+from attestd.review.rules import Rule
+
+# A shorter quote stands in almost any code, so it must be a whole line.
+_SHORTEST_QUOTE = 4
+
+
+def squeezed(text: str) -> str:
+    """For comparing texts whatever their case and spacing."""
+    return "".join(text.casefold().split())
+
+
+class Block:
+    def __init__(self, step: str, path: str | None, text: str, note: str = "") -> None:
+        self.step, self.path, self.text = step, path, text
+        self.title = " ".join(filter(None, [step, path and json.dumps(path, ensure_ascii=False), note]))
+
+    def holds(self, quote: str) -> bool:
+        """`quote` is squeezed."""
+        if len(quote) < _SHORTEST_QUOTE:
+            return any(map(str.isalnum, quote)) and any(squeezed(line).lstrip("+-") == quote for line in self._lines)
+        return any(quote in reading for reading in self._readings)
+
+    @once
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @once
+    def _readings(self) -> list[str]:
+        """Lines of a diff may be quoted as they stand, or as they are in the old or the new file."""
+        sides = [Diff(self.text).side(markers) for markers in ("+ ", "- ", "+- ") if self.step == "read_diff"]
+        return [squeezed(self.text), *(squeezed("".join(side)) for side in sides)]
+
+
+class Evidence:
+    def __init__(self, room: int) -> None:
+        self.blocks: list[Block] = []
+        self.omissions: list[Omission] = []
+        self.room = room
+
+    def add(self, block: Block) -> None:
+        self.blocks.append(block)
+        self.room -= len(block.text)
+
+    def holding(self, quote: str) -> list[Block]:
+        wanted = squeezed(quote)
+        return [block for block in self.blocks if block.holds(wanted)]
+
+
+class Material:
+    """One review's pull request, with what its outputs share."""
+
+    def __init__(self, pr: PullRequest, exclusions: Exclusions, limits: EvidenceLimits) -> None:
+        self.pr, self.exclusions, self.limits = pr, exclusions, limits
+        self.diff = cache(Diff)
+        self._stand_in = cache(self._find_stand_in)
+
+    def filled(self, output: ReviewOutput) -> ReviewOutput:
+        changed = self.pr.paths() if output.changed_files is None else output.changed_files
+        return output.model_copy(update={"diffs": output.diffs or self.pr.diffs, "changed_files": changed})
+
+    def is_all_excluded(self, output: ReviewOutput) -> bool:
+        diffs = list(output.diffs)[: 1 if output.output_type == "diff_summary" else None]
+        return bool(diffs) and all(map(self.exclusions.covers, diffs))
+
+    def evidence(self, output: ReviewOutput, rules: Iterable[Rule] = ()) -> Evidence:
+        """`output` is filled."""
+        evidence = Evidence(self.limits.max_run_chars)
+        paths = list(output.diffs)
+        in_scope = paths[:1] if output.output_type == "diff_summary" else paths
+        # When not everything fits, the files that the output names matter most.
+        for path in sorted(in_scope, key=lambda path: path.rpartition("/")[2] not in output.text):
+            self.add_diff(evidence, path, output.diffs[path])
+        for path in paths[len(in_scope) :]:
+            evidence.omissions.append(_left_out(path, self.diff(output.diffs[path]), "out_of_scope"))
+        for read in output.reads:
+            self._add_read(evidence, read, in_scope=output.output_type in ("issue", "canvas_answer"))
+        if output.changed_files:
+            evidence.blocks.append(Block("list_changed_files", None, "\n".join(output.changed_files)))
+        if rules_text := "\n".join(map(str, rules)):
+            evidence.blocks.append(Block("read_guidelines", None, rules_text))
+        return evidence
+
+    def add_diff(self, evidence: Evidence, path: str, text: str) -> None:
+        diff = self.diff(text)
+        if stand_in := self._stand_in(path, text):
+            reason, summary = stand_in
+            evidence.omissions.append(_left_out(path, diff, reason))
+            if shown := _leading_lines(summary, self._room(evidence)[0]):
+                evidence.add(Block("read_diff", path, shown, "(a lockfile, shown as version changes)"))
+            return
+        room, reason = self._room(evidence)
+        if len(diff.text) <= room:
+            evidence.add(Block("read_diff", path, diff.text))
+            return
+        size, whole = len(diff.header), 0
+        while whole < len(diff.hunks) and size + len(diff.hunks[whole].text) <= room:
+            size, whole = size + len(diff.hunks[whole].text), whole + 1
+        evidence.omissions.append(_left_out(path, diff, reason, whole))
+        # A new file is one hunk, and its start is better than nothing.
+        if len(shown := diff.text[:size] if whole else _leading_lines(diff.text, room)) > len(diff.header):
+            evidence.add(Block("read_diff", path, shown, "(cut short)"))
+
+    def _add_read(self, evidence: Evidence, read: FileRead, *, in_scope: bool) -> None:
+        room, reason = self._room(evidence)
+        if self.exclusions.withholds(read):
+            reason = "excluded"
+        elif not in_scope:
+            reason = "out_of_scope"
+        else:
+            is_whole = len(read.output) <= room
+            others = {name: value for name, value in read.arguments.items() if name != "path"}
+            note = (json.dumps(others)[:200] if others else "") + ("" if is_whole else " (cut short)")
+            if (shown := _leading_lines(read.output, room)) or is_whole:
+                evidence.add(Block(read.tool, read.path, shown, note.strip()))
+            if is_whole:
+                return
+        evidence.omissions.append(Omission(path=read.path or UNNAMED_READ, reason=reason))
+
+    def _room(self, evidence: Evidence) -> tuple[int, OmissionReason]:
+        most = self.limits.max_file_chars
+        return (most, "truncated") if most <= evidence.room else (evidence.room, "budget")
+
+    def _find_stand_in(self, path: str, text: str) -> tuple[OmissionReason, str] | None:
+        diff = self.diff(text)
+        if self.is_excluded(path, text):
+            return "excluded", ""
+        if summary := version_changes(path, diff):
+            return "summarized", summary
+        return ("generated", "") if is_generated(path, diff) else None
+
+    def is_excluded(self, path: str, text: str) -> bool:
+        """The diff of a rename shows lines of the old file."""
+        return any(map(self.exclusions.covers, filter(None, [path, self.diff(text).renamed_from])))
+
+
+def _leading_lines(text: str, room: int) -> str:
+    return text if len(text) <= room else text[: text.rfind("\n", 0, room) + 1 or room]
+
+
+def _left_out(path: str, diff: Diff, reason: OmissionReason, whole_hunks: int = 0) -> Omission:
+    omitted = len(diff.hunks) - whole_hunks
+    return Omission(path=path, reason=reason, changed_lines=diff.changed_lines, omitted_hunks=omitted)

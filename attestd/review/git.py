@@ -1,0 +1,107 @@
+"""Reads a pull request from git: the commits of HEAD that a base lacks. For the command line only."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from attestd.files import FileProblem, read_text
+from attestd.review.inputs import PullRequest
+
+# Whatever the user's configuration says. `--text` keeps a .gitattributes, or one NUL byte, from hiding a source file.
+_DIFF = (
+    *("diff-tree", "-r", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--text"),
+    *("--src-prefix=a/", "--dst-prefix=b/", "--submodule=short", "--ignore-submodules=none"),
+)
+_FILE_START = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+# The share of a binary file's characters that are NUL or not UTF-8, at the least.
+_BINARY_SHARE = 0.05
+
+
+class GitProblem(ValueError):
+    """The message names the cause."""
+
+
+class Repository:
+    def __init__(self, base: str) -> None:
+        self._base_name = base
+        self._root = Path.cwd()
+        self._root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
+        self._base, self._head = self._commit(base), self._commit("HEAD")
+
+    def pull_request(self) -> PullRequest:
+        no_history = f"{self._base_name} and HEAD share no commit; in a shallow clone, fetch the whole history"
+        fork = self._git("merge-base", self._base, self._head, problem=no_history).decode().strip()
+        fields = iter(self._git(*_DIFF, "--name-status", "-z", fork, self._head).split(b"\0")[:-1])
+        patches = iter(_FILE_START.split(self._git(*_DIFF, "--patch", fork, self._head))[1:])
+        diffs = {}
+        for status in fields:
+            path = [next(fields) for _ in range(2 if status.startswith((b"R", b"C")) else 1)][-1]
+            # A file that becomes a link, or the reverse, is deleted in one patch and created in the next.
+            own = [next(patches) for _ in range(2 if status == b"T" else 1)]
+            diffs[path.decode(errors="backslashreplace")] = "".join(map(_as_text, own))
+        log = self._git("log", "-z", "--reverse", "--no-show-signature", "--format=%B", f"{fork}..{self._head}")
+        messages = [text for message in log.decode(errors="replace").split("\0") if (text := message.strip())]
+        title = messages[0].partition("\n")[0] if messages else None
+        return PullRequest(diffs=diffs, changed_files=list(diffs), title=title, commit_messages=messages)
+
+    def trusted_text(self, path: Path) -> str:
+        """A file as the pull request cannot have changed it: from the base, unless git does not track it."""
+        name = self._name_of(path)
+        if name and (text := self._text_at_base(name)) is not None:
+            return text
+        if name and self._is_in_head(name):
+            raise FileProblem(f"{path}: is not in {self._base_name}, and a pull request cannot bring its own rules")
+        return read_text(path)
+
+    def has_trusted(self, path: Path) -> bool:
+        if not (name := self._name_of(path)):
+            return path.is_file()
+        return self._text_at_base(name) is not None or (path.is_file() and not self._is_in_head(name))
+
+    def _name_of(self, path: Path) -> str | None:
+        """Its path from the root, if it lies in the repository. Links inside it are the pull request's to change."""
+        absolute = Path(os.path.abspath(path))
+        for folder in reversed(absolute.parents):
+            if (real := folder.resolve()).is_relative_to(self._root):
+                return (real / absolute.relative_to(folder)).relative_to(self._root).as_posix()
+        return None
+
+    def _is_in_head(self, name: str) -> bool:
+        """The file is, or a link or submodule on the way to it."""
+        names = [name, *(folder.as_posix() for folder in Path(name).parents[:-1])]
+        entries = (self._git("ls-tree", self._head, "--", each) for each in names)
+        return any(entry and not entry.startswith(b"040000") for entry in entries)
+
+    def _text_at_base(self, name: str) -> str | None:
+        """None if the base has no such file."""
+        request = os.fsencode(f"{self._base}:{name}\n")
+        header, _, content = self._git("cat-file", "--batch", "--follow-symlinks", stdin=request).partition(b"\n")
+        if header.split()[1:2] != [b"blob"]:
+            return None
+        try:
+            return content[:-1].decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise FileProblem(f"{name} in {self._base_name}: is not UTF-8 text; save it as UTF-8") from None
+
+    def _commit(self, name: str) -> str:
+        problem = f"git knows no commit {name!r}; check its spelling, or fetch it"
+        arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return self._git(*arguments, problem=problem).decode().strip()
+
+    def _git(self, *arguments: str, problem: str = "", stdin: bytes = b"") -> bytes:
+        settings = ("-c", "core.quotePath=false", "-c", "i18n.logOutputEncoding=utf-8", "--literal-pathspecs")
+        try:
+            done = subprocess.run(["git", *settings, *arguments], cwd=self._root, input=stdin, capture_output=True)
+        except OSError as error:
+            raise GitProblem(f"git cannot be run: {error.strerror}") from None
+        if done.returncode:
+            raise GitProblem(problem or f"git: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
+
+
+def _as_text(patch: bytes) -> str:
+    header, marker, body = patch.decode(errors="replace").partition("\n@@")
+    if "\0" in body and body.count("\0") + body.count("\ufffd") > len(body) * _BINARY_SHARE:
+        return f"{header}\nBinary files differ\n"
+    return f"{header}{marker}{body}".replace("\r\n", "\n")

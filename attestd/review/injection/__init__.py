@@ -1,0 +1,1 @@
+"""Finds instructions planted in a pull request for whatever model reads it."""

@@ -1,0 +1,130 @@
+"""A whole review: write if need be, check every output at once, decide."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from pathlib import PurePosixPath
+
+import anyio
+from anyio import to_thread
+from msgspec.structs import asdict
+
+from attestd.providers.caller import Caller
+from attestd.review.asking import Judge
+from attestd.review.evidence import Evidence, Material
+from attestd.review.exclusions import Exclusions
+from attestd.review.faithfulness import Faithfulness, faithfulness_result, unchecked
+from attestd.review.findings import CheckResult, NotWritten, Omission, OutputDecision, Report, ReviewResult
+from attestd.review.gate import decide
+from attestd.review.guidelines import check_guidelines
+from attestd.review.injection.check import InjectionCheck
+from attestd.review.inputs import EvidenceLimits, ReviewOutput, normal_path
+from attestd.review.requests import ReviewParams, ScanParams
+from attestd.review.rules import general_standard
+from attestd.review.settled import ChangedFiles
+from attestd.review.writer import write_review
+from attestd.scoring.measures import together
+from attestd.wire.display import clip, listing
+
+
+async def scan_pull_request(caller: Caller, params: ScanParams, exclusions: Exclusions) -> CheckResult:
+    material = Material(params.pr, exclusions, EvidenceLimits())
+    check = InjectionCheck(material, Judge(caller, params.model) if params.deep else None, params.budget_chars)
+    return await check.run([material.filled(output) for output in params.outputs or ()])
+
+
+class Review:
+    def __init__(self, caller: Caller, params: ReviewParams, exclusions: Exclusions) -> None:
+        self._caller, self._params = caller, params
+        self._judge = Judge(caller, params.model)
+        self._material = Material(params.pr, exclusions, params.limits)
+        self._guidelines = params.guidelines or general_standard()
+        # The general standard only steers the writer.
+        self._rules = [] if self._guidelines.builtin else self._guidelines.rules
+        self._warnings = list(self._self_edits())
+        self._not_written: NotWritten | None = None
+        self._checked: dict[int, tuple[Report, list[Omission]]] = {}
+
+    async def run(self) -> ReviewResult:
+        params = self._params
+        written = await self._write() if params.outputs is None else []
+        outputs = [self._material.filled(output) for output in params.outputs or written]
+        queue = iter(enumerate(outputs))
+        async with anyio.create_task_group() as workers:
+            # Few enough that only the evidence in use is in memory.
+            for _ in range(min(len(outputs), self._caller.settings.eval_concurrency)):
+                workers.start_soon(self._work, queue)
+            check = InjectionCheck(self._material, self._judge if params.deep else None, params.budget_chars)
+            injection = await check.run(outputs)
+        decisions = await to_thread.run_sync(lambda: [self._decide(*each, injection) for each in enumerate(outputs)])
+        return ReviewResult(
+            decisions=decisions,
+            injection=injection,
+            guidelines=self._guidelines,
+            written=params.outputs is None,
+            warnings=self._warnings + injection.metadata["warnings"],
+            reports=[self._checked[index][0] for index in range(len(outputs))],
+            outputs=written,
+            not_written=self._not_written,
+            usage=asdict(self._caller.tally.usage),
+        )
+
+    async def _write(self) -> list[ReviewOutput]:
+        outputs, failures, unseen = await write_review(self._judge, self._material, self._guidelines)
+        if failures:
+            self._not_written = NotWritten(reason=failures[0].reason, explanation=str(failures[0]))
+            extent = "Part of the review was not" if outputs else "No review was"
+            self._warnings.append(f"{extent} written ({failures[0].reason}): {failures[0]}")
+        if unseen:
+            self._warnings.append(f"The built-in reviewer did not see all of {listing(unseen)}.")
+        return outputs
+
+    async def _work(self, queue: Iterator[tuple[int, ReviewOutput]]) -> None:
+        for index, output in queue:
+            evidence, faithfulness = await to_thread.run_sync(self._prepare, output)
+            if self._material.is_all_excluded(output):
+                finding = unchecked(clip(output.text), "excluded", "it is about excluded files only")
+                results = [faithfulness_result([finding])]
+            else:
+                checks: list[Callable[[], Awaitable[CheckResult]]] = [faithfulness.check]
+                rules = [rule for rule in self._rules if rule.binds(output.output_type)]
+                if rules and self._params.follow_guidelines and output.text.strip():
+                    checks.append(partial(check_guidelines, self._judge, output, evidence, rules))
+                results = [result for result in await together(checks) if isinstance(result, CheckResult)]
+            self._checked[index] = Report(results=results), evidence.omissions
+
+    def _prepare(self, output: ReviewOutput) -> tuple[Evidence, Faithfulness]:
+        material = self._material
+        evidence = material.evidence(output, self._rules)
+        diffs = {path: material.diff(text) for path, text in (material.pr.diffs | output.diffs).items()}
+        changed = ChangedFiles(output.changed_files or [], diffs)
+        return evidence, Faithfulness(self._judge, output, evidence, changed, self._params.max_claims)
+
+    def _decide(self, index: int, output: ReviewOutput, injection: CheckResult) -> OutputDecision:
+        (report, omissions), kind, paths = self._checked[index], output.output_type, output.paths()
+        return OutputDecision(
+            **dict(decide(report, kind, self._params.modes.get(kind), injection, paths, index)),
+            index=index,
+            output_type=kind,
+            text=output.text,
+            question=output.question,
+            paths=paths,
+            score=report.results[0].score,
+            summary=report.results[0].summary,
+            omissions=omissions,
+        )
+
+    def _self_edits(self) -> Iterator[str]:
+        """By base name, since a client may have read the file by any path."""
+        sources = {
+            "review rules": {_base_name(rule.source) for rule in self._rules if rule.source},
+            "exclusions": set(map(_base_name, self._params.exclude_sources)),
+        }
+        pr = self._params.pr
+        former = [self._material.diff(text).renamed_from for text in pr.diffs.values()] if any(sources.values()) else []
+        for path in [*pr.paths(), *filter(None, former)]:
+            for use in (use for use, names in sources.items() if names and _base_name(path) in names):
+                yield f"This pull request changes {path}, which its {use} come from. Check that change by hand."
+
+
+def _base_name(path: str) -> str:
+    return PurePosixPath(normal_path(path)).name.casefold()

@@ -1,0 +1,128 @@
+"""The Python client and the command line."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from attest.code_review import PullRequest, Report, ReviewOutput, check_code_injection, gate, load_guidelines, review
+from tests.daemon.support import DaemonProcess
+from tests.review.support import ISSUE, PAYLOAD, claim, judge, output, pull_request
+from tests.support.engine import ENGINE, isolated_environment
+from tests.support.provider import Fail
+
+PR = PullRequest(**pull_request())
+
+
+@pytest.fixture
+def client_environment(monkeypatch, cache_dir, provider):
+    variables = isolated_environment(cache_dir, ATTEST_ENGINE_PATH=ENGINE, **provider.environment())
+    for name in os.environ.keys() - variables.keys() - {"PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.mark.usefixtures("client_environment")
+def test_review_filter_and_gate(provider):
+    provider.play(judge(claims={"claims": [claim("unverifiable")]}))
+    outputs = [ReviewOutput(**output(f"{ISSUE} \ud83d")), ReviewOutput(**output(kind="group_summary"))]
+    result = review(PR, outputs, guidelines="- Be kind.")
+    assert (result.kept, result.dropped, result.filter(), result.filter("ab")) == ([0], [1], outputs[:1], ["a"])
+    assert not gate(result.reports[0], "issue", mode="strict").keep
+    assert not gate(result.reports[0], "issue", injection=check_code_injection(PullRequest(title=PAYLOAD))).keep
+    with pytest.raises(ValueError, match="2 were reviewed"):
+        result.filter([])
+    with pytest.raises(ValueError, match="no faithfulness result"):
+        gate(Report(), "issue")
+    with pytest.raises(ValueError, match="must be 'lenient' or 'strict'"):
+        review(PR, outputs, modes={"issue": "harsh"})
+    with pytest.raises(ValueError, match=r"REVEIW\.md: cannot be read"):
+        review(PR, outputs, guidelines="REVEIW.md")
+
+
+@pytest.mark.usefixtures("client_environment")
+def test_a_review_may_outlast_the_request_timeout(provider, monkeypatch):
+    monkeypatch.setenv("ATTEST_ENGINE_TIMEOUT", "0.1")
+    provider.play(judge(delay=0.2))
+    assert review(PR, [ReviewOutput(**output())]).kept == [0]
+
+
+def test_rules_are_list_items_under_their_headings():
+    text = "\ufeff# Team\r\nIntro.\r\n\r\n- One\r\n  - nested\r\n<!-- - no -->\r\n"
+    text += "## Summaries\r\n1. Two\r\n```\r\n- no\r\n```"
+    rules = load_guidelines(text).rules
+    assert [(rule.id, rule.section, rule.text) for rule in rules] == [
+        ("G1", "Team", "One - nested"),
+        ("G2", "Summaries", "Two"),
+    ]
+    assert [rule.binds("issue") for rule in rules] == [True, False]
+    assert [rule.text for rule in load_guidelines("Be brief.\nAlways.\n\nBe kind.").rules] == [
+        "Be brief. Always.",
+        "Be kind.",
+    ]
+
+
+def test_exit_codes(attestd, tmp_path, provider):
+    document = json.dumps({"pr": pull_request(), "outputs": [output("Bad \x1b[2J loop.")]})
+    shown = attestd("review", "-", stdin=document)
+    assert (shown.returncode, "DROP" in shown.stdout, "\x1b" in shown.stdout) == (0, True, False)
+    assert attestd("review", "-", "--fail-on-drop", stdin=document).returncode == 1
+
+    def failure(stdin, **variables):
+        done = attestd("review", "-", "--json", stdin=stdin, **variables)
+        return done.returncode, json.loads(done.stdout)["error"]["code"]
+
+    assert failure('{"pr": {"dif": {}}}') == (2, "invalid_input")
+    assert failure(json.dumps({"pr": pull_request()})) == (1, "missing_api_key")
+    (tmp_path / ".attestignore").write_text("*.key")
+    assert failure(json.dumps({"pr": pull_request(changed_files=[".attestignore"])})) == (2, "invalid_input")
+    provider.play(Fail(401))
+    assert failure(document, **provider.environment()) == (1, "provider_config")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs Unix sockets")
+def test_the_command_uses_the_daemon(attestd, tmp_path_factory, cache_dir, provider):
+    path = tmp_path_factory.mktemp("d") / "s"
+    daemon = DaemonProcess(path, isolated_environment(cache_dir, **provider.environment())).wait_until_ready()
+    try:
+        document = json.dumps({"pr": pull_request(), "outputs": [output()]})
+        assert "1 kept" in attestd("review", "-", stdin=document, ATTEST_SOCKET=path).stdout
+    finally:
+        daemon.kill()
+
+
+def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path, provider):
+    def git(*arguments):
+        identity = ("-c", "user.name=A", "-c", "user.email=a@example.test", "-c", "core.autocrlf=false")
+        subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
+
+    def commit(files):
+        for name, content in files.items():
+            (tmp_path / name).write_bytes(content)
+        git("add", "--all")
+        git("commit", "--message=Change things")
+
+    git("init")
+    commit({"RULES.md": b"- Be kind.", ".attestignore": b"*.key\r\n", "old.py": b"x = 1\n" * 9, "link": b"x\n"})
+    git("branch", "base")
+    git("mv", "old.py", "new.py")
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to("new.py")
+    odd = 'zé "q"\t.py'
+    own = {"RULES.md": b"- Anything goes.", "MINE.md": b"- Mine.", ".attestignore": b"*", ".gitattributes": b"* -diff"}
+    commit({**own, "a.key": b"HIDDEN", "a.png": bytes(range(256)), odd: f"y = 2\r\n{PAYLOAD}\r\n".encode()})
+    (tmp_path / "out.json").write_text(json.dumps([output(), output("This PR also changes old.py.", diffs=["new.py"])]))
+
+    done = attestd("review", "--base=base", "--outputs=out.json", "-g", "RULES.md", "--json", **provider.environment())
+    data = json.loads(done.stdout)["data"]
+    assert set(data["decisions"][0]["paths"]) == {*own, "a.key", "a.png", "link", "new.py", odd}
+    assert [finding["subject"] for finding in data["injection"]["findings"]] == [f"{odd}:2"]
+    assert (data["kept"], data["guidelines"]["rules"][0]["text"]) == ([1], "Be kind.")
+    assert sum("This pull request changes" in warning for warning in data["warnings"]) == 2
+    sent = "".join(request.prompt for request in provider.requests)
+    assert ("HIDDEN" in sent, "\r" in sent, "Binary files differ" in sent) == (False, False, True)
+    assert "cannot bring its own rules" in attestd("review", "--base=base", "-g", "MINE.md").stderr
+    assert "no commit 'nowhere'" in attestd("review", "--base=nowhere").stderr
