@@ -116,8 +116,9 @@ class Assembly:
                 unexecuted = [call for call in _requests(activity) if id(call) not in self._executed]
                 for request in dialogue.after_model(activity, unexecuted, member.in_tool):
                     request.agent_id = step.agent_id
-                    self.unpaired.requests.append((activity, request))
-                    self._requests_of_runs += [request] if run else []
+                    if not self._recorder.was_answered(request):  # as it is when the provider ran the tool
+                        self.unpaired.requests.append((activity, request))
+                        self._requests_of_runs += [request] if run else []
         dialogue.end_run(run, speakers, range(first_step, len(self._recorder.steps)))
 
     def _add_step(self, activity: Activity, agent: Activity | None) -> Step:

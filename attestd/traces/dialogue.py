@@ -135,7 +135,8 @@ def last_question(prompt: list[Message] | None) -> str | None:
 def last_words(reply: list[Message] | None) -> str | None:
     """None if they were not recorded. A reply that only calls tools has none."""
     spoken = [message for message in reply or () if message.role == "assistant"]
-    return "".join(message.text or "" for message in spoken) or next((m.refusal for m in spoken if m.refusal), None)
+    texts = [text for message in spoken if (text := message.words) is not None]
+    return "".join(texts) if texts else None
 
 
 def _news(prompt: list[Message]) -> list[Message]:

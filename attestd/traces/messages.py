@@ -59,6 +59,10 @@ class Message(Struct):
     withheld: bool = False
 
     @property
+    def words(self) -> str | None:
+        return self.text if self.text or self.refusal is None else self.refusal
+
+    @property
     def is_users(self) -> bool:
         """Some formats send tool results under the user's role."""
         return self.role == "user" and (self.text is not None or self.withheld or not self.results)

@@ -1,10 +1,14 @@
 """Lays messages and steps out as a trace's `steps` and `turns`, and pairs each result with its call."""
 
+from collections import defaultdict, deque
+
 from attestd.checks.text import Regex
 from attestd.traces.messages import Call, Message, Result, result_of
 from attestd.wire.display import clip
 from attestd.wire.trace import Step, StepError, Turn
 from attestd.wire.values import as_text, raw
+
+_ANY_ID = object()
 
 
 class Recorder:
@@ -18,7 +22,9 @@ class Recorder:
         self.marks_failures = bool(error_pattern)
         self._error_pattern = Regex(error_pattern) if error_pattern else None
         self._answered: set[int] = set()
-        self._unanswered: list[Step] = []
+        # The calls since the latest reply began, and the same under each (id, name) that a result could give.
+        self._recent: list[Step] = []
+        self._waiting: dict[tuple[object, str | None], deque[Step]] = defaultdict(deque)
         # Unanswered calls of earlier replies. Ids repeat, so only the latest call keeps one.
         self._overdue: dict[str | None, Step] = {}
 
@@ -26,8 +32,8 @@ class Recorder:
         """Records a message of a transcript. Returns its results that belong to no known call."""
         if message.role == "assistant":
             self.begin_reply()
-            if message.text or message.refusal or message.withheld:
-                self.assistant_says(message.text or message.refusal)
+            if message.words or message.withheld:
+                self.assistant_says(message.words or None)
         for call in message.calls:
             self.call(call)
         strays = [result for result in message.results if not self._answer_or_add(result)]
@@ -55,14 +61,18 @@ class Recorder:
         return step
 
     def begin_reply(self) -> None:
-        self._overdue |= {step.tool_call_id: step for step in self._unanswered}
-        self._unanswered = []
+        self._overdue |= {step.tool_call_id: step for step in self._recent if not self.was_answered(step)}
+        self._recent.clear()
+        self._waiting.clear()
 
     def call(self, call: Call) -> Step:
         return self.expect_result(self.add(Step("tool_call", call.name, call.args, tool_call_id=call.id)))
 
     def expect_result(self, step: Step) -> Step:
-        self._unanswered.append(step)
+        self._recent.append(step)
+        for call_id in (step.tool_call_id, _ANY_ID):
+            for name in (step.name, None):
+                self._waiting[call_id, name].append(step)
         return step
 
     def answer(self, result: Result) -> Step | None:
@@ -93,11 +103,10 @@ class Recorder:
                 step.error = StepError("tool_error", clip(text))
 
     def _waiting_for(self, result: Result) -> Step | None:
-        for position, step in enumerate(self._unanswered):
-            same_call = result.id is None or step.tool_call_id in (result.id, None)
-            if same_call and result.name in (None, step.name):
-                return self._unanswered.pop(position)
-        self._overdue |= {step.tool_call_id: step for step in self._unanswered if step.tool_call_id == result.id}
-        if late := self._overdue.pop(result.id, None):
-            self._unanswered = [step for step in self._unanswered if step is not late]
-        return late
+        by_id = [(result.id, result.name), (None, result.name), (result.id, None)]
+        for key in [(_ANY_ID, result.name)] if result.id is None else by_id:
+            queue = self._waiting.get(key)
+            while queue:
+                if not self.was_answered(step := queue.popleft()):
+                    return step
+        return self._overdue.pop(result.id, None)

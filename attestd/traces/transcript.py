@@ -21,7 +21,7 @@ def trace_from_messages(
     answer = None
     for position, message in enumerate(read_messages(messages)):
         if message.role == "assistant":
-            text = message.text or message.refusal
+            text = message.words or None
             recorder.add(Step("llm_call", "completion", result=raw({"completion": text})))
             answer = text or answer
         for result in recorder.replay(message):

@@ -1,7 +1,9 @@
 """The spans of one trace as an Attest trace, with what is wrong with them and what they leave out."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from msgspec import Struct
@@ -57,6 +59,19 @@ class Conversion(Struct):
         return {kind: counts[kind] for kind in ("llm_call", "tool_call", "retrieval", "agent_call")}
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Converting makes many objects and no garbage, so each pass of the collector only rereads them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@collector_paused()
 def convert(spans: list[Span], error_pattern: str | None = None) -> Conversion:
     conversion = Conversion(len(spans))
     if len(traces := list(dict.fromkeys(span.trace_id for span in spans))) > 1:
@@ -171,8 +186,7 @@ def _has_tool_spans(activities: dict[str, Activity]) -> bool:
 
 def _note_unpaired(unpaired: Unpaired, conversion: Conversion, tools_have_spans: bool) -> None:
     for model, step in unpaired.requests:
-        hosted = any(result.id == step.tool_call_id for message in model.reply or () for result in message.results)
-        if not hosted and (tools_have_spans or not (step.result or step.error)):
+        if tools_have_spans or not step.result:
             message = f"span {model.span_id} asked for {step.name}, and no tool span ran it"
             conversion.note("unpaired_tool_call", message, model.span_id)
     for tool in unpaired.tools:

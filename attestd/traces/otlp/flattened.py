@@ -28,7 +28,8 @@ def _numbered(found: Members, prefix: str, level: str) -> list[Members]:
 
 def _message(item: Members) -> Members:
     blocks = _numbered(item, "contents.", "message_content.")
-    parts = [{"type": "text", "text": block.get("text")} for block in blocks if block.get("type", "text") == "text"]
+    kind = "output_text" if item.get("role") == "assistant" else "text"  # a reply's pieces join without a break
+    parts = [{"type": kind, "text": block.get("text")} for block in blocks if block.get("type", "text") == "text"]
     calls = [
         {
             "id": call.get("id"),

@@ -1,0 +1,17 @@
+"""A LangGraph agent. Needs: pip install langchain langchain-openai"""
+
+from langchain.agents import create_agent
+
+from attest import LangChainAdapter, expect
+
+
+def track(parcel: str) -> dict:
+    """Finds a parcel."""
+    return {"parcel": parcel, "city": "Lyon"}
+
+
+def test_it_looks_the_parcel_up(attest):
+    graph, adapter = create_agent("openai:gpt-4.1-mini", [track]), LangChainAdapter()
+    with adapter.capture() as handler:
+        graph.invoke({"messages": [("user", "Where is parcel P-481?")]}, {"callbacks": [handler]})
+    attest.evaluate(expect(adapter.trace).required_tools(["track"]).max_tool_failure_streak(0).output_contains("Lyon"))

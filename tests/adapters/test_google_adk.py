@@ -1,0 +1,68 @@
+import asyncio
+import copy
+
+import pytest
+
+from attest.adapters.google_adk import GoogleADKAdapter
+from tests.adapters.refunds import REPLIES, assert_refund_run, calls, needs, refund, rule, script
+from tests.support.provider import Verbatim
+
+agents = needs("google.adk.agents")
+runners = needs("google.adk.runners")
+
+
+@pytest.fixture
+def make_agent(server, monkeypatch):
+    monkeypatch.setenv("GOOGLE_API_KEY", "scripted")
+    model = needs("google.adk.models").Gemini(model="gemini-test", base_url=server.url)
+    return lambda name, **options: agents.LlmAgent(name=name, model=model, **options)
+
+
+def replies(part):
+    reply = copy.deepcopy(REPLIES["gemini"][0])
+    reply["candidates"][0]["content"]["parts"] = [part]
+    return Verbatim(reply)
+
+
+def asks(name, **args):
+    return replies({"functionCall": {"name": name, "args": args}})
+
+
+def converse(agent, *messages):
+    """The trace of the last turn, and one made of the session's events."""
+
+    async def turns():
+        runner = runners.InMemoryRunner(agent, app_name="shop")
+        ids = {"app_name": "shop", "user_id": "u", "session_id": "s"}
+        await runner.session_service.create_session(**ids)
+        for message in messages:
+            trace = await GoogleADKAdapter().capture_async(runner, "u", "s", message)
+        return trace, GoogleADKAdapter.from_events((await runner.session_service.get_session(**ids)).events)
+
+    return asyncio.run(turns())
+
+
+def test_a_session(server, make_agent, shared_engine):
+    server.play(replies({"text": "Shall I?"}), *script("gemini"))
+    last_turn, whole = converse(make_agent("support", tools=[refund]), "Refund order A7", "yes")
+    assert_refund_run(shared_engine, last_turn)
+    assert_refund_run(shared_engine, whole, total_tokens=45)
+    assert (last_turn.agent_id, last_turn.conversation_id) == ("support", "s")
+
+
+def test_a_transfer_and_a_failed_call(server, make_agent):
+    server.play(asks("transfer_to_agent", agent_name="billing"), asks("refund"), replies({"text": "Sorry"}))
+    trace, _ = converse(make_agent("support", sub_agents=[make_agent("billing", tools=[refund])]), "Refund")
+    assert [(handoff.from_agent, handoff.to_agent) for handoff in trace.handoffs] == [("support", "billing")]
+    assert [(call.name, call.agent_id, bool(call.error)) for call in calls(trace)] == [
+        ("transfer_to_agent", "support", False),
+        ("refund", "billing", True),
+    ]
+
+
+def test_an_agent_tool_hides_its_calls(server, make_agent, shared_engine):
+    server.play(asks("billing", request="Refund A7"), *script("gemini"))
+    billing = needs("google.adk.tools.agent_tool").AgentTool(make_agent("billing", tools=[refund]))
+    for trace in converse(make_agent("support", tools=[billing]), "Refund"):
+        verdicts = shared_engine.outcomes(trace.to_dict(), rule("forbidden_tools", tools=["refund"]))
+        assert verdicts in (["missing_evidence"], ["hard_fail"])
