@@ -10,3 +10,11 @@ test_frameworks() {
 }
 test_frameworks frameworks tests/adapters --ignore tests/adapters/test_crewai.py --ignore tests/adapters/test_continuous.py
 test_frameworks crewai tests/adapters/test_crewai.py
+
+(
+  cd clients/ts
+  [ -d node_modules ] || npm ci --no-audit --loglevel=error
+  npm install --prefix test/adapters --no-package-lock --no-audit --loglevel=error
+  npx tsc --project test/adapters
+  npx vitest run --config test/adapters/vitest.config.js
+)

@@ -1,0 +1,10 @@
+// Compiled, never run: the adapters fit the libraries' own types.
+import type { Callbacks } from "@langchain/core/callbacks/manager";
+import type { ChatCompletion, ChatCompletionMessageParam } from "openai/resources";
+import { LangChainAdapter, OpenAIAdapter } from "../../packages/core/src/adapters/index.js";
+
+export const callbacks: Callbacks = [new LangChainAdapter()];
+
+export function convert(response: ChatCompletion, inputMessages: ChatCompletionMessageParam[]) {
+  return new OpenAIAdapter().traceFromResponse(response, { inputMessages });
+}
