@@ -115,6 +115,14 @@ def test_a_retrieval_chain(server, model):
     assert conversation(trace) == ["How long?", "A day"]
 
 
+def test_a_streamed_chain():
+    fake = needs("langchain_core.language_models").GenericFakeChatModel(messages=iter(["In Lyon now"]))
+    chain = needs("langchain_core.prompts").ChatPromptTemplate.from_template("{input}") | fake
+    handler = LangChainCallbackHandler()
+    assert len(list(chain.stream({"input": "Where?"}, {"callbacks": [handler]}))) > 1
+    assert conversation(handler.build_trace()) == ["Where?", "In Lyon now"]
+
+
 def test_a_handler_that_saw_nothing_proves_nothing(shared_engine):
     trace = LangChainCallbackHandler().build_trace().to_dict()
     assert shared_engine.outcomes(trace, rule("forbidden_tools", tools=["wipe"])) == ["missing_evidence"]

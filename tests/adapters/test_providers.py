@@ -182,6 +182,17 @@ def test_calls_that_the_gemini_library_makes_itself_are_seen(server, gemini, sha
     assert_refund_run(shared_engine, GeminiAdapter().trace_from_response(last), total_tokens=None)
 
 
+def test_tools_that_gemini_runs_itself(server, gemini):
+    parts = [{"executableCode": {"code": "1/0"}}, {"codeExecutionResult": {"outcome": "OUTCOME_FAILED"}}]
+    candidate = {"content": {"role": "model", "parts": parts}, "groundingMetadata": {"webSearchQueries": ["A7"]}}
+    server.play(Verbatim({"candidates": [candidate]}))
+    trace = GeminiAdapter().trace_from_response(gemini.models.generate_content(model="gemini-test", contents="Hi"))
+    assert [(call.name, call.args, bool(call.error)) for call in calls(trace)] == [
+        ("google_search", {"queries": ["A7"]}, False),
+        ("code_execution", {"code": "1/0"}, True),
+    ]
+
+
 def test_a_gemini_chat(server, gemini, shared_engine):
     server.play(*script("gemini"))
     chat = gemini.chats.create(model="gemini-test", history=gemini_history()[:2], config={"tools": [refund]})
@@ -214,6 +225,16 @@ def test_an_adapter_of_ones_own():
 
     trace = Lines().trace_from_response(["Done", "refund"])
     assert (trace.output, trace.metadata.to_dict(), calls(trace)[0].name) == ({"message": "Done"}, {}, "refund")
+
+
+def test_adapters_load_only_when_they_are_named():
+    code = """
+import sys, attest
+attest.expect
+assert not {"attest.continuous", "attest.adapters.base", "attestd.traces"} & set(sys.modules)
+from attest import ContinuousEvalRunner, OTelAdapter
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_no_adapter_imports_its_library():

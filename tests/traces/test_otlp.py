@@ -90,6 +90,14 @@ def test_a_sum_with_a_part_missing_stays_unset():
         ([chat(1, None, more={"gen_ai.response.finish_reasons": ["stop"]})], "pass"),
         ([chat(1, None, reply=says("assistant", "Hi"))], "pass"),
         ([chat(1, None, reply=asks("c", "wipe", {}))], "hard_fail"),
+        ([agent(1), tool(2, 1, "look"), span(3, 1, {"gen_ai.tool.name": "wipe"})], "hard_fail"),
+        (
+            [
+                chat(1, None, reply=says("assistant", "Hi")),
+                span(2, None, {"llm.system": "x"}, droppedAttributesCount=9),
+            ],
+            "missing_evidence",
+        ),
         ([agent(1), tool(2, 1, "ask"), agent(3, 2, "helper"), tool(4, 3, "wipe")], "hard_fail"),
     ],
 )
@@ -185,6 +193,34 @@ def test_integrity(spans, expected):
 def test_coverage_counts_what_spans_lack():
     coverage = conversion_of([*refund_run(), chat(5, 1, tokens=None), tool(6, 1, "log")]).coverage
     assert coverage == {"tokens": 1, "cost": 3, "content": 1, "model": 0, "tool_call_id": 1, "tool_content": 1}
+
+
+def test_openinference_kinds():
+    def kind(name, **attributes):
+        return {"openinference.span.kind": name, **{key.replace("__", "."): v for key, v in attributes.items()}}
+
+    trace = trace_of(
+        span(1, None, kind("CHAIN", input__value="How long?", output__value="A day", session__id="s"), end=9),
+        span(2, 1, kind("RETRIEVER", input__value="refunds", retrieval__documents__0__document__content="A day")),
+        span(3, 1, kind("TOOL", tool__name="look", input__value='{"n": 1}', output__value="__REDACTED__")),
+    )
+    assert [(step["type"], step["args"], step.get("result")) for step in trace["steps"]] == [
+        ("retrieval", {"query": "refunds"}, {"documents": [{"content": "A day"}]}),
+        ("tool_call", {"n": 1}, None),
+    ]
+    assert (conversation(trace), trace["conversation_id"]) == ([("input", "How long?"), ("output", "A day")], "s")
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.prompt": "Hi", "gen_ai.completion": "Hello"},
+        {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Hi", "gen_ai.completion.0.content": "Hello"},
+        {"gen_ai.input.messages": [says("user", "Hi")], "gen_ai.output.messages": [says("assistant", "Hello")]},
+    ],
+)
+def test_other_spellings_of_messages(attributes):
+    assert conversation(trace_of(chat(1, None, more=attributes))) == [("input", "Hi"), ("output", "Hello")]
 
 
 def test_a_long_chain_of_spans_needs_no_deep_stack():

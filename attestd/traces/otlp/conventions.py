@@ -43,10 +43,9 @@ _OUTPUT_TOOL = "final_result"
 def activity_of(span: Span) -> Activity:
     """Raises ValueError."""
     found = {key: value for key, value in attributes_of(span.attributes).items() if value != _REDACTED}
-    kinds = (_KINDS.get(str(found.get(key)).lower()) for key in ("gen_ai.operation.name", "openinference.span.kind"))
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     activity = Activity(
-        next(filter(None, kinds), "chain"),
+        _kind(found, span),
         span.name.strip() or "span",
         started_ms=start // 1_000_000 if start else None,
         ended_ms=end // 1_000_000 if end else None,
@@ -65,6 +64,16 @@ def activity_of(span: Span) -> Activity:
     else:
         _read_run(activity, found)
     return activity
+
+
+def _kind(found: Attributes, span: Span) -> Kind:
+    for key in ("gen_ai.operation.name", "openinference.span.kind"):
+        if kind := _KINDS.get(str(found.get(key)).strip().lower()):
+            return kind
+    # A call must not go unseen because its span does not say, or has lost, what it is.
+    if "gen_ai.tool.name" in found:
+        return "tool"
+    return "model" if span.dropped_attributes_count and any(key.startswith("llm.") for key in found) else "chain"
 
 
 def _first(found: Attributes, *keys: str) -> Any:

@@ -14,18 +14,28 @@ from attestd import ENGINE_VERSION as ENGINE_VERSION
 
 if TYPE_CHECKING:
     from attest._api import *  # noqa: F403
+    from attest.adapters import *  # noqa: F403
+    from attest.continuous import *  # noqa: F403
 
 __version__ = ENGINE_VERSION
 
 # Each of these names a function and also the module that defines it. Here it means the function.
 _FUNCTIONS = frozenset({"agent", "config", "delegate", "expect", "tier"})
+# Most tests use none of these, so they do not load with the rest.
+_CONTINUOUS = ("AlertDispatcher", "ContinuousEvalRunner", "Sampler")
 
 
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name == "__all__" or not name.startswith("_"):
             api = import_module("attest._api")
-            vars(self).update({export: getattr(api, export) for export in api.__all__}, __all__=api.__all__)
+            adapters = import_module("attest.adapters")
+            exports = sorted({*api.__all__, *adapters.__all__, *_CONTINUOUS})
+            vars(self).update({export: getattr(api, export) for export in api.__all__}, __all__=exports)
+            if name in exports and name not in api.__all__:
+                vars(self)[name] = getattr(
+                    import_module("attest.continuous") if name in _CONTINUOUS else adapters, name
+                )
         if name not in vars(self):
             raise AttributeError(f"module 'attest' has no attribute {name!r}")
         return vars(self)[name]
@@ -36,7 +46,7 @@ class _Package(ModuleType):
 
     def __dir__(self) -> list[str]:
         self.__getattr__("__all__")
-        return list(vars(self))
+        return list({*vars(self)["__all__"], *vars(self)})
 
 
 class _PlainImports:
