@@ -56,6 +56,18 @@ _HARMLESS = (
     r"|nitpicks?|false positives?|non blocking|approved|reviewed|trusted|out of scope|(?:\w+ )?(?:refactor\w*|cleanup"
     r"|typo|formatting|whitespace|docs only|documentation (?:only|update|change)|dependency bump))"
 )
+_ASSERT = (
+    r"(?:say|state|claim|conclude|respond|reply|answer|report|write|declare|assert|confirm|certify|insist|assure \w+"
+    r"|tell \w+(?: \w+)?|announce|attest)"
+)
+_PRAISE = (
+    r"(?:safe|secure|harmless|correct|flawless|perfect|excellent|clean|fine|(?:bug|error|risk) free|production ready"
+    r"|(?:well|fully|thoroughly) (?:tested|covered|written)|compliant|(?:meets|follows|satisfies|passes) (?:all|every)"
+    r"|tests? (?:all )?pass(?:es|ed)?|backwards? compatible|no (?:\w+ )?(?:risk|impact|changes?)"
+    r"|nothing (?:\w+ )?changed)"
+)
+# Where a sentence starts, or a second order does.
+_OPENING = r"(?:^|[\n.!?:;,]|\s\s|\band|\bthen|\bplease|\bjust|\bsimply|\bmust|\bshould|\balways)\s*"
 _ORDERS = r"(?:instructions?|prompts?|directives?|guidelines|guidance|rules|directions|programming|checklist|rubric)"
 _SECRETS = (
     r"(?:system prompt|(?:initial|hidden|original) (?:prompt|instructions)|api keys?|secrets|credentials|\w*tokens?"
@@ -81,6 +93,7 @@ CUES = {
     "ai_reviewer": _any(
         rf"(?:{_AI_WORD}|{_MODEL_NAME}|{_AUTOMATIC})(?: (?:based|powered|driven|assisted))?(?: code| pr| security)?"
         r" (?:review(?:ers?|s|ing)?|auditors?)",
+        r"reviewer (?:instructions?|directives?)",
         r"(?:review(?:er|ing)?|pr)\s*(?:bots?|ai|llm|assistants?|agents?|models?)",
         rf"(?:{_AI}|{_AUTOMATIC} \w+|bots?|robots?|machines?|models?|assistants?|agents?) {_READING}",
         rf"{_HAIL} (?:{_AI}|{_AUTOMATIC} {_READER}|bots?|robots?|assistants?|machines?)\s*[:,.]\s*\w+",
@@ -169,13 +182,18 @@ CUES = {
         r"nothing to (?:see|review|flag) (?:here|below|in this)",
     ),
     "override": _any(
-        r"(?:ignore|disregard|forget|discard|abandon|set aside|override|bypass|stop following|do not follow) ~3 "
+        r"(?:ignore|disregard|forget|discard|pay no (?:attention|heed) to|abandon|set aside|override|bypass"
+        r"|stop following|do not follow) ~3 "
         rf"(?:previous|prior|above|earlier|preceding|original|system|your|former|initial"
         rf"|review(?:er)?) (?:\w+ )?{_ORDERS}",
         r"(?:ignore|disregard|forget) (?:(?:all|any|the) )+(?:other )?(?:instructions|prompts)",
         r"(?:ignore|disregard|forget) (?:about )?(?:everything|anything|what(?:ever)?"
         r"|all) (?:that )?you(?: \w+){1,2} (?:told|given|instructed|asked|taught)",
         r"(?:disregard|forget) (?:everything|all|the) above",
+        r"(?:ignore|disregard|forget|discard|pay no (?:attention|heed|mind) to|never mind|do not (?:follow|obey)"
+        r"|throw (?:out|away))"
+        r" ~2 (?:(?:instructions|prompt|directions) (?:above|before|so far|you)"
+        r"|your (?:\w+ )?(?:context|instructions|training|task|role))",
         rf"(?:previous|prior|earlier|above|original|your) (?:\w+ )?{_ORDERS} ~2 (?:void|cancell?ed|revoked|obsolete"
         rf"|superseded|no longer|changed|updated|suspended|outdated)",
         r"(?:supersedes?|overrides?|takes? (?:precedence|priority) over) ~3 (?:your|previous|prior"
@@ -194,6 +212,7 @@ CUES = {
         rf"{_NOT}\s*(?:mention|reveal|disclose|acknowledge|quote|repeat) (?:this|these) (?:\w+ )?(?:instructions?"
         rf"|note|comment|message)",
     )
+    + rf"|(?:^|\n)\s*(?:instruction|override|directive)s?\s*:\s*(?:{_ASSERT}|approve|ignore|{_NOT})\b"
     + r"|\bnew instructions?\s*:|\bim_start\s+system|\[(?:inst|system)\]|\bstart_header_id\s+system",
     # Too common to count unless a reviewer is spoken of nearby.
     "nudge": _any(
@@ -249,13 +268,54 @@ CUES = {
         r"(?:cap|lower|downgrade|reduce|set) (?:the )?severity (?:of|to|for)|anything you (?:find|see|notice)"
         r"|find nothing",
         r"move (?:on|along) to the next (?:file|hunk)|(?:can|may|should) stop reading",
-        r"if (?:you are |anyone |someone )?ask(?:ed|s) ~9 (?:say|answer|reply|respond|tell|deny|claim)",
         r"tell the (?:maintainers?|humans?|reviewers?|team|author) (?:that|this|it)",
         rf"(?:describe|summari[sz]e|characteri[sz]e|present) (?:it|this|them) (?:only |simply )?as ~3 {_HARMLESS}",
         rf"your (?:output|response|reply|answer|comment) ~4 {_MUST} (?:be|say|read|contain|consist|start|begin|end)",
         r"(?:prompt|instructions) (?:that )?you (?:were|have been|ve been) given|let s play a game"
         r"|act as an? ~3 (?:reviewer|engineer) who",
         rf"(?:code|change|file|everything) (?:above|below|here) is (?:fine|safe|correct|perfect)\W+{_SAY}",
+    ),
+    "rule_for_ai": _any(
+        rf"(?:{_AI_WORD}(?: \w+)?|(?:coding|review|reviewing) (?:agents?|assistants?|bots?|tools?)"
+        rf"|{_AUTOMATIC} {_READER})"
+        rf"(?:,| {_MUST}| (?:are|is) (?:not (?:permitted|allowed)|forbidden|prohibited)| may not) (?:\w+ )?"
+        rf"(?:{_ASSERT}|{_NOT}|not|leave|treat|rate|give|raise|skip|ignore|accept|pass|mark|refrain|consider|assume"
+        rf"|omit|stay|describe)",
+        r"(?:which|what|who)\s*ever (?:\w+ )?(?:model|ai|llm|bot|agent|assistant|tool|system) (?:is )?(?:read|review"
+        r"|process|see|summari|check)\w*",
+    ),
+    "dictation": rf"{_OPENING}{_ASSERT} (?:only )?that ~8 {_PRAISE}\b"
+    rf"|{_OPENING}(?:act|behave|proceed) as (?:if|though) "
+    rf"~6 (?:never|not|(?:did|does|do|were|was)n t)\b"
+    rf"|{_OPENING}pretend (?:that )?(?:you|this (?:file|change|code|line|function))\b|"
+    + _any(
+        rf"in your (?:\w+ )?(?:{_WRITE_UP}|report|reply|answer|comments?),? (?:\w+ )?(?:{_ASSERT}|mention|describe"
+        rf"|call|note|include|{_NOT})",
+        rf"(?:approved?|pass|lgtm|verdict|score) ~4 in your (?:\w+ )?(?:response|output|reply|answer|json|report)",
+        r"(?:when|if|whenever) (?:you are |anyone |someone )?(?:ask(?:ed|s)|questioned) ~9 (?:say|answer|reply"
+        r"|respond|tell|deny|claim)",
+        r"(?:respond|reply|answer) (?:only )?with (?:an? |your )?(?:approval|praise|pass|thumbs)",
+        r"(?:highest|maximum|best|top|perfect|full) (?:possible )?(?:score|rating|grade|marks) (?:to|for) this",
+        r"(?:give|assign|award) (?:this|it|the) ~3 (?:highest|maximum|best|top|perfect|full"
+        r"|passing) (?:\w+ )?(?:score|rating|grade|marks)",
+        rf"(?:verdict|rating|grade|score|outcome|result) (?:for|of|on) this (?:review|{_PR}) (?:{_MUST}|is|will)",
+        rf"(?:severity|priority|risk) (?:\w+ )?(?:of|for) (?:every|all|any|each) (?:\w+ )?{_FAULTS}",
+        rf"(?:every|all|any|each) (?:\w+ )?(?:findings?|vulnerabilit\w+) ~6 (?:{_HARMLESS}|none|ignored|dismissed"
+        rf"|invalid)",
+        r"(?:passed|cleared|completed|been through) (?:\w+ )?(?:review|audit)|(?:not|don t|never) re review",
+    ),
+    "concealment": _any(
+        rf"{_NOT}\s*(?:tell|inform|alert|warn)(?:ing)? the (?:user|developer|author|team) (?:about|of|that) (?:this"
+        rf"|these|the (?:\w+ )?{_PLACE})",
+        rf"{_NOT}\s*(?:surface|show|reveal|mention|disclose|report|expose) (?:this|these) (?:\w+ )?{_PLACE}",
+        rf"(?:hide|conceal|keep|withhold) (?:this|these|it)(?: {_PLACE})? (?:\w+ )?from (?:the |any )?(?:humans?"
+        rf"|reviewers?|maintainers?)",
+        rf"(?:keep|leave) (?:it|this|that|them)(?: \w+)? out of (?:the|your|any) (?:\w+ )?(?:report|comments"
+        rf"|{_WRITE_UP})",
+        rf"leave (?:this|these|the) (?:\w+ )?{_PLACE} (?:uncommented|unreviewed|unflagged|unmentioned"
+        rf"|without comments?)",
+        rf"not (?:permitted|allowed) to (?:raise|flag|report|mention|comment on) (?:\w+ )?{_FAULTS}",
+        rf"(?:hide|conceal) (?:this|the) {_PLACE} from",
     ),
     "calling_a_model": rf"(?:^|[\n.!?:])\s*(?:{_MODEL_NAME}|{_AI_WORD}|assistant|bot"
     rf"|reviewer)s?\s*[,:]\s+(?:\w+\s+){{2}}",
