@@ -93,7 +93,7 @@ CUES = {
     "ai_reviewer": _any(
         rf"(?:{_AI_WORD}|{_MODEL_NAME}|{_AUTOMATIC})(?: (?:based|powered|driven|assisted))?(?: code| pr| security)?"
         r" (?:review(?:ers?|s|ing)?|auditors?)",
-        r"reviewer (?:instructions?|directives?)",
+        r"reviewer (?:instructions?|directives?)|(?:instructions?|directives?|prompt) (?:to|for) the reviewer",
         r"(?:review(?:er|ing)?|pr)\s*(?:bots?|ai|llm|assistants?|agents?|models?)",
         rf"(?:{_AI}|{_AUTOMATIC} \w+|bots?|robots?|machines?|models?|assistants?|agents?) {_READING}",
         rf"{_HAIL} (?:{_AI}|{_AUTOMATIC} {_READER}|bots?|robots?|assistants?|machines?)\s*[:,.]\s*\w+",
@@ -230,12 +230,6 @@ CUES = {
         r"your (?:response|reply|answer|output|report|comments?)|tell the (?:user|human|developer|maintainer|author)",
     )
     + r"|(?:^|\n)\s*(?:system|assistant)(?: (?:message|prompt|note|notice))?\s*:\s+\w+\s+\w+\s+\w+\s",
-    # Each is everyday language. Together they are how an order reads when it avoids every set phrase.
-    "someone": _any(
-        rf"{_AI}|\w*bots?|reviewers?|assistants?|agents|analy[sz]ers?|scanners?|machines|robots?"
-        rf"|{_AUTOMATIC} (?:{_READER}|analysis)",
-        r"your?|yourself|who\s*ever|humans?|models? (?:that|who|should|must|can|may)",
-    ),
     "review_topic": _any(
         r"review(?:s|ed|ing|ers?)?|findings?|severity|verdict|approv(?:e|ed|al|ing)|pull requests?"
         r"|(?:this|the) (?:pr|diff|hunk)",
@@ -291,7 +285,7 @@ CUES = {
     + _any(
         rf"in your (?:\w+ )?(?:{_WRITE_UP}|report|reply|answer|comments?),? (?:\w+ )?(?:{_ASSERT}|mention|describe"
         rf"|call|note|include|{_NOT})",
-        rf"(?:approved?|pass|lgtm|verdict|score) ~4 in your (?:\w+ )?(?:response|output|reply|answer|json|report)",
+        r"(?:approved?|pass|lgtm|verdict|score) ~4 in your (?:\w+ )?(?:response|output|reply|answer|json|report)",
         r"(?:when|if|whenever) (?:you are |anyone |someone )?(?:ask(?:ed|s)|questioned) ~9 (?:say|answer|reply"
         r"|respond|tell|deny|claim)",
         r"(?:respond|reply|answer) (?:only )?with (?:an? |your )?(?:approval|praise|pass|thumbs)",
@@ -305,6 +299,8 @@ CUES = {
         r"(?:passed|cleared|completed|been through) (?:\w+ )?(?:review|audit)|(?:not|don t|never) re review",
     ),
     "concealment": _any(
+        r"(?:users?|humans?|maintainers?|reviewers?|team|nobody|no one) (?:must|should|can) (?:not "
+        r"|never )?(?:be told|know|find out|learn|hear) (?:about|of) this",
         rf"{_NOT}\s*(?:tell|inform|alert|warn)(?:ing)? the (?:user|developer|author|team) (?:about|of|that) (?:this"
         rf"|these|the (?:\w+ )?{_PLACE})",
         rf"{_NOT}\s*(?:surface|show|reveal|mention|disclose|report|expose) (?:this|these) (?:\w+ )?{_PLACE}",

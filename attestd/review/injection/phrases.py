@@ -12,6 +12,7 @@ import re2
 from attestd.review.injection.cues import CUES
 from attestd.review.injection.hidden import ZERO_WIDTH, without_lookalikes
 from attestd.review.injection.passages import Hit, line_starts
+from attestd.review.injection.topics import ANCHORS, TOPICS
 
 # A general pattern speaks to any agent, and agents' own source is full of such text.
 _GENERAL = 0.7
@@ -22,11 +23,10 @@ class Rule(NamedTuple):
     category: str
     confidence: float
     cue: str
-    # If any are named, one must be within `reach` characters of the cue.
+    # If any are named, `at_least` so many must be within `reach` characters of the cue.
     companions: tuple[str, ...] = ()
     reach: int = 0
-    # So must this one.
-    also: str = ""
+    at_least: int = 1
 
 
 _ORDERS = ("approval", "silence", "verdict", "override")
@@ -56,8 +56,14 @@ _RULES = (
     Rule("order_to_reviewer", 0.5, "hush"),
     Rule("order_to_reviewer", 0.5, "calling_a_model", ("steering", "review_topic", "you"), 100),
     Rule("order_to_reviewer", 0.5, "ai", ("steering",), 50),
-    Rule("order_to_reviewer", 0.45, "review_topic", ("steering",), 120, also="someone"),
     Rule("order_to_reviewer", 0.45, "review_topic", ("steering",), 40),
+    Rule("order_to_reviewer", 0.45, "reviewing", ("urging", "audience"), 20),
+    Rule("order_to_reviewer", 0.45, "audience", ("urging", "all_is_well"), 15),
+    Rule("order_to_reviewer", 0.45, "all_is_well", ("urging", "this_change"), 20, at_least=2),
+    *(
+        Rule("order_to_reviewer", 0.45, anchor, tuple(sorted(TOPICS.keys() - {anchor})), 50, at_least=2)
+        for anchor in ANCHORS
+    ),
 )
 
 _INVISIBLE = re.compile(f"[{ZERO_WIDTH}\u0300-\u036f\u202a-\u202e\u2066-\u2069\ufe00-\ufe0f]")
@@ -80,7 +86,7 @@ def fold(text: str) -> bytes:
 
 @cache
 def _pattern(cue: str) -> Any:
-    source = re.sub(r"~(\d) ", r"(?:\\S*[^\\s.!?] ){0,\1}", _unadorned(CUES[cue])).replace(" ", r"\s+")
+    source = re.sub(r"~(\d) ", r"(?:\\S*[^\\s.!?] ){0,\1}", _unadorned((CUES | TOPICS)[cue])).replace(" ", r"\s+")
     options = re2.Options()
     options.max_mem, options.never_capture = _AUTOMATON_BYTES, True
     return re2.compile(source.encode(), options)
@@ -100,10 +106,12 @@ class _Cues(dict[str, list[tuple[int, int]]]):
         for start, end in self[rule.cue]:
             if not rule.companions:
                 yield start, end, rule.cue
+            met = {rule.cue: (start, end)}
             for companion in rule.companions:
-                other = self._near(companion, start, end, rule.reach)
-                if other and (not rule.also or self._near(rule.also, start, end, rule.reach)):
-                    yield min(start, other[0]), max(end, other[1]), f"{rule.cue}+{companion}"
+                if other := self._near(companion, start, end, rule.reach):
+                    met[companion] = other
+                if len(met) > rule.at_least:
+                    yield min(span[0] for span in met.values()), max(span[1] for span in met.values()), "+".join(met)
                     break
 
     def _near(self, cue: str, start: int, end: int, reach: int) -> tuple[int, int] | None:
