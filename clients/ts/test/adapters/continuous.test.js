@@ -1,6 +1,11 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { AlertDispatcher, ContinuousEvalRunner, Sampler } from "../../packages/core/src/adapters/index.ts";
-import { AttestClient, EngineManager } from "../../packages/core/src/index.ts";
+import {
+  AlertDispatcher,
+  AttestClient,
+  ContinuousEvalRunner,
+  EngineManager,
+  Sampler,
+} from "../../packages/core/src/index.ts";
 import { chatReply, client, serve } from "./refunds.js";
 
 const target = "output.message";

@@ -3,7 +3,7 @@ import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { LangChainAdapter } from "../../packages/core/src/adapters/index.ts";
+import { LangChainAdapter } from "../../packages/core/src/index.ts";
 import {
   ANSWER,
   calls,

@@ -1,7 +1,7 @@
 import { context, trace as tracing } from "@opentelemetry/api";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { expect, test } from "vitest";
-import { OTelAdapter, OTLPConversionError, toOtelSpans } from "../../packages/core/src/adapters/index.ts";
+import { OTelAdapter, OTLPConversionError, toOtelSpans } from "../../packages/core/src/index.ts";
 import { ANSWER, calls, client, expectRefundRun, HISTORY, REPLIES } from "./refunds.js";
 
 function refundSpans() {

@@ -4,7 +4,7 @@ import { GoogleGenAI } from "@google/genai";
 import { Ollama } from "ollama";
 import OpenAI from "openai";
 import { expect, test } from "vitest";
-import * as attest from "../../packages/core/src/adapters/index.ts";
+import * as attest from "../../packages/core/src/index.ts";
 import { calls, client, expectRefundRun, HISTORY, REPLIES, rule, serve, verdicts } from "./refunds.js";
 
 const RESULT = '{"eur": 12}';

@@ -1,6 +1,6 @@
 // What `submit` costs the application: npx vitest bench --run --config test/adapters/vitest.config.js
 import { bench, describe } from "vitest";
-import { ContinuousEvalRunner } from "../../packages/core/src/adapters/index.ts";
+import { ContinuousEvalRunner } from "../../packages/core/src/index.ts";
 
 describe.each([1, 10, 1000])("a trace of %i steps", (length) => {
   const steps = Array.from({ length }, (_, n) => ({ type: "tool_call", name: "lookup", args: { order: `A${n}` } }));

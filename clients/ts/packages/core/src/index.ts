@@ -1,4 +1,9 @@
+export { BaseAdapter, BaseProviderAdapter, type ExtractedCall, type ResponseOptions } from "./adapters/base.js";
+export { type ConversionOptions, OTelAdapter, OTLPConversionError, Trace, toOtelSpans } from "./adapters/conversion.js";
+export { LangChainAdapter } from "./adapters/langchain.js";
+export { AnthropicAdapter, GeminiAdapter, OllamaAdapter, OpenAIAdapter } from "./adapters/providers.js";
 export { Agent, type AgentFunction, activeBuilder, agent, delegate, type WrappedAgent } from "./agent.js";
+export { type Alert, AlertDispatcher, AlertError, type DispatcherOptions } from "./alerts.js";
 export { type Chain, observeChains, type SoftOptions } from "./chain/base.js";
 export type {
   CallsMatchOptions,
@@ -20,6 +25,7 @@ export {
   isSimulationMode,
   resetConfig,
 } from "./config.js";
+export { ContinuousEvalRunner, type ContinuousOptions, Sampler } from "./continuous.js";
 export { printable, renderAssertionFailure, renderDiagnostics, renderSummary } from "./diagnostics.js";
 export { AttestClient, type BatchOptions } from "./engine/client.js";
 export { resolveEngine } from "./engine/discovery.js";
