@@ -1,9 +1,10 @@
-/** Prints Attest's summary and writes report-v2. It runs in Vitest's main process, so it must not import `vitest`. */
+/** Prints Attest's summary, records the run and writes report-v2. In Vitest's main process, it must not import `vitest`. */
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { formatUsage, printable } from "@attest-ai/core";
-import type { Reporter, TestModule, TestRunEndReason, Vitest } from "vitest/node";
+import type { Reporter, TestCase, TestModule, TestRunEndReason, Vitest } from "vitest/node";
 import { rowsOf } from "./record.js";
+import { Recorder } from "./recording.js";
 import { type Entry, entriesOf, type Report, reportOf } from "./report.js";
 import { beginRun } from "./run.js";
 
@@ -15,12 +16,15 @@ export interface ReporterOptions {
 }
 
 export class AttestReporter implements Reporter {
+  readonly recordsAttestRuns = true;
   #vitest!: Vitest;
+  #recorder!: Recorder;
 
   constructor(private readonly options: ReporterOptions = {}) {}
 
   onInit(vitest: Vitest): void {
     this.#vitest = vitest;
+    this.#recorder = new Recorder(vitest);
     for (const { config } of [vitest, ...vitest.projects]) config.includeTaskLocation = true;
   }
 
@@ -30,7 +34,15 @@ export class AttestReporter implements Reporter {
     if (this.#path) rmSync(this.#path, { force: true });
   }
 
-  onTestRunEnd(modules: readonly TestModule[], unhandledErrors: readonly unknown[], reason: TestRunEndReason): void {
+  onTestCaseResult(test: TestCase): void {
+    this.#recorder.onTestCaseResult(test);
+  }
+
+  async onTestRunEnd(
+    modules: readonly TestModule[],
+    unhandledErrors: readonly unknown[],
+    reason: TestRunEndReason,
+  ): Promise<void> {
     const entries = modules.flatMap((module) => [...entriesOf(module, this.#vitest.config.root)]);
     // Vitest fails such runs without failing any test, and the gate reads only tests.
     if (unhandledErrors.length > 0) entries.push(failedRun("unhandled errors"));
@@ -40,6 +52,7 @@ export class AttestReporter implements Reporter {
     const report = reportOf(entries);
     const lines = summaryOf(entries, report);
     if (lines.length > 0) this.#vitest.logger.log(`${lines.map(printable).join("\n")}\n`);
+    await this.#recorder.record(report);
     if (this.#path) save(report, this.#path);
   }
 

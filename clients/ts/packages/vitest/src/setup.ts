@@ -1,6 +1,7 @@
 /** For `globalSetup`. It runs in Vitest's main process, so it must not import `vitest`. */
 import { knownOptions, requireRange, resolveEngine } from "@attest-ai/core";
 import type { TestProject } from "vitest/node";
+import { ensureRecorder } from "./recording.js";
 import { beginRun, type SetupOptions } from "./run.js";
 
 export type { SetupOptions };
@@ -19,6 +20,7 @@ export function attestGlobalSetup(options?: SetupOptions): GlobalSetup {
       const enginePath = process.env.ATTEST_SOCKET?.trim() ? undefined : await resolveEngine(given.enginePath);
       project.provide("attestOptions", { ...given, enginePath });
       beginRun(project.vitest);
+      ensureRecorder(project.vitest);
       project.onTestsRerun(() => beginRun(project.vitest));
     },
     // Each engine ends with its worker.

@@ -1,0 +1,73 @@
+import { describe, expect, inject, it } from "vitest";
+import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
+
+const PRELUDE = `
+  import { AgentResult, attestExpect, TraceBuilder } from "@attest-ai/core";
+  import { evaluate } from "@attest-ai/vitest";
+  import { it } from "vitest";
+  const said = (message) => attestExpect(new AgentResult(new TraceBuilder("desk").setOutput({ message }).build()));
+`;
+const HOLDS = `${PRELUDE} it("holds", () => evaluate(said("refund").outputContains("refund")));`;
+const SUITE = {
+  "a.test.js": HOLDS,
+  "b.test.js": `${PRELUDE}
+    it("breaks", () => evaluate(said("no").outputContains("refund")));
+    it("unknown", () => evaluate(said("no").costUnder(1)));
+    it("throws", async () => {
+      await evaluate(said("refund").outputContains("refund"));
+      throw new Error("late");
+    });
+    it("plain", () => {});`,
+};
+const REPORTER = ["--reporter=@attest-ai/vitest/reporter", "--outputFile.attest=report.json"];
+const SETUP = { "vitest.config.js": 'export default { test: { globalSetup: ["@attest-ai/vitest/setup"] } };' };
+
+async function results(project, args, env) {
+  return JSON.parse((await project.run("attestd", ["results", ...args, "--json"], env)).stdout);
+}
+
+async function statuses(project) {
+  return (await results(project, ["list"])).map(({ name, status }) => `${name}: ${status}`).sort();
+}
+
+describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
+  const EXPECTED = ["breaks: Fail", "holds: Pass", "throws: Fail", "unknown: Error"];
+
+  it("stores one run, which its report does not repeat", async () => {
+    const project = new Project(inject("installed"), vitest).write({ ...SUITE, ...SETUP });
+    await project.vitest(REPORTER);
+    expect(await results(project, ["import", "report.json"])).toMatchObject({ added: 0 });
+    expect(await statuses(project)).toEqual(EXPECTED);
+  });
+
+  it("needs only the global setup, and joins the shards of one run id", async () => {
+    const project = new Project(inject("installed"), vitest).write({ ...SUITE, ...SETUP });
+    for (const shard of ["1/2", "2/2"]) await project.vitest([`--shard=${shard}`], { ATTEST_RUN_ID: "ci-1" });
+    expect(await statuses(project)).toEqual(EXPECTED);
+    expect(await results(project, ["list", "--runs"])).toMatchObject([{ test_run_id: "ci-1", source: "vitest" }]);
+  });
+});
+
+describe("recording", () => {
+  it("takes a run that is larger than a request line", async () => {
+    const test = `it.each(["a", "b", "c"])("%s", (letter) => evaluate(said(letter.repeat(7e6)).outputContains(letter)));`;
+    const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + test });
+    await project.vitest([...REPORTER, "--testTimeout=60000"], { ATTEST_REPORT_TRACES: "1" });
+    expect(await statuses(project)).toEqual(["a: Pass", "b: Pass", "c: Pass"]);
+  });
+
+  it("changes no outcome when the store cannot be used", async () => {
+    const project = new Project(inject("installed")).write({ "a.test.js": HOLDS, cache: "not a folder" });
+    const { code, stderr } = await project.vitest([...REPORTER, "--testTimeout=60000"]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining("this run was not recorded")]);
+  });
+
+  it("starts no engine for a run that never used Attest, nor when it is turned off", async () => {
+    const project = new Project(inject("installed")).write({ "a.test.js": `${PRELUDE} it("plain", () => {});` });
+    await project.watchEngines().vitest(REPORTER);
+    expect(project.enginePids).toEqual([]);
+    await project.write({ "a.test.js": HOLDS }).vitest(REPORTER, { ATTEST_NO_RECORDING: "1" });
+    expect(project.enginePids).toHaveLength(1);
+    expect(await statuses(project)).toEqual([]);
+  });
+});
