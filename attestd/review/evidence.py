@@ -72,8 +72,8 @@ class Material:
         return output.model_copy(update={"diffs": output.diffs or self.pr.diffs, "changed_files": changed})
 
     def is_all_excluded(self, output: ReviewOutput) -> bool:
-        diffs = list(output.diffs)[: 1 if output.output_type == "diff_summary" else None]
-        return bool(diffs) and all(map(self.exclusions.covers, diffs))
+        diffs = list(output.diffs.items())[: 1 if output.output_type == "diff_summary" else None]
+        return bool(diffs) and all(self.is_excluded(*diff) for diff in diffs)
 
     def evidence(self, output: ReviewOutput, rules: Iterable[Rule] = ()) -> Evidence:
         """`output` is filled."""

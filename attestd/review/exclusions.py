@@ -15,8 +15,11 @@ class Exclusions:
     """Raises ValueError for a pattern that git would not take."""
 
     def __init__(self, patterns: list[str]) -> None:
-        self._exact = GitIgnoreSpec.from_lines(patterns)
-        self._folded = GitIgnoreSpec.from_lines([pattern.casefold() for pattern in patterns])
+        try:
+            self._exact = GitIgnoreSpec.from_lines(patterns)
+            self._folded = GitIgnoreSpec.from_lines([pattern.casefold() for pattern in patterns])
+        except re.error as error:
+            raise ValueError(f"a pattern has a {error.msg}") from None
         self._any = bool(patterns)
         self.covers = cache(self._covers)
 

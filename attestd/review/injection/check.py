@@ -88,7 +88,7 @@ class InjectionCheck:
         yield Passage(PR_TEXT, ".\n".join(pr.paths()), "path"), []
         own_diffs = [output.diffs for output in outputs if output.diffs is not pr.diffs]
         for path, text in dict.fromkeys(item for diffs in [pr.diffs, *own_diffs] for item in diffs.items()):
-            if material.exclusions.covers(path):
+            if material.is_excluded(path, text):
                 self._excluded.add(path)
             else:
                 yield Passage.of_diff(path, material.diff(text)), []
