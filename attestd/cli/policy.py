@@ -7,8 +7,8 @@ from pathlib import Path
 from attestd.cli.command import CommandError, VerdictParser, exit_with
 from attestd.cli.gate_io import add_reports, open_baselines, print_json_for_ci
 from attestd.files import FileProblem
-from attestd.gate.annotations import log_safe
 from attestd.gate.baseline import BaselineError, pinned
+from attestd.gate.ci_log import log_safe
 from attestd.gate.comparison import Comparison
 from attestd.gate.policy import Policy, read_policy
 from attestd.gate.report import read_reports

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from attestd.files import FileProblem
+from attestd.gate.ci_log import log_excerpt
 from attestd.gate.json_input import parse_json, read_bytes
 from attestd.gate.report import Amount, AssertionId, Count, Report, ResultRow, Score
 from attestd.store.baselines import Baselines, Overview
@@ -150,10 +151,17 @@ def read_exported(path: Path) -> Baseline:
     seen: set[str] = set()
     for entry in baseline.entries:
         if entry.assertion_id in seen:
-            raise FileProblem(f"{path}: assertion {clip(entry.assertion_id)} has more than one entry")
+            raise _bad_entry(path, entry, "has more than one entry")
         seen.add(entry.assertion_id)
         if not entry.runs and not entry.passes:
             entry.count_run(entry.status)
         if entry.passes > entry.evaluated:
-            raise FileProblem(f"{path}: assertion {clip(entry.assertion_id)} has more passes than evaluated runs")
+            raise _bad_entry(path, entry, "has more passes than evaluated runs")
+        unevaluated = entry.status == "not_evaluated"
+        if entry.failed != (entry.passes < entry.evaluated) or unevaluated != (entry.evaluated == 0):
+            raise _bad_entry(path, entry, f"is {entry.status}, but {entry.passes} of {entry.evaluated} runs passed")
     return baseline
+
+
+def _bad_entry(path: Path, entry: Entry, problem: str) -> FileProblem:
+    return FileProblem(f"{path}: assertion {log_excerpt(entry.assertion_id)} {problem}")

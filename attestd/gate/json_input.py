@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from attestd.files import FileProblem
-from attestd.wire.display import clip
+from attestd.gate.ci_log import log_excerpt
 from attestd.wire.repair import decode_leniently
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def parse_json(data: bytes, shape: type[T], source: object, noun: str) -> T:
     try:
         return decode_leniently(msgspec.json.Decoder(shape), data)
     except msgspec.ValidationError as error:
-        raise FileProblem(f"{source}: is not a valid {noun}: {clip(str(error))}") from None
+        raise FileProblem(f"{source}: is not a valid {noun}: {log_excerpt(str(error))}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise FileProblem(f"{source}: is not complete JSON in UTF-8: {error}") from None
     except RecursionError:

@@ -1,15 +1,17 @@
 """Reads report-v2. What a verdict rests on is required; the format's other members may be absent."""
 
+from collections import Counter
 from collections.abc import Sequence
 from math import fsum
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, get_args
 
 from msgspec import Meta, Raw, Struct, field
 
 from attestd.files import FileProblem
+from attestd.gate.ci_log import log_excerpt
 from attestd.gate.json_input import parse_json, read_bytes
-from attestd.wire.display import clip
 from attestd.wire.rows import Status, Usage
 
 OUTCOMES: Final = ("passed", "failed", "skipped")
@@ -126,8 +128,8 @@ def parse_report(data: bytes, source: object = "report") -> Report:
     for test in report.tests:
         if test.outcome not in OUTCOMES:
             raise FileProblem(
-                f'{source}: test {clip(test.test_id or test.name)} has the unknown outcome "{clip(test.outcome)}" '
-                f"(known: {', '.join(OUTCOMES)})"
+                f"{source}: test {log_excerpt(test.test_id or test.name)} has the unknown outcome "
+                f'"{log_excerpt(test.outcome)}" (known: {", ".join(OUTCOMES)})'
             )
     for row in report.results:
         if row.status not in _STATUSES:
@@ -141,6 +143,9 @@ def parse_report(data: bytes, source: object = "report") -> Report:
 
 def read_reports(paths: Sequence[Path]) -> Report:
     """Shards, or the reports of several runners, as one. Traces are dropped: their keys hold only within a file."""
+    for path, count in Counter(map(realpath, paths)).items():
+        if count > 1:
+            raise FileProblem(f"{path}: is given more than once, which would count each of its runs again")
     merged = Report(2, [], [], id_scheme=2, effect_world_excluded=True)
     for report in map(read_report, paths):
         merged.results += report.results

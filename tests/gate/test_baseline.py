@@ -133,3 +133,17 @@ def test_a_damaged_file_is_not_imported(cli, change, cause):
     assert result.code == 1
     assert cause in result.err
     assert json.loads(cli("baseline", "list").out) == []
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"status": "pass", "evaluated": 40},
+        {"status": "pass", "not_evaluated": 2},
+        {"status": "hard_fail", "passes": 2, "evaluated": 2},
+        {"status": "not_evaluated", "passes": 2, "evaluated": 2},
+    ],
+)
+def test_an_imported_status_must_agree_with_its_counts(cli, entry):
+    result = cli("baseline", "import", {"tag": "t", "id_scheme": 2, "entries": [{"assertion_id": "a", **entry}]})
+    assert (result.code, f"assertion a is {entry['status']}, but" in result.err) == (1, True)

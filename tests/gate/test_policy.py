@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gate.reports import case, report, row, save
+from tests.gate.reports import case, report, row, save, trials
 
 VECTORS = Path(__file__).parents[3] / "shared" / "contract" / "vectors"
 needs_vectors = pytest.mark.skipif(not VECTORS.is_dir(), reason="upstream's vectors are not beside the repository")
@@ -172,3 +172,24 @@ def test_upstream_verdict_vectors(gate):
 def test_upstream_report_vectors(gate):
     got = {f"{path.parent.name}/{path.name[:3]}": gate("", path).code for path in VECTORS.glob("report-v2/*/*.json")}
     assert got == {"valid/003": 1, "valid/007": 0, "valid/008": 1, "invalid/003": 1, "invalid/006": 3, "invalid/007": 3}
+
+
+def test_one_report_given_twice_is_not_twice_the_evidence(gate, tmp_path):
+    forty = report(trials("a", 40, 40))
+    save(tmp_path / "shard.json", forty)
+    assert gate("regression: {}", "shard.json", baseline=forty).json["verdict"] == "inconclusive"
+    result = gate("regression: {}", "shard.json", tmp_path / "shard.json", baseline=forty)
+    assert (result.code, "more than once" in result.err) == (3, True)
+
+
+def test_a_refusal_that_quotes_its_input_starts_no_workflow_command(gate, cli):
+    planted = "x\n::error::y ##[error]z"
+    entry = {"assertion_id": planted, "status": "pass"}
+    exported = {"tag": "t", "id_scheme": 2}
+    for result in (
+        gate("", report(tests=[case(planted, planted)])),
+        cli("baseline", "import", {**exported, "entries": [entry, entry]}),
+        cli("baseline", "import", {**exported, "entries": [{**entry, planted: 1}]}),
+    ):
+        [line] = result.err.splitlines()
+        assert ("::error::y" in line, "##[" in line) == (True, False)
