@@ -24,7 +24,7 @@ from attestd.wire.requests import ID_SEARCH_BYTES, salvage_id
 
 # Each leaves room under the next, so that no process and no user can take every place.
 MAX_SESSIONS = {"process": 512, "user": 1024, "daemon": 4096}
-# A quarter of the connections that all sessions have to a provider.
+# A small share of the connections that all sessions have to a provider.
 _MAX_ASKED_CONCURRENCY = 64
 # Refused clients that are kept until their first request, so that the refusal can carry its id.
 _MAX_REFUSALS = 64

@@ -53,14 +53,12 @@ def listen(path: Path, group_id: int | None) -> Listener:
     """Call it before any thread starts: it changes the process's umask for a moment."""
     listening = socket.socket(socket.AF_UNIX)
     try:
-        path.parent.mkdir(mode=0o700 if group_id is None else 0o755, parents=True, exist_ok=True)
+        with _umask(0o077 if group_id is None else 0o022):
+            path.parent.mkdir(parents=True, exist_ok=True)
         with _locked(path.parent):
             _remove_if_stale(path)
-            umask = os.umask(0o177)
-            try:
+            with _umask(0o177):
                 listening.bind(str(path))
-            finally:
-                os.umask(umask)
             listening.listen(socket.SOMAXCONN)
         listener = Listener(listening, owns_file=True)
     except OSError as error:
@@ -73,6 +71,15 @@ def listen(path: Path, group_id: int | None) -> Listener:
             listener.close()
             raise ListenError(f"cannot give {path} to the group: {error.strerror}; is this user in it?") from None
     return listener
+
+
+@contextmanager
+def _umask(mask: int) -> Iterator[None]:
+    before = os.umask(mask)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Real uids, which need no accounts."""
 
+import os
 import stat
 
 import pytest
 
+from attestd.server.listener import listen
 from tests.daemon.support import ANA, BEN, STRANGER, TEAM, needs_root
 from tests.results.runs import query, run_of
 from tests.support.engine import request_line
@@ -62,3 +64,15 @@ def test_status_shows_a_member_only_their_own(start_daemon):
         ("all", 1, 1),
     ]
     assert seen[1]["latency_ms"] is None
+
+
+@pytest.mark.parametrize(("group_id", "mode"), [(None, 0o700), (os.getgid(), 0o755)])
+@pytest.mark.parametrize("umask", [0o077, 0])
+def test_new_folders_let_in_those_who_are_served_whatever_the_umask(socket_path, umask, group_id, mode):
+    path = socket_path.parent / "a" / "b" / "d.sock"
+    before = os.umask(umask)
+    try:
+        listen(path, group_id).close()
+    finally:
+        os.umask(before)
+    assert [folder.stat().st_mode & 0o777 for folder in path.parents[:2]] == [mode, mode]
