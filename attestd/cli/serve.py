@@ -36,6 +36,7 @@ def _serve(path: str, group_id: int | None) -> None:
     # Methods load on their first call, and no client should wait for this one.
     from attestd.engine import pipeline  # noqa: F401
     from attestd.engine.engine import Engine
+    from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.daemon import Daemon
     from attestd.server.listener import ListenError, inherited_listener, listen
@@ -43,6 +44,7 @@ def _serve(path: str, group_id: int | None) -> None:
 
     with exit_with(1, SettingsError, ListenError):
         settings = Settings.from_environment(os.environ)
+        require_priced_judge(settings)
         listener = inherited_listener()
         if not (listener or path):
             raise CommandError(NAME_THE_SOCKET, BAD_USAGE)

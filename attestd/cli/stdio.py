@@ -60,13 +60,16 @@ def _serve() -> int:
     gc.disable()
     from attestd import log
     from attestd.engine.engine import Engine
+    from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.stdio import serve_stdio
     from attestd.settings import Settings, SettingsError
 
     gc.enable()
     try:
-        engine = Engine(Settings.from_environment(os.environ))
+        settings = Settings.from_environment(os.environ)
+        require_priced_judge(settings)
+        engine = Engine(settings)
     except SettingsError as error:
         print(f"attestd: {error}", file=sys.stderr)
         return 1

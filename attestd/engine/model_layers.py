@@ -10,6 +10,7 @@ import anyio
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
 from attestd.engine.session import Session
+from attestd.settings import DEFAULT_JUDGE_MODEL, Settings, SettingsError
 from attestd.wire.messages import Assertion, BatchBudget
 from attestd.wire.rows import Row, Usage
 from attestd.wire.values import exact
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Of the client's timeout. With the rest to spare, a slow provider gives a row and not an engine restart.
 _SHARE_OF_TIMEOUT = 0.9
+# For one request, repeats and probes included, so that it leaves connections for other sessions.
+_MAX_OPEN_CALLS = 128
 
 
 def model_capabilities(session: Session) -> list[str]:
@@ -26,6 +29,23 @@ def model_capabilities(session: Session) -> list[str]:
     if session.settings.has_judge:
         offered += ["judge_configured", "simulation"]
     return offered and [*offered, "layers_5_6"]
+
+
+def require_priced_judge(settings: Settings) -> None:
+    """Raises SettingsError for a dollar cap that would refuse every call to the configured judge."""
+    model = settings.judge_model or DEFAULT_JUDGE_MODEL
+    if settings.simulation or not settings.has_judge or (settings.budget_usd, settings.daily_budget_usd) == (None,) * 2:
+        return
+    # The price list is slow to load, and these need no look at it.
+    if settings.judge_price_in is not None or (settings.judge_provider, model) == ("openai", DEFAULT_JUDGE_MODEL):
+        return
+    from attestd.providers.calls import Tokens
+    from attestd.providers.endpoint import judge_endpoint
+    from attestd.providers.prices import price, unpriced
+
+    if price(endpoint := judge_endpoint(settings), model, Tokens(1, 1)) is None:
+        cap = "ATTEST_DAILY_BUDGET_USD" if settings.budget_usd is None else "ATTEST_BUDGET_USD"
+        raise SettingsError(f"{cap}: {unpriced(endpoint, model)}")
 
 
 async def model_caller(
@@ -48,9 +68,9 @@ async def model_caller(
     left = (seconds or session.settings.engine_timeout * _SHARE_OF_TIMEOUT) - (perf_counter() - started)
     hub = session.engine.models
     tally = Tally(hub.owner_totals[session.owner])
-    return Caller(
-        hub, session.owner, session.settings, accounts, tally, anyio.current_time() + left, "ATTEST_ENGINE_TIMEOUT"
-    )
+    room = anyio.Semaphore(max(_MAX_OPEN_CALLS, session.settings.eval_concurrency), fast_acquire=True)
+    deadline = anyio.current_time() + left
+    return Caller(hub, session.owner, session.settings, accounts, tally, room, deadline, "ATTEST_ENGINE_TIMEOUT")
 
 
 async def evaluate_model_layers(

@@ -55,6 +55,8 @@ class Caller(Struct):
     settings: Settings
     accounts: list[Account]
     tally: Tally
+    # Bounds its open calls, and those of its parts.
+    room: anyio.Semaphore
     # On anyio's clock, and the setting that would move it.
     deadline: float
     deadline_setting: str
@@ -105,7 +107,7 @@ class Caller(Struct):
         completion = await self.send(route, call)
         if len(endpoint.secret) < _SHORTEST_SECRET:
             return completion
-        return replace(completion, text=completion.text.replace(endpoint.secret, "[redacted]"))
+        return replace(completion, text=endpoint.redact(completion.text))
 
     async def send(self, route: Route, call: Call[T]) -> T:
         from attestd.providers.sending import Delivery

@@ -1,5 +1,6 @@
 """Where calls of one kind go, with which key and at which prices."""
 
+import re
 from decimal import Decimal
 from importlib import import_module
 from ipaddress import ip_address
@@ -42,6 +43,11 @@ class Endpoint:
         self.key_variable = key.variable if key else self.variable("API_KEY")
         # The user's own, in dollars for a million tokens in and out.
         self.prices = prices
+
+    def redact(self, text: str) -> str:
+        """The text without the key, even where JSON inside the text spells it with escapes."""
+        spellings = (rf"(?:\\?{re.escape(letter)}|\\u(?i:{ord(letter):04x}))" for letter in self.secret)
+        return re.sub("".join(spellings), "[redacted]", text) if self.secret else text
 
     def variable(self, suffix: str) -> str:
         return f"ATTEST_{self.kind.upper()}_{suffix}"

@@ -40,9 +40,8 @@ def find_failure(endpoint: Endpoint, status: int, headers: Mapping[str, str], do
         status = _named_status(error)
     error = error or (document if isinstance(document, dict) else {"message": document})
     labels = _labels(error)
-    message = str(error.get("message") or "")
-    if endpoint.secret:
-        message = message.replace(endpoint.secret, "[redacted]")
+    # Servers built on FastAPI, such as vLLM, call it `detail`.
+    message = endpoint.redact(str(error.get("message") or error.get("detail") or ""))
     message = clip(printable(" ".join(message[: 4 * _QUOTED_BYTES].split())), _QUOTED_BYTES)
     problem = f"{endpoint.address} answered HTTP {status}" + (f" ({message})" if message else "")
 

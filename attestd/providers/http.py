@@ -5,6 +5,7 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
+import anyio
 import httpx
 import msgspec
 from pydantic import ValidationError
@@ -21,6 +22,8 @@ from attestd.wire.values import FLOATS, encode
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 8 * MIB
+# A burst must not leave a daemon with all its sockets open.
+_MAX_IDLE = 256
 # Reading has no limit of its own: the caller's deadline ends it.
 _TIMEOUTS = {"timeout": httpx.Timeout(None, connect=5.0).as_dict()}
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30.0)
@@ -73,6 +76,12 @@ class Connections:
     def _new_transport(self) -> httpx.AsyncHTTPTransport:
         return httpx.AsyncHTTPTransport(verify=self._trust, limits=_LIMITS, proxy=self._proxy)
 
+    async def _release(self, transport: httpx.AsyncHTTPTransport) -> None:
+        self._idle.append(transport)
+        if len(self._idle) > _MAX_IDLE:
+            with anyio.CancelScope(shield=True):
+                await self._idle.pop(0).aclose()
+
     async def _post(self, call: Call[T]) -> tuple[httpx.Response, bytearray]:
         url, body = self._endpoint.base_url + call.path, bytearray()
         transport = self._idle.pop() if self._idle else self._new_transport()
@@ -94,7 +103,7 @@ class Connections:
                 f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
             ) from None
         finally:
-            self._idle.append(transport)
+            await self._release(transport)
         return response, body
 
     def _unusable(self, problem: str) -> ModelFailure:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from attestd.providers.http import Connections
 
 # For each endpoint. It bounds a daemon's sockets; a call past it waits before it reserves anything.
-_MAX_OPEN_REQUESTS = 256
+_MAX_OPEN_REQUESTS = 2048
 
 
 class Route:

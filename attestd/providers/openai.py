@@ -27,7 +27,14 @@ PRICE_LIST = "openai"
 _NEVER_REASONS = re.compile(r"(^|[/:])(chatgpt-4o|gpt-4|gpt-3\.?5|gpt-5-chat)").search
 _OPENAI_REASONER = re.compile(r"(^|[/:])(o[1-9]\b|gpt-[5-9])").search
 _REASONS_ONLY_IF_ASKED = re.compile(r"(^|[/:])gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
-_ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
+# Compatible servers have many words for a sound ending, so only the others are listed.
+_ENDINGS: dict[str, Ending] = {
+    "length": "truncated",
+    "content_filter": "refused",
+    "abort": "truncated",  # vLLM
+    "model_length": "truncated",  # Mistral
+    "insufficient_system_resource": "truncated",  # DeepSeek
+}
 # No server's window is smaller, so a lower count is not a sign of a cut prompt.
 _SMALLEST_WINDOW = 2000
 

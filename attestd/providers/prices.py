@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from attestd.providers.calls import Tokens
 from attestd.providers.endpoint import Endpoint
+from attestd.wire.display import clip
 
 _loading = threading.Lock()
 _loaded = threading.Event()
@@ -34,6 +35,7 @@ def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
 
     from genai_prices import Usage, calc_price
 
+    model = model.removeprefix("models/")  # Gemini takes a name with or without it
     cache_read = min(tokens.cache_read, tokens.input)
     usage = Usage(
         input_tokens=tokens.input,
@@ -41,13 +43,23 @@ def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
         cache_read_tokens=cache_read,
         cache_write_tokens=min(tokens.cache_write, tokens.input - cache_read),
     )
+    usd = None
     if not endpoint.is_loopback:
         with suppress(LookupError):
-            return calc_price(usage, model, provider_api_url=endpoint.base_url).total_price
-    # A proxy or gateway is taken to charge what the model's maker does.
-    with suppress(LookupError):
-        return calc_price(usage, model, provider_id=endpoint.adapter.PRICE_LIST).total_price
-    return None
+            usd = calc_price(usage, model, provider_api_url=endpoint.base_url).total_price
+    if usd is None:
+        # A proxy or gateway is taken to charge what the model's maker does.
+        with suppress(LookupError):
+            usd = calc_price(usage, model, provider_id=endpoint.adapter.PRICE_LIST).total_price
+    # The list also has models whose price it lacks, or which are not billed by the token. They come out as 0.
+    return None if usd == 0 and tokens.input and not model.endswith(":free") else usd
+
+
+def unpriced(endpoint: Endpoint, model: str) -> str:
+    return (
+        f"a dollar cap is set, and the price of {clip(model, 100)!r} is unknown; "
+        f"set {endpoint.price_variables} (0 for a free model)"
+    )
 
 
 def highest_price(endpoint: Endpoint, model: str, most: Tokens) -> Decimal | None:

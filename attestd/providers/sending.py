@@ -11,9 +11,8 @@ from attestd import log
 from attestd.providers.budget import Reservation
 from attestd.providers.calls import Call, ModelFailure, OwnLimit, Tokens, Transient
 from attestd.providers.hub import Route
-from attestd.providers.prices import highest_price, load_prices, preload_prices, price
+from attestd.providers.prices import highest_price, load_prices, preload_prices, price, unpriced
 from attestd.store.ledger import Amount
-from attestd.wire.display import clip
 
 if TYPE_CHECKING:
     from attestd.providers.caller import Caller
@@ -61,7 +60,7 @@ class Delivery(Generic[T]):
         with caller.in_time(f"{route.endpoint.address} did not answer"):
             connections = await route.connections()
             await route.pace.wait(caller.deadline)
-            async with route.room:
+            async with caller.room, route.room:
                 reservation = await self._reserve()
                 self._sent += 1
                 caller.tally.add(model_calls=1, judge_calls=self._judge_calls)
@@ -90,11 +89,7 @@ class Delivery(Generic[T]):
             usd = highest_price(endpoint, call.model, call.most)
         try:
             if usd is None:
-                raise OwnLimit(
-                    "budget_exhausted",
-                    f"not sent: a dollar cap is set, and the price of {clip(call.model, 100)!r} is unknown; "
-                    f"set {endpoint.price_variables} (0 for a free model)",
-                )
+                raise OwnLimit("budget_exhausted", f"not sent: {unpriced(endpoint, call.model)}")
             await reservation.take(Amount(self._judge_calls, usd))
         except OwnLimit:
             self._caller.tally.add(budget_refused=1)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -16,6 +16,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=unique_members, strict=False)
 _OBJECT_START = re.compile(r"""\{\s*(?:"|'?(?:score|abstain|explanation)\b)""")
 _THINKING_START = re.compile(r"\s*<(think|thinking|reasoning)>").match
 _THINKING_END = re.compile(r"</(?:think|thinking|reasoning)>")
+_ESCAPES = re.compile(r"\\+[nrt]?")
 _EXPLANATION_BYTES = 1000
 _RETRY_ADVICE = "run again, or use a stronger judge model"
 _UNFINISHED = {
@@ -63,15 +64,17 @@ def json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
         yield members, answer[start.start() : position]
 
 
-def read_verdict(completion: Completion, nonce: str, material: Iterable[str]) -> Verdict:
+def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) -> Verdict:
     """`material` is the text from the trace that the judge was shown."""
     answer = answer_text(completion)
     if nonce in answer:
         raise malformed("it repeats the delimiter around the output")
-    found = [(members, text) for members, text in json_objects(answer) if "score" in members or "abstain" in members]
-    if not found:
+    if not (found := _verdicts(answer)):
         raise malformed(f"it has no JSON object with a score: {_quoted(answer)}")
     members, text = found[-1]
+    # A tag that the judge only quotes from the trace would make its own verdict look like reasoning.
+    if answer != completion.text and any(map(_THINKING_END.search, material)):
+        found += _verdicts(completion.text)
     if any(_decision(other) != _decision(members) for other, _ in found):
         raise malformed("it gives two different verdicts")
     if any(_is_copied(text, source) for source in material):
@@ -90,6 +93,10 @@ def read_verdict(completion: Completion, nonce: str, material: Iterable[str]) ->
     return verdict
 
 
+def _verdicts(answer: str) -> list[tuple[dict[str, Any], str]]:
+    return [(members, text) for members, text in json_objects(answer) if "score" in members or "abstain" in members]
+
+
 def _places(error: ValidationError) -> list[tuple[str | int, ...]]:
     return [problem["loc"] for problem in error.errors()]
 
@@ -99,12 +106,13 @@ def _decision(members: dict[str, Any]) -> object:
 
 
 def _is_copied(verdict: str, source: str) -> bool:
-    return ("score" in source or "abstain" in source) and _bare(verdict) in _bare(source)
+    # JSON can spell any letter of a key as an escape.
+    return any(sign in source for sign in ("score", "abstain", "\\u00")) and _bare(verdict) in _bare(source)
 
 
 def _bare(text: str) -> str:
     """Without spacing, and without the escapes that JSON gains when it is a string inside other JSON."""
-    return "".join(text.replace("\\n", "").replace("\\", "").split())
+    return "".join(_ESCAPES.sub("", text).split())
 
 
 def _whole_characters(text: str) -> str:

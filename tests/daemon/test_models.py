@@ -15,8 +15,8 @@ from tests.support.traces import run, says
 A_CENT_A_CALL = {"ATTEST_JUDGE_PRICE_IN": 0, "ATTEST_JUDGE_PRICE_OUT": 1000}
 
 
-def judge(criteria="Is it kind?"):
-    return "llm_judge", {"target": "output.message", "criteria": criteria}
+def judge(criteria="Is it kind?", **members):
+    return "llm_judge", {"target": "output.message", "criteria": criteria, **members}
 
 
 def ask(client, *checks):
@@ -52,6 +52,17 @@ def test_one_session_cannot_take_every_provider_connection(start_judging, provid
     provider.wait_for_requests(64)
     assert daemon.client().outcomes(run(), judge("Is it modest?")) == ["pass"]
     assert len(provider.requests) == 65
+
+
+def test_repeats_do_not_take_the_connections_of_other_sessions(start_judging, provider):
+    provider.play(lambda request: scores(0.9) if "modest" in request.prompt else hang())
+    daemon = start_judging()
+    greedy = [daemon.client(ATTEST_EVAL_CONCURRENCY=64) for _ in range(2)]
+    for name, client in enumerate(greedy):
+        ask(client, *(judge(f"Point {name}.{number}?", repeat=16) for number in range(64)))
+    provider.wait_for_requests(256)
+    assert daemon.client(ATTEST_ENGINE_TIMEOUT=60).outcomes(run(), judge("Is it modest?")) == ["pass"]
+    assert len(provider.requests) == 257
 
 
 @pytest.mark.parametrize("before", ["nothing", "it stopped writing", "it sent more than is read"])

@@ -14,7 +14,7 @@ from attestd.providers.endpoint import judge_endpoint
 from attestd.providers.errors import find_failure
 from attestd.settings import Settings
 from tests.models.specs import judge, similar
-from tests.support.provider import KEY, scores
+from tests.support.provider import KEY, Say, Verbatim, scores
 from tests.support.traces import run
 
 AZURE = "https://acme.openai.azure.com/openai/v1"
@@ -212,3 +212,21 @@ def test_no_reply_crashes_the_readers(document, provider):
         except ValueError:
             return
         assert isinstance(completion.text, str)
+
+
+@pytest.mark.parametrize("reason", ["abort", "model_length", "insufficient_system_resource"])
+def test_a_reply_that_a_compatible_server_broke_off_is_no_verdict(warm, reason):
+    engine, _ = warm(Verbatim({"choices": [{"finish_reason": reason, "message": {"content": '{"score": 1} but'}}]}))
+    assert engine.outcomes(run(), judge()) == ["judge_malformed"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Verbatim({"detail": f"no use for {KEY}"}, 422),
+        Say('{"score": 1, "explanation": "no use for ' + KEY.replace("-", r"\u002D") + '"}'),
+    ],
+)
+def test_a_provider_s_words_are_quoted_without_the_key(warm, reply):
+    [row] = warm(reply)[0].rows(run(), judge())
+    assert "no use for [redacted]" in row["explanation"]

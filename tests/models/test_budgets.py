@@ -3,6 +3,9 @@ from decimal import Decimal
 
 import pytest
 
+from attestd.providers.calls import Tokens
+from attestd.providers.endpoint import Endpoint
+from attestd.providers.prices import price
 from tests.models.specs import judge, similar
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.provider import Fail, Verbatim, hang, scores
@@ -101,3 +104,22 @@ def test_a_locked_store_does_not_hold_a_batch_past_its_deadline(start, provider,
         [row] = engine.rows(run(), judge())
     assert (outcome(row), provider.requests) == ("provider_unavailable", [])
     assert "ATTEST_JUDGE_TIMEOUT_S" in row["explanation"]
+
+
+@pytest.mark.parametrize(
+    ("base_url", "model", "listed"),
+    [("https://api.cerebras.ai/v1", "qwen-3-coder-480b", None), (None, "tts-1", None), (None, "gpt-4.1", 10)],
+)
+def test_a_listed_model_without_a_price_is_unpriced_and_not_free(base_url, model, listed):
+    assert price(Endpoint("judge", "openai", base_url, None, None), model, Tokens(10**6, 10**6)) == listed
+
+
+@pytest.mark.parametrize("cap", ["ATTEST_BUDGET_USD", "ATTEST_DAILY_BUDGET_USD"])
+def test_a_dollar_cap_on_an_unpriced_default_judge_is_a_start_error(attestd, start, provider, tmp_path, cap):
+    variables = provider.environment() | {"ATTEST_JUDGE_MODEL": "basement-7b", cap: 1}
+    for arguments in ([], ["serve", "--socket", str(tmp_path / "d.sock")]):
+        result = attestd(*arguments, **variables)
+        assert (result.returncode, cap in result.stderr, "ATTEST_JUDGE_PRICE_IN" in result.stderr) == (1, True, True)
+    assert start(**variables, ATTEST_JUDGE_PRICE_IN=0, ATTEST_JUDGE_PRICE_OUT=0).outcomes(run(), judge()) == ["pass"]
+    assert start(**variables, ATTEST_SIMULATION=1).outcomes(run(), judge()) == ["simulation"]
+    assert start("anthropic", **{cap: 1}).outcomes(run(), judge()) == ["pass"]
