@@ -1,5 +1,5 @@
 # One daemon serves every test worker, and only its step is given the key.
-# Copy this to .github/workflows/, and set the repository variable ATTESTD_GIT_URL to where you keep attestd.
+# Copy this to .github/workflows/, and set the repository variable ATTESTD_SOURCE to where you keep attestd.
 name: agent tests
 on:
   pull_request:
@@ -21,8 +21,8 @@ jobs:
           python-version: "3.11"
       - name: Install
         env:
-          ATTESTD_GIT_URL: ${{ vars.ATTESTD_GIT_URL }}
-        run: pip install "git+$ATTESTD_GIT_URL" pytest pytest-xdist
+          ATTESTD_SOURCE: ${{ vars.ATTESTD_SOURCE }}
+        run: pip install "git+$ATTESTD_SOURCE" pytest pytest-xdist
       - name: Start the daemon
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
