@@ -1,5 +1,5 @@
 # One daemon serves every test worker, and only its step is given the key.
-# Copy this to .github/workflows/, and set the repository variable ATTESTD_SOURCE to where you keep attestd.
+# Copy this to .github/workflows/, and set the repository variable ATTESTD_SOURCE to a path or git+ URL of attestd.
 name: agent tests
 on:
   pull_request:
@@ -22,7 +22,7 @@ jobs:
       - name: Install
         env:
           ATTESTD_SOURCE: ${{ vars.ATTESTD_SOURCE }}
-        run: pip install "git+$ATTESTD_SOURCE" pytest pytest-xdist
+        run: pip install "$ATTESTD_SOURCE" pytest pytest-xdist
       - name: Start the daemon
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
