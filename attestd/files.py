@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from attestd.wire.display import key_path
+from attestd.wire.display import clip, key_path
 from attestd.wire.values import unique_members
 
 _MOST_ALIASED_VALUES = 200_000
@@ -70,7 +70,7 @@ def read_document(path: Path) -> Document:
     try:
         if path.suffix.lower() == ".json":
             return Document(path, text, json.loads(text, object_pairs_hook=unique_members) if text.strip() else None)
-        return Document(path, text, _of_bounded_size(_yaml().load(text), len(text)))
+        return Document(path, text, _load_yaml(text))
     except json.JSONDecodeError as error:
         raise FileProblem(f"{path}:{error.lineno}: invalid JSON: {error.msg}") from None
     except YAMLError as error:
@@ -104,16 +104,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise FileProblem(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _of_bounded_size(value: Any, characters: int) -> Any:
-    """Aliases let a few lines of YAML stand for an endless value."""
-    room, waiting = characters + _MOST_ALIASED_VALUES, [value]
+def _load_yaml(text: str) -> Any:
+    parser = _yaml()
+    try:
+        root = parser.compose(text)
+        _bound_aliases(root, len(text))
+        return root and parser.constructor.construct_document(root)
+    except (LookupError, AssertionError, OverflowError) as error:  # what the library leaves unchecked
+        raise ValueError(f"invalid YAML: a tag, directive or escape cannot be read: {clip(str(error), 100)}") from None
+
+
+def _bound_aliases(root: Any, characters: int) -> None:
+    """Aliases and merge keys let a few lines of YAML stand for an endless value."""
+    room, waiting = characters + _MOST_ALIASED_VALUES, [root] if root else []
     while waiting:
-        if isinstance(item := waiting.pop(), dict | list):
-            room -= len(item)
+        if isinstance(members := waiting.pop().value, list):
+            room -= len(members)
             if room < 0:
                 raise ValueError(f"its aliases expand to more than {_MOST_ALIASED_VALUES} values")
-            waiting += item.values() if isinstance(item, dict) else item
-    return value
+            waiting += [node for member in members for node in (member if isinstance(member, tuple) else [member])]
 
 
 def _yaml() -> Any:

@@ -6,6 +6,8 @@ from pydantic import ValidationError
 
 from attestd.wire.display import clip, did_you_mean
 
+# Finding the nearest key is slow, and nobody reads further.
+_MOST_SUGGESTIONS = 100
 _WORDING = {
     "missing": "is required",
     "string_too_short": "must not be empty",
@@ -21,10 +23,11 @@ _WORDING = {
 def mistakes(error: ValidationError, known_keys: Iterable[str] = ()) -> list[tuple[Sequence[str | int], str]]:
     """(keys, message) pairs. Unknown keys come first, since a typo also explains a missing key."""
     found: list[tuple[Sequence[str | int], str]] = []
-    for problem in sorted(error.errors(include_url=False), key=lambda problem: problem["type"] != "extra_forbidden"):
+    problems = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] != "extra_forbidden")
+    for problem in problems:
         kind, keys = problem["type"], problem["loc"]
         if kind == "extra_forbidden":
-            message = f"unknown key{did_you_mean(str(keys[-1]), known_keys)}"
+            message = f"unknown key{did_you_mean(str(keys[-1]), known_keys) if len(found) < _MOST_SUGGESTIONS else ''}"
         elif kind == "too_short" and problem["ctx"]["min_length"] == 1:
             message = "must not be empty"
         else:

@@ -14,6 +14,9 @@ from attestd.wire.limits import MAX_REGEX_BYTES
 _FOLD_CHARACTERS = 32_768
 # Normalization never joins one of these (ASCII, and the CJK comma and full stop) to the character before it.
 _SAFE_CUT = re.compile("[\x00-\x7f\u3001\u3002]").search
+# Normalizing takes time quadratic in a run of combining marks, so a run that no language has is cut as well.
+_LONG_RUN = re.compile(r"[^\w\s\x00-\x7f]{64}")
+_CUT = "\ud800"
 _ASCII = bytes(range(128))
 
 
@@ -25,7 +28,8 @@ def fold(text: str) -> bytes:
 
 
 def _fold_piece(piece: str) -> bytes:
-    piece = unicodedata.normalize("NFC", piece)
+    if not unicodedata.is_normalized("NFC", piece):
+        piece = unicodedata.normalize("NFC", _LONG_RUN.sub(rf"\g<0>{_CUT}", piece)).replace(_CUT, "")
     utf8 = piece.encode()
     # casefold is slow, and dashes, quotes and emoji do not need it.
     beyond_ascii = utf8.translate(None, _ASCII).decode()

@@ -14,7 +14,7 @@ from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
 from attestd.wire.limits import MIB
 from attestd.wire.trace import Node, Step, Trace, walk
-from attestd.wire.values import DECIMALS, FLOATS, payload
+from attestd.wire.values import DECIMALS, FLOATS, encode, payload
 
 # Decoded JSON is up to twenty times its size, so past this the steps' payloads are decoded afresh on each read.
 _MOST_KEPT_BYTES = 2 * MIB
@@ -30,6 +30,10 @@ class TraceView:
         self._kept_bytes = 0
         # The first match of each target, by its source text.
         self.resolved: dict[str, Value | Finding] = {}
+
+    @once
+    def size(self) -> int:
+        return len(encode(self.trace))
 
     @once
     def name_counts(self) -> Counter[str]:

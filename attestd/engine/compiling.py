@@ -1,8 +1,10 @@
 """Turns a spec's bytes into something that can run, once for each distinct spec."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
+from math import prod
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +17,7 @@ from attestd.checks.view import TraceView
 from attestd.mistakes import mistakes
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean, key_path, listing
-from attestd.wire.limits import MIB
+from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MAX_LIGHT_SPEC_PARTS, MIB
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import LAYERS
 from attestd.wire.spec_text import parse_spec
@@ -26,26 +28,42 @@ _POSITIONS = {layer: position for position, layer in enumerate([None, 1, 2, 3, 4
 # A compiled spec holds far more than its bytes, so the cache weighs it generously: about 1,000 small ones fit.
 _CACHE_CAPACITY = 4 * MIB
 _ENTRY_WEIGHT = 4096
+_PART_WEIGHT = 64
+
+# The engine needs these specs themselves, not just a row, so no other process can read them for it.
+KEPT_TYPES = ("plugin", "embedding", "llm_judge")
+# Compiling a schema can take time quadratic in its $refs, and megabytes for each pattern.
+_MOST_QUICK_SCHEMA_PARTS = 1000
+# A path's [*] visits each item at Python's speed.
+_FAN_OUT_PARTS = 16
+# A pattern's {n}, {n,} and {m,n}. Outside its strings, JSON has nothing like them.
+_REPEAT = rb"\{(?:\d{1,9},)?(\d{1,9}),?\}"
+_repeats = re.compile(_REPEAT).findall
+_group_repeats = re.compile(rb"\)" + _REPEAT).findall
 
 
 class Compiled(Struct, gc=False):
-    """Either `spec` is set, or `problem` says why it cannot be evaluated."""
+    """Unless it is `unread`, either `spec` is set, or `problem` says why it cannot be evaluated."""
 
     layer: int | None
     position: int
     spec_hash: str | None = None
     spec: Spec | None = None
-    # Set if the trace alone decides the spec.
+    # One of these is set if the trace alone decides the spec: `heavy` if it has so many parts that it may take long.
     evaluate: Callable[[TraceView], Finding] | None = None
+    heavy: Callable[[TraceView], Finding] | None = None
+    parts: int = 0
     soft: bool = False
     problem: str = ""
     # The row's path when its check names no better one.
     path: str | None = None
     # Added to the explanation, to name keys that belong to another check of the type.
     remark: str = ""
+    unread: bool = False
 
 
 _cache: BoundedMap[tuple[str, bytes], Compiled] = BoundedMap(_CACHE_CAPACITY)
+_UNREAD = {layer: Compiled(layer, position, unread=True) for layer, position in _POSITIONS.items()}
 
 
 def compile_assertion(assertion: Assertion) -> Compiled:
@@ -54,19 +72,35 @@ def compile_assertion(assertion: Assertion) -> Compiled:
 
 
 def make_plan(assertions: list[Assertion]) -> list[tuple[Assertion, Compiled]]:
-    """Each assertion with its compiled spec, in the order of the rows."""
+    """Each assertion with its compiled spec, in the order of the rows. A new spec stays unread until its turn."""
     groups: list[list[tuple[Assertion, Compiled]]] = [[], [], [], [], [], [], [], []]
     for assertion in assertions:
-        compiled = compile_assertion(assertion)
+        compiled = _cache.get((assertion.type, bytes(assertion.spec))) or _UNREAD[LAYERS.get(assertion.type)]
         groups[compiled.position].append((assertion, compiled))
     return [*chain.from_iterable(groups)]
+
+
+def may_compile_slowly(assertion: Assertion) -> bool:
+    if len(assertion.spec) > MAX_KEPT_SPEC_BYTES:
+        return assertion.type not in KEPT_TYPES
+    return assertion.type == "schema" and _parts(bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS
+
+
+def _parts(text: bytes) -> int:
+    """Roughly how many things a spec tries at one place of a trace: items, keywords, moves and pattern states."""
+    parts = len(text) - len(text.translate(None, b",.[|\\")) + _FAN_OUT_PARTS * text.count(b"[*]")
+    if repeats := _repeats(text):
+        # Any three repeated groups might stand inside each other.
+        return (parts + sum(map(int, repeats))) * prod(sorted(int(count) or 1 for count in _group_repeats(text))[-3:])
+    return parts
 
 
 def _compile_and_keep(key: tuple[str, bytes]) -> Compiled:
     compiled = _compile(*key)
     weight = _ENTRY_WEIGHT + len(key[0]) + len(key[1])
     if weight < _CACHE_CAPACITY // 4:
-        _cache.put(key, compiled, weight)
+        # A short pattern can compile to megabytes.
+        _cache.put(key, compiled, max(weight, min(_PART_WEIGHT * compiled.parts, _CACHE_CAPACITY // 64)))
     return compiled
 
 
@@ -74,6 +108,9 @@ def _compile(kind: str, text: bytes) -> Compiled:
     layer = LAYERS.get(kind)
     compiled = Compiled(layer, _POSITIONS[layer])
     try:
+        if len(text) > MAX_KEPT_SPEC_BYTES and kind in KEPT_TYPES:
+            raise ValueError(f"it is over {MAX_KEPT_SPEC_BYTES} bytes")
+        compiled.parts = _parts(text)
         fields, canonical = parse_spec(kind, text)
         compiled.spec_hash = spec_hash(canonical)
         if layer is not None:
@@ -106,7 +143,10 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
         raise ValueError(listing(problems, "; ", most=4)) from None
     if isinstance(spec, Check):
-        compiled.evaluate = spec.evaluator()
+        if compiled.parts > MAX_LIGHT_SPEC_PARTS:
+            compiled.heavy = spec.evaluator()
+        else:
+            compiled.evaluate = spec.evaluator()
         compiled.soft = spec.soft and spec.can_be_soft
 
 

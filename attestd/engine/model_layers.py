@@ -11,6 +11,7 @@ from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
 from attestd.engine.session import Session
 from attestd.settings import DEFAULT_JUDGE_MODEL, Settings, SettingsError
+from attestd.wire.limits import SHARE_OF_TIMEOUT
 from attestd.wire.messages import Assertion, BatchBudget
 from attestd.wire.rows import Row, Usage
 from attestd.wire.values import exact
@@ -18,8 +19,6 @@ from attestd.wire.values import exact
 if TYPE_CHECKING:
     from attestd.providers.caller import Caller
 
-# Of the client's timeout. With the rest to spare, a slow provider gives a row and not an engine restart.
-_SHARE_OF_TIMEOUT = 0.9
 # For one request, repeats and probes included, so that it leaves connections for other sessions.
 _MAX_OPEN_CALLS = 128
 
@@ -65,7 +64,7 @@ async def model_caller(
         accounts.insert(0, Account("the test's budget", cap, "its max_judge_calls", "its max_cost_usd"))
     # On stdio the loop stood still while it waited for this request, and so did its clock.
     await anyio.lowlevel.checkpoint()
-    left = (seconds or session.settings.engine_timeout * _SHARE_OF_TIMEOUT) - (perf_counter() - started)
+    left = (seconds or session.settings.engine_timeout * SHARE_OF_TIMEOUT) - (perf_counter() - started)
     hub = session.engine.models
     tally = Tally(hub.owner_totals[session.owner])
     room = anyio.Semaphore(max(_MAX_OPEN_CALLS, session.settings.eval_concurrency), fast_acquire=True)

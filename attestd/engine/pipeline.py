@@ -3,11 +3,11 @@
 from operator import attrgetter
 from time import perf_counter
 
-from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
-from attestd.engine.compiling import Compiled, make_plan
+from attestd.engine.compiling import make_plan
+from attestd.engine.free_layers import Planned, evaluate_free
 from attestd.engine.model_layers import evaluate_model_layers
-from attestd.engine.rows import finding_row, spec_error_row, unevaluated_row
+from attestd.engine.rows import unevaluated_row
 from attestd.engine.session import Session
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams
@@ -18,8 +18,6 @@ from attestd.wire.trace_rules import validate_trace
 
 _LAST_CHEAP_LAYER = 4
 _MAX_STORED_TRACE_ID_BYTES = 256
-
-Planned = tuple[Assertion, Compiled]
 
 _cost = attrgetter("cost")
 _duration = attrgetter("duration_ms")
@@ -41,7 +39,7 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         replay_keys = session.replays.keys(batch.trace, assertions)
         fresh, replayed = _split_replays(session, plan, replay_keys)
 
-    rows, paid = _evaluate_free(session, view, trace_id, fresh)
+    rows, paid = await evaluate_free(session, view, trace_id, fresh, started)
     usage = Usage()
     if paid:
         scored = _withhold(session, paid, [*replayed, *rows])
@@ -90,30 +88,6 @@ def _split_replays(session: Session, plan: list[Planned], keys: dict[str, bytes]
         else:
             fresh.append((assertion, compiled))
     return fresh, replayed
-
-
-def _evaluate_free(
-    session: Session, view: TraceView, trace_id: str, plan: list[Planned]
-) -> tuple[list[Row], list[Planned]]:
-    """The rows that cost nothing, and the assertions that are left."""
-    rows, paid = [], []
-    previous = perf_counter()
-    for assertion, compiled in plan:
-        if compiled.evaluate is not None:
-            row = finding_row(assertion, compiled, compiled.evaluate(view))
-        elif compiled.spec is None:
-            row = spec_error_row(assertion, compiled)
-        elif isinstance(compiled.spec, PluginSpec):
-            row = session.plugin_verdicts.claim(trace_id, assertion, compiled, compiled.spec)
-        else:
-            paid.append((assertion, compiled))
-            continue
-        now = perf_counter()
-        if now - previous >= 0.001:
-            row.duration_ms = int((now - previous) * 1000)
-        previous = now
-        rows.append(row)
-    return rows, paid
 
 
 def _withhold(session: Session, paid: list[Planned], rows: list[Row]) -> list[Row]:

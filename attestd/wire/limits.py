@@ -19,6 +19,15 @@ MAX_REGEX_BYTES = 10_000
 # A schema pattern with a lookaround or backreference can take time quadratic, or worse, in its text.
 MAX_BACKTRACKING_CHARACTERS = 2048
 MAX_BACKTRACKING_SECONDS = 2
+# Of the client's timeout. With the rest to spare, slow work gives a row and not an engine restart.
+SHARE_OF_TIMEOUT = 0.9
+# A check's work is at worst its spec's parts times the bytes that it reads. Past both of these limits it runs in a
+# process of its own, which can be stopped.
+MAX_LIGHT_SPEC_PARTS = 48
+MAX_WORK_IN_PLACE = 20_000_000
+MAX_CHECK_MEMORY_BYTES = 1024 * MIB
+# For plugin, embedding and judge specs, which only the engine's own process can use.
+MAX_KEPT_SPEC_BYTES = MIB
 # How much of a value a row quotes.
 MAX_QUOTE_BYTES = 512
 # The published 0.9.0 client cannot read a longer line.

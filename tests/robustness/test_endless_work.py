@@ -1,0 +1,120 @@
+"""Batches built to take forever. Without a limit, each would run for minutes or hours."""
+
+import select
+import signal
+from random import Random
+
+import psutil
+import pytest
+
+from attestd.checks.text import fold
+from attestd.wire.limits import MAX_ASSERTIONS, MAX_KEPT_SPEC_BYTES, MIB
+from tests.daemon.support import eventually
+from tests.support.engine import batch_params, outcome, request_line
+from tests.support.traces import call, run, says
+
+NOISE = run(Random(0).randbytes(4 * MIB).translate(b"ab" * 128).decode())
+CALLS = run("done", *[call("pay", {"id": 1})] * 10_000)
+SLOW_PATTERN = "a" + "[ab]{1000}" * 20 + "c"
+
+
+def content(check, **fields):
+    return "content", {"target": "output.message", "check": check, **fields}
+
+
+def schema(rules):
+    return "schema", {"target": "output.message", "schema": rules}
+
+
+def chain(length):
+    links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(length)}
+    return schema({"$defs": {**links, f"d{length}": {"type": "string"}}, "$ref": "#/$defs/d0"})
+
+
+def many_checks():
+    return [content("not_contains", value=f"abababab{n}a") for n in range(MAX_ASSERTIONS - 1)]
+
+
+def children(process):
+    return psutil.Process(process.pid).children()
+
+
+ENDLESS = {
+    "a long list": lambda: (NOISE, content("forbidden", values=[f"ababab{n}a" for n in range(50_000)])),
+    "a pattern": lambda: (NOISE, content("regex_match", value=SLOW_PATTERN, soft=True)),
+    "nested repeats": lambda: (NOISE, content("regex_match", value="a(([ab]{10}){10}){10}c")),
+    "a schema's pattern": lambda: (NOISE, schema({"not": {"pattern": SLOW_PATTERN}})),
+    "a chain of references": lambda: (run(), chain(60_000)),
+    "a wide schema": lambda: (run([1] * MIB), schema({"items": {"allOf": [{"minimum": -n} for n in range(20_000)]}})),
+    "many paths": lambda: (CALLS, ("trace", {"check": "grounded", "args": [f"id{n}" for n in range(20_000)]})),
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=2)
+    trace, check = ENDLESS[name]()
+    [row] = engine.rows(trace, check)
+    assert row["status"] == "hard_fail"
+    assert row["explanation"].startswith("the check cannot pass: it did not finish in")
+    assert not children(engine.process)
+    assert engine.outcomes(run(), says("lyon")) == ["pass"]
+
+
+def test_a_heavy_check_that_ends_gives_its_own_verdict(shared_engine):
+    words = [f"x{n}" for n in range(100)]
+    checks = content("forbidden", values=words), content("keyword_all", values=[*words, "abba"], soft=True), chain(1000)
+    assert shared_engine.outcomes(NOISE, *checks) == ["pass", "soft_fail", "pass"]
+    assert shared_engine.outcomes(run(), content("forbidden", values=["x"] * MIB, typo=1)) == ["spec_error"]
+
+
+def test_a_heavy_check_refuses_a_trace_as_a_light_one_does(shared_engine):
+    deep = "x" * MIB
+    for _ in range(300):
+        deep = [deep]
+    checks = says("x"), content("forbidden", values=["x"] * 100)
+    light, heavy = (shared_engine.error("evaluate_batch", batch_params(run(deep), check)) for check in checks)
+    assert light == heavy
+
+
+def test_a_long_batch_ends_at_its_deadline_with_a_row_for_each_check(start_engine):
+    judge = "llm_judge", {"target": "output.message"}
+    *rows, last, judged = start_engine(ATTEST_ENGINE_TIMEOUT=2).rows(NOISE, *many_checks(), judge)
+    assert len(rows) == MAX_ASSERTIONS - 2
+    assert last["status"] == "hard_fail"
+    assert "90% of ATTEST_ENGINE_TIMEOUT" in last["explanation"]
+    assert outcome(judged) == "short_circuited"
+
+
+@pytest.mark.parametrize("checks", [many_checks, lambda: [content("regex_match", value=SLOW_PATTERN)]])
+def test_others_are_served_meanwhile_and_the_work_ends_with_its_client(start_daemon, checks):
+    daemon = start_daemon(ATTEST_ENGINE_TIMEOUT=3600)
+    greedy, other = daemon.client(), daemon.client()
+    greedy.send(request_line("evaluate_batch", batch_params(NOISE, *checks())))
+    eventually(greedy.all_sent_was_read)
+    for _ in range(20):
+        assert other.outcomes(run(), says("lyon")) == ["pass"]
+    assert not select.select([greedy.socket], [], [], 0)[0]
+    greedy.close()
+    eventually(lambda: daemon.status()["sessions"]["open"] == 1)
+    assert not children(daemon.process)
+
+
+def test_a_check_that_crashes_takes_nothing_with_it(start_engine):
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=3600)
+    engine.send(request_line("evaluate_batch", batch_params(NOISE, content("regex_match", value=SLOW_PATTERN))))
+    eventually(lambda: children(engine.process))[0].send_signal(signal.SIGKILL)
+    [row] = engine.receive()["result"]["results"]
+    assert row["explanation"].startswith("the check cannot pass: it crashed")
+    assert engine.outcomes(run(), says("lyon")) == ["pass"]
+
+
+def test_a_spec_that_the_engine_must_keep_has_a_size_limit(shared_engine):
+    [row] = shared_engine.rows(run(), ("embedding", {"target": "output", "reference": "x" * MAX_KEPT_SPEC_BYTES}))
+    assert outcome(row) == "spec_error"
+    assert str(MAX_KEPT_SPEC_BYTES) in row["explanation"]
+
+
+def test_a_million_combining_marks_are_folded():
+    assert fold("E\u0301 " + "\u0301\u0316" * MIB + " 😀" + "😀" * 100).startswith("é ".encode())
+    assert fold("e\u0301" + "😀" * 100) == ("é" + "😀" * 100).encode()
