@@ -91,6 +91,29 @@ async def test_lifecycle():
     await manager.stop()
 
 
+def test_what_the_engine_says_of_itself(connect, provider):
+    bare, _ = connect(ATTEST_EMBEDDING_PROVIDER="none")
+    session = bare.restart_sync()
+    assert (session.protocol_version, session.encoding, session.missing) == (1, "json", [])
+    assert (session.max_concurrent_requests, session.max_trace_size_bytes) == (1, 10 * 1024 * 1024)
+    assert {"embedding", "llm_judge"} <= set(session.capabilities)
+    assert not {"embedding_configured", "judge_configured"} & set(session.capabilities)
+    assert "judge_configured" in bare.restart_sync(provider.environment()).capabilities
+
+
+def test_pytests_options_choose_the_engine_and_its_log_level(run_pytest, tmp_path):
+    launcher = tmp_path / "launcher"
+    launcher.write_text(f'#!/bin/sh\necho "$@" >> "$0.calls"\nexec "{ENGINE}" "$@"\n')
+    launcher.chmod(0o755)
+    run_pytest(
+        "def test_it_passed(attest): attest.evaluate(expect(said()).output_contains('refund'))",
+        f"--attest-engine={launcher}",
+        "--attest-log-level=error",
+        ATTEST_ENGINE_PATH="nowhere",
+    ).assert_outcomes_match_names()
+    assert set(launcher.with_suffix(".calls").read_text().splitlines()) == {"version", "--log-level=error"}
+
+
 @pytest.mark.asyncio
 async def test_concurrent_requests_get_their_own_answers(connect, provider):
     _, client = connect(**provider.environment())

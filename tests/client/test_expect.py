@@ -3,6 +3,7 @@
 import pytest
 
 from attest import AgentResult, AssertionResult, ExpectChain, expect, related
+from attest.cli.diagnostics import render_summary
 from attest.expect import WorldChecks
 from tests.client.support import said
 
@@ -64,3 +65,9 @@ def test_nothing_passes_without_a_verdict():
             "skip",
             "fail",
         )
+
+
+def test_a_summary_counts_each_status():
+    statuses = ["pass", "pass", "hard_fail", "soft_fail", "not_evaluated"]
+    result = AgentResult(said(), [AssertionResult("a", status, 0, "") for status in statuses], 0.25, 7)
+    assert render_summary(result) == "2 passed, 1 failed, 1 soft, 1 not evaluated · $0.250000 · 7 ms"

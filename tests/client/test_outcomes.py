@@ -1,5 +1,7 @@
 """The outcome table and the failure's text, through real pytest runs."""
 
+import re
+
 import pytest
 
 TABLE = """
@@ -142,6 +144,17 @@ def test_mistakes_name_their_cause(run_pytest):
         def test_bad_trace_failed(attest): attest.evaluate(expect(Trace("t", {})).output_contains("x"))
         def test_nan_threshold_failed(attest): attest.evaluate(expect(said()).passes_judge("x", threshold=float("nan")))
         def test_not_a_chain_failed(attest): attest.evaluate(said())
+        def test_nan_budget_failed(attest): attest.evaluate(expect(said()).output_contains("r"), budget=float("nan"))
+        def test_no_builder_failed(): agent("a")(lambda question: "hi")("?")
+        def test_no_argument_failed(): agent("a")(lambda builder, question: "hi")()
+        def test_lone_string_failed(): expect(said()).required_tools("pay")
+        def test_compiled_regex_failed(): expect(said()).output_matches_regex(__import__("re").compile("x"))
+        def test_model_class_failed(): expect(said()).output_matches_schema(__import__("pydantic").BaseModel)
+        def test_step_as_a_dict_failed(): TraceBuilder().add_step({"type": "tool_call", "name": "pay"})
+        def test_function_as_a_plugin_failed(attest): attest.plugin_registry.register("p", lambda trace, spec: None)
+        @pytest.mark.parametrize("decorator", [agent, tier, scenario, fault_inject, mock_tool])
+        def test_no_parentheses_passed(decorator):
+            with pytest.raises(TypeError, match=f"as in @{decorator.__name__}"): decorator(lambda: None)
         def test_engine_serves_on_passed(attest): attest.evaluate(expect(said()).output_contains("refund"))
     """)
     run.assert_outcomes_match_names()
@@ -149,7 +162,16 @@ def test_mistakes_name_their_cause(run_pytest):
     assert "non-empty JSON object" in run.messages["test_bad_trace_failed"]
     assert "AssertionIdError" in run.messages["test_nan_threshold_failed"]
     assert "take an expect() chain, not AgentResult" in run.messages["test_not_a_chain_failed"]
-    assert "def _call" not in run.output
+    for name, cause in {
+        "no_builder": "agent 'a' needs a parameter called builder",
+        "no_argument": "agent 'a': missing a required argument: 'question'",
+        "compiled_regex": "give its text",
+        "model_class": "give BaseModel.model_json_schema()",
+        "step_as_a_dict": "Step.from_dict()",
+        "function_as_a_plugin": "an object with name, plugin_type and execute",
+    }.items():
+        assert cause in run.messages[f"test_{name}_failed"]
+    assert not re.findall(r"attest/\S+\.py:\d+", run.output)
 
 
 def test_plugins_run_in_the_client_and_their_verdicts_are_rows(run_pytest, tmp_path):
@@ -172,10 +194,14 @@ def test_plugins_run_in_the_client_and_their_verdicts_are_rows(run_pytest, tmp_p
             attest.plugin_registry.register("brief", Short())
             attest.evaluate(expect(said()).plugin("brief", {"most": 2}))
         def test_unknown_skipped(attest): attest.evaluate(expect(said()).plugin("broken"))
+        def test_unknown_status_failed(attest, monkeypatch):
+            monkeypatch.setattr(Short, "execute", lambda *_: PluginResult("fail", 0, ""))
+            attest.evaluate(expect(said()).plugin("short"))
         def test_crash_failed(attest): attest.evaluate(expect(said()).plugin("short"))
     """)
     run.assert_outcomes_match_names()
     assert "counted" in run.messages["test_registered_failed"]
+    assert "'fail', not pass, soft_fail or hard_fail" in run.messages["test_unknown_status_failed"]
     assert run.messages["test_crash_failed"] == "KeyError: 'config'"
 
 

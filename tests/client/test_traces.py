@@ -89,6 +89,20 @@ def test_an_agent_records_the_arguments_that_were_supplied():
     assert asyncio.run(first.agent.arun("sync")).trace.output == {"message": "sync"}
 
 
+def test_a_method_can_be_an_agent():
+    class Desk:
+        @agent("a")
+        def first(self, builder, question):
+            return question
+
+        @agent("a")
+        def last(self, question, builder):
+            return question
+
+    for method in (Desk().first, Desk().last):
+        assert method("why?").trace.input == {"question": "why?"}
+
+
 def test_misuse_of_an_agent_is_named():
     async def later(builder):
         pass

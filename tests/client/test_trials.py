@@ -17,6 +17,7 @@ SUITE = """
     half = pytest.mark.attest_min_pass_rate(0.5)
     def test_all(play): play("PPSP")
     def test_one_miss(play): play("PFPP")
+    def test_one_error(play): play("PRPP")
     @half
     def test_tolerated(play): play("PRFP")
     def test_partly_unproven(play): play("PUUP")
@@ -60,6 +61,7 @@ def test_the_pass_rate_decides(run_pytest):
         "test_asyncio": "--attest-trials supports synchronous tests",
     }.items():
         assert run.messages[name].startswith(start)
+    assert run.messages["test_one_error"].endswith('  at test_it.py:18  if letter == "R": raise KeyError("boom")')
     assert "test_it.py::test_partly_unproven: 2/2 trials passed (2 not evaluated)" in run.output
     assert "test_it.py::test_spent: stopped after 2 of 4 trials: test budget spent" in run.output
     assert [run.test(name).get("trials") for name in ("test_all", "test_spent", "test_own_skip", "test_plain")] == [

@@ -1,10 +1,12 @@
 """The running test. It is one global, so that the threads and tasks that a test starts belong to it too."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from attest._chain.base import Chain
     from attest._runner.tally import Tally
+    from attest.result import Verdict
 
 
 class Scope:
@@ -18,6 +20,10 @@ class Scope:
         self.line = line
         # The chains that this test built or extended, and so has to evaluate.
         self.chains: set[Chain] = set()
+        self.function: Callable[..., object] | None = None
+        # Verdicts that nobody has enforced yet, and the failures and skips of those that were: see `outcomes.settle`.
+        self.owed: dict[Callable[[], Verdict], None] = {}
+        self.raised: list[BaseException] = []
         self.is_passing = True
         self.marker_mistake: str | None = None
         self.min_pass_rate: float | None = None

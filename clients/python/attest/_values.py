@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import json
+import re
 import sys
 from base64 import b64encode
 from collections import deque
@@ -167,6 +168,10 @@ def _simpler(value: Any) -> Any:
         return str(value)  # a secret prints as asterisks
     if _is_from(value, "numpy", "ndarray", "generic"):
         return value.tolist()
+    if isinstance(value, re.Pattern):
+        raise _NoJsonForm("is a compiled regex; give its text, with flags such as (?i) in it")
+    if isinstance(value, type) and hasattr(value, "model_json_schema"):
+        raise _NoJsonForm(f"is a pydantic class; for its schema, give {value.__name__}.model_json_schema()")
     raise _NoJsonForm(f"is of type {type(value).__name__}, which has no JSON form; convert it, or leave it out")
 
 

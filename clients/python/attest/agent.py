@@ -11,6 +11,8 @@ from attest.adapters.manual import ManualAdapter
 from attest.result import AgentResult
 from attest.trace import TraceBuilder
 
+__tracebackhide__ = True
+
 AnyFunction = Callable[..., Any]
 
 
@@ -64,12 +66,20 @@ class Agent:
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TraceBuilder, Callable[[], Any]]:
         builder = TraceBuilder(self.name)
         parameters = self._signature.parameters
-        if next(iter(parameters), None) == "builder" and parameters["builder"].kind != inspect.Parameter.KEYWORD_ONLY:
-            args = (builder, *args)
-        else:
+        names = list(parameters)
+        first = 1 if names[:1] in (["self"], ["cls"]) else 0  # a method's own object is no input
+        if names[first : first + 1] == ["builder"] and parameters["builder"].kind != inspect.Parameter.KEYWORD_ONLY:
+            args = (*args[:first], builder, *args[first:])
+        elif "builder" in names or any(each.kind == inspect.Parameter.VAR_KEYWORD for each in parameters.values()):
             kwargs = {**kwargs, "builder": builder}
+        else:
+            raise TypeError(f"agent {self.name!r} needs a parameter called builder, as in def run(builder, question)")
+        try:
+            arguments = self._signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"agent {self.name!r}: {error}") from None
         supplied: dict[str, Any] = {}
-        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+        for name, value in list(arguments.items())[first:]:
             match parameters[name].kind:
                 case inspect.Parameter.VAR_KEYWORD:
                     supplied.update(value)

@@ -7,6 +7,8 @@ from typing import Any
 from attest._proto.types import Assertion
 from attestd.wire.canonical import NotCanonical, assertion_id, canonical_spec
 
+__tracebackhide__ = True
+
 
 class AssertionIdError(ValueError):
     """A spec or a scope holds something with no canonical form: NaN, an infinity or a lone surrogate."""

@@ -7,6 +7,8 @@ from attest._context import active_builder, using
 from attest._proto.traces import Step
 from attest.trace import TraceBuilder
 
+__tracebackhide__ = True
+
 
 @contextmanager
 def delegate(agent_id: str) -> Iterator[TraceBuilder]:
@@ -15,7 +17,11 @@ def delegate(agent_id: str) -> Iterator[TraceBuilder]:
     if parent is None:
         raise RuntimeError("delegate() must be used inside a running agent: an @agent function or Agent.run()")
     child = TraceBuilder(agent_id).set_parent_trace_id(parent.trace_id)
-    with using(active_builder, child):
-        yield child
+    parent._delegates_at_work.add(child)
+    try:
+        with using(active_builder, child):
+            yield child
+    finally:
+        parent._delegates_at_work.remove(child)
     trace = child.build()
     parent.add_step(Step("agent_call", agent_id, result=trace.output, sub_trace=trace))

@@ -13,6 +13,8 @@ from attest._chain.world import EffectChecks, Related, WorldChecks, related
 from attest._proto.types import Trace
 from attest.result import AgentResult
 
+__tracebackhide__ = True
+
 __all__ = ["ExpectChain", "Related", "WorldChecks", "expect", "related"]
 
 

@@ -13,6 +13,8 @@ from attest._proto.types import Trace
 if TYPE_CHECKING:
     from attest.client import AttestClient
 
+__tracebackhide__ = True
+
 ENTRY_POINT_GROUP = "attest.plugins"
 _DEFAULT_TIMEOUT_S = 30.0
 
@@ -41,6 +43,8 @@ class PluginRegistry:
         self._plugins: dict[tuple[str, str], AttestPlugin] = {}
 
     def register(self, name: str, plugin: AttestPlugin) -> None:
+        if not (hasattr(plugin, "plugin_type") and hasattr(plugin, "execute")):
+            raise TypeError(f"plugin {name!r} must be an object with name, plugin_type and execute(trace, spec)")
         self._plugins[plugin.plugin_type, name] = plugin
 
     def get(self, plugin_type: str, name: str) -> AttestPlugin | None:
@@ -106,4 +110,6 @@ def run_plugin(
         raise TimeoutError(f"plugin {plugin.name!r} did not finish in {timeout_s:g} s")
     if not isinstance(result := outcome.result(), PluginResult):
         raise TypeError(f"plugin {plugin.name!r} must return a PluginResult, not {type(result).__name__}")
+    if result.status not in ("pass", "soft_fail", "hard_fail"):
+        raise ValueError(f"plugin {plugin.name!r} gave the status {result.status!r}, not pass, soft_fail or hard_fail")
     return result

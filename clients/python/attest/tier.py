@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+__tracebackhide__ = True
+
 T = TypeVar("T")
 
 TIER_1 = 1
@@ -12,6 +14,8 @@ TIER_3 = 3
 
 def tier(level: int) -> Callable[[T], T]:
     """Tags a test, or a class of tests, with its tier."""
+    if not isinstance(level, int):
+        raise TypeError(f"@tier needs a whole number, as in @tier(2), not {level!r}")
 
     def tag(test: T) -> T:
         test._attest_tier = level  # type: ignore[attr-defined]

@@ -8,6 +8,8 @@ from attest._context import active_mocks
 from attest._proto.traces import Step, StepError, Trace, TraceMetadata, Turn, new_trace_id
 from attest._values import snapshot
 
+__tracebackhide__ = True
+
 Milliseconds = int | float
 
 
@@ -17,6 +19,7 @@ class TraceBuilder:
     def __init__(self, agent_id: str | None = None) -> None:
         self._trace = Trace(new_trace_id(), {}, agent_id=agent_id)
         self._has_output = False
+        self._delegates_at_work: set[TraceBuilder] = set()
 
     @property
     def trace_id(self) -> str:
@@ -63,6 +66,8 @@ class TraceBuilder:
 
     def add_step(self, step: Step) -> Self:
         """Appends a ready-made step, as it is."""
+        if not isinstance(step, Step):
+            raise TypeError(f"add_step() takes a Step, not {type(step).__name__}; Step.from_dict() reads a dict")
         if step.error is not None:
             self._trace.schema_version = 2
         if self._trace.turns:
@@ -135,6 +140,8 @@ class TraceBuilder:
         trace = self._trace
         if not self._has_output:
             raise ValueError("Trace output is required. Call set_output() before build().")
+        if self._delegates_at_work:  # their calls are missing, so "it never called X" must not pass
+            trace = replace(trace, metadata=replace(trace.metadata or TraceMetadata(), tool_calls_recorded=False))
         turns = [replace(turn, step_indices=list(turn.step_indices)) for turn in trace.turns]
         return replace(trace, steps=list(trace.steps), turns=turns)
 

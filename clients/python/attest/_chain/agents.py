@@ -5,6 +5,8 @@ from typing import Self
 
 from attest._chain.base import Chain, listed
 
+__tracebackhide__ = True
+
 
 class AgentChecks(Chain):
     def agent_called(self, agent_id: str, *, soft: bool = False) -> Self:

@@ -9,6 +9,8 @@ from attest._proto.types import Assertion, Trace
 from attest._scope import Scope
 from attest._values import plain
 
+__tracebackhide__ = True
+
 Source = tuple[str, int]
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 from attest._chain.base import Chain, given, listed, listed_if_given
 from attest._proto.types import Assertion
 
+__tracebackhide__ = True
+
 CAPABILITY = "conversation_checks"
 _CHECKS = ("calls_match", "confirmed", "precondition", "grounded", "messages")
 

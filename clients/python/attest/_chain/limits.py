@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from attest._chain.base import Chain, given
 
+__tracebackhide__ = True
+
 Comparison = Literal["lt", "lte", "gt", "gte", "eq"]
 
 

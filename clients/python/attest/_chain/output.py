@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 
 from attest._chain.base import Chain, aim, given, listed, listed_if_given
 
+__tracebackhide__ = True
+
 Schema = Mapping[str, Any] | bool
 Threshold = float | Literal["dynamic"]
 

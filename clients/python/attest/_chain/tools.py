@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 
 from attest._chain.base import Chain, given, listed, listed_if_given
 
+__tracebackhide__ = True
+
 Operator = Literal["eq", "ne", "lt", "lte", "gt", "gte", "in", "not_in"]
 
 

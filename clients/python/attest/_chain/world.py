@@ -11,6 +11,8 @@ from attest._proto.types import Trace
 from attest._values import plain, to_json
 from attestd.wire.limits import MIB
 
+__tracebackhide__ = True
+
 # Each assertion carries its own copy of the snapshot, and they all travel in one request.
 _MAX_SNAPSHOT_BYTES = 9 * MIB
 

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
+__tracebackhide__ = True
+
 
 class Record:
     # The fields that hold a record, or a list of records.

@@ -6,8 +6,10 @@ import threading
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
+
+import pytest
 
 from attest._engine.spending import run_id_in
 from attest._engine.threads import in_thread
@@ -84,7 +86,15 @@ class AttestEngineFixture:
 
     async def evaluate_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
         """`evaluate`, without blocking the event loop."""
-        return self.enforce(await self.inspect_async(chain, budget=budget))
+        evaluate, owed = _once(self._prepare(chain)), _running_scope().owed
+        owed[evaluate] = None  # until it is delivered: the task may be cancelled, or outlive the test
+        try:
+            result = await in_thread(evaluate)
+        except Exception:
+            del owed[evaluate]
+            raise
+        del owed[evaluate]
+        return self.enforce(self._within(budget, result))
 
     async def inspect_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
         """`inspect`, without blocking the event loop."""
@@ -97,8 +107,14 @@ class AttestEngineFixture:
                 f"enforce() takes the result of inspect(), repeat or scenario, not {type(verdict).__name__}"
             )
         scope = Scope.current
-        if not (scope and scope.tally and scope.tally.trial):  # trials are judged together, at the end
+        if scope and scope.tally and scope.tally.trial:  # trials are judged together, at the end
+            return verdict
+        try:
             outcomes.enforce(verdict, self.strict)
+        except (pytest.fail.Exception, pytest.skip.Exception) as ending:
+            if scope:
+                scope.raised.append(ending)
+            raise
         return verdict
 
     def start(self) -> None:
@@ -146,8 +162,7 @@ class AttestEngineFixture:
         """Settles what is covered, and its ids, in the caller's order. Returns the part that waits."""
         if not isinstance(chain, ExpectChain):
             raise TypeError(f"evaluate() and inspect() take an expect() chain, not {type(chain).__name__}")
-        if (scope := Scope.current) is None:
-            raise RuntimeError("a chain can only be evaluated in a test or fixture; elsewhere, use AttestClient")
+        scope = _running_scope()
         assertions, sources = chain._take()
         if not assertions:
             outcomes.fail("expect() chain has no assertions; add a check before evaluating it")
@@ -198,9 +213,26 @@ class AttestEngineFixture:
                     )
 
     def _within(self, budget: float | None, result: AgentResult) -> AgentResult:
-        if budget is not None and self._total_cost > budget:
+        if budget is not None and not self._total_cost <= budget:  # NaN allows nothing
             outcomes.fail(f"Attest budget exceeded: cost ${self._total_cost:.6f} > budget ${budget:.6f}")
         return result
+
+
+def _running_scope() -> Scope:
+    if Scope.current is None:
+        raise RuntimeError("a chain can only be evaluated in a test or fixture; elsewhere, use AttestClient")
+    return Scope.current
+
+
+def _once(evaluate: Callable[[], AgentResult]) -> Callable[[], AgentResult]:
+    """A second caller waits for the first one's result."""
+    lock, remembered = threading.Lock(), cache(evaluate)
+
+    def call() -> AgentResult:
+        with lock:
+            return remembered()
+
+    return call
 
 
 def _lasting(env: Mapping[str, str]) -> dict[str, str]:

@@ -113,8 +113,20 @@ class Run:
             with as_trials(item, scope, self.engine().strict):
                 yield
         else:
-            yield
+            scope.function = getattr(item, "function", None)
+            try:
+                yield
+            except pytest.skip.Exception:
+                self._settle(scope)
+                raise
+            self._settle(scope)
         return _require_evaluated(scope)
+
+    def _settle(self, scope: Scope) -> None:
+        if scope.owed or scope.raised:
+            from attest._runner.outcomes import settle
+
+            settle(scope, self.engine().strict)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Wrapper:

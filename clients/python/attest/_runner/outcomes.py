@@ -4,7 +4,11 @@ from typing import NoReturn
 
 import pytest
 
+from attest._scope import Scope
 from attest.result import Verdict
+
+# Where an exception's traceback ends when it only ended a thread or a task, and nobody asked for their result.
+_DEAD_ENDS = frozenset({"threading", "concurrent.futures.thread", "attest._runner.fixture"})
 
 
 def fail(message: str) -> NoReturn:
@@ -23,3 +27,19 @@ def enforce(verdict: Verdict, strict: bool) -> None:
         fail(f"--attest-strict: {verdict.skip_reason()}\n{verdict.render_diagnostics()}")
     if outcome == "skip":
         skip(verdict.skip_reason())
+
+
+def settle(scope: Scope, strict: bool) -> None:
+    """Once the test's body is over, raises what never reached it. A failure goes before a skip."""
+    endings = [ending for ending in scope.raised if _went_unheard(ending)]
+    for verdict_of in list(scope.owed):
+        try:
+            enforce(verdict_of(), strict)
+        except (pytest.fail.Exception, pytest.skip.Exception) as ending:
+            endings.append(ending)
+    if endings:
+        raise min(endings, key=lambda ending: isinstance(ending, pytest.skip.Exception)) from None
+
+
+def _went_unheard(ending: BaseException) -> bool:
+    return ending.__traceback__ is not None and ending.__traceback__.tb_frame.f_globals.get("__name__") in _DEAD_ENDS

@@ -1,10 +1,14 @@
 """`--attest-trials N`: the test's body runs N times, and its pass rate decides."""
 
 import inspect
+import os
+import sysconfig
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +16,7 @@ from attest._proto.types import AssertionResult
 from attest._runner.outcomes import fail, skip
 from attest._runner.tally import Evaluation, Tally
 from attest._scope import Scope
+from attest.cli.diagnostics import render_source
 from attest.result import AgentResult, Outcome, describe_reasons
 from attestd.wire.display import clip, printable
 
@@ -39,9 +44,20 @@ class _Trial:
 
     def explain(self) -> str:
         if self.error:
-            return self.what_it_raised
+            return f"{self.what_it_raised}\n  at {render_source(*_last_own_line(self.error))}"
         texts = [result.render_diagnostics() for result, _ in self.evaluations if result.outcome() != "pass"]
         return f"Trial {self.number}: " + ("\n".join(texts) or "no assertions")
+
+
+def _last_own_line(error: Exception) -> tuple[str, int]:
+    """The innermost line of the traceback that is in no installed library."""
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    libraries = (
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+        str(Path(__file__).parents[1]) + os.sep,
+        "<",
+    )
+    return next((place for place in reversed(places) if not place[0].startswith(libraries)), places[-1])
 
 
 @contextmanager

@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from attest._scope import Scope
 from attest.result import Outcome, Verdict, describe_reasons, outcome_of
+
+__tracebackhide__ = True
 
 AnyFunction = Callable[..., Any]
 Decorator = Callable[[AnyFunction], AnyFunction]
@@ -30,7 +33,7 @@ def in_rounds(
                 if delay:
                     time.sleep(delay)
                 results.append(fn(*args, **kwargs))
-        return finish(results)
+        return _owed_if_test(fn, finish(results))
 
     async def arun(*args: Any, **kwargs: Any) -> Any:
         import anyio
@@ -40,9 +43,18 @@ def in_rounds(
             for delay in delays():
                 await anyio.sleep(delay)
                 results.append(await fn(*args, **kwargs))
-        return finish(results)
+        return _owed_if_test(fn, finish(results))
 
     return functools.update_wrapper(arun if inspect.iscoroutinefunction(fn) else run, fn)
+
+
+def _owed_if_test(fn: AnyFunction, returned: Any) -> Any:
+    """pytest drops what a test returns, so rounds that decorate the test itself are enforced when it ends."""
+    scope = Scope.current
+    is_test = scope and scope.function and inspect.unwrap(scope.function) is inspect.unwrap(fn)
+    if scope and is_test and isinstance(returned, Rounds) and returned._has_verdicts():
+        scope.owed[lambda: returned] = None
+    return returned
 
 
 def require_count(name: str, value: object) -> None:
@@ -51,6 +63,8 @@ def require_count(name: str, value: object) -> None:
 
 
 def require_faults(error_rate: float, jitter_ms: float) -> None:
+    if callable(error_rate):
+        raise TypeError("@fault_inject needs its parentheses, as in @fault_inject(error_rate=0.1)")
     if not (0 <= error_rate <= 1 and jitter_ms >= 0):
         raise ValueError("the error rate must be from 0 to 1, and the latency jitter must not be negative")
 
@@ -67,13 +81,19 @@ class Rounds:
 
     results: list[Any]
 
-    def _outcomes(self, strict: bool = False) -> list[Outcome]:
+    def _has_verdicts(self) -> bool:
+        return all(
+            result._has_verdicts() if isinstance(result, Rounds) else getattr(result, "assertion_results", None)
+            for result in self.results
+        )
+
+    def _outcomes(self) -> list[Outcome]:
         for result in self.results:
             if not isinstance(result, Verdict):
                 raise TypeError(
                     f"each round must return attest.inspect(chain), but one returned {type(result).__name__}"
                 )
-        return [result.outcome(strict=strict) for result in self.results]
+        return [result.outcome() for result in self.results]
 
     def outcome(self, *, strict: bool = False) -> Outcome:
         """A failing round fails. Otherwise a round that was not evaluated skips (strict: fails)."""

@@ -4,6 +4,8 @@ import random
 
 from attest.simulation._rounds import AnyFunction, Decorator, draw_delay, in_rounds, require_faults
 
+__tracebackhide__ = True
+
 
 def fault_inject(error_rate: float = 0.0, latency_jitter_ms: float = 0, seed: int | None = None) -> Decorator:
     """Before each call, raises RuntimeError with probability `error_rate`, or else waits up to the jitter."""

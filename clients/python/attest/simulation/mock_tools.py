@@ -6,6 +6,8 @@ from typing import Any, Self, TypeVar
 
 from attest._context import active_mocks
 
+__tracebackhide__ = True
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # What each open `with` block replaced. It is per context, so that tasks can share a registry.
@@ -14,6 +16,8 @@ _outer_mocks: ContextVar[tuple[Any, ...]] = ContextVar("attest_outer_mocks", def
 
 def mock_tool(name: str) -> Callable[[F], F]:
     """Tags a function with the name of the tool that it stands in for. It still has to be registered."""
+    if not isinstance(name, str):
+        raise TypeError('@mock_tool needs a name, as in @mock_tool("find_parcel")')
 
     def tag(fn: F) -> F:
         fn._mock_tool_name = name  # type: ignore[attr-defined]

@@ -5,6 +5,8 @@ from typing import Any
 
 from attest.simulation._rounds import Decorator, Rounds, in_rounds, require_count
 
+__tracebackhide__ = True
+
 
 @dataclass
 class RepeatResult(Rounds):

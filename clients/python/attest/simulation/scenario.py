@@ -19,6 +19,8 @@ from attest.simulation._rounds import (
 )
 from attest.simulation.personas import Persona
 
+__tracebackhide__ = True
+
 
 @dataclass
 class ScenarioConfig:
@@ -49,6 +51,8 @@ def scenario(
     seed: int | None = None,
 ) -> Decorator:
     """Makes a function run `max_turns` times and return a ScenarioResult. It gets `persona` as a keyword, if set."""
+    if inspect.isfunction(persona):
+        raise TypeError("@scenario needs its parentheses, as in @scenario(max_turns=3)")
     require_count("max_turns", max_turns)
     require_faults(fault_error_rate, fault_latency_jitter_ms)
     config = ScenarioConfig(persona, mock_tools, fault_error_rate, fault_latency_jitter_ms, max_turns, seed)

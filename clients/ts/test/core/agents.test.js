@@ -62,6 +62,18 @@ describe("an agent", () => {
     await expect(work("alone")).rejects.toThrow("only inside a running agent");
   });
 
+  it("that returns before its delegate does not claim to know every tool call", async () => {
+    const cleanUp = () => delegate("cleaner", async (child) => child.addToolCall(await "delete_all").setOutput({}));
+    expect(agent("desk", () => void cleanUp())().trace.metadata).toEqual({ tool_calls_recorded: false });
+    expect((await agent("desk", async () => void (await cleanUp()))()).trace.metadata).toBeUndefined();
+  });
+
+  it.each([
+    [() => agent(() => "hi"), "needs a name"],
+    [() => new TraceBuilder().setMetadata({ costUsd: 1 }), "write cost_usd, not costUsd"],
+    [() => attest.tier("1"), "a tier must be a whole number"],
+  ])("names mistake %#", (mistake, cause) => expect(mistake).toThrow(cause));
+
   it("can be captured by hand", async () => {
     const adapter = new attest.ManualAdapter("clerk");
     expect(adapter.capture((builder) => builder.setOutput({ n: 1 })).agent_id).toBe("clerk");
@@ -70,6 +82,26 @@ describe("an agent", () => {
 });
 
 describe("a result", () => {
+  it("shows the calls around the offending step, in the trace that it belongs to", () => {
+    const child = new TraceBuilder("clerk").setOutput({});
+    for (let n = 0; n < 9; n++) child.addLlmCall("think").addToolCall("pay", { args: { n }, error: n === 5 && "no" });
+    const root = new TraceBuilder().addStep({ type: "agent_call", name: "clerk", sub_trace: child.build() });
+    const callsAt = (trace_node_path) =>
+      new AgentResult(root.setOutput({}).build(), [row("hard_fail", { type: "trace", trace_node_path })])
+        .renderDiagnostics()
+        .split("tool calls:")[1]
+        .split("\n")
+        .map((line) => line.trim());
+    const calls = callsAt("steps[0].sub_trace.steps[9].args");
+    expect([calls[0], calls[4], calls[5], calls[8]]).toEqual([
+      "... 1 earlier",
+      '> [9] pay({"n":4})',
+      '[11] pay({"n":5}) failed: no',
+      "... 1 later",
+    ]);
+    expect(callsAt("trace.required_tools")).toEqual(["[0] clerk()"]);
+  });
+
   it("with no rows has not passed", () => {
     expect([resultOf().passed, resultOf().outcome(), resultOf().passRate]).toEqual([false, "skip", null]);
   });
@@ -79,7 +111,6 @@ describe("a result", () => {
     expect(resultOf(row("pass"), failure).renderDiagnostics().split("\n")).toEqual([
       "Attest diagnostic — 1 of 2 assertions failed:",
       "  FAIL a — L4 content",
-      "    score:      0.00",
       `    actual:     \\u001b[2J\\n\\u{202e}${"😀".repeat(273)}…`,
     ]);
   });

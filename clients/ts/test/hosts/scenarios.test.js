@@ -68,6 +68,7 @@ describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
   it("prints soft failures and trials", () => {
     expect(printed).toContain("> a soft failure => passed: 1 soft (passed)");
     expect(printed).toContain("> partly evaluated => passed: 2/2 trials passed (1 not evaluated)");
+    expect(printed).toMatch(/> partly evaluated, and strict => .*: 2\/2 trials passed \(1 not evaluated\)/);
     expect(printed).toContain("stopped after 2 of 5 trials: test budget spent");
   });
 

@@ -1,5 +1,5 @@
 import { attestExpect, config, repeat, resetConfig, scenario } from "@attest-ai/core";
-import { attestPlugins, evaluate, inspect, useAttest } from "@attest-ai/vitest";
+import { attestPlugins, evaluate, inspect, trials, useAttest } from "@attest-ai/vitest";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { failing, modern, passing, soft, trace, unjudged } from "./chains.js";
 
@@ -81,6 +81,8 @@ describe("enforce", () => {
     enforce(await repeat(5, () => inspect(unjudged()))(), { context });
   });
 });
+
+it("trials with its arguments swapped => failed: takes the body first", () => trials({ n: 2 }, () => {}));
 
 describe("plugins", () => {
   attestPlugins.register("short", {

@@ -15,7 +15,9 @@ export class Agent<Args extends object = JsonObject> {
   constructor(
     readonly name: string,
     private readonly fn?: AgentFunction<Args>,
-  ) {}
+  ) {
+    if (typeof name !== "string") throw new TypeError('an agent needs a name first, as in agent("support", fn)');
+  }
 
   run(args?: Args): AgentResult {
     const result = start(this.name, this.fn, args);
@@ -53,12 +55,17 @@ export async function delegate<T>(agentId: string, fn: (child: TraceBuilder) => 
   const parent = activeBuilder.getStore();
   if (!parent) throw new Error("delegate() works only inside a running agent");
   const child = new TraceBuilder(agentId).setParentTraceId(parent.getTraceId());
-  const returned = activeBuilder.run(child, fn, child);
-  // A synchronous agent cannot await, so a synchronous child is recorded at once.
-  const value = isThenable(returned) ? await returned : returned;
-  const trace = child.build();
-  parent.addStep({ type: "agent_call", name: agentId, result: trace.output, sub_trace: trace });
-  return value as Awaited<T>;
+  parent.delegatesAtWork++;
+  try {
+    const returned = activeBuilder.run(child, fn, child);
+    // A synchronous agent cannot await, so a synchronous child is recorded at once.
+    const value = isThenable(returned) ? await returned : returned;
+    const trace = child.build();
+    parent.addStep({ type: "agent_call", name: agentId, result: trace.output, sub_trace: trace });
+    return value as Awaited<T>;
+  } finally {
+    parent.delegatesAtWork--;
+  }
 }
 
 function start<Args extends object>(

@@ -17,8 +17,17 @@ export interface StepOptions {
   error?: unknown;
 }
 
+const METADATA_KEYS = {
+  costUsd: "cost_usd",
+  totalTokens: "total_tokens",
+  latencyMs: "latency_ms",
+  toolCallsRecorded: "tool_calls_recorded",
+};
+
 /** Records one run of an agent. Values are copied as they are added, so later changes do not rewrite the past. */
 export class TraceBuilder {
+  /** @internal Kept by `delegate`. */
+  delegatesAtWork = 0;
   readonly #head: Omit<Trace, "output" | "steps">;
   readonly #steps: Step[] = [];
   readonly #messages: PlacedMessage[] = [];
@@ -60,6 +69,10 @@ export class TraceBuilder {
 
   /** Merges with earlier calls. */
   setMetadata(metadata: TraceMetadata): this {
+    for (const [misspelt, key] of Object.entries(METADATA_KEYS)) {
+      if (misspelt in Object(metadata))
+        throw new TypeError(`metadata keeps the wire's keys: write ${key}, not ${misspelt}`);
+    }
     this.#head.metadata = { ...this.#head.metadata, ...copyEvidence(metadata, "trace.metadata") };
     return this;
   }
@@ -98,6 +111,8 @@ export class TraceBuilder {
     return {
       schema_version: hasTurns || this.#steps.some((step) => step.error) ? 2 : 1,
       ...this.#head,
+      // Their calls are missing, so "it never called X" must not pass.
+      ...(this.delegatesAtWork > 0 && { metadata: { ...this.#head.metadata, tool_calls_recorded: false } }),
       steps: [...this.#steps],
       output: this.#output,
       ...(hasTurns && { turns: turnsOf(this.#messages, this.#steps.length) }),

@@ -10,7 +10,8 @@ const parcelAgent = agent("parcels", (builder, { code }: { code: string }) => {
   return { message: `Parcel ${parcel.code} is in ${parcel.city}.` };
 });
 
-it("says where a parcel is", async (context) => {
+// Vitest's default of 5 s is short for a real agent and a judge.
+it("says where a parcel is", { timeout: 60_000 }, async (context) => {
   const run = parcelAgent({ code: "PX-204" });
   const chain = attestExpect(run).requiredTools(["find_parcel"]).outputContains("Lyon").costUnder(0.01);
   await evaluate(chain, { context });

@@ -37,6 +37,7 @@ const SHOWN_FAILURES = 3;
 
 /** Runs `body` n times, one after another. Inside it, `evaluate` and `enforce` only record. */
 export function trials(body: (trialNumber: number) => unknown, options?: TrialsOptions): Promise<void> {
+  if (typeof body !== "function") throw new TypeError("trials() takes the body first, as in trials(body, { n: 5 })");
   return attend(
     options?.context,
     (caller) => runTrials(body, knownOptions(options, "n", "minPassRate", "budget", "strict", "context"), caller),
@@ -73,8 +74,10 @@ async function runTrials(
   const outcomes = run.map((trial) => outcomeOf(trial, options.strict));
   const count = (outcome: Outcome) => outcomes.filter((each) => each === outcome).length;
   const [passed, evaluated] = [count("pass"), run.length - count("skip")];
+  // Strict mode counts these as failed, but the summary says what happened.
+  const unproven = run.filter((trial) => outcomeOf(trial, false) === "skip").length;
   replaceRaisedRows(run);
-  const summary = [`${passed}/${evaluated} trials passed (${count("skip")} not evaluated)`];
+  const summary = [`${passed}/${run.length - unproven} trials passed (${unproven} not evaluated)`];
   if (run.length < n) summary.push(`stopped after ${run.length} of ${n} trials: test budget spent`);
   const earlier = attempt.record.trials ?? { run: 0, summary: [] };
   attempt.record.trials = { run: earlier.run + run.length, summary: [...earlier.summary, ...summary] };
@@ -84,7 +87,7 @@ async function runTrials(
   const rows = rowsOf(batches);
   const raised = run.find((trial) => trial.raised)?.raised;
   if (raised && rows.length === 0) throw raised.error;
-  if (run.every((trial) => outcomeOf(trial, false) === "skip")) {
+  if (unproven === run.length) {
     const reason = rows.length ? verdictOf(rows).skipReason() : `not evaluated: no assertions in ${run.length} trials`;
     if (count("fail") > 0) throw new AttestAssertionError(`strict: ${reason}`);
     caller.skip(reason);
