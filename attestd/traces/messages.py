@@ -1,5 +1,6 @@
 """One message of any chat format: OpenAI's two, Anthropic's, Gemini's, Ollama's and OpenTelemetry's."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
@@ -25,6 +26,7 @@ _ROLES: dict[str, Role] = {
 }
 _CALL_ENDINGS = ("tool_use", "_call")
 _RESULT_ENDINGS = ("tool_result", "_call_response", "_output")
+_CALL_HOLDERS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "toolinvocations", "tooluse", "tooluses")
 # These speak of tools, but call none.
 _TOOL_NOTICES = ("mcp_list_tools", "additional_tools", "tool_reference")
 _RUN_BY_PROVIDER = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
@@ -119,6 +121,9 @@ class _Message(Struct):
     is_error: bool | None = None
 
 
+_READ_KEYS = frozenset(_Message.__struct_fields__)
+
+
 def read_messages(messages: Any) -> list[Message]:
     """Raises TranscriptError, naming the message at fault."""
     if not isinstance(messages, list | tuple):
@@ -178,9 +183,6 @@ def _read(given: Any) -> Message:
         elif given.get("type") and (given.get("id") or given.get("call_id")):
             return _with_parts(Message("tool"), [given])
     typed = msgspec.convert(given, _Message)
-    for key in ("toolCalls", "functionCall", "toolInvocations"):
-        if given.get(key):
-            raise TranscriptError(f"`{key}` is not read; use the chat format's `content` and `tool_calls`")
     name = typed.role.lower()
     role = "assistant" if name == "model" and typed.content is None else _ROLES.get(name)
     if role is None:
@@ -198,7 +200,27 @@ def _read(given: Any) -> Message:
         if _id(call.id) not in in_parts:
             function = call.function or call.custom or call
             _add_call(message, call.id, function.name, function.given)
+    if role != "tool" and not _READ_KEYS.issuperset(given):
+        _refuse_unread_calls({key: given[key] for key in given if key not in _READ_KEYS}, message.calls)
     return message
+
+
+def _refuse_unread_calls(members: Mapping[str, Any], read: list[Call], path: str = "") -> None:
+    """Frameworks keep calls in places of their own, such as `additional_kwargs`. A copy of what was read is fine."""
+    for key, value in members.items():
+        if value and isinstance(value, dict | list) and str(key).replace("_", "").lower().endswith(_CALL_HOLDERS):
+            listed = value if isinstance(value, list) else [value]
+            if Counter(map(_tool_named, listed)) - Counter(call.name for call in read):
+                raise TranscriptError(f"`{path}{key}` is not read; use the chat format's `content` and `tool_calls`")
+        elif isinstance(value, dict):
+            _refuse_unread_calls(value, read, f"{path}{key}.")
+
+
+def _tool_named(given: Any) -> str | None:
+    with suppress(msgspec.ValidationError):
+        call = msgspec.convert(given, _ToolCall)
+        return (call.function or call.custom or call).name
+    return None
 
 
 def _with_parts(message: Message, parts: list[Any]) -> Message:

@@ -1,5 +1,8 @@
 """A record as one run of an agent: a trace or a transcript, with what the record says about it."""
 
+import re
+from difflib import SequenceMatcher
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
@@ -10,7 +13,7 @@ from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
-from attestd.wire.repair import repair
+from attestd.wire.repair import decode_leniently, repair
 from attestd.wire.requests import check_trace_size, read_params
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.values import payload
@@ -40,6 +43,8 @@ class _Members(Struct, gc=False):
 
 
 _MEMBERS = msgspec.json.Decoder(_Members)
+_ANY_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
@@ -52,6 +57,8 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, "a trace or a transcript")
+    if not members.assertions:
+        _refuse_misspelt_assertions(text)
     name = "" if members.id is None else str(members.id)
     if members.trace or (members.trace_id and members.output) or not members.messages:
         trace = _trace(members, text)
@@ -61,6 +68,18 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         trace = trace_from_messages(payload(members.messages), trace_id, error_pattern)
     group = None if members.group is None else str(members.group)
     return Run(name.strip() or trace.trace_id or "", trace, members.assertions, group, _is_good(members.label))
+
+
+def _refuse_misspelt_assertions(text: bytes) -> None:
+    """Other members are the user's own business, but this slip would skip the record's checks."""
+    for key, value in decode_leniently(_ANY_MEMBERS, text).items():
+        if _is_near_assertions(key[:100]) and _OPENS_OBJECTS(value):
+            raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
+
+
+@lru_cache(maxsize=1024)
+def _is_near_assertions(key: str) -> bool:
+    return SequenceMatcher(None, key.strip().lower(), "assertions").ratio() >= 0.75
 
 
 def _trace(members: _Members, text: bytes) -> Trace:
