@@ -83,10 +83,10 @@ def make_plan(assertions: list[Assertion]) -> list[tuple[Assertion, Compiled]]:
 def may_compile_slowly(assertion: Assertion) -> bool:
     if len(assertion.spec) > MAX_KEPT_SPEC_BYTES:
         return assertion.type not in KEPT_TYPES
-    return assertion.type == "schema" and _parts(bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS
+    return assertion.type == "schema" and count_parts(bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS
 
 
-def _parts(text: bytes) -> int:
+def count_parts(text: bytes) -> int:
     """Roughly how many things a spec tries at one place of a trace: items, keywords, moves and pattern states."""
     parts = len(text) - len(text.translate(None, b",.[|\\")) + _FAN_OUT_PARTS * text.count(b"[*]")
     if repeats := _repeats(text):
@@ -110,7 +110,7 @@ def _compile(kind: str, text: bytes) -> Compiled:
     try:
         if len(text) > MAX_KEPT_SPEC_BYTES and kind in KEPT_TYPES:
             raise ValueError(f"it is over {MAX_KEPT_SPEC_BYTES} bytes")
-        compiled.parts = _parts(text)
+        compiled.parts = count_parts(text)
         fields, canonical = parse_spec(kind, text)
         compiled.spec_hash = spec_hash(canonical)
         if layer is not None:

@@ -1,20 +1,24 @@
 """`convert_trace`: OTLP spans or chat messages into a trace, or a trace into spans."""
 
+from functools import partial
 from typing import Any
 
 from anyio import to_thread
 from msgspec import Raw, Struct
 
+from attestd.engine.apart import Stopped, run_apart
+from attestd.engine.compiling import count_parts
 from attestd.engine.session import Session
 from attestd.traces.otlp.conversion import Issue, convert
 from attestd.traces.otlp.files import spans_in_text
 from attestd.traces.otlp.writing import spans_of
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidParams, InvalidTrace
+from attestd.wire.limits import MAX_LIGHT_SPEC_PARTS, MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
 from attestd.wire.requests import read_params
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.trace_rules import validate_trace
-from attestd.wire.values import payload
+from attestd.wire.values import encode, payload
 
 
 class ConvertParams(Struct, omit_defaults=True):
@@ -35,10 +39,21 @@ class ConvertResult(Struct, omit_defaults=True):
     spans: list[dict[str, Any]] | None = None
 
 
-async def convert_trace(session: Session, sent: Raw) -> ConvertResult:
+async def convert_trace(session: Session, sent: Raw) -> ConvertResult | Raw:
     params = read_params("convert_trace", sent, ConvertParams)
+    work = partial(_convert_or_refuse, params)
+    parts = count_parts((params.error_pattern or "").encode())
+    if parts <= MAX_LIGHT_SPEC_PARTS or parts * len(sent) <= MAX_WORK_IN_PLACE:
+        return await to_thread.run_sync(work)
     try:
-        return await to_thread.run_sync(_convert, params)
+        return Raw(await run_apart(lambda: encode(work()), session.settings.engine_timeout * SHARE_OF_TIMEOUT))
+    except Stopped as stop:
+        raise InvalidParams("error_pattern asks too much of these messages", str(stop)) from None
+
+
+def _convert_or_refuse(params: ConvertParams) -> ConvertResult:
+    try:
+        return _convert(params)
     except ValueError as error:
         raise InvalidTrace("cannot convert", str(error)) from None
 

@@ -224,29 +224,35 @@ def _tool_named(given: Any) -> str | None:
 
 
 def _with_parts(message: Message, parts: list[Any]) -> Message:
+    texts: list[str] = []
+    refusals: list[str] = []
     for given in parts:
         part = _Part(type="text", text=given) if isinstance(given, str) else msgspec.convert(given, _Part)
         kind = part.type
         if kind is None:
-            _add_gemini_part(message, given)
+            _add_gemini_part(message, texts, given)
         elif kind in _TEXT_TYPES:
             text = _first(part.text, part.content)
             message.withheld |= text is None
-            _add_text(message, text, "" if kind == "output_text" else "\n")
+            _add_text(texts, text, "" if kind == "output_text" else "\n")
         elif kind == "refusal":
-            message.refusal = (message.refusal or "") + (part.refusal or "")
+            refusals.append(part.refusal or "")
         elif kind.endswith(_CALL_ENDINGS):
             _add_block_call(message, kind, part)
         elif kind.endswith(_RESULT_ENDINGS):
             _add_block_result(message, part)
         elif ("call" in kind or "tool" in kind) and kind not in _TOOL_NOTICES:
             raise TranscriptError(f"content of type {kind!r} is not read; put calls in `tool_calls`")
+    if texts:
+        message.text = "".join(texts[1:])
+    if refusals:
+        message.refusal = (message.refusal or "") + "".join(refusals)
     return message
 
 
-def _add_text(message: Message, text: Any, separator: str) -> None:
+def _add_text(texts: list[str], text: Any, separator: str) -> None:
     if text is not None:
-        message.text = as_text(text) if message.text is None else message.text + separator + as_text(text)
+        texts += separator, as_text(text)
 
 
 def _add_call(message: Message, call_id: str | int | None, name: str | None, arguments: Any) -> None:
@@ -273,7 +279,7 @@ def _add_block_result(message: Message, part: _Part) -> None:
     message.results.append(Result(_id(call_id), part.name, content, failed or part.status == "error" or part.is_error))
 
 
-def _add_gemini_part(message: Message, part: Mapping[str, Any]) -> None:
+def _add_gemini_part(message: Message, texts: list[str], part: Mapping[str, Any]) -> None:
     members = {key.replace("_", "").lower(): value for key, value in part.items()}
     if call := members.get("functioncall") or members.get("toolcall"):
         typed = msgspec.convert(call, _Part)
@@ -288,4 +294,4 @@ def _add_gemini_part(message: Message, part: Mapping[str, Any]) -> None:
     elif isinstance(ran := members.get("codeexecutionresult"), dict):
         message.results.append(Result(None, "code_execution", ran, ran.get("outcome") != "OUTCOME_OK"))
     elif not members.get("thought"):
-        _add_text(message, members.get("text"), "")
+        _add_text(texts, members.get("text"), "")

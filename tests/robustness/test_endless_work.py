@@ -109,6 +109,22 @@ def test_a_check_that_crashes_takes_nothing_with_it(start_engine):
     assert engine.outcomes(run(), says("lyon")) == ["pass"]
 
 
+def test_a_heavy_error_pattern_converts_or_is_stopped(start_engine, shared_engine):
+    asks = {"role": "assistant", "tool_calls": [{"id": "1", "name": "find"}]}
+    messages = [asks, {"role": "tool", "tool_call_id": "1", "content": NOISE["output"]["message"]}]
+    converted = shared_engine.result("convert_trace", {"messages": messages, "error_pattern": "^[ab]{100}"})
+    assert "error" in converted["trace"]["steps"][1]
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=1)
+    refusal = engine.error("convert_trace", {"messages": messages, "error_pattern": SLOW_PATTERN})
+    assert "did not finish" in refusal["message"]
+
+
+def test_a_message_of_very_many_blocks_is_converted(shared_engine):
+    blocks = ["x" * 30] * 200_000
+    trace = shared_engine.result("convert_trace", {"messages": [{"role": "user", "content": blocks}]})["trace"]
+    assert trace["input"]["message"] == "\n".join(blocks)
+
+
 def test_a_spec_that_the_engine_must_keep_has_a_size_limit(shared_engine):
     [row] = shared_engine.rows(run(), ("embedding", {"target": "output", "reference": "x" * MAX_KEPT_SPEC_BYTES}))
     assert outcome(row) == "spec_error"
