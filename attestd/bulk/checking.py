@@ -1,8 +1,9 @@
 """Checks one record, through the same pipeline as a request on the wire."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
 from attestd.bulk.suite import Suite, suite_from
 from attestd.engine.pipeline import evaluate_batch
@@ -12,6 +13,7 @@ from attestd.traces.runs import Run, read_run
 from attestd.wire.display import clip
 from attestd.wire.errors import Refusal
 from attestd.wire.messages import Assertion, BatchParams
+from attestd.wire.repair import mask
 from attestd.wire.rows import Row, Usage
 from attestd.wire.values import encode, payload
 
@@ -27,7 +29,6 @@ class Checked(Struct, gc=False):
     problem: str | None = None
     rows: list[Row] = []
     usage: Usage | None = None
-    budget_exceeded: bool = False
     group: str | None = None
     good: bool | None = None
     # The trace's JSON, if it is to be kept.
@@ -41,12 +42,16 @@ class Checked(Struct, gc=False):
         return "failed" if "hard_fail" in statuses else "not_evaluated" if "not_evaluated" in statuses else "passed"
 
 
+class _Written(Struct):
+    assertions: list[dict[str, Any]]
+
+
 async def check_record(session: Session, suite: Suite, record: Record, keep_trace: bool) -> Checked:
     if record.problem is not None:
         return Checked(record.file, record.line, problem=record.problem)
     try:
         run = read_run(record, suite.error_pattern)
-        assertions = _assertions(suite, run)
+        assertions = _assertions(suite, run, record)
     except (ValueError, Refusal) as error:
         return Checked(record.file, record.line, problem=clip(str(error)))
     name = clip(run.name, 200)
@@ -60,16 +65,27 @@ async def check_record(session: Session, suite: Suite, record: Record, keep_trac
         name,
         rows=result.results,
         usage=result.usage,
-        budget_exceeded=result.budget_exceeded,
         group=run.group,
         good=run.good,
         trace=encode(run.trace) if keep_trace else None,
     )
 
 
-def _assertions(suite: Suite, run: Run) -> list[Assertion]:
-    own = payload(run.assertions)
-    assertions = suite.assertions + (suite_from({"assertions": own}, "own-").assertions if own else [])
+def _assertions(suite: Suite, run: Run, record: Record) -> list[Assertion]:
+    assertions = suite.assertions + _own_assertions(run, record)
     if not assertions:
         raise ValueError("nothing to check: the record has no assertions of its own, and there is no --suite")
     return assertions
+
+
+def _own_assertions(run: Run, record: Record) -> list[Assertion]:
+    if not (written := payload(run.assertions)):
+        return []
+    own = suite_from({"assertions": written}, "own-").assertions
+    if (masked := mask(record.text)) != record.text:
+        twins = msgspec.json.decode(masked, type=_Written).assertions
+        for assertion, repaired, twin in zip(own, written, twins, strict=True):
+            # Repairing a spec would change what it asks, so it stays unreadable and gets a spec_error.
+            if repaired["spec"] != twin["spec"]:
+                assertion.spec = Raw(b"NaN")
+    return own

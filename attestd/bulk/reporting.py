@@ -1,44 +1,46 @@
 """A bulk check as report-v2: one test for each run."""
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePath
 
 import msgspec
 
 from attestd.bulk.checking import Checked
-from attestd.gate.report_writer import ReportWriter
+from attestd.gate.report_writer import Tests
 
 # A record that could not be read is a failed test, so that no gate passes over it.
 _TEST_OUTCOMES = {"passed": "passed", "failed": "failed", "not_evaluated": "skipped", "unusable": "failed"}
 
 
-def add_run(report: ReportWriter, checked: Checked, number: int) -> None:
-    """`number` counts the records, and keeps test ids apart when runs share a name."""
-    file = _relative(checked.file)
-    name = checked.name or f"line {checked.line}"
-    rows = msgspec.to_builtins(checked.rows)
-    if checked.problem is not None:
-        rows = [{"assertion_id": "readable", "status": "hard_fail", "score": 0.0, "explanation": checked.problem}]
-    if checked.trace is not None:
-        key = report.add_trace(name, checked.trace)
-        rows = [{**row, "trace_id": key} for row in rows]
-    if checked.usage and (checked.usage.model_calls or checked.usage.budget_refused):
-        report.usage += checked.usage
-    report.budget_exceeded |= checked.budget_exceeded
-    test = {
-        "test_id": f"{file}::{name}#{number}",
-        "name": name,
-        "file": file,
-        "line": checked.line,
-        "outcome": _TEST_OUTCOMES[checked.outcome],
-        "duration_ms": sum(row.duration_ms for row in checked.rows),
-    }
-    report.add_test(test, rows)
+def as_tests(runs: Sequence[Checked], first_number: int, paths: Mapping[str, str]) -> tuple[Tests, dict[str, bytes]]:
+    """Also returns the traces that are kept, by the key in their rows."""
+    tests, traces = [], {}
+    for number, run in enumerate(runs, first_number):
+        file, name = paths[run.file], run.name or f"line {run.line}"
+        # The number keeps runs apart when they share a name.
+        key = f"{name}#{number}"
+        rows = msgspec.to_builtins(run.rows)
+        if run.problem is not None:
+            rows = [{"assertion_id": "readable", "status": "hard_fail", "score": 0.0, "explanation": run.problem}]
+        if run.trace is not None:
+            traces[key] = run.trace
+            rows = [{**row, "trace_id": key} for row in rows]
+        test = {
+            "test_id": f"{file}::{key}",
+            "name": name,
+            "file": file,
+            "line": run.line,
+            "outcome": _TEST_OUTCOMES[run.outcome],
+            "duration_ms": sum([row.duration_ms for row in run.rows]),
+        }
+        tests.append((test, rows))
+    return tests, traces
 
 
 @lru_cache(maxsize=1)
-def _relative(file: str) -> str:
+def report_path(file: str) -> str:
     try:
         path = PurePath("stdin" if file == "-" else os.path.relpath(file)).as_posix()
     except ValueError:  # on another Windows drive

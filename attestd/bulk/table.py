@@ -13,17 +13,17 @@ _MOST_PADDING = 40
 
 
 class FindingsTable:
-    """One line for each row that did not pass. Lines go out as runs are checked, so columns can only widen."""
+    """One line for each row. Lines go out as runs are checked, so columns can only widen."""
 
     def __init__(self, assertion_ids: Sequence[str], verbose: bool) -> None:
         self._verbose = verbose
         self._widths = [len("RESULT"), 16, min(max(map(len, [*assertion_ids, "ASSERTION"])), _MOST_PADDING)]
         self.started = False
+        # The rows to give it.
+        self.statuses = frozenset(status for status in _WORDS if verbose or status != "pass")
 
     def lines(self, checked: Checked) -> Iterator[str]:
         for row in checked.rows:
-            if row.status == "pass" and not self._verbose:
-                continue
             cells = [_WORDS[row.status], printable(checked.name), printable(row.assertion_id)]
             self._widths = [
                 max(width, min(len(cell), _MOST_PADDING)) for width, cell in zip(self._widths, cells, strict=True)

@@ -1,12 +1,14 @@
 """Running totals of a bulk check: by outcome, by assertion, by group and by label."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from math import comb
 from statistics import fmean
+from typing import Self, get_args
 
 from msgspec import Struct
 
-from attestd.bulk.checking import Checked
+from attestd.bulk.checking import Checked, Outcome
 
 _LARGEST_K = 10
 
@@ -47,37 +49,51 @@ class Analysis(Struct, omit_defaults=True):
 
 
 class Tally:
-    def __init__(self, assertion_ids: list[str]) -> None:
-        self.outcomes = dict.fromkeys(("passed", "failed", "not_evaluated", "unusable"), 0)
-        self._assertions = {name: AssertionTally(name) for name in assertion_ids}
-        self._labels = LabelTally()
-        self._group_runs: Counter[str] = Counter()
-        self._group_passes: defaultdict[str, int] = defaultdict(int)
+    """Everything is a count, so the tallies of a check's chunks add up to its own."""
 
-    def add(self, checked: Checked) -> None:
-        outcome, bad, good = checked.outcome, checked.good is False, checked.good is True
-        self.outcomes[outcome] += 1
-        self._labels.bad += bad
-        self._labels.good += good
-        self._labels.bad_caught += bad and outcome == "failed"
-        self._labels.good_flagged += good and outcome == "failed"
-        if checked.group is not None:
-            self._group_runs[checked.group] += 1
-            self._group_passes[checked.group] += outcome == "passed"
-        for row in checked.rows:
-            if (tally := self._assertions.get(row.assertion_id)) is None:
-                tally = self._assertions[row.assertion_id] = AssertionTally(row.assertion_id)
-            column = "passed" if row.status == "pass" else row.status
-            setattr(tally, column, getattr(tally, column) + 1)
-            if row.status == "hard_fail":
-                tally.bad_caught += bad
-                tally.good_flagged += good
+    def __init__(self, assertion_ids: Sequence[str] = ()) -> None:
+        # By outcome and label.
+        self._runs: Counter[tuple[Outcome, bool | None]] = Counter()
+        # By assertion id, status and label. The suite's assertions come first, in its order.
+        self._rows: Counter[tuple[str, str, bool | None]] = Counter({(name, "pass", None): 0 for name in assertion_ids})
+        self._group_runs: Counter[str] = Counter()
+        self._group_passes: Counter[str] = Counter()
+
+    @classmethod
+    def of(cls, runs: Sequence[Checked]) -> Self:
+        tally = cls()
+        outcomes = [(run, run.outcome) for run in runs]
+        grouped = [(run.group, outcome) for run, outcome in outcomes if run.group is not None]
+        tally._runs.update([(outcome, run.good) for run, outcome in outcomes])
+        tally._rows.update([(row.assertion_id, row.status, run.good) for run in runs for row in run.rows])
+        tally._group_runs.update([group for group, _ in grouped])
+        tally._group_passes.update([group for group, outcome in grouped if outcome == "passed"])
+        return tally
+
+    def add(self, other: Self) -> None:
+        for name, counts in vars(self).items():
+            counts.update(vars(other)[name])
 
     def analysis(self) -> Analysis:
-        labels = self._labels if self._labels.bad or self._labels.good else None
+        outcomes = dict.fromkeys(get_args(Outcome), 0)
+        by_label: Counter[bool | None] = Counter()
+        for (outcome, good), count in self._runs.items():
+            outcomes[outcome] += count
+            by_label[good] += count
+        labels = LabelTally(by_label[False], self._runs["failed", False], by_label[True], self._runs["failed", True])
         largest = min(max(self._group_runs.values(), default=0), _LARGEST_K)
         reliability = [self._reliability(k) for k in range(1, largest + 1)]
-        return Analysis(self.outcomes, list(self._assertions.values()), labels, reliability)
+        return Analysis(outcomes, self._assertions(), labels if labels.bad or labels.good else None, reliability)
+
+    def _assertions(self) -> list[AssertionTally]:
+        tallies = {name: AssertionTally(name) for name, _, _ in self._rows}
+        for (name, status, good), count in self._rows.items():
+            tally, column = tallies[name], "passed" if status == "pass" else status
+            setattr(tally, column, getattr(tally, column) + count)
+            if status == "hard_fail":
+                tally.bad_caught += count * (good is False)
+                tally.good_flagged += count * (good is True)
+        return list(tallies.values())
 
     def _reliability(self, k: int) -> Reliability:
         groups = [(runs, self._group_passes[group]) for group, runs in self._group_runs.items() if runs >= k]

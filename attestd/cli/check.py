@@ -2,26 +2,28 @@
 
 import argparse
 import os
+import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
 
-from attestd.bulk.checking import Checked, check_record
-from attestd.bulk.reporting import add_run
+from attestd.bulk.chunks import Chunk, Digest, Job
+from attestd.bulk.ordering import Workers, WorkersFailed, check_in_order
+from attestd.bulk.scores import WaitingScores
 from attestd.bulk.suite import Suite, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
+from attestd.bulk.worker import Order, ThisProcess
 from attestd.checks.text import Regex
 from attestd.cli.command import CommandError, VerdictParser, exit_with
-from attestd.engine.engine import Engine
-from attestd.engine.session import Session
 from attestd.files import FileProblem
 from attestd.results.recorded_report import RecordedReport
-from attestd.server import loop
+from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.traces.records import Record, read_records
 from attestd.wire.display import printable
@@ -29,6 +31,8 @@ from attestd.wire.display import printable
 UNUSABLE = 3
 # The first outcome that any run has decides.
 _EXIT_CODES = {"unusable": UNUSABLE, "failed": 1, "not_evaluated": 2, "passed": 0}
+# Windows allows no more, and the process that gathers the results could not keep up with them.
+_MOST_JOBS = 61
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,22 +48,60 @@ def _parser() -> argparse.ArgumentParser:
     add("--report", type=Path, metavar="FILE", help="write report-v2 here, with one test for each run")
     add("--json", action="store_true", help="print the report instead of the table")
     add("-v", "--verbose", action="store_true", help="also list passes, and expected, actual and a hint for the rest")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("-j", "--jobs", type=_count, default=1, metavar="N", help="check in N processes on this machine")
+    where("--cluster", metavar="ADDRESS", help="check on the workers of this Dask scheduler")
     return parser
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _MOST_JOBS):
+        raise argparse.ArgumentTypeError(f"must be a number from 1 to {_MOST_JOBS}")
+    return int(text)
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    wanted = bool(options.report or options.json)
-    with exit_with(UNUSABLE, FileProblem, SettingsError), RecordedReport(wanted) as report:
+    with (
+        exit_with(UNUSABLE, FileProblem, SettingsError, WorkersFailed),
+        RecordedReport() as report,
+        WaitingScores() as scores,
+    ):
         _check_paths(options)
         suite = _suite(options)
         settings = Settings.from_environment(os.environ)
-        report.simulated = settings.simulation
-        output = _Output(options, suite, report)
-        with output.progress:
-            loop.run(partial(_check_all, Engine(settings), suite, output))
-        report.record(settings, "check")
-        return output.finish()
+        output = _Output(options, suite, report, settings.max_soft_failures)
+        if not settings.run_id and (options.jobs > 1 or options.cluster is not None):
+            # Processes share a cap only as a run.
+            settings = settings.model_copy(update={"run_id": secrets.token_hex(6)})
+        with closing(_workers(options, settings, output.job)) as workers, output.progress:
+            for chunk, digest in check_in_order(workers, _records(options.files), 2 * settings.eval_concurrency):
+                output.add(chunk, digest)
+                scores.add(digest.scores)
+        code = output.sum_up()
+        with ThreadPoolExecutor(1) as aside:  # the workers are done, so both have a core
+            saved = options.report and aside.submit(report.save, options.report)
+            report.record(settings, "check")
+            scores.save(settings)
+        if saved:
+            saved.result()
+        if options.json:
+            report.write(sys.stdout.buffer)
+        return code
+
+
+def _workers(options: argparse.Namespace, settings: Settings, job: Job) -> Workers:
+    if options.cluster is not None:
+        if not find_spec("distributed"):
+            raise WorkersFailed("--cluster needs Dask; install attestd with its `cluster` extra")
+        from attestd.bulk.cluster import Cluster
+
+        return Cluster(Order.of(job, settings), settings, options.cluster)
+    if options.jobs > 1:
+        from attestd.bulk.processes import Processes
+
+        return Processes(Order.of(job, settings, sharers=options.jobs), options.jobs)
+    return ThisProcess(settings, job)
 
 
 def _check_paths(options: argparse.Namespace) -> None:
@@ -81,55 +123,57 @@ def _suite(options: argparse.Namespace) -> Suite:
     return suite
 
 
-async def _check_all(engine: Engine, suite: Suite, output: "_Output") -> None:
-    keep_traces = os.environ.get("ATTEST_REPORT_TRACES") == "1"
-    async with engine:
-        session = Session(engine)
-        for record in output.records():
-            output.add(await check_record(session, suite, record, keep_traces))
+def _records(files: list[str]) -> Iterator[Record]:
+    for name in files:
+        record = None
+        for record in read_records(name):
+            yield record
+        if record is None:
+            yield Record(name, 1, problem="the file holds no runs")
 
 
 class _Output:
     """Everything that the user sees, from the progress bar to the exit code."""
 
-    def __init__(self, options: argparse.Namespace, suite: Suite, report: RecordedReport) -> None:
+    def __init__(self, options: argparse.Namespace, suite: Suite, report: RecordedReport, most_soft: int | None):
         ids = [assertion.assertion_id for assertion in suite.assertions]
         self._options = options
         self._report = report
+        self._most_soft = most_soft
         self._table = FindingsTable(ids, options.verbose)
         self._tally = Tally(ids)
-        self._count = 0
+        shown = frozenset() if options.json else self._table.statuses
+        wants_report = bool(options.report or options.json)
+        self.job = Job(suite, wants_report, report.is_recording, is_on("ATTEST_REPORT_TRACES"), shown)
+        self._bytes_read: dict[str, int] = {}
         size = None
         with suppress(OSError):
             size = sum(map(os.path.getsize, options.files))
         # disable=None shows it on a terminal only.
         self.progress = tqdm(total=size, unit="B", unit_scale=True, leave=False, disable=None, delay=0.2)
 
-    def records(self) -> Iterator[Record]:
-        for name in self._options.files:
-            record, read = None, 0
-            for record in read_records(name):
-                self.progress.update(max(record.offset - read, 0))
-                read = max(record.offset, read)
-                yield record
-            if record is None:
-                yield Record(name, 1, problem="the file holds no runs")
-
-    def add(self, checked: Checked) -> None:
-        self._count += 1
-        self._tally.add(checked)
-        add_run(self._report, checked, self._count)
-        if checked.problem is not None:
-            self.progress.write(printable(f"{checked.file}:{checked.line}: {checked.problem}"), file=sys.stderr)
-        elif not self._options.json and (lines := list(self._table.lines(checked))):
+    def add(self, chunk: Chunk, digest: Digest) -> None:
+        self._tally.add(digest.tally)
+        self._report.add_prepared(digest.report)
+        self._report.usage = sum(digest.usages, self._report.usage)
+        self._report.simulated |= digest.simulated
+        if lines := [line for checked in digest.notable for line in self._table.lines(checked)]:
             self.progress.write("\n".join(lines))
+        for checked in digest.notable:
+            if checked.problem is not None:
+                self.progress.write(printable(f"{checked.file}:{checked.line}: {checked.problem}"), file=sys.stderr)
+        for file, offset in {record.file: record.offset for record in chunk.records if record.offset}.items():
+            self.progress.update(offset - self._bytes_read.get(file, 0))
+            self._bytes_read[file] = offset
 
-    def finish(self) -> int:
+    def sum_up(self) -> int:
+        """Completes the report, and returns the exit code."""
         analysis = self._report.extras["analysis"] = self._tally.analysis()
+        soft = sum(tally.soft_fail for tally in analysis.assertions)
+        self._report.budget_exceeded = too_soft = self._most_soft is not None and soft > self._most_soft
         if not self._options.json:
             print("\n" * self._table.started + "\n".join(summary_lines(analysis)))
-        if self._options.report:
-            self._report.save(self._options.report)
-        if self._options.json:
-            self._report.write(sys.stdout.buffer)
-        return next(code for outcome, code in _EXIT_CODES.items() if analysis.runs[outcome])
+        if too_soft:
+            print(f"{soft} soft failures, and ATTEST_MAX_SOFT_FAILURES allows {self._most_soft}", file=sys.stderr)
+        outcomes = {**analysis.runs, "failed": analysis.runs["failed"] or too_soft}
+        return next(code for outcome, code in _EXIT_CODES.items() if outcomes[outcome])

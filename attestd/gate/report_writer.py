@@ -14,36 +14,76 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import msgspec
+from msgspec import Struct
 
 from attestd.files import replacing
 from attestd.wire.limits import MIB
 from attestd.wire.rows import Usage
 
 Json = Mapping[str, Any]
+# Each with its rows.
+Tests = Sequence[tuple[Json, Sequence[Json]]]
 
 
 def _indented(value: object, depth: int) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=2).replace(b"\n", b"\n" + b"  " * depth)
 
 
-class _Members:
-    """The members of one top-level array or object."""
+def _members(container: Sequence[object] | Json) -> bytes:
+    """What stands between the brackets of a top-level array or object."""
+    return _indented(container, 1)[1:-1].rstrip()
+
+
+class Part(Struct):
+    """Some tests and traces, laid out. Any process can make one."""
+
+    sections: dict[str, bytes]
+    tests: int
+    statuses: Counter[str]
+    # Not summed yet, so that the total's last digit does not depend on where the parts were cut.
+    costs: list[float]
+    duration_ms: int
+
+
+def lay_out(tests: Tests, traces: Mapping[str, bytes]) -> Part:
+    """A test has test_id, name, file, line and outcome. What follows from its rows is filled in here."""
+    results, entries = [], []
+    for test, rows in tests:
+        place = {key: test[key] for key in ("test_id", "file", "line")}
+        results += [{**row, **place} for row in rows]
+        entry = {**test, "assertion_ids": list(dict.fromkeys([row["assertion_id"] for row in rows]))}
+        if reasons := [row["reason"] for row in rows if "reason" in row]:
+            entry["not_evaluated_reasons"] = list(dict.fromkeys(reasons))
+        entries.append(entry)
+    embedded = {key: msgspec.Raw(trace) for key, trace in traces.items()}
+    return Part(
+        {"results": _members(results), "tests": _members(entries), "traces": _members(embedded)},
+        len(entries),
+        Counter([row["status"] for row in results]),
+        [cost for row in results if (cost := row.get("cost"))],
+        sum([row.get("duration_ms", 0) for row in results]),
+    )
+
+
+class _Section:
+    """One top-level array or object."""
 
     def __init__(self, spool: IO[bytes], brackets: bytes) -> None:
-        self.count = 0
+        self.is_empty = True
         self._spool = spool
         self._brackets = brackets
 
-    def add(self, value: object, key: str | None = None) -> None:
-        label = b"" if key is None else msgspec.json.encode(key) + b": "
-        self._spool.write((b",\n    " if self.count else b"\n    ") + label + _indented(value, 2))
-        self.count += 1
+    def add(self, members: bytes) -> None:
+        if members:
+            self._spool.write(b"" if self.is_empty else b",")
+            self._spool.write(members)
+            self.is_empty = False
 
     def copy_to(self, file: IO[bytes]) -> None:
         file.write(self._brackets[:1])
         self._spool.seek(0)
-        shutil.copyfileobj(self._spool, file)
-        file.write((b"\n  " if self.count else b"") + self._brackets[1:])
+        shutil.copyfileobj(self._spool, file, MIB)
+        file.write((b"" if self.is_empty else b"\n  ") + self._brackets[1:])
 
 
 class ReportWriter(ExitStack):
@@ -57,27 +97,27 @@ class ReportWriter(ExitStack):
         # Further top-level members, which the format allows.
         self.extras: dict[str, object] = {}
         self._statuses: Counter[str] = Counter()
+        self._tests = 0
         self._cost = 0.0
         self._duration_ms = 0
         self._sections = {
-            name: _Members(self.enter_context(SpooledTemporaryFile(MIB)), brackets)  # noqa: SIM115
+            name: _Section(self.enter_context(SpooledTemporaryFile(MIB)), brackets)  # noqa: SIM115
             for name, brackets in {"results": b"[]", "tests": b"[]", "traces": b"{}"}.items()
         }
         self._trace_keys: dict[bytes, str] = {}
         self._trace_ids: Counter[str] = Counter()
 
     def add_test(self, test: Json, rows: Sequence[Json]) -> None:
-        """`test` has test_id, name, file, line and outcome. What follows from its rows is filled in here."""
-        place = {key: test[key] for key in ("test_id", "file", "line")}
-        for row in rows:
-            self._statuses[row["status"]] += 1
-            self._cost += row.get("cost", 0.0)
-            self._duration_ms += row.get("duration_ms", 0)
-            self._sections["results"].add({**row, **place})
-        entry = {**test, "assertion_ids": list(dict.fromkeys(row["assertion_id"] for row in rows))}
-        if reasons := [row["reason"] for row in rows if "reason" in row]:
-            entry["not_evaluated_reasons"] = list(dict.fromkeys(reasons))
-        self._sections["tests"].add(entry)
+        self.add_part(lay_out([(test, rows)], {}))
+
+    def add_part(self, part: Part) -> None:
+        for name, members in part.sections.items():
+            self._sections[name].add(members)
+        self._tests += part.tests
+        self._statuses.update(part.statuses)
+        self._duration_ms += part.duration_ms
+        for cost in part.costs:
+            self._cost += cost
 
     def add_trace(self, trace_id: str, trace: bytes) -> str:
         """Embeds a trace's JSON and returns the key for its rows' `trace_id`. Equal traces share a key."""
@@ -89,7 +129,7 @@ class ReportWriter(ExitStack):
                 key = f"{trace_id}#{self._trace_ids[trace_id]}"
             self._trace_ids[key] = 1
             self._trace_keys[digest] = key
-            self._sections["traces"].add(msgspec.Raw(trace), key)
+            self.add_part(lay_out([], {key: trace}))
         return self._trace_keys[digest]
 
     def save(self, path: Path, tests_collected: int | None = None) -> None:
@@ -110,14 +150,14 @@ class ReportWriter(ExitStack):
                 **{status: self._statuses[status] for status in ("soft_fail", "hard_fail", "not_evaluated")},
                 "usage": self.usage,
             },
-            "tests_collected": self._sections["tests"].count if tests_collected is None else tests_collected,
+            "tests_collected": self._tests if tests_collected is None else tests_collected,
             "total_cost": self._cost,
             "total_duration_ms": self._duration_ms,
             **self.extras,
         }
         file.write(_indented(header, 0).removesuffix(b"\n}"))
-        for name, members in self._sections.items():
-            if members.count or name != "traces":
+        for name, section in self._sections.items():
+            if not section.is_empty or name != "traces":
                 file.write(f',\n  "{name}": '.encode())
-                members.copy_to(file)
+                section.copy_to(file)
         file.write(b"\n}\n")

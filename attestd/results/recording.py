@@ -39,6 +39,34 @@ class Recorded(Struct, gc=False):
     added: int
 
 
+class Assessed(Struct, array_like=True, gc=False):
+    """A test, ready for a recording. Any process can make one."""
+
+    entry: Entry
+    cost: float
+    has_rows: bool
+    # What it adds to the recording's fingerprint.
+    content: bytes
+
+
+def assess(test: TestRow, rows: Sequence[ResultRow]) -> Assessed:
+    found = metrics_of(test, rows)
+    status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
+    test_id = storable(_id_of(test))
+    metrics = msgspec.json.encode(found)
+    annex = b'{"runner_outcome":"%s"}' % test.outcome.encode()
+    name = storable(test.name) or test_id
+    entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
+    # Without the rows' trace keys, which differ between a run's own recording and its report.
+    findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
+    content = sha256(msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])).digest()
+    return Assessed(entry, sum([row.cost for row in rows]), bool(rows), content)
+
+
+def deflate(key: str, trace: bytes | msgspec.Raw) -> TraceEntry:
+    return TraceEntry(key_of(key), zlib.compress(trace, 1))
+
+
 class _Spool(Generic[T]):
     """Items in chunks, of which memory holds one."""
 
@@ -91,25 +119,20 @@ class Recording:
         self._traces = _Spool(list[TraceEntry])
 
     def add_test(self, test: TestRow, rows: Sequence[ResultRow]) -> None:
-        found = metrics_of(test, rows)
-        status = determine_status(
-            [metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated)
-        )
-        test_id = storable(_id_of(test))
-        metrics = msgspec.json.encode(found)
-        annex = b'{"runner_outcome":"%s"}' % test.outcome.encode()
-        name = storable(test.name) or test_id
-        entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
-        self._entries.add(entry, len(metrics) + 3 * len(test_id))
-        self._statuses[status] += 1
-        self._cost += sum([row.cost for row in rows])
-        # Without the rows' trace keys, which differ between a run's own recording and its report.
-        findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
-        self._digests[bool(rows)].update(msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings]))
+        self.add_assessed(assess(test, rows))
+
+    def add_assessed(self, test: Assessed) -> None:
+        entry = test.entry
+        self._entries.add(entry, len(entry.test_metrics) + 3 * len(entry.test_id))
+        self._statuses[entry.status] += 1
+        self._cost += test.cost
+        self._digests[test.has_rows].update(test.content)
 
     def add_trace(self, key: str, trace: bytes | msgspec.Raw) -> None:
-        deflated = zlib.compress(trace, 1)
-        self._traces.add(TraceEntry(key_of(key), deflated), len(deflated))
+        self.add_deflated(deflate(key, trace))
+
+    def add_deflated(self, trace: TraceEntry) -> None:
+        self._traces.add(trace, len(trace.deflated))
 
     def add_report(self, report: Report, also_used: Collection[str] = ()) -> None:
         """A whole report, or a part in which no row comes later than its test.

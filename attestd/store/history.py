@@ -58,6 +58,8 @@ class History:
         threading.Thread(target=self._write_forever, name="attestd-history", daemon=True).start()
 
     def record(self, owner: str, trace_id: str, rows: Sequence[Row]) -> None:
+        if self._closed:
+            return
         waiting = self._recorded - self._settled
         if waiting >= _FLUSH_ROWS:
             self._due.set()
@@ -75,6 +77,7 @@ class History:
         return not self._failing
 
     def close(self) -> None:
+        """Ends the recording. Reads still work."""
         with self._writing:
             self._closed = True
             self._pruned_at = -_PRUNE_INTERVAL_S

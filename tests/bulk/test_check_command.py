@@ -119,3 +119,26 @@ def test_recorded_airline_runs(attestd):
     assert suite.stdout.endswith("50 runs: 35 passed, 15 failed\n")
     labelled = attestd("check", AIRLINE / "airline-labelled.jsonl", "--error-pattern", "^Error")
     assert "caught 29 of 29 bad runs, flagged 0 of 21 good runs" in labelled.stdout
+
+
+@pytest.mark.parametrize("flawed", [float("nan"), "\ud83d"])
+def test_a_record_s_own_spec_is_never_repaired(check, flawed):
+    sound = {"type": "schema", "spec": {"target": "output", "schema": {"type": "object"}}}
+    own = [sound, {"type": "schema", "spec": {"target": "output", "schema": {"not": {"const": flawed}}}}]
+    records = [{**GOOD, "assertions": own}, {**run(input={"seen": flawed}), "assertions": [sound]}]
+    rows = json.loads(check(records, "--json", suite=None).stdout)["results"]
+    assert [row.get("failure_class") for row in rows] == [None, "spec_error", None]
+
+
+def test_a_check_is_a_stored_run_that_its_report_adds_nothing_to(check, attestd):
+    check([GOOD, BAD, SILENT], "--report", "r.json")
+    assert json.loads(attestd("results", "import", "r.json", "--json").stdout)["added"] == 0
+    check([GOOD], ATTEST_NO_RECORDING=1)
+    stats = json.loads(attestd("results", "stats", "--json").stdout)
+    assert [stats[key] for key in ("passed", "failed", "errors")] == [1, 1, 1]
+
+
+def test_a_store_fault_changes_no_outcome(check, cache_dir):
+    cache_dir.write_text("not a folder")
+    ended = check([GOOD])
+    assert (ended.returncode, ended.stdout.splitlines()[-1]) == (0, "1 run: 1 passed")

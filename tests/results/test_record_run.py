@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from attestd.results.recorded_report import RecordedReport
+from attestd.results.recorded_report import RecordedReport, prepare
 from attestd.settings import Settings
 from tests.gate.reports import case, place, report, row
 from tests.results.runs import query, run_of, stored_runs
@@ -107,10 +107,10 @@ def test_sixteen_recorders_some_killed_lose_nothing_acknowledged_and_leave_no_ha
 
 
 def recorded_in_process(cache_dir, tests):
-    with RecordedReport(wanted=False) as writer:
+    with RecordedReport() as writer:
         for number in range(tests):
-            key = writer.add_trace("t", b'{"output":%d}' % number)
-            writer.add_test(case(f"t{number}"), [row(explanation="x" * 10_000, trace_id=key)])
+            test = case(f"t{number}"), [row(explanation="x" * 10_000, trace_id=str(number))]
+            writer.add_prepared(prepare([test], {str(number): b"{}"}, for_report=False, for_store=True))
         return writer.record(Settings(cache_dir=cache_dir), "check")
 
 

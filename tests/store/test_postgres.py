@@ -14,10 +14,11 @@ from attestd.store.history import History
 from attestd.store.ledger import Amount, Ledger
 from attestd.store.postgres import PostgresDatabase
 from attestd.wire.rows import Row
+from tests.daemon.support import eventually
 from tests.models.specs import judge
 from tests.results.runs import run_of
 from tests.support.engine import batch_params, outcome, request_line
-from tests.support.postgres import PASSWORD, sql, wait_until
+from tests.support.postgres import PASSWORD, sql
 from tests.support.provider import ScriptedProvider
 from tests.support.traces import run, says
 
@@ -237,7 +238,7 @@ def test_eight_engines_keep_to_one_cap_while_the_database_restarts(postgres_serv
                 provider.wait_for_requests(calls)
                 refused.clear()
                 server.stop(crash)
-                wait_until(lambda: len(refused) == 8)
+                eventually(lambda: len(refused) == 8)
                 server.start()
             assert all(f"used {cap} of its {cap}" in ending for ending in endings)
         finally:

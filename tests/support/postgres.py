@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -12,6 +11,8 @@ from signal import SIGINT, SIGQUIT
 from urllib.parse import quote
 
 import psycopg
+
+from tests.daemon.support import eventually
 
 PASSWORD = "hunter2-0c41f7"
 _NOBODY = 65534
@@ -21,15 +22,6 @@ def programs():
     """The folder of the server's programs, if this machine has them. Debian keeps them off PATH."""
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
     return next((Path(path).resolve().parent for path in found if path), None)
-
-
-def wait_until(condition, seconds=120):
-    """Polls for what gives no signal of its own."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 class Postgres:
@@ -56,7 +48,7 @@ class Postgres:
         command = [programs() / "postgres", "-D", "data", "-h", "", "-k", self.folder, "-p", "5432", "-F"]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stderr=log, **self._as_user)
-        wait_until(self._answers)
+        eventually(self._answers)
 
     def stop(self, crash=False):
         self.process.send_signal(SIGQUIT if crash else SIGINT)
