@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from distributed import Client, Future, KilledWorker
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from attestd import __version__
 from attestd.bulk.chunks import Chunk, Digest
@@ -79,7 +79,8 @@ class Cluster:
         except SettingsError as fault:
             raise WorkersFailed(f"a worker cannot start: {fault}") from None
         except Exception as fault:  # Dask's errors have no common class
-            raise WorkersFailed(f"the cluster at {self._address!r} cannot be used: {fault}") from None
+            cause = " ".join(str(fault).split())
+            raise WorkersFailed(f"the cluster at {self._address!r} cannot be used: {cause}") from None
 
 
 def _leave_mark(settings: Settings) -> str | None:
