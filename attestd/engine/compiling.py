@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
 from math import prod
+from time import perf_counter
 from typing import Any
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from attestd.checks.view import TraceView
 from attestd.mistakes import mistakes
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean, key_path, listing
-from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MAX_LIGHT_SPEC_PARTS, MIB
+from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MAX_LIGHT_SPEC_PARTS, MIB, TURN_S
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import LAYERS
 from attestd.wire.spec_text import parse_spec
@@ -71,11 +72,14 @@ def compile_assertion(assertion: Assertion) -> Compiled:
     return _cache.get(key) or _compile_and_keep(key)
 
 
-def make_plan(assertions: list[Assertion]) -> list[tuple[Assertion, Compiled]]:
-    """Each assertion with its compiled spec, in the order of the rows. A new spec stays unread until its turn."""
+def make_plan(assertions: list[Assertion], started: float) -> list[tuple[Assertion, Compiled]]:
+    """Each assertion with its compiled spec, in the order of the rows. What there is no time for stays unread."""
     groups: list[list[tuple[Assertion, Compiled]]] = [[], [], [], [], [], [], [], []]
     for assertion in assertions:
-        compiled = _cache.get((assertion.type, bytes(assertion.spec))) or _UNREAD[LAYERS.get(assertion.type)]
+        key = (assertion.type, bytes(assertion.spec))
+        if (compiled := _cache.get(key)) is None:
+            put_off = perf_counter() - started > TURN_S or may_compile_slowly(assertion)
+            compiled = _UNREAD[LAYERS.get(assertion.type)] if put_off else _compile_and_keep(key)
         groups[compiled.position].append((assertion, compiled))
     return [*chain.from_iterable(groups)]
 

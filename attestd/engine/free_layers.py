@@ -5,20 +5,18 @@ from time import perf_counter, process_time
 
 from anyio.lowlevel import checkpoint
 
-from attestd.checks.base import Check, Finding
+from attestd.checks.base import Finding
 from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import KEPT_TYPES, Compiled, compile_assertion, may_compile_slowly
 from attestd.engine.rows import finding_row, spec_error_row
 from attestd.engine.session import Session
-from attestd.wire.limits import MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
+from attestd.wire.limits import MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT, TURN_S
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row
 
 Planned = tuple[Assertion, Compiled]
 
-# How long a batch runs before other sessions get a turn.
-_TURN_S = 0.01
 # A spec that compiles within this is compiled again in the engine itself, which then keeps it.
 _QUICK_COMPILE_S = 0.25
 _LATE = f"the batch had used {SHARE_OF_TIMEOUT:.0%} of ATTEST_ENGINE_TIMEOUT before its turn"
@@ -46,7 +44,7 @@ async def evaluate_free(
                 # Plugins and the paid layers, which come last and take no time here, go on as usual.
                 late = sum(other.type not in KEPT_TYPES for other, _ in plan[len(rows) + len(paid) :])
                 rows += [_stopped_row(*planned, _LATE) for planned in islice(waiting, late)]
-            if now - rested >= _TURN_S:
+            if now - rested >= TURN_S:
                 await checkpoint()
                 now = rested = perf_counter()
             looked = now
@@ -57,7 +55,7 @@ async def evaluate_free(
 async def _evaluate(
     session: Session, view: TraceView, trace_id: str, assertion: Assertion, compiled: Compiled, started: float
 ) -> Row | Compiled:
-    """Any assertion but a light check that was compiled before. A paid one comes back compiled."""
+    """Any assertion but a light check that is compiled already. A paid one comes back compiled."""
     if compiled.unread and not may_compile_slowly(assertion):
         compiled = compile_assertion(assertion)
     if compiled.unread or (compiled.heavy and _work(view, assertion, compiled) > MAX_WORK_IN_PLACE):
@@ -70,9 +68,11 @@ async def _evaluate(
         except Stopped as stop:
             return _stopped_row(assertion, compiled, str(stop))
         return row or await _evaluate(session, view, trace_id, assertion, compile_assertion(assertion), started)
-    if isinstance(compiled.spec, PluginSpec):
+    if compiled.spec is None or assertion.type not in KEPT_TYPES:
+        return _row(view, assertion, compiled)
+    if type(compiled.spec) is PluginSpec:
         return session.plugin_verdicts.claim(trace_id, assertion, compiled, compiled.spec)
-    return _row(view, assertion, compiled) if compiled.spec is None or isinstance(compiled.spec, Check) else compiled
+    return compiled
 
 
 def _work(view: TraceView, assertion: Assertion, compiled: Compiled) -> int:

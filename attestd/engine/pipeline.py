@@ -32,7 +32,7 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         engine.contracts.append(batch)
     view = TraceView(batch.trace)
     trace_id = (batch.trace.trace_id or "").strip()
-    plan = fresh = make_plan(assertions)
+    plan = fresh = make_plan(assertions, started)
 
     replayed: list[Row] = []
     if has_request_ids:

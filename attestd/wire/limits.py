@@ -21,6 +21,8 @@ MAX_BACKTRACKING_CHARACTERS = 2048
 MAX_BACKTRACKING_SECONDS = 2
 # Of the client's timeout. With the rest to spare, slow work gives a row and not an engine restart.
 SHARE_OF_TIMEOUT = 0.9
+# How long a batch runs before other sessions get a turn.
+TURN_S = 0.01
 # A check's work is at worst its spec's parts times the bytes that it reads. Past both of these limits it runs in a
 # process of its own, which can be stopped.
 MAX_LIGHT_SPEC_PARTS = 48
