@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
+import dask.config
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
@@ -38,6 +39,8 @@ class Cluster:
         self._terms = order, __version__, _leave_mark(settings)
         # Dask logs tracebacks, and what matters of them comes back as an error.
         logging.disable(logging.ERROR)
+        # Otherwise the client keeps its last thousand messages, each with a chunk in it.
+        dask.config.set({"distributed.admin.low-level-log-length": 0})
         with self._explained():
             # A client with a malformed address hangs as it closes, and one with none starts a cluster.
             get_address_host_port(address)

@@ -50,7 +50,9 @@ class Cluster(ExitStack):
         self.workers = []
 
     def __enter__(self):
-        self.scheduler = self._start("scheduler --port 0 --scheduler-file found.json")
+        self.scheduler = self._start(
+            "scheduler --port 0 --scheduler-file found.json", DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH=0
+        )
         found = self._folder / "found.json"
         self.address = json.loads(eventually(lambda: found.exists() and found.read_text(), 120))["address"]
         return self
