@@ -9,6 +9,8 @@ import msgspec
 from pydantic.json_schema import models_json_schema
 
 from attestd.checks.catalog import SPECS, spec_class
+from attestd.engine import conversion, recording, simulated_user
+from attestd.results.recording import Recorded
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 
@@ -27,6 +29,12 @@ _MESSAGES = (
     messages.TreeParams,
     messages.TreeResult,
     messages.ShutdownResult,
+    simulated_user.UserMessageParams,
+    simulated_user.UserMessage,
+    conversion.ConvertParams,
+    conversion.ConvertResult,
+    recording.RecordParams,
+    Recorded,
 )
 
 

@@ -59,7 +59,7 @@ export class ProtocolError extends AttestError {
     readonly errorMessage: string,
     readonly data?: ErrorData,
   ) {
-    super(data?.detail && data.detail !== errorMessage ? `${errorMessage}: ${data.detail}` : errorMessage);
+    super(data?.detail && !errorMessage.includes(data.detail) ? `${errorMessage}: ${data.detail}` : errorMessage);
   }
 }
 

@@ -230,3 +230,70 @@ export interface ShutdownResult {
   sessions_completed: number;
   assertions_evaluated: number;
 }
+export interface UserMessageParams {
+  persona: Persona;
+  conversation_history?: ConversationTurn[];
+  fault_config?: FaultConfig;
+}
+export interface Persona {
+  name?: string;
+  system_prompt?: string;
+  style?: string;
+  temperature?: number;
+  max_tokens?: number;
+}
+export interface ConversationTurn {
+  role: string;
+  content: string;
+}
+export interface FaultConfig {
+  error_rate?: number;
+  timeout_after_ms?: number;
+  latency_jitter_ms?: number;
+  content_corruption?: boolean;
+}
+export interface UserMessage {
+  message: string;
+}
+/**
+ * Exactly one of `otlp` (an export, or the text of a file of them), `messages` and `trace`.
+ */
+export interface ConvertParams {
+  otlp?: unknown;
+  messages?: unknown;
+  trace?: Trace;
+  trace_id?: string;
+  error_pattern?: string;
+}
+export interface ConvertResult {
+  trace?: Trace;
+  issues?: Issue[];
+  coverage?: {
+    [k: string]: number;
+  };
+  spans?: {}[];
+}
+export interface Issue {
+  severity: "error" | "warning";
+  code: string;
+  message: string;
+  span_id?: string;
+}
+/**
+ * `report` is report-v2 with some of the run's tests, rows and traces. No row comes later than its test.
+ */
+export interface RecordParams {
+  report: unknown;
+  part?: number;
+  more?: boolean;
+  also_used?: string[];
+  run_id?: string;
+  source?: string;
+}
+/**
+ * `run_id` is None when no test used Attest. `added` is 0 then, and for a recording that was stored before.
+ */
+export interface Recorded {
+  run_id: string;
+  added: number;
+}
