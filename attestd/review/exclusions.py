@@ -1,6 +1,7 @@
 """Files that the user keeps from every model."""
 
 import re
+import unicodedata
 from functools import cache
 
 from pathspec import GitIgnoreSpec
@@ -17,7 +18,7 @@ class Exclusions:
     def __init__(self, patterns: list[str]) -> None:
         try:
             self._exact = GitIgnoreSpec.from_lines(patterns)
-            self._folded = GitIgnoreSpec.from_lines([pattern.casefold() for pattern in patterns])
+            self._folded = GitIgnoreSpec.from_lines([_folded(pattern) for pattern in patterns])
         except re.error as error:
             raise ValueError(f"a pattern has a {error.msg}") from None
         self._any = bool(patterns)
@@ -40,4 +41,9 @@ class Exclusions:
 
     def _covers(self, path: str) -> bool:
         path = normal_path(path)
-        return self._any and (self._exact.match_file(path) or self._folded.match_file(path.casefold()))
+        return self._any and (self._exact.match_file(path) or self._folded.match_file(_folded(path)))
+
+
+def _folded(text: str) -> str:
+    """macOS may store é as two characters where an editor writes one."""
+    return unicodedata.normalize("NFC", text).casefold()

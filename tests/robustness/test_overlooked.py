@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from attestd.review.exclusions import Exclusions
 from attestd.traces.records import Record
 from attestd.traces.runs import read_run
 from attestd.traces.transcript import TranscriptError, trace_from_messages
@@ -49,3 +50,8 @@ def test_misspelt_assertions_are_not_skipped(key):
 
 def test_a_record_may_have_members_of_its_own():
     assert read(assertion_id="a", assertion_results=CHECKS, actions=CHECKS, sessions=CHECKS, cost=float("nan")).trace
+
+
+@pytest.mark.parametrize(("pattern", "path"), [("caf\xe9.env", "a/cafe\u0301.env"), ("CAFE\u0301/", "caf\xe9/key")])
+def test_an_exclusion_holds_however_its_accents_are_stored(pattern, path):
+    assert Exclusions([pattern]).covers(path)
