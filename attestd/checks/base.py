@@ -49,6 +49,8 @@ class Check(Spec):
     """A spec that can be decided from the trace alone."""
 
     can_be_soft: ClassVar[bool] = True
+    # What each part of the spec counts for. More for a check that walks whole payloads, which is slow in Python.
+    effort: ClassVar[int] = 1
 
     def evaluate(self, view: "TraceView") -> Finding:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -50,6 +50,8 @@ class _Knowledge:
 
 
 class Grounded(StepCheck):
+    effort: ClassVar[int] = 64
+
     args: Annotated[list[PathField], Field(min_length=1)]
     tools: Names | None = None
     case_sensitive: bool = True

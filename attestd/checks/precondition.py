@@ -1,7 +1,7 @@
 """Layer 3: a call is allowed only if an earlier look-up, and its own arguments, meet some clauses."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -127,6 +127,8 @@ def _against_each(op: Operator, operands: list[Any]) -> list[Test]:
 
 
 class Precondition(StepCheck):
+    effort: ClassVar[int] = 4
+
     tool: Name
     source: Names
     on: PathField | None = None

@@ -102,6 +102,8 @@ class AgentOutputContains(Check):
 
 
 class CrossAgentDataFlow(Check):
+    effort: ClassVar[int] = 64
+
     from_agent: Name
     to_agent: Name
     field: Name

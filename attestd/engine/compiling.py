@@ -147,6 +147,7 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
         raise ValueError(listing(problems, "; ", most=4)) from None
     if isinstance(spec, Check):
+        compiled.parts *= spec.effort
         if compiled.parts > MAX_LIGHT_SPEC_PARTS:
             compiled.heavy = spec.evaluator()
         else:
