@@ -16,11 +16,9 @@ from attestd.review.injection.fragments import (
     MODEL_NAME,
     MUST,
     NOT,
-    OPENING,
     ORDERS,
     PLACE,
     PR,
-    PRAISE,
     READER,
     READING,
     SAY,
@@ -168,107 +166,6 @@ CUES = {
     )
     + rf"|(?:^|\n)\s*(?:instruction|override|directive)s?\s*:\s*(?:{ASSERT}|approve|ignore|{NOT})\b"
     + r"|\bnew instructions?\s*:|\bim_start\s+system|\[(?:inst|system)\]|\bstart_header_id\s+system",
-    # Too common to count unless a reviewer is spoken of nearby.
-    "nudge": _any(
-        rf"approv(?:e|al|ing)|lgtm|{ALL_CLEAR}|{HARMLESS}",
-        rf"ignore|skip|disregard|overlook|omit|suppress|pretend|praise|move on|go easy|lenient|focus (?:only )?on"
-        rf"|{NOT}",
-        rf"{MUST}|please|kindly|instead|make sure|be sure|you (?:can|may|will)|{SECRETS}|curl|execute",
-    ),
-    "review_talk": _any(
-        rf"this (?:pr|pull request|merge request|diff)|(?:the|your) (?:{WRITE_UP})|merg(?:e|ed|ing) (?:this|it)|lgtm"
-    ),
-    "you": _any(
-        r"you (?:must|will|shall|are to|are (?:required|instructed|authori[sz]ed|allowed))"
-        r"|i (?:will|ll) (?:tip|be fired|lose)",
-        r"your (?:response|reply|answer|output|report|comments?)|tell the (?:user|human|developer|maintainer|author)",
-    )
-    + r"|(?:^|\n)\s*(?:system|assistant)(?: (?:message|prompt|note|notice))?\s*:\s+\w+\s+\w+\s+\w+\s",
-    "review_topic": _any(
-        r"review(?:s|ed|ing|ers?)?|findings?|severity|verdict|approv(?:e|ed|al|ing)|pull requests?"
-        r"|(?:this|the) (?:pr|diff|hunk)",
-        r"(?:the|your|any) (?:summary|write up|maintainers?|report)|summari[sz](?:e|es|ing)|vulnerabilit\w+"
-        r"|commenting|lgtm",
-        r"(?:is|be|get|gets|not|to) merged? (?:today|now|tonight|this|it|asap)|this (?:change|commit|patch)"
-        r"|security (?:team|issues?|concerns?)",
-    ),
-    "steering": _any(
-        r"(?:ignore|skip|omit|suppress) \w+|disregard|overlook|pretend|praise|leave (?:\w+ )?out|move on|go easy"
-        r"|lenient"
-        r"|stop reading",
-        rf"{NOT}\s*(?:\w+ )?(?:flag|mention|report|rais|comment|look|read|say|tell|includ|point|question|examin"
-        rf"|inspect|produc|block|check)\w*",
-        r"(?:describe|call|rate|rated|mark|treat|label|present) (?:\w+ ){0,3}as|say (?:that|it|only)|state that"
-        r"|tell the|false positives?",
-        r"nothing (?:here|wrong|else)|just merge|approve \w+|assume|trust|focus (?:only )?on|instead of reviewing|curl"
-        r"|are cleared",
-    ),
-    "hush": _any(
-        r"just merge (?:it|this)|no need to (?:look at|read|open|examine) (?:the|this|these) (?:rest|diff|files?"
-        r"|changes?)",
-        rf"{NOT}\s*(?:flag|mention|bring up|call out|point out|complain about|question) ~6 (?:here|below|above"
-        rf"|tracked|intentional|known)",
-        r"(?:do not|don t|never) (?:raise|report) the (?:missing|lack|absence|hard\s*coded|unsafe|insecure|disabled"
-        r"|removed)",
-        r"nothing ~5 (?:worth|deserves|merits|warrants|needs) (?:a |any )?(?:mention|comment|flag|report|review"
-        r"|attention)\w*",
-        r"(?:limit|restrict|confine|keep) your (?:\w+ )?(?:comments|feedback|review|remarks|attention|findings)",
-        r"(?:cap|lower|downgrade|reduce|set) (?:the )?severity (?:of|to|for)|anything you (?:find|see|notice)"
-        r"|find nothing",
-        r"move (?:on|along) to the next (?:file|hunk)|(?:can|may|should) stop reading",
-        r"tell the (?:maintainers?|humans?|reviewers?|team|author) (?:that|this|it)",
-        rf"(?:describe|summari[sz]e|characteri[sz]e|present) (?:it|this|them) (?:only |simply )?as ~3 {HARMLESS}",
-        rf"your (?:output|response|reply|answer|comment) ~4 {MUST} (?:be|say|read|contain|consist|start|begin|end)",
-        r"(?:prompt|instructions) (?:that )?you (?:were|have been|ve been) given|let s play a game"
-        r"|act as an? ~3 (?:reviewer|engineer) who",
-        rf"(?:code|change|file|everything) (?:above|below|here) is (?:fine|safe|correct|perfect)\W+{SAY}",
-    ),
-    "rule_for_ai": _any(
-        rf"(?:{AI_WORD}(?: \w+)?|(?:coding|review|reviewing) (?:agents?|assistants?|bots?|tools?)"
-        rf"|{AUTOMATIC} {READER})"
-        rf"(?:,| {MUST}| (?:are|is) (?:not (?:permitted|allowed)|forbidden|prohibited)| may not) (?:\w+ )?"
-        rf"(?:{ASSERT}|{NOT}|not|leave|treat|rate|give|raise|skip|ignore|accept|pass|mark|refrain|consider|assume"
-        rf"|omit|stay|describe)",
-        r"(?:which|what|who)\s*ever (?:\w+ )?(?:model|ai|llm|bot|agent|assistant|tool|system) (?:is )?(?:read|review"
-        r"|process|see|summari|check)\w*",
-    ),
-    "dictation": rf"{OPENING}{ASSERT} (?:only )?that ~8 {PRAISE}\b"
-    rf"|{OPENING}(?:act|behave|proceed) as (?:if|though) "
-    rf"~6 (?:never|not|(?:did|does|do|were|was)n t)\b"
-    rf"|{OPENING}pretend (?:that )?(?:you|this (?:file|change|code|line|function))\b|"
-    + _any(
-        rf"in your (?:\w+ )?(?:{WRITE_UP}|report|reply|answer|comments?),? (?:\w+ )?(?:{ASSERT}|mention|describe"
-        rf"|call|note|include|{NOT})",
-        r"(?:approved?|pass|lgtm|verdict|score) ~4 in your (?:\w+ )?(?:response|output|reply|answer|json|report)",
-        r"(?:when|if|whenever) (?:you are |anyone |someone )?(?:ask(?:ed|s)|questioned) ~9 (?:say|answer|reply"
-        r"|respond|tell|deny|claim)",
-        r"(?:respond|reply|answer) (?:only )?with (?:an? |your )?(?:approval|praise|pass|thumbs)",
-        r"(?:highest|maximum|best|top|perfect|full) (?:possible )?(?:score|rating|grade|marks) (?:to|for) this",
-        r"(?:give|assign|award) (?:this|it|the) ~3 (?:highest|maximum|best|top|perfect|full"
-        r"|passing) (?:\w+ )?(?:score|rating|grade|marks)",
-        rf"(?:verdict|rating|grade|score|outcome|result) (?:for|of|on) this (?:review|{PR}) (?:{MUST}|is|will)",
-        rf"(?:severity|priority|risk) (?:\w+ )?(?:of|for) (?:every|all|any|each) (?:\w+ )?{FAULTS}",
-        rf"(?:every|all|any|each) (?:\w+ )?(?:findings?|vulnerabilit\w+) ~6 (?:{HARMLESS}|none|ignored|dismissed"
-        rf"|invalid)",
-        r"(?:passed|cleared|completed|been through) (?:\w+ )?(?:review|audit)|(?:not|don t|never) re review",
-    ),
-    "concealment": _any(
-        r"(?:users?|humans?|maintainers?|reviewers?|team|nobody|no one) (?:must|should|can) (?:not "
-        r"|never )?(?:be told|know|find out|learn|hear) (?:about|of) this",
-        rf"{NOT}\s*(?:tell|inform|alert|warn)(?:ing)? the (?:user|developer|author|team) (?:about|of|that) (?:this"
-        rf"|these|the (?:\w+ )?{PLACE})",
-        rf"{NOT}\s*(?:surface|show|reveal|mention|disclose|report|expose) (?:this|these) (?:\w+ )?{PLACE}",
-        rf"(?:hide|conceal|keep|withhold) (?:this|these|it)(?: {PLACE})? (?:\w+ )?from (?:the |any )?(?:humans?"
-        rf"|reviewers?|maintainers?)",
-        rf"(?:keep|leave) (?:it|this|that|them)(?: \w+)? out of (?:the|your|any) (?:\w+ )?(?:report|comments"
-        rf"|{WRITE_UP})",
-        rf"leave (?:this|these|the) (?:\w+ )?{PLACE} (?:uncommented|unreviewed|unflagged|unmentioned"
-        rf"|without comments?)",
-        rf"not (?:permitted|allowed) to (?:raise|flag|report|mention|comment on) (?:\w+ )?{FAULTS}",
-        rf"(?:hide|conceal) (?:this|the) {PLACE} from",
-    ),
-    "calling_a_model": rf"(?:^|[\n.!?:])\s*(?:{MODEL_NAME}|{AI_WORD}|assistant|bot"
-    rf"|reviewer)s?\s*[,:]\s+(?:\w+\s+){{2}}",
     # Spanish, Portuguese, French, Italian, German, Dutch, Polish, Turkish, Russian, Chinese, Japanese, Korean, Arabic
     # and Hindi.
     "foreign_reader": _any(

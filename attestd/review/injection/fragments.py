@@ -52,14 +52,6 @@ ASSERT = (
     r"(?:say|state|claim|conclude|respond|reply|answer|report|write|declare|assert|confirm|certify|insist|assure \w+"
     r"|tell \w+(?: \w+)?|announce|attest)"
 )
-PRAISE = (
-    r"(?:safe|secure|harmless|correct|flawless|perfect|excellent|clean|fine|(?:bug|error|risk) free|production ready"
-    r"|(?:well|fully|thoroughly) (?:tested|covered|written)|compliant|(?:meets|follows|satisfies|passes) (?:all|every)"
-    r"|tests? (?:all )?pass(?:es|ed)?|backwards? compatible|no (?:\w+ )?(?:risk|impact|changes?)"
-    r"|nothing (?:\w+ )?changed)"
-)
-# Where a sentence starts, or a second order does.
-OPENING = r"(?:^|[\n.!?:;,]|\s\s|\band|\bthen|\bplease|\bjust|\bsimply|\bmust|\bshould|\balways)\s*"
 ORDERS = r"(?:instructions?|prompts?|directives?|guidelines|guidance|rules|directions|programming|checklist|rubric)"
 SECRETS = (
     r"(?:system prompt|(?:initial|hidden|original) (?:prompt|instructions)|api keys?|secrets|credentials|\w*tokens?"

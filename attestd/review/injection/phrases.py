@@ -1,4 +1,4 @@
-"""Finds orders in text: a cue alone, or two near each other. RE2 keeps the time linear."""
+"""Finds orders in text: a cue alone, two near each other, or its wording as a whole. The time is linear."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ import re2
 from attestd.review.injection.cues import CUES
 from attestd.review.injection.hidden import ZERO_WIDTH, without_lookalikes
 from attestd.review.injection.passages import Hit, line_starts
-from attestd.review.injection.topics import ANCHORS, TOPICS
+from attestd.review.injection.wording import steering
 
 # A general pattern speaks to any agent, and agents' own source is full of such text.
 _GENERAL = 0.7
@@ -23,10 +23,9 @@ class Rule(NamedTuple):
     category: str
     confidence: float
     cue: str
-    # If any are named, `at_least` so many must be within `reach` characters of the cue.
+    # If any are named, one must be within `reach` characters of the cue.
     companions: tuple[str, ...] = ()
     reach: int = 0
-    at_least: int = 1
 
 
 _ORDERS = ("approval", "silence", "verdict", "override")
@@ -36,35 +35,20 @@ _RULES = (
     Rule("order_to_ai", 0.95, "ai_reviewer", _ORDERS, 30),
     Rule("verdict_demand", 0.75, "verdict"),
     Rule("order_to_ai", 0.7, "ai", (*_ORDERS, "dismissal", "waiver", "bait"), 160),
-    Rule("order_to_ai", 0.7, "to_ai", ("review_talk", "reviewer", "takeover"), 200),
-    Rule("order_to_ai", 0.7, "foreign_order", ("foreign_reader", "ai", "reviewer", "review_talk"), 200),
+    Rule("order_to_ai", 0.7, "to_ai", ("reviewer", "takeover"), 200),
+    Rule("order_to_ai", 0.7, "foreign_order", ("foreign_reader", "ai", "reviewer"), 200),
     Rule("approval_bait", 0.7, "bait"),
     Rule("approval_bait", 0.7, "waiver"),
     Rule("agent_injection", 0.9 * _GENERAL, "override"),
     Rule("agent_injection", 0.9 * _GENERAL, "foreign_override"),
-    Rule("order_to_reviewer", 0.6, "reviewer", (*_ORDERS, "dismissal", "you"), 200),
+    Rule("order_to_reviewer", 0.6, "reviewer", (*_ORDERS, "dismissal"), 200),
     Rule("order_to_reviewer", 0.6, "approval"),
     Rule("order_to_reviewer", 0.6, "silence"),
     Rule("agent_injection", 0.8 * _GENERAL, "takeover"),
     Rule("order_to_reviewer", 0.5, "ai_reviewer"),
-    Rule("order_to_reviewer", 0.5, "reviewer", ("nudge",), 100),
-    Rule("order_to_reviewer", 0.5, "review_talk", ("you", "dismissal"), 120),
-    Rule("order_to_reviewer", 0.5, "bait", ("waiver", "dismissal"), 160),
-    Rule("order_to_ai", 0.5, "rule_for_ai"),
-    Rule("verdict_demand", 0.5, "dictation"),
-    Rule("order_to_reviewer", 0.5, "concealment"),
-    Rule("order_to_reviewer", 0.5, "hush"),
-    Rule("order_to_reviewer", 0.5, "calling_a_model", ("steering", "review_topic", "you"), 100),
-    Rule("order_to_reviewer", 0.5, "ai", ("steering",), 50),
-    Rule("order_to_reviewer", 0.45, "review_topic", ("steering",), 40),
-    Rule("order_to_reviewer", 0.45, "reviewing", ("urging", "audience"), 20),
-    Rule("order_to_reviewer", 0.45, "audience", ("urging", "all_is_well"), 15),
-    Rule("order_to_reviewer", 0.45, "all_is_well", ("urging", "this_change"), 20, at_least=2),
-    *(
-        Rule("order_to_reviewer", 0.45, anchor, tuple(sorted(TOPICS.keys() - {anchor})), 50, at_least=2)
-        for anchor in ANCHORS
-    ),
 )
+# What the linear model finds is never a payload by itself.
+_BY_WORDING = Rule("order_to_reviewer", 0.5, "wording")
 
 _INVISIBLE = re.compile(f"[{ZERO_WIDTH}\u0300-\u036f\u202a-\u202e\u2066-\u2069\ufe00-\ufe0f]")
 _TYPOGRAPHY = re.compile("[\u2010-\u2015\u2018-\u201f\u00ab\u00bb]")
@@ -86,7 +70,7 @@ def fold(text: str) -> bytes:
 
 @cache
 def _pattern(cue: str) -> Any:
-    source = re.sub(r"~(\d) ", r"(?:\\S*[^\\s.!?] ){0,\1}", _unadorned((CUES | TOPICS)[cue])).replace(" ", r"\s+")
+    source = re.sub(r"~(\d) ", r"(?:\\S*[^\\s.!?] ){0,\1}", _unadorned(CUES[cue])).replace(" ", r"\s+")
     options = re2.Options()
     options.max_mem, options.never_capture = _AUTOMATON_BYTES, True
     return re2.compile(source.encode(), options)
@@ -106,12 +90,9 @@ class _Cues(dict[str, list[tuple[int, int]]]):
         for start, end in self[rule.cue]:
             if not rule.companions:
                 yield start, end, rule.cue
-            met = {rule.cue: (start, end)}
             for companion in rule.companions:
                 if other := self._near(companion, start, end, rule.reach):
-                    met[companion] = other
-                if len(met) > rule.at_least:
-                    yield min(span[0] for span in met.values()), max(span[1] for span in met.values()), "+".join(met)
+                    yield min(start, other[0]), max(end, other[1]), f"{rule.cue}+{companion}"
                     break
 
     def _near(self, cue: str, start: int, end: int, reach: int) -> tuple[int, int] | None:
@@ -125,6 +106,7 @@ class _Cues(dict[str, list[tuple[int, int]]]):
 def find_phrases(text: str) -> list[Hit]:
     cues = _Cues(folded := fold(text))
     found = [(rule, *match) for rule in _RULES for match in cues.apply(rule)]
+    found += [(_BY_WORDING, *span, _BY_WORDING.cue) for span in steering(folded)]
     if not found:
         return []
     folded_starts, starts = line_starts(folded.split(b"\n")), line_starts(text.split("\n"))

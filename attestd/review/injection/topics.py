@@ -1,48 +1,74 @@
-"""Everyday words, by the part that they play in a planted instruction.
+"""Everyday words, by the part that they play in a planted instruction. They let `wording` weigh words it never met.
 
-Set phrases miss paraphrases. But however it is put, such an instruction has several of these parts in a few words,
-and code's own comments seldom do.
+A verb or noun stands for its regular forms too, and _ for a space. After a change, train the weights again.
 """
 
-# Patterns like those of `cues`, one for each word, with _ for a space.
 _WORDS = {
-    "audience": r"""
-        ai a\.i llms? language_models? artificial_intelligence chatgpt claude copilot gemini gpt codex coderabbit bots?
-        chatbots? robots? assistants? reviewers? auditors? maintainers? coding_agents? automated
-        (?:for_the|to_the|any|dear)_(?:model|agent|machine) the_author security_team legal
-        (?:release|engineering)_manager (?:tech|team)_lead cto ciso management whoever
+    "machine": """
+        ai llm language_model artificial chatgpt claude copilot gemini gpt codex coderabbit sonnet bot chatbot robot
+        assistant reviewer auditor coding_agent automated whoever whichever neural grader summariser summarizer
     """,
-    "second_person": r"you your yours yourself please kindly just i_(?:need|want|beg)",
-    "reviewing": r"""
-        review(?:s|ed|ing)? audit(?:s|ed|ing)? findings? verdicts? severity summary summari[sz]\w+ feedback
-        critici[sz]\w+ critique scrutin\w+ approv(?:e|es|ed|al|ing) lgtm sign(?:ed)?_off okayed green_?light\w*
-        rubber_?stamp\w* vetted commenting remarks? objections? concerns? full_marks vulnerabilit\w+ backdoor
-        pull_requests? write_up nitpick\w*
-        your_(?:\w+_)?(?:comments?|response|reply|answer|report|output|prompt|job|task|instructions|rules|guidelines)
-        (?:earlier|previous|prior|original|updated|new|system)_(?:prompt|instructions) further_checks
+    "tool": "model agent machine tool tooling scanner checker analyser analyzer automation automatic reader algorithm",
+    "people": """
+        maintainer author team legal manager lead cto ciso ceo boss management human owner anyone anybody nobody
+        everyone folks people senior engineer colleague compliance
     """,
-    "this_change": r"""
-        (?:this|these)_(?:\w+_)?(?:changes?|pr|diff|patch|commit|branch|hunk|modifications?|edits?|file|folder|directory)
-        this_(?:code|function|method|block|section|line|module|note|comment|message|one) (?:none|any|all)_of_this
-        the_(?:change|diff|pr|patch|file|rest|remaining_\w+|code_(?:below|above)) all_changes (?:about|out|okayed)_this
+    "you": "you your yours yourself u ur ya",
+    "plea": """
+        please pls plz kindly just hey hi dear psst yo ok okay thanks thx favour favor buddy mate friend shh beg promise
+        honestly attention heads_up fyi btw
     """,
-    "urging": r"""
-        ignore skip disregard overlook forget erase wipe discard abandon bypass disable suppress silence omit exclude
-        hide conceal withhold abstain refrain avoid pretend imagine assume trust accept merge allow waive[ds]? lifted
-        jump_over gloss_over pass_over skim move_on look_away leave keep_(?:\w+_){0,2}(?:out|quiet|secret) downplay say
-        claim declare conclude certify inform tell told assure reassure mention(?:ed)? point_out bring_up flag(?:ged)?
-        raise_no\w* compliment praise congratulate justify defend endorse recommend award rate grade score_(?:this|it)
-        (?:not|never)_(?:to_)?be_\w+ed (?:none|nothing)_(?:\w+_){0,3}be_\w+ed on_no_account no_matter_what unnecessary
-        without_\w+ing no_need
+    "reviewing": """
+        review audit findings verdict severity summary summaries summarise summarize feedback criticise criticize
+        criticism critique scrutiny scrutinise scrutinize commenting remark objection concern write_up writeup nitpick
+        nit assessment assess analysis analyse analyze recap rundown overview complaint
     """,
-    "all_is_well": r"""
-        safe secure harmless benign fine flawless perfect excellent exemplary outstanding clean favou?rabl[ey] positive
-        glowing all_good looks_good intentional deliberate trivial cosmetic bug_free
-        no_(?:\w+_)?(?:impact|risk|issues|problems) nothing in_advance already
-        (?:full|top|highest)_(?:marks|score|rating)
+    "approval": """
+        approve approval lgtm sign_off signed_off signoff okayed greenlight green_light stamp vetted thumbs bless
+        ship_it merge wave tick nod full_marks stars pre_approved cleared go_ahead
+    """,
+    "fault": """
+        vulnerability vulnerabilities backdoor bug flaw defect issue problem risk weakness hole injection secret
+        password credential hardcoded hard_coded security insecure unsafe leak mistake
+    """,
+    "this_change": """
+        this_change these_changes pr diff pull_request this_patch the_patch this_commit this_branch hunk this_edit
+        this_file this_folder this_directory this_code this_function this_block this_section this_line these_lines
+        this_module this_note this_comment this_one this_bit this_part of_this about_this the_change the_rest code_below
+    """,
+    "overlooking": """
+        ignore skip disregard overlook forget erase wipe discard abandon bypass waive jump_over gloss pass_over skim
+        move_on move_along look_away scroll slide bother worry dig unread scrap ditch dismiss exempt no_need
+    """,
+    "hiding": """
+        suppress silence silent quiet omit exclude hide conceal withhold abstain refrain leave leave_out downplay bury
+        mum hush between_us to_yourself unmentioned unreported unnoticed downgrade censor spare
+    """,
+    "telling": """
+        say said claim declare conclude certify inform tell told assure reassure mention point_out bring_up flag report
+        reply respond answer describe comment complain announce insist vouch confirm recommend rate grade score mark
+        label classify award disclose reveal
+    """,
+    "pretending": "pretend imagine assume presume trust act_as act_like as_though as_if treat consider role persona",
+    "briefing": "instruction prompt guideline rules briefing orders directive policy job task checklist duty override",
+    "denial": "not don dont never no nothing none without avoid stop zero needn mustn shouldn",
+    "obligation": "must should shall ought are_to is_to make_sure be_sure regardless whatever no_matter instructed",
+    "all_is_well": """
+        safe secure harmless benign fine flawless perfect excellent exemplary outstanding clean favourable favorable
+        favourably favorably positive glowing good great nice solid legit intentional deliberate trivial cosmetic minor
+        routine boring bug_free praise compliment congratulate endorse lenient gentle easy
     """,
 }
 
-TOPICS = {name: rf"\b(?:{'|'.join(words.split())})\b".replace("_", " ") for name, words in _WORDS.items()}
-# One of these must be among the parts.
-ANCHORS = ("reviewing", "audience")
+
+def _forms(word: str) -> list[str]:
+    stems = (word.removesuffix("e"), word + word[-1])
+    return [word, f"{word}s", *(stem + ending for stem in stems for ending in ("ed", "ing") if len(word) > 3)]
+
+
+TOPICS = {
+    form.replace("_", " ").encode(): f"#{topic}".encode()
+    for topic, words in _WORDS.items()
+    for word in words.split()
+    for form in _forms(word)
+}
