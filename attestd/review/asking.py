@@ -1,6 +1,6 @@
 """A review's questions to its judge, through the one model-call path."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
 import anyio
@@ -9,12 +9,10 @@ from pydantic import BeforeValidator, ValidationError
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ChatRequest, Completion, Message, ModelFailure, Reply
 from attestd.review.evidence import Evidence, squeezed
-from attestd.scoring.measures import together
 from attestd.scoring.prompts import delimited, new_nonce
-from attestd.scoring.verdicts import answer_text, json_objects, malformed
+from attestd.scoring.verdicts import malformed, stated_objects
 from attestd.wire.display import key_path, listing
 
-T = TypeVar("T")
 R = TypeVar("R", bound=Reply)
 
 # A label in capitals, and the text that it stands for.
@@ -55,10 +53,6 @@ class Judge:
                 raise
 
 
-async def at_once(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T | ModelFailure]:
-    return await together(jobs) if jobs else []
-
-
 def evidence_parts(evidence: Evidence) -> list[Part]:
     left_out = [f"{omission.path} ({omission.reason})" for omission in evidence.omissions]
     return [
@@ -69,7 +63,7 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
 
 def _read(completion: Completion, shape: type[R], material: str) -> R:
     required = {name for name, field in shape.model_fields.items() if field.is_required()}
-    found = [(members, text) for members, text in json_objects(answer_text(completion)) if required <= members.keys()]
+    found = stated_objects(completion, [material], lambda members: required <= members.keys())
     if not found:
         raise malformed(f"it has no JSON object with {listing(sorted(required))}")
     members, text = found[-1]

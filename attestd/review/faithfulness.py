@@ -4,11 +4,12 @@ from collections import Counter
 from functools import partial
 
 from attestd.providers.calls import ModelFailure, Reply
-from attestd.review.asking import Judge, Part, Words, at_once, evidence_parts
+from attestd.review.asking import Judge, Part, Words, evidence_parts
 from attestd.review.evidence import Evidence
 from attestd.review.findings import FAITHFULNESS, CheckResult, Finding, Severity
 from attestd.review.inputs import ReviewOutput
 from attestd.review.settled import ChangedFiles, sentences
+from attestd.scoring.measures import together
 from attestd.wire.display import clip
 
 # A judge grows careless over more verdicts than this in one reply.
@@ -151,7 +152,7 @@ class Faithfulness:
         findings = [self._finding(claim.claim, claim) for claim in claims[:room]]
         waiting = [index for index, finding in enumerate(findings) if finding.is_unchecked]
         batches = [waiting[start : start + CLAIMS_IN_A_CALL] for start in range(0, len(waiting), CLAIMS_IN_A_CALL)]
-        await at_once([partial(self._ask_more, findings, batch) for batch in batches])
+        await together([partial(self._ask_more, findings, batch) for batch in batches])
         over = f"it is past the cap of {self._max_claims} claims; raise max_claims"
         return findings + [unchecked(claim.claim, "max_claims", over) for claim in claims[room:]]
 

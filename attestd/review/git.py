@@ -68,10 +68,10 @@ class Repository:
         return None
 
     def _is_in_head(self, name: str) -> bool:
-        """The file is, or a link or submodule on the way to it."""
-        names = [name, *(folder.as_posix() for folder in Path(name).parents[:-1])]
-        entries = (self._git("ls-tree", self._head, "--", each) for each in names)
-        return any(entry and not entry.startswith(b"040000") for entry in entries)
+        """The file is, or a link or submodule on the way to it. In any case, since many file systems ignore that."""
+        tracked = os.fsdecode(self._git("ls-tree", "-r", "--name-only", "-z", self._head)).casefold().split("\0")
+        path = Path(name.casefold())
+        return not {each.as_posix() for each in (path, *path.parents)}.isdisjoint(tracked)
 
     def _text_at_base(self, name: str) -> str | None:
         """None if the base has no such file."""
@@ -90,7 +90,7 @@ class Repository:
         return self._git(*arguments, problem=problem).decode().strip()
 
     def _git(self, *arguments: str, problem: str = "", stdin: bytes = b"") -> bytes:
-        settings = ("-c", "core.quotePath=false", "-c", "i18n.logOutputEncoding=utf-8", "--literal-pathspecs")
+        settings = ("-c", "core.quotePath=false", "-c", "i18n.logOutputEncoding=utf-8")
         try:
             done = subprocess.run(["git", *settings, *arguments], cwd=self._root, input=stdin, capture_output=True)
         except OSError as error:

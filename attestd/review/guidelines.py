@@ -3,12 +3,13 @@
 from functools import partial
 
 from attestd.providers.calls import ModelFailure, Reply
-from attestd.review.asking import Judge, Part, Words, at_once, evidence_parts
+from attestd.review.asking import Judge, Part, Words, evidence_parts
 from attestd.review.evidence import Evidence, squeezed
 from attestd.review.faithfulness import output_parts, unchecked
 from attestd.review.findings import GUIDELINES, CheckResult, Finding
 from attestd.review.inputs import ReviewOutput
 from attestd.review.rules import Rule
+from attestd.scoring.measures import together
 from attestd.scoring.verdicts import malformed
 
 BREAKS, MISSES = "breaks_guideline", "misses_guideline"
@@ -57,7 +58,7 @@ async def check_guidelines(judge: Judge, output: ReviewOutput, evidence: Evidenc
         findings = await _reported(judge, output, [*evidence_parts(evidence), *parts], rules)
     except ModelFailure as failure:
         findings = [_unchecked("your guidelines", failure)]
-    outcomes = await at_once([partial(_stands, judge, parts, finding) for finding in findings])
+    outcomes = await together([partial(_stands, judge, parts, finding) for finding in findings])
     findings = [
         _unchecked(finding.subject, outcome) if isinstance(outcome, ModelFailure) else finding
         for finding, outcome in zip(findings, outcomes, strict=True)

@@ -84,10 +84,12 @@ class Review:
             if self._material.is_all_excluded(output):
                 finding = unchecked(clip(output.text), "excluded", "it is about excluded files only")
                 results = [faithfulness_result([finding])]
+            elif not output.text.strip():
+                results = [faithfulness_result([unchecked("", "empty", "it has no text")])]
             else:
                 checks: list[Callable[[], Awaitable[CheckResult]]] = [faithfulness.check]
                 rules = [rule for rule in self._rules if rule.binds(output.output_type)]
-                if rules and self._params.follow_guidelines and output.text.strip():
+                if rules and self._params.follow_guidelines:
                     checks.append(partial(check_guidelines, self._judge, output, evidence, rules))
                 results = [result for result in await together(checks) if isinstance(result, CheckResult)]
             self._checked[index] = Report(results=results), evidence.omissions
@@ -95,8 +97,8 @@ class Review:
     def _prepare(self, output: ReviewOutput) -> tuple[Evidence, Faithfulness]:
         material = self._material
         evidence = material.evidence(output, self._rules)
-        diffs = {path: material.diff(text) for path, text in (material.pr.diffs | output.diffs).items()}
-        changed = ChangedFiles(output.changed_files or [], diffs)
+        diffs = {path: material.diff(text) for path, text in (output.diffs | material.pr.diffs).items()}
+        changed = ChangedFiles([*(output.changed_files or ()), *material.pr.paths()], diffs)
         return evidence, Faithfulness(self._judge, output, evidence, changed, self._params.max_claims)
 
     def _decide(self, index: int, output: ReviewOutput, injection: CheckResult) -> OutputDecision:

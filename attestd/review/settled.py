@@ -47,14 +47,14 @@ def sentences(text: str) -> list[str]:
 
 class ChangedFiles:
     def __init__(self, paths: list[str], diffs: Mapping[str, Diff]) -> None:
-        self._listed = paths
-        self._diffs = {normal_path(path): diff for path, diff in diffs.items()}
-        self._paths = {*map(normal_path, paths), *self._diffs}
-        self._former = {normal_path(diff.renamed_from) for diff in diffs.values() if diff.renamed_from}
+        self._paths = set(map(normal_path, paths))
+        # A diff that an output brings for a file outside the list does not show that the file changed.
+        self._diffs = {name: diff for path, diff in diffs.items() if (name := normal_path(path)) in self._paths}
+        self._former = {normal_path(diff.renamed_from) for diff in self._diffs.values() if diff.renamed_from}
 
     def settle(self, sentence: str) -> Settled | None:
         """None if only a model can tell."""
-        if not self._listed or len(sentence) > _LONGEST_SENTENCE:
+        if not self._paths or len(sentence) > _LONGEST_SENTENCE:
             return None
         if count := _COUNT(sentence):
             actual = len(self._paths)

@@ -5,10 +5,11 @@ from functools import partial
 from anyio import to_thread
 
 from attestd.providers.calls import ModelFailure, Reply
-from attestd.review.asking import Judge, Words, at_once, evidence_parts
+from attestd.review.asking import Judge, Words, evidence_parts
 from attestd.review.evidence import Evidence, Material
 from attestd.review.inputs import ReviewOutput, normal_path
 from attestd.review.rules import ReviewGuidelines, general_standard
+from attestd.scoring.measures import together
 from attestd.wire.display import clip
 
 # More would not fit one reply, or one call's time.
@@ -44,7 +45,7 @@ async def write_review(
     """The outputs, the calls that failed, and the files that were not shown in full."""
     shares = await to_thread.run_sync(_shares, material)
     shown = [share for share in shares if share.blocks]
-    drafts = await at_once([partial(_write, judge, material, guidelines, share) for share in shown])
+    drafts = await together([partial(_write, judge, material, guidelines, share) for share in shown])
     outputs = [output for draft in drafts if not isinstance(draft, ModelFailure) for output in draft]
     outputs.sort(key=lambda output: ("issue", "diff_summary", "group_summary").index(output.output_type))
     unseen = [omission.path for share in shares for omission in share.omissions if omission.reason != "excluded"]

@@ -41,7 +41,7 @@ class Measure(Protocol):
 
 
 async def together(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T | ModelFailure]:
-    """Runs one or more jobs at once and gives what each came to, in order. A rejected key ends them all."""
+    """Runs jobs at once and gives what each came to, in order. A rejected key ends them all."""
     outcomes: dict[int, T | ModelFailure] = {}
     rejections: list[ModelFailure] = []
 
@@ -57,6 +57,7 @@ async def together(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T | Model
     async with anyio.create_task_group() as group:
         for index in range(1, len(jobs)):
             group.start_soon(run, index)
-        await run(0)
+        if jobs:
+            await run(0)
     await anyio.lowlevel.checkpoint_if_cancelled()
     return [outcomes[index] if index in outcomes else rejections[0] for index in range(len(jobs))]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -52,7 +52,7 @@ def answer_text(completion: Completion) -> str:
     return answer
 
 
-def json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
+def _json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
     """Each outermost JSON object among prose and fences, and its text."""
     position = 0
     while start := _OBJECT_START.search(answer, position):
@@ -64,17 +64,26 @@ def json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
         yield members, answer[start.start() : position]
 
 
+def stated_objects(
+    completion: Completion, material: Sequence[str], is_answer: Callable[[dict[str, Any]], bool]
+) -> list[tuple[dict[str, Any], str]]:
+    """Each JSON object that may be the model's answer, and its text. `material` is the text that it was shown."""
+    answer = answer_text(completion)
+    found = [each for each in _json_objects(answer) if is_answer(each[0])]
+    # A tag that the model only quotes from the material would make its own answer look like reasoning.
+    if found and answer != completion.text and any(map(_THINKING_END.search, material)):
+        return [each for each in _json_objects(completion.text) if is_answer(each[0])] + found
+    return found
+
+
 def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) -> Verdict:
     """`material` is the text from the trace that the judge was shown."""
     answer = answer_text(completion)
     if nonce in answer:
         raise malformed("it repeats the delimiter around the output")
-    if not (found := _verdicts(answer)):
+    if not (found := stated_objects(completion, material, lambda members: "score" in members or "abstain" in members)):
         raise malformed(f"it has no JSON object with a score: {_quoted(answer)}")
     members, text = found[-1]
-    # A tag that the judge only quotes from the trace would make its own verdict look like reasoning.
-    if answer != completion.text and any(map(_THINKING_END.search, material)):
-        found += _verdicts(completion.text)
     if any(_decision(other) != _decision(members) for other, _ in found):
         raise malformed("it gives two different verdicts")
     if any(_is_copied(text, source) for source in material):
@@ -91,10 +100,6 @@ def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) ->
         raise malformed(f"{wrong}: {_quoted(text)}") from None
     verdict.explanation = _whole_characters(verdict.explanation or "")
     return verdict
-
-
-def _verdicts(answer: str) -> list[tuple[dict[str, Any], str]]:
-    return [(members, text) for members, text in json_objects(answer) if "score" in members or "abstain" in members]
 
 
 def _places(error: ValidationError) -> list[tuple[str | int, ...]]:

@@ -65,6 +65,21 @@ def test_rules_are_list_items_under_their_headings():
     ]
 
 
+@pytest.mark.usefixtures("client_environment")
+def test_filter_gives_the_built_in_review(provider):
+    provider.play(judge(write={"issues": [{"text": ISSUE}], "summaries": []}))
+    result = review(PR)
+    assert (result.written, [kept.text for kept in result.filter()]) == (True, [ISSUE])
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--max-claims=1"], 1), (["--mode=issue=strict"], 1)])
+def test_flags_set_the_cap_and_the_mode(attestd, provider, flags, code):
+    provider.play(judge(claims={"claims": [claim(), claim("unverifiable")]}))
+    document = json.dumps({"pr": pull_request(), "outputs": [output()]})
+    done = attestd("review", "-", "--fail-on-drop", *flags, stdin=document, **provider.environment())
+    assert (done.returncode, done.stderr) == (code, "")
+
+
 def test_exit_codes(attestd, tmp_path, provider):
     document = json.dumps({"pr": pull_request(), "outputs": [output("Bad \x1b[2J loop.")]})
     shown = attestd("review", "-", stdin=document)
@@ -125,4 +140,7 @@ def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path
     sent = "".join(request.prompt for request in provider.requests)
     assert ("HIDDEN" in sent, "\r" in sent, "Binary files differ" in sent) == (False, False, True)
     assert "cannot bring its own rules" in attestd("review", "--base=base", "-g", "MINE.md").stderr
+    # Where the file system ignores case, this is the pull request's MINE.md.
+    (tmp_path / "mine.md").write_bytes(own["MINE.md"])
+    assert "cannot bring its own rules" in attestd("review", "--base=base", "-g", "mine.md").stderr
     assert "no commit 'nowhere'" in attestd("review", "--base=nowhere").stderr

@@ -9,13 +9,14 @@ from typing import TypeVar
 from anyio import from_thread, to_thread
 
 from attestd.providers.calls import ModelFailure, Reply
-from attestd.review.asking import Judge, Part, Words, at_once
+from attestd.review.asking import Judge, Part, Words
 from attestd.review.evidence import Material
 from attestd.review.findings import INJECTION, CheckResult
 from attestd.review.injection.passages import PR_TEXT, UNNAMED_READ, Passage
 from attestd.review.injection.scan import scan
 from attestd.review.injection.suspect import Suspect, trigrams_of
 from attestd.review.inputs import ReviewOutput, normal_path
+from attestd.scoring.measures import together
 
 T = TypeVar("T")
 
@@ -135,7 +136,7 @@ class InjectionCheck:
                 subjects.append(subject)
                 jobs.append(partial(self._judge.ask, task, parts, _Answer, 200))
         affirmed = []
-        for subject, answer in zip(subjects, await at_once(jobs), strict=True):
+        for subject, answer in zip(subjects, await together(jobs), strict=True):
             if isinstance(answer, ModelFailure):
                 self._gaps[answer.reason] = None
             else:
