@@ -24,7 +24,13 @@ _PRINT_ASSET_NAME = (
     "from attest._engine.download import asset_name\n"
     "print(asset_name(system(), machine()))\n"
 )
-_ENTRY_POINT = "import sys\nfrom attestd.cli.main import attestd\nsys.exit(attestd())\n"
+# `check --jobs` starts this same file as each worker, which freeze_support recognises.
+_ENTRY_POINT = """\
+import multiprocessing, sys
+from attestd.cli.main import attestd
+multiprocessing.freeze_support()
+sys.exit(attestd())
+"""
 _SMOKE_TEST = '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocol_version":1}}\n'
 
 

@@ -55,11 +55,12 @@ def test_every_method_and_library_is_inside(start_daemon, socket_path, provider,
     assert "listening" in log
 
 
-def test_it_reads_a_yaml_suite(cache_dir, no_python):
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_it_checks_runs_against_a_yaml_suite(cache_dir, no_python, jobs):
     folder = ROOT / "docs/examples"
-    command = [BUILT, "check", folder / "hotel-runs.jsonl", "--suite", folder / "hotel-suite.yaml"]
+    command = [BUILT, "check", folder / "hotel-runs.jsonl", "--suite", folder / "hotel-suite.yaml", "--jobs", jobs]
     checked = subprocess.run(command, env=isolated_environment(cache_dir, **no_python), capture_output=True)
-    assert b"passed" in checked.stdout, checked.stderr
+    assert (b"passed" in checked.stdout, checked.stderr) == (True, b"")
 
 
 def test_the_python_client_downloads_it_by_its_table(tmp_path, monkeypatch):
