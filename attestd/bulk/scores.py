@@ -14,9 +14,8 @@ from msgspec import Struct
 
 from attestd import log
 from attestd.bulk.checking import Checked
-from attestd.engine.engine import ReusedRow
 from attestd.settings import Settings
-from attestd.store.history import History
+from attestd.store.history import History, is_new_score
 from attestd.store.opening import DEFAULT_OWNER, open_store
 from attestd.wire.limits import MIB
 from attestd.wire.rows import Row, Status
@@ -35,7 +34,7 @@ def scores_of(runs: Sequence[Checked]) -> Scores:
         (run.name, row.assertion_id, row.status, row.score, row.type)
         for run in runs
         for row in run.rows
-        if row.status != "not_evaluated" and type(row) is not ReusedRow
+        if is_new_score(row)
     ]
     return Scores(Counter([score[1] for score in scores]), msgspec.msgpack.encode(scores))
 

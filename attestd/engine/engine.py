@@ -1,34 +1,21 @@
 """What all the sessions of one process share."""
 
-from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 import anyio
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from attestd import log
 from attestd.engine.contracts import ContractLog
 from attestd.settings import Settings
 from attestd.store.database import StoreError
-from attestd.store.history import History, _Batch
+from attestd.store.history import History
 from attestd.store.opening import open_store
-from attestd.wire.rows import Row, Usage
+from attestd.wire.rows import Usage
 
 if TYPE_CHECKING:
     from attestd.providers.hub import Hub
-
-
-class ReusedRow(Row, gc=False):
-    """A row whose score was measured before. History leaves it out, or reruns would flatten a baseline's spread."""
-
-
-class _HistoryOfMeasurements(History):
-    def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
-        return super()._entries(
-            [replace(batch, rows=[row for row in batch.rows if type(row) is not ReusedRow]) for batch in batches]
-        )
 
 
 class ModelTotals(Struct):
@@ -44,7 +31,7 @@ class Engine:
         self.settings = settings
         self.contracts = ContractLog(settings.contracts_dir) if settings.contracts_dir else None
         self.store = open_store(settings)
-        self.history = _HistoryOfMeasurements(
+        self.history = History(
             self.store, settings.history_max_rows, settings.history_max_age_days, self.report_store_fault
         )
         self._store_fault_reported = False

@@ -12,7 +12,6 @@ from attestd.checks.base import Finding
 from attestd.checks.targets import Value, not_recorded
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
-from attestd.engine.engine import ReusedRow
 from attestd.engine.rows import finding_row, new_row, unevaluated_row
 from attestd.engine.session import Session
 from attestd.once import once
@@ -24,6 +23,7 @@ from attestd.scoring.judge import Judging
 from attestd.scoring.measures import Measure, Measurement, Text
 from attestd.scoring.similarity import Similarity, choose_model
 from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
+from attestd.store.history import ReusedRow
 from attestd.store.model_cache import KINDS
 from attestd.wire.display import clip
 from attestd.wire.messages import Assertion

@@ -1,4 +1,4 @@
-"""Every evaluated row's score, written in batches off the request path."""
+"""Every newly measured score, written in batches off the request path."""
 
 import threading
 import time
@@ -22,6 +22,14 @@ _BACKLOG_POLL_S = 0.002
 _PRUNE_INTERVAL_S = 60.0
 _PRUNE_IDS = 10_000
 _DAY_S = 86_400
+
+
+class ReusedRow(Row, gc=False):
+    """A row whose score was measured before. History leaves it out, or reruns would flatten a baseline's spread."""
+
+
+def is_new_score(row: Row) -> bool:
+    return row.status != "not_evaluated" and type(row) is not ReusedRow
 
 
 class _Batch(Struct, gc=False):
@@ -144,7 +152,7 @@ class History:
 
     def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
         for batch in batches:
-            rows = [row for row in batch.rows if row.status != "not_evaluated"]
+            rows = [row for row in batch.rows if is_new_score(row)]
             self._unpruned.update([(batch.owner, row.assertion_id) for row in rows])
             for row in rows:
                 yield batch.owner, row.assertion_id, batch.trace_id, row.type, row.score, row.status, batch.recorded_at
