@@ -1,6 +1,7 @@
 """`attestd check --cluster`, on a real scheduler and real worker processes."""
 
 import json
+import os
 import re
 import socket
 
@@ -12,6 +13,9 @@ from tests.scale.generating import write_runs
 from tests.scale.support import Cluster, fingerprint, running, write_questions
 from tests.support.provider import KEY, hang
 
+# The full size takes minutes. The small one needs -v for a table that is longer than a pipe holds.
+RUNS, DETAIL = (100_000, "") if os.environ.get("CI") == "true" else (4_000, "-v")
+
 
 @pytest.fixture
 def cluster(tmp_path):
@@ -21,21 +25,21 @@ def cluster(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_report_is_one_process_s_although_a_worker_is_killed(cluster, tmp_path, cache_dir):
-    write_runs(tmp_path / "runs.jsonl", 100_000)
+    write_runs(tmp_path / "runs.jsonl", RUNS)
     cluster.add_workers(2)
-    command = "attestd check runs.jsonl --suite suite.yaml --report"
+    command = f"attestd check runs.jsonl --suite suite.yaml {DETAIL} --report"
     with running(tmp_path, f"{command} many.json --cluster {cluster.address}") as many:
         # It cannot end while the rest of its table, far more than a pipe holds, is unread.
         beginning = [many.stdout.readline() for _ in range(1000)]
-        assert cluster.workers[0].poll() is None
+        assert (cluster.workers[0].poll(), many.poll(), (tmp_path / "many.json").exists()) == (None, None, False)
         cluster.workers[0].kill()
         table = "".join(beginning) + many.stdout.read()
         assert (many.stderr.read(), many.wait()) == ("", 1)
     with running(tmp_path, f"{command} one.json", ATTEST_NO_RECORDING=1, cache="other") as one:
         assert one.communicate() == (table, "")
-    assert table.splitlines()[-1].startswith("100000 runs")
+    assert table.splitlines()[-1].startswith(f"{RUNS} runs")
     assert fingerprint(tmp_path / "many.json") == fingerprint(tmp_path / "one.json")
-    assert query(cache_dir, "SELECT count(*), count(DISTINCT test_id) FROM results") == [(100_000, 100_000)]
+    assert query(cache_dir, "SELECT count(*), count(DISTINCT test_id) FROM results") == [(RUNS, RUNS)]
     for large in "runs.jsonl", "many.json", "one.json", "cache/attestd.db":
         (tmp_path / large).unlink()
 
