@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from attestd.extras import install_extra
 from attestd.wire.messages import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
@@ -66,7 +67,7 @@ def _store_url(url: str) -> str:
             "in a name or password, write @ as %40, / as %2F, ? as %3F and % as %25"
         )
     if not find_spec("psycopg"):
-        raise ValueError("needs the PostgreSQL driver; install attestd with its `postgres` extra")
+        raise ValueError(f"needs the PostgreSQL driver; {install_extra('postgres')}")
     return url
 
 

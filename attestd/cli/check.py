@@ -21,6 +21,7 @@ from attestd.bulk.tally import Tally
 from attestd.bulk.worker import Order, ThisProcess
 from attestd.checks.text import Regex
 from attestd.cli.command import CommandError, VerdictParser, exit_with
+from attestd.extras import install_extra
 from attestd.files import FileProblem
 from attestd.results.recorded_report import RecordedReport
 from attestd.results.variables import is_on
@@ -93,7 +94,7 @@ def main(arguments: list[str]) -> int:
 def _workers(options: argparse.Namespace, settings: Settings, job: Job) -> Workers:
     if options.cluster is not None:
         if not find_spec("distributed"):
-            raise WorkersFailed("--cluster needs Dask; install attestd with its `cluster` extra")
+            raise WorkersFailed(f"--cluster needs Dask; {install_extra('cluster')}")
         from attestd.bulk.cluster import Cluster
 
         return Cluster(Order.of(job, settings), settings, options.cluster)

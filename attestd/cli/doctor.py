@@ -11,12 +11,14 @@ from msgspec import Struct
 from attestd import ENGINE_VERSION, __version__
 from attestd.cli.cache import describe
 from attestd.cli.command import Parser, print_json
+from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.budget import dollars, ledger_accounts
 from attestd.providers.caller import require_judge
 from attestd.providers.calls import ModelFailure, Tokens
 from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
 from attestd.providers.prices import price
+from attestd.results.retention import Retention
 from attestd.scoring.similarity import choose_model
 from attestd.settings import DEFAULT_JUDGE_MODEL, VENDOR_KEYS, Settings, SettingsError
 from attestd.store.database import StoreError
@@ -31,8 +33,14 @@ _RETIRED = {
     "ATTEST_BUDGET_MAX_COST": "set ATTEST_BUDGET_USD or ATTEST_MAX_SOFT_FAILURES",
     "ATTEST_JUDGE_RPM": "set ATTEST_RATE_LIMIT_<PROVIDER>",
     "ATTEST_JUDGE_BURST": "set ATTEST_RATE_LIMIT_<PROVIDER>_BURST",
-    "ATTEST_ONNX_RUNTIME_LIB": "the `local` extra brings its own runtime",
+    "ATTEST_ONNX_RUNTIME_LIB": f"{install_extra('local')}, which brings its own runtime",
 }
+# What clients and stored results read for themselves, after ATTEST_.
+_READ_ELSEWHERE = """
+    ALERT_SLACK_URL ALERT_WEBHOOK CONTINUOUS_QUEUE_SIZE DEBUG_PROTOCOL EGRESS EGRESS_HOSTS ENGINE_NO_DOWNLOAD
+    ENGINE_PATH MIN_PASS_RATE NO_RECORDING REPORT_TRACES RESULTS_MAX_AGE_DAYS RESULTS_MAX_RUNS SAMPLE_RATE SOCKET
+    STRICT TRIALS
+"""
 # Below every price tier, so that a thousand times their price is the list price of a million.
 _SAMPLE_TOKENS = 1000
 
@@ -70,6 +78,10 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
     except SettingsError as error:
         yield Note("settings", "problem", f"the engine cannot start: {error}")
         return
+    try:
+        Retention()
+    except SettingsError as error:
+        yield Note("settings", "problem", f"no results can be stored: {error}")
     if settings.simulation:
         yield Note("simulation", "note", "ATTEST_SIMULATION is on, so no model is called")
     yield from _judge(settings)
@@ -83,11 +95,13 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
 
 
 def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
-    known = [f"ATTEST_{field.upper()}" for field in Settings.model_fields]
+    rates = [f"rate_limit_{provider}{burst}" for provider in VENDOR_KEYS for burst in ("", "_burst")]
+    fields = Settings.model_fields.keys() - {"vendor_keys", "rate_limits"}
+    known = [f"ATTEST_{name.upper()}" for name in (*fields, *rates, *_READ_ELSEWHERE.split())]
     for name in sorted(name for name in environ.keys() - known if name.startswith("ATTEST_")):
         if name in _RETIRED:
             yield Note("settings", "note", f"{name} is not read; {_RETIRED[name]}")
-        # Only a very near miss, because clients have variables of their own.
+        # Only a very near miss, because other clients have variables of their own.
         elif meant := get_close_matches(name, known, n=1, cutoff=0.92):
             yield Note("settings", "note", f"{name} is not read; did you mean {meant[0]}?")
 
@@ -117,7 +131,8 @@ def _embeddings(settings: Settings) -> Iterator[Note]:
     try:
         model = choose_model(settings, None)
     except ModelFailure as failure:
-        yield Note("embedding", "off", str(failure))
+        is_wanted = settings.embedding_provider in ("onnx", "openai")
+        yield Note("embedding", "problem" if is_wanted else "off", str(failure))
         return
     if model:
         yield from _endpoint(settings, embedding_endpoint(settings), model)
@@ -145,7 +160,9 @@ def _endpoint(settings: Settings, endpoint: Endpoint, model: str) -> Iterator[No
     elif settings.budget_usd is None and settings.daily_budget_usd is None:
         yield Note(topic, "note", f"its price is unknown, so its cost shows as 0; set {endpoint.price_variables}")
     else:
-        refusal = "its price is unknown, so the dollar cap refuses every call"
+        stops_engine = topic == "judge" and not settings.simulation
+        effect = "the engine will not start" if stops_engine else "every call is refused"
+        refusal = f"its price is unknown, so under a dollar cap {effect}"
         yield Note(topic, "problem", f"{refusal}; set {endpoint.price_variables} (0 for a free model)")
 
 

@@ -6,6 +6,7 @@ import socket
 from contextlib import closing
 
 from attestd.cli.command import CommandError, Parser, exit_with
+from attestd.extras import install_extra
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.opening import open_store
@@ -22,9 +23,7 @@ def main(arguments: list[str]) -> int:
 
         from attestd.web.app import create_app
     except ModuleNotFoundError as missing:
-        raise CommandError(
-            f"needs {missing.name}: install attestd with its ui extra, as in pip install '.[ui]'"
-        ) from None
+        raise CommandError(f"needs {missing.name}; {install_extra('ui')}") from None
     with exit_with(1, SettingsError, StoreError), closing(open_store(Settings.from_environment(os.environ))) as store:
         with store.read():  # a store that cannot be used is better reported now than on every page
             pass

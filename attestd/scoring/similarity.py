@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import mul
 
+from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.caller import Caller, cache_key
 from attestd.providers.calls import FRAMING_TOKENS, ModelFailure
@@ -49,9 +50,9 @@ def choose_model(settings: Settings, asked: str | None) -> str | None:
     elif settings.embedding_provider == "openai":
         problem = f"no embedding provider is configured; {served}"
     elif settings.embedding_provider == "onnx" or is_local:
-        problem = "the local embedding model needs attestd's `local` extra; install it"
+        problem = f"the local embedding model needs ONNX Runtime; {install_extra('local')}"
     else:
-        problem = f"no embedding provider is configured; {served}, or install attestd's `local` extra"
+        problem = f"no embedding provider is configured; {served}, or {install_extra('local')}"
     raise ModelFailure("provider_not_configured", problem)
 
 

@@ -1,12 +1,14 @@
 import json
+import re
 import ssl
 
 import psutil
 import pytest
 import trustme
 
-from attestd.settings import Settings, SettingsError
+from attestd.settings import VENDOR_KEYS, Settings, SettingsError
 from tests.models.specs import judge, similar
+from tests.support.engine import ROOT
 from tests.support.provider import KEY, ScriptedProvider
 from tests.support.traces import run, says
 
@@ -111,7 +113,8 @@ def test_doctor_says_why_something_is_off_and_downloads_nothing(attestd, tmp_pat
     ("variables", "topic"),
     [
         ({"ATTEST_BUDGET_USD": "lots"}, "settings"),
-        ({"ATTEST_BUDGET_USD": 1, "ATTEST_JUDGE_MODEL": "basement-7b", "ATTEST_JUDGE_API_KEY": KEY}, "judge"),
+        ({"ATTEST_RESULTS_MAX_RUNS": "0"}, "settings"),
+        ({"ATTEST_EMBEDDING_PROVIDER": "openai"}, "embedding"),
         ({"ATTEST_ONNX_MODEL_DIR": "nowhere"}, "embedding"),
         ({"ATTEST_CACHE_DIR": __file__}, "store"),
     ],
@@ -120,3 +123,37 @@ def test_doctor_fails_on_a_problem(attestd, variables, topic):
     result = attestd("doctor", "--json", **variables)
     problems = [note["topic"] for note in json.loads(result.stdout)["notes"] if note["state"] == "problem"]
     assert (result.returncode, problems) == (1, [topic])
+
+
+def test_doctor_knows_that_an_unpriced_judge_under_a_dollar_cap_stops_the_engine(attestd):
+    variables = {"ATTEST_BUDGET_USD": 1, "ATTEST_JUDGE_MODEL": "basement-7b", "ATTEST_JUDGE_API_KEY": KEY}
+    doctor = attestd("doctor", **variables)
+    assert (doctor.returncode, attestd(**variables).returncode) == (1, 1)
+    assert re.search("^problem +judge .*the engine will not start", doctor.stdout, re.MULTILINE)
+
+
+def test_doctor_knows_every_documented_variable(attestd):
+    pages = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("configuration.md", "models.md"))
+    written = re.findall(r"\bATTEST_[A-Z_<>]+", pages)
+    names = {name.replace("<P>", provider.upper()) for name in written for provider in VENDOR_KEYS}
+    assert {"ATTEST_RESULTS_MAX_RUNS", "ATTEST_RATE_LIMIT_GEMINI_BURST", "ATTEST_EGRESS"} <= names
+    # Only a name that it knows can be offered for a slip.
+    said = attestd("doctor", **dict.fromkeys([*names, *(f"{name}X" for name in names)], "")).stdout
+    unread = re.findall(r"(\w+) is not read; (.*)", said)
+    assert dict(unread) == {f"{name}X": f"did you mean {name}?" for name in names}
+
+
+@pytest.mark.parametrize(
+    ("extra", "module", "command", "variables"),
+    [
+        ("postgres", "psycopg", "doctor", {"ATTEST_STORE_URL": "postgresql://127.0.0.1:1/db"}),
+        ("local", "onnxruntime", "doctor", {"ATTEST_EMBEDDING_PROVIDER": "onnx"}),
+        ("ui", "uvicorn", "ui", {}),
+        ("cluster", "distributed", "check - --cluster tcp://127.0.0.1:1", {}),
+    ],
+)
+def test_a_missing_extra_fails_and_says_how_to_install_it(attestd, tmp_path, extra, module, command, variables):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{module!r}] = None")
+    ended = attestd(*command.split(), PYTHONPATH=tmp_path, **variables)
+    assert ended.returncode != 0
+    assert f'pip install "/path/to/attestd[{extra}]"' in ended.stdout + ended.stderr
