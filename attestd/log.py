@@ -16,9 +16,12 @@ LEVELS = ("debug", "info", "warn", "error")
 # With this many lines unread, newer ones are dropped.
 _BACKLOG = 1000
 _STDERR = 2
+# On a busy machine, the writer can take longer to load than its lines take to write.
+_LOADING_S = 5.0
 
 _events: queue.Queue[dict[str, Any]] = queue.Queue(_BACKLOG)
 _enabled = set(LEVELS[2:])
+_writer_ready = threading.Event()
 
 
 def set_level(level: str) -> None:
@@ -28,6 +31,8 @@ def set_level(level: str) -> None:
 
 def drain(timeout: float = 0.5) -> None:
     """Gives queued lines a moment to get out before the process ends."""
+    if _events.unfinished_tasks:
+        _writer_ready.wait(_LOADING_S)
     deadline = time.monotonic() + timeout
     while _events.unfinished_tasks and time.monotonic() < deadline:
         time.sleep(0.002)
@@ -56,6 +61,7 @@ def _write_events() -> None:
     import structlog
 
     logger = structlog.wrap_logger(structlog.ReturnLogger(), processors=[structlog.processors.JSONRenderer()])
+    _writer_ready.set()
     while True:
         line = logger.msg(**_events.get())
         # Unbuffered: a thread stuck inside sys.stderr would hang the interpreter's exit.

@@ -23,6 +23,8 @@ COMMANDS = {
     "cache": ("attestd.cli.cache", "Show or clear the judge and embedding caches"),
 }
 _BUILT_IN = {"version": "Print the compatible engine version (--json adds the protocol's)", "help": "Print this text"}
+# None of these can be taken for a verdict.
+_IO_ERROR = 74
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -43,9 +45,12 @@ def _run(arguments: list[str]) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # keeps the exit's own flush quiet
-        return _BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
+        print(f"attestd: {error}", file=sys.stderr)
+        return _IO_ERROR
     return code
 
 

@@ -35,6 +35,14 @@ def test_bad_invocations(attestd):
     assert attestd("--log-level=loud").returncode == 1
 
 
+def test_output_that_cannot_be_written_is_no_verdict(cache_dir):
+    with open("/dev/full", "w") as full:
+        ended = subprocess.run(
+            [ENGINE, "baseline", "list"], stdout=full, stderr=subprocess.PIPE, env=isolated_environment(cache_dir)
+        )
+    assert (ended.returncode, ended.stderr) == (74, b"attestd: [Errno 28] No space left on device\n")
+
+
 def test_bad_settings_are_named_together_without_their_values(attestd):
     ended = attestd(ATTEST_HISTORY_MAX_ROWS="0", ATTEST_EVAL_CONCURRENCY="hunter2")
     assert ended.returncode == 1

@@ -34,7 +34,7 @@ def _candidates(explicit_path: str | None, allow_download: bool) -> Iterator[tup
             if not path.is_file():
                 raise FileNotFoundError(f"no engine at {path} (from {source})")
             yield path, source
-    cached = Path.home() / ".attest" / "bin" / ENGINE_VERSION / _BINARY
+    cached = Path(os.path.expanduser("~"), ".attest", "bin", ENGINE_VERSION, _BINARY)
     places = [(folder, "PATH") for folder in os.environ.get("PATH", "").split(os.pathsep) if folder]
     places += [(sysconfig.get_path("scripts"), "this Python environment"), (str(cached.parent), "the download cache")]
     for folder, source in places:
