@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from attest.adapters.otel import OTelAdapter, OTLPConversionError, to_otel_spans
+from attest.adapters.otel import OTelAdapter, to_otel_spans
+from attest.exceptions import OTLPConversionError
 from tests.adapters.refunds import (
     ANSWER,
     HISTORY,

@@ -24,6 +24,7 @@ from tests.adapters.refunds import (
     rule,
     said,
     script,
+    tokens,
 )
 from tests.support.provider import Verbatim
 
@@ -80,6 +81,34 @@ def test_one_response_has_the_contracts_shape(server, openai):
         },
         {"type": "tool_call", "name": "refund", "args": {"order": "A7"}, "tool_call_id": "c1"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("history", "rounds"),
+    [
+        ("user answer user", 0),
+        ("user call result answer user", 0),
+        ("user call result", 1),
+        ("user call call result result", 1),
+        ("result", 1),
+        ("user call result answer user call result", 1),
+        ("user call result call result", 2),
+        ("user call result user call result", 2),
+    ],
+)
+def test_tokens_are_unset_unless_each_round_of_the_tool_loop_is_counted(shared_engine, history, rounds):
+    first, last = REPLIES["chat"]
+    kinds = {
+        "user": HISTORY[0],
+        "answer": HISTORY[1],
+        "call": first["choices"][0]["message"],
+        "result": {"role": "tool", "tool_call_id": "c1", "content": RESULT},
+    }
+    messages = [kinds[kind] for kind in history.split()]
+    for given in range(rounds + 1):
+        trace = OpenAIAdapter().trace_from_response(last, messages, earlier_responses=[first] * given).to_dict()
+        verdict = "pass" if given == rounds else "missing_evidence"
+        assert shared_engine.outcomes(trace, tokens("eq", 15 * (given + 1))) == [verdict]
 
 
 def test_openai_responses(server, openai, shared_engine):
@@ -197,7 +226,7 @@ def test_a_gemini_chat(server, gemini, shared_engine):
     server.play(*script("gemini"))
     chat = gemini.chats.create(model="gemini-test", history=gemini_history()[:2], config={"tools": [refund]})
     trace = GeminiAdapter().trace_from_response(chat.send_message("yes"), chat.get_history())
-    assert_refund_run(shared_engine, trace, total_tokens=15)
+    assert_refund_run(shared_engine, trace, total_tokens=None)
 
 
 def test_ollama(server, shared_engine):

@@ -44,6 +44,10 @@ class EngineVersionMismatchError(AttestError):
         )
 
 
+class OTLPConversionError(AttestError):
+    """The spans cannot be read as one trace."""
+
+
 class EngineDownloadError(AttestError, RuntimeError):
     """The engine could not be downloaded and verified. Nothing was installed."""
 

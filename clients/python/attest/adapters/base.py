@@ -45,7 +45,8 @@ class BaseProviderAdapter(BaseAdapter, ABC):
     ) -> Trace:
         """`input_messages` give the conversation and its earlier tool calls. `metadata`: cost_usd, latency_ms.
 
-        The tokens of `earlier_responses`, those of a tool loop, are added to the total.
+        The tokens of `earlier_responses`, those of a tool loop, are added to the total. It is unset if the
+        messages show more rounds of that loop than there are earlier responses.
         A tool result that matches the regex `error_pattern` marks its call as failed.
         """
         sent = None if input_messages is None else chat_data(input_messages)
@@ -59,7 +60,10 @@ class BaseProviderAdapter(BaseAdapter, ABC):
         trace.output = self._build_output(response, self._extract_completion(response), **metadata)
         counts = [self._extract_total_tokens(each) for each in (*earlier_responses, response)]
         assert trace.metadata is not None
-        trace.metadata.total_tokens = None if None in counts else sum(filter(None, counts))
+        if None in counts or len(counts) <= _tool_rounds(call.prompt):
+            trace.metadata.total_tokens = None
+        else:
+            trace.metadata.total_tokens = sum(filter(None, counts))
         trace.metadata.cost_usd, trace.metadata.latency_ms = metadata.get("cost_usd"), metadata.get("latency_ms")
         if trace.metadata.latency_ms is None and started_at_ms is not None and ended_at_ms is not None:
             trace.metadata.latency_ms = ended_at_ms - started_at_ms
@@ -155,6 +159,20 @@ class ChatAdapter(BaseProviderAdapter):
     def _extract_token_split(self, response: Any) -> tuple[int | None, int | None]:
         spend = self._spend(response)
         return spend.input_tokens, spend.output_tokens
+
+
+def _tool_rounds(prompt: list[Message]) -> int:
+    """How often the model was sent tool results since it last answered the user. Each took an earlier request."""
+    rounds, last = 0, None
+    for message in prompt:
+        if message.role == "assistant" or message.calls:
+            last = "reply"
+        elif message.results:
+            rounds += last != "results"
+            last = "results"
+        elif message.role == "user" and last == "reply":
+            rounds = 0
+    return rounds
 
 
 def _gist(messages: list[Message]) -> tuple[str, list[tuple[str | None, str]]]:

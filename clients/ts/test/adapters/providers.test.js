@@ -64,7 +64,12 @@ test.each(Object.keys(APIS))("%s gives the trace that the engine would", async (
     await expectRefundRun(trace);
     expect(calls(trace)).toEqual(calls(engines).map((step) => ({ ...step, metadata: { from_history: true } })));
     expect(trace.schema_version).toBe(engines.schema_version);
+    await expectRefundRun(adapter.traceFromResponse(last, { inputMessages }), null);
   }
+  const tokens = (inputMessages) =>
+    adapter.traceFromResponse(last, { inputMessages, earlierResponses: [first] }).metadata.total_tokens;
+  expect(tokens([...messages, history[0], ...reply(first), result])).toBeUndefined();
+  expect(tokens([...whole, ...messages])).toBe(30);
 });
 
 test("one response has the contract's shape", async () => {

@@ -9,7 +9,7 @@ import { argumentsOf, type Loose, sumOf, type Tokens, tokensOf } from "./values.
 export interface ResponseOptions {
   /** What was sent. It gives the conversation and its earlier tool calls. */
   inputMessages?: readonly unknown[] | string;
-  /** The responses of a tool loop before this one, whose tokens are added to the total. */
+  /** The responses of a tool loop before this one, whose tokens are added. With too few, the total is unset. */
   earlierResponses?: readonly unknown[];
   /** A tool result that matches marks its call as failed. */
   errorPattern?: RegExp | string;
@@ -65,7 +65,8 @@ export abstract class BaseProviderAdapter<Response = unknown> extends BaseAdapte
     const result = modelResult(reply.text, reply.refusal, { input, output, total: this.extractTotalTokens(response) });
 
     const recording = new Recording(errorPattern ? new RegExp(errorPattern) : undefined);
-    recording.replay(withoutReply(readMessages(this.history(response, sent ?? [])), reply));
+    const prompt = withoutReply(readMessages(this.history(response, sent ?? [])), reply);
+    recording.replay(prompt);
     const args = model ? { model } : undefined;
     recording.add({ type: "llm_call", name: "completion", args, result, started_at_ms, ended_at_ms });
     if (reply.text) recording.say("assistant", reply.text);
@@ -73,12 +74,12 @@ export abstract class BaseProviderAdapter<Response = unknown> extends BaseAdapte
     for (const each of reply.results) recording.answer(each);
 
     const members = { input: this.extractInput(sent), output: this.buildOutput(response, reply.text ?? "", options) };
-    const responses = [...(earlierResponses as Response[]), response];
+    const counts = [...(earlierResponses as Response[]), response].map((each) => this.extractTotalTokens(each));
     const elapsed = startedAtMs === undefined || endedAtMs === undefined ? undefined : endedAtMs - startedAtMs;
     return recording.build(
       { agent_id: this.agentId, ...members },
       {
-        total_tokens: sumOf(responses.map((each) => this.extractTotalTokens(each))),
+        total_tokens: counts.length > toolRounds(prompt) ? sumOf(counts) : undefined,
         cost_usd: options.costUsd,
         latency_ms: options.latencyMs ?? elapsed,
         model,
@@ -168,6 +169,20 @@ export abstract class ChatAdapter extends BaseProviderAdapter {
     if (Array.isArray(messages)) return readMessages(messages);
     throw new TypeError(`${this.constructor.name} needs a finished response; await it, or collect its stream first`);
   }
+}
+
+/** How often the model was sent tool results since it last answered the user. Each took an earlier request. */
+function toolRounds(prompt: Message[]): number {
+  let rounds = 0;
+  let last: "reply" | "results" | undefined;
+  for (const { role, calls, results } of prompt) {
+    if (role === "assistant" || calls.length > 0) last = "reply";
+    else if (results.length > 0) {
+      if (last !== "results") rounds++;
+      last = "results";
+    } else if (role === "user" && last === "reply") rounds = 0;
+  }
+  return rounds;
 }
 
 /** A tool loop often appends the reply to its messages before it is done with them. */
