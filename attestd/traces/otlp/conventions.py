@@ -33,7 +33,8 @@ _KINDS: dict[str, Kind] = {
     "agent": "agent",
 }
 _REDACTED = "__REDACTED__"
-_PLAIN_ENDINGS = frozenset({"stop", "end_turn", "stop_sequence"})
+# Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
+_PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
 # Google ADK adds this span to parallel calls, each of which has its own.
 _NO_REAL_TOOL = "(merged tools)"
 # pydantic-ai has the model deliver structured output by calling this.
@@ -157,10 +158,7 @@ def _read_model(activity: Activity, found: Attributes, span: Span) -> None:
         activity.exchange = raw({"request": request, "response": response})
     reasons = _decoded(_first(found, "gen_ai.response.finish_reasons", "llm.finish_reason"))
     reasons = reasons if isinstance(reasons, list) else [reasons]
-    # Gemini and Ollama say "stop" after asking for a tool too.
-    provider = _text(found, "gen_ai.provider.name", "gen_ai.system", "llm.system") or ""
-    says_why = not any(name in provider.lower() for name in ("gemini", "gcp", "google", "vertex", "ollama"))
-    activity.stopped = says_why and bool(reasons) and all(str(reason) in _PLAIN_ENDINGS for reason in reasons)
+    activity.stopped = bool(reasons) and all(str(reason) in _PLAIN_ENDINGS for reason in reasons)
 
 
 def _read_tool(activity: Activity, found: Attributes) -> None:
