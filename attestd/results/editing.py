@@ -30,7 +30,8 @@ class _Draft(Struct):
 
     def take(self, sent: Submission) -> None:
         if sent.test_metrics is not UNSET:
-            self.test_metrics = checked_metrics(sent.test_metrics or {})
+            review_ids = [review.review_id for review in self.annex.reviews]
+            self.test_metrics = checked_metrics(sent.test_metrics or {}, review_ids)
             self.annex.explicit_status = None
         if sent.test_output is not UNSET:
             self.annex.test_output = sent.test_output

@@ -5,9 +5,10 @@ import weakref
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
+from itertools import count
 from tempfile import SpooledTemporaryFile
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +19,7 @@ from attestd.gate.report import Report, ResultRow, TestRow
 from attestd.results.metrics import metrics_of
 from attestd.results.retention import Retention
 from attestd.results.status import Refused, counts_of, determine_status
-from attestd.store.database import Database, StoreError
+from attestd.store.database import Database, StoreError, Transaction
 from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
 from attestd.wire.limits import MIB
@@ -30,6 +31,8 @@ MAX_RUN_ID_BYTES = 1000
 NO_TEST = "(outside any test)"
 _CHUNK_BYTES = 4 * MIB
 _LENGTH_BYTES = 8
+# A very large recording holds the write lock for longer than the store's own wait.
+_MOST_LOCK_WAITS = 6
 
 
 class Recorded(Struct, gc=False):
@@ -183,7 +186,7 @@ class Recording:
             self.simulated,
             self.budget_exceeded,
         )
-        with store.write() as db:
+        with _patient_write(store) as db:
             runs, results = RunTable(db, owner), ResultTable(db, owner)
             if holder := runs.holder_of(fingerprint, run_id):
                 return Recorded(holder, 0)
@@ -196,6 +199,19 @@ class Recording:
             runs.count(run, sum((counts_of(*counted) for counted in self._statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())
+
+
+@contextmanager
+def _patient_write(store: Database) -> Iterator[Transaction]:
+    with ExitStack() as stack:
+        for waits in count(1):
+            try:
+                db = stack.enter_context(store.write())
+                break
+            except StoreError as fault:
+                if waits == _MOST_LOCK_WAITS or "database is locked" not in str(fault):
+                    raise
+        yield db
 
 
 def check_run_id(run_id: str) -> None:

@@ -43,7 +43,7 @@ def has_http_error(test_output: object) -> bool:
             return True
         case {"error": error, "status_code": int(code) | float(code)} if error and code >= 400:
             return True
-        case {"error": error, "status_code": str(code)} if error and code.isdecimal() and code.zfill(3) >= "400":
+        case {"error": error, "status_code": str(code)} if error and code.isdecimal() and float(code) >= 400:
             return True
         case {"conversation_summary": [first, *_]}:
             return has_http_error(first)

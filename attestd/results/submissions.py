@@ -44,13 +44,16 @@ class ReviewEdit(Struct, forbid_unknown_fields=True):
     author: str | None = None
 
 
-def checked_metrics(test_metrics: dict[str, Any]) -> dict[str, Any]:
-    """As they are stored: without the marks of reviews, and with `not_evaluated` as an object."""
+def checked_metrics(test_metrics: dict[str, Any], review_ids: list[str]) -> dict[str, Any]:
+    """As they are stored: without the marks of reviews, and with `not_evaluated` as an object.
+
+    `review_ids` are the result's own reviews. Any other mark has no say in a verdict.
+    """
     checked = dict(test_metrics)
     if (metrics := test_metrics.get("metrics")) is not None:
         if not isinstance(metrics, dict):
             raise Refused("test_metrics.metrics must be an object with a member for each metric")
-        checked["metrics"] = {name: _checked_metric(name, metric) for name, metric in metrics.items()}
+        checked["metrics"] = {name: _checked_metric(name, metric, review_ids) for name, metric in metrics.items()}
     match test_metrics.get("not_evaluated"):
         case None:
             pass
@@ -63,11 +66,12 @@ def checked_metrics(test_metrics: dict[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def _checked_metric(name: str, metric: object) -> dict[str, Any]:
+def _checked_metric(name: str, metric: object, review_ids: list[str]) -> dict[str, Any]:
     if not (isinstance(metric, dict) and isinstance(metric.get("is_successful"), bool)):
         raise Refused(f"the metric {clip(name, 100)!r} must be an object whose is_successful is true or false")
     checked = dict(metric)
     # Metrics that were read and are sent back must not make a review permanent.
-    if isinstance(marker := checked.pop("override", None), dict) and isinstance(marker.get("original_value"), bool):
-        checked["is_successful"] = marker["original_value"]
+    match checked.pop("override", None):
+        case {"original_value": bool(original), "review_id": review_id} if review_id in review_ids:
+            checked["is_successful"] = original
     return checked

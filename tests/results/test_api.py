@@ -7,6 +7,7 @@ import pytest
 from tests.results.serving import metrics
 
 ODD_VALUES = [None, "x", [], {"a": 1}, 10**400, True, -1e300]
+FOREIGN_MARK = {"original_value": True, "review_id": "of another result"}
 
 
 def post(ui, **body):
@@ -18,6 +19,7 @@ def post(ui, **body):
     [
         ({"test_metrics": metrics(a=True, b=True)}, "Pass"),
         ({"test_metrics": metrics(a=True, b=True, c=False)}, "Fail"),
+        ({"test_metrics": {"metrics": {"a": {"is_successful": False, "override": FOREIGN_MARK}}}}, "Fail"),
         ({"test_metrics": metrics()}, "Error"),
         ({"test_metrics": None}, "Error"),
         ({"test_configuration_id": "c"}, "Error"),

@@ -1,11 +1,17 @@
 import json
+import sqlite3
 import threading
 import tracemalloc
+from contextlib import closing
 
 import pytest
 
+from attestd.gate.report import parse_report
 from attestd.results.recorded_report import RecordedReport, prepare
+from attestd.results.recording import Recording
 from attestd.settings import Settings
+from attestd.store.database import StoreError
+from attestd.store.sqlite import SqliteDatabase
 from tests.gate.reports import case, place, report, row
 from tests.results.runs import query, run_of, stored_runs
 from tests.support.engine import request_line
@@ -128,3 +134,24 @@ def test_recording_in_process_keeps_memory_flat(cache_dir):
 def test_recording_in_process_survives_a_store_fault(cache_dir):
     cache_dir.write_text("not a folder")
     assert recorded_in_process(cache_dir, 1) is None
+
+
+def test_a_recording_outwaits_a_long_write_but_not_an_endless_one(tmp_path, monkeypatch):
+    recording, path = Recording(), tmp_path / "attestd.db"
+    recording.add_report(parse_report(json.dumps(run_of("Pass", "Fail")).encode()))
+    with closing(SqliteDatabase(path, lock_wait_s=0)) as store:
+        recording.save(store, "me", "test", "first")
+        with closing(sqlite3.connect(path, isolation_level=None)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StoreError, match="locked"):
+                recording.save(store, "me", "test", "never")
+            write, waits = store.write, iter(range(3))
+
+            def write_after_three_waits():
+                if next(waits, None) is None:
+                    holder.rollback()
+                return write()
+
+            monkeypatch.setattr(store, "write", write_after_three_waits)
+            recording.save(store, "me", "test", "second")
+    assert stored_runs(tmp_path) == {"first": 2, "second": 2}
