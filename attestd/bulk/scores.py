@@ -7,7 +7,6 @@ import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from tempfile import SpooledTemporaryFile
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +16,7 @@ from attestd.bulk.checking import Checked
 from attestd.settings import Settings
 from attestd.store.history import History, is_new_score
 from attestd.store.opening import DEFAULT_OWNER, open_store
-from attestd.wire.limits import MIB
+from attestd.store.spool import Spool
 from attestd.wire.rows import Row, Status
 
 # The run's name, then a row's assertion id, status, score and type.
@@ -44,22 +43,18 @@ class WaitingScores(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._file = self.enter_context(SpooledTemporaryFile(MIB))  # noqa: SIM115
+        self._file = self.enter_context(Spool())
         self._totals: Counter[str] = Counter()
         self._chunks = 0
-        self._fault: OSError | None = None
 
     def add(self, scores: Scores) -> None:
         self._totals.update(scores.by_assertion)
         self._chunks += 1
-        try:
-            pickle.dump(scores, self._file)
-        except OSError as fault:  # a full disk stops no check
-            self._fault = fault
+        self._file.append(pickle.dumps(scores))
 
     def save(self, settings: Settings) -> None:
         """A fault is logged, never raised."""
-        faults: list[Exception] = [self._fault] if self._fault else []
+        faults: list[object] = [self._file.fault] if self._file.fault else []
         if not faults:
             with closing(open_store(settings)) as store:
                 limits = settings.history_max_rows, settings.history_max_age_days

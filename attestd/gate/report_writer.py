@@ -10,13 +10,13 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import msgspec
 from msgspec import Struct
 
-from attestd.files import replacing
+from attestd.files import FileProblem, replacing
+from attestd.store.spool import Spool
 from attestd.wire.limits import MIB
 from attestd.wire.rows import Usage
 
@@ -68,21 +68,20 @@ def lay_out(tests: Tests, traces: Mapping[str, bytes]) -> Part:
 class _Section:
     """One top-level array or object."""
 
-    def __init__(self, spool: IO[bytes], brackets: bytes) -> None:
+    def __init__(self, spool: Spool, brackets: bytes) -> None:
         self.is_empty = True
-        self._spool = spool
+        self.spool = spool
         self._brackets = brackets
 
     def add(self, members: bytes) -> None:
         if members:
-            self._spool.write(b"" if self.is_empty else b",")
-            self._spool.write(members)
+            self.spool.append(members if self.is_empty else b"," + members)
             self.is_empty = False
 
     def copy_to(self, file: IO[bytes]) -> None:
         file.write(self._brackets[:1])
-        self._spool.seek(0)
-        shutil.copyfileobj(self._spool, file, MIB)
+        self.spool.seek(0)
+        shutil.copyfileobj(self.spool, file, MIB)
         file.write((b"" if self.is_empty else b"\n  ") + self._brackets[1:])
 
 
@@ -101,7 +100,7 @@ class ReportWriter(ExitStack):
         self._cost = 0.0
         self._duration_ms = 0
         self._sections = {
-            name: _Section(self.enter_context(SpooledTemporaryFile(MIB)), brackets)  # noqa: SIM115
+            name: _Section(self.enter_context(Spool()), brackets)
             for name, brackets in {"results": b"[]", "tests": b"[]", "traces": b"{}"}.items()
         }
         self._trace_keys: dict[bytes, str] = {}
@@ -137,6 +136,9 @@ class ReportWriter(ExitStack):
             self.write(file, tests_collected)
 
     def write(self, file: IO[bytes], tests_collected: int | None = None) -> None:
+        for section in self._sections.values():
+            if section.spool.fault:
+                raise FileProblem(f"there is no report, because {section.spool.fault}")
         header = {
             "report_version": 2,
             "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -1,7 +1,9 @@
 """`attestd check` in one process with many runs at once, and in many processes."""
 
 import json
+import resource
 import signal
+import subprocess
 import threading
 
 import psutil
@@ -11,6 +13,7 @@ from tests.daemon.support import eventually
 from tests.results.runs import query
 from tests.scale.generating import write_runs
 from tests.scale.support import fingerprint, running, write_questions
+from tests.support.engine import BIN, isolated_environment
 from tests.support.provider import hang, scores
 
 JUDGED = "check runs.jsonl --suite judged.yaml"
@@ -120,6 +123,20 @@ def test_a_dynamic_threshold_rests_on_earlier_checks_only(attestd, tmp_path, pro
     for bar in "score >= 0.8", "score >= 0.86":
         rows = json.loads(attestd(*JUDGED.split(), "--json", "-j", 2, **provider.environment()).stdout)["results"]
         assert {row["expected"] for row in rows} == {bar}
+
+
+def test_no_room_for_the_report_is_a_message_and_not_a_verdict(tmp_path, cache_dir):
+    write_runs(tmp_path / "runs.jsonl", 600)
+    ended = subprocess.run(
+        [BIN / "attestd", "check", "runs.jsonl", "--suite", "suite.yaml", "--json"],
+        cwd=tmp_path,
+        env=isolated_environment(cache_dir),
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000)),
+    )
+    assert (ended.returncode, ended.stdout, "Traceback" in ended.stderr) == (3, "", False)
+    assert "there is no report, because a temporary file cannot be written" in ended.stderr
 
 
 @pytest.mark.parametrize("options", ["-j 0", "-j many", "-j 2 --cluster tcp://127.0.0.1:1"])
