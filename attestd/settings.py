@@ -58,12 +58,12 @@ def _base_url(url: str) -> str:
 
 def _store_url(url: str) -> str:
     # libpq would take a piece of a password with a bare @ or / for a host or a port, and quote it in its errors.
-    host = r"(?:\[[^\]@/]*\]|[^:,@/?\[]*)(?::\d{1,5})?"
-    if not (
-        url.isprintable() and re.fullmatch(rf"postgres(?:ql)?://(?:[^@/?]*@)?{host}(?:,{host})*(?:[/?][^@]*)?", url)
-    ):
+    # Likewise, a password=... that follows no ? would pass for a part of the host's or the database's name.
+    host = r"(?:\[[^\]@/=]*\]|[^:,@/?=\[]*)(?::\d{1,5})?"
+    shape = rf"postgres(?:ql)?://(?:[^@/?]*@)?{host}(?:,{host})*(?:/[^@?=]*)?(?:\?[^@]*)?"
+    if not (url.isprintable() and re.fullmatch(shape, url)):
         raise ValueError(
-            "must look like postgresql://user:password@host:5432/database; "
+            "must look like postgresql://user:password@host:5432/database?parameter=value; "
             "in a name or password, write @ as %40, / as %2F, ? as %3F and % as %25"
         )
     if not find_spec("psycopg"):

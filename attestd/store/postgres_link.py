@@ -53,10 +53,13 @@ class Link:
         try:
             parameters: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "utf8"}
         except (psycopg.Error, UnicodeError):  # its text would quote the password
-            raise StoreError("ATTEST_STORE_URL has an unknown parameter, or a % that is not written as %25") from None
-        with _translated():
-            # Nothing is prepared, and so nothing outlives a transaction, which a connection pooler needs.
-            self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
+            raise StoreError("ATTEST_STORE_URL has an unknown parameter, a space, or a % not written as %25") from None
+        try:
+            with _translated():
+                # Nothing is prepared, and so nothing outlives a transaction, which a connection pooler needs.
+                self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
+        except UnicodeError:  # from Python's resolver, which psycopg lets through
+            raise StoreError("its host name has a part that is empty or too long") from None
         self._cursor = psycopg.RawCursor(self._connection)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

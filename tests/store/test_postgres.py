@@ -164,6 +164,9 @@ def test_a_schema_of_its_own_is_all_that_a_user_needs(postgres, url, attestd):
         ("tester:x@{secret}@{place}", "%40"),
         ("tester:1/{secret}@{place}", "%2F"),
         ("tester:{secret}", "must look like"),
+        ("{place}&password={secret}", "must look like"),
+        ("localhost;password={secret}", "must look like"),
+        ("tester:{secret}@db..invalid/attest", "host name"),
     ],
 )
 def test_the_password_is_never_shown(postgres, attestd, shape, cause):
