@@ -23,8 +23,10 @@ _REST_FACTOR = 5
 # A client that froze or vanished must not keep the write lock from everyone else.
 _LOCAL_SETTINGS = "SET LOCAL search_path = attestd; SET LOCAL idle_in_transaction_session_timeout = '20s'"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL_SETTINGS}"
+# Otherwise a crash of the server could undo a reservation whose call was already sent.
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 # Each statement takes a new snapshot, and so sees all that the lock's last holder wrote.
-_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL_SETTINGS}"
+_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL_SETTINGS}; {_DURABLE}"
 _LOCK_KEY = int.from_bytes(b"attestd")
 
 

@@ -114,6 +114,19 @@ def test_a_commit_whose_answer_is_lost_is_not_made_again(url, store):
     assert sql(url, "SELECT trace_id FROM history") == [("later",)]
 
 
+def test_a_reservation_outlives_a_crash_of_a_server_that_commits_lazily(postgres_server):
+    with postgres_server() as server, closing(PostgresDatabase(server.url())) as store:
+        for setting in "synchronous_commit = off", "wal_writer_delay = '10s'":
+            sql(server.url(), f"ALTER SYSTEM SET {setting}")
+        server.stop()
+        server.start()
+        for _ in range(20):
+            Ledger(store, "").adjust(["run"], Amount(1))
+        server.stop(crash=True)
+        server.start()
+        assert Ledger(store, "").balance("run") == Amount(20)
+
+
 def test_a_frozen_connection_is_replaced(store, monkeypatch):
     with store.read() as db:
         backend = psutil.Process(db.query("SELECT pg_backend_pid()")[0][0])
