@@ -16,12 +16,10 @@ from attestd.review.inputs import Model
 from attestd.review.requests import GateParams, ReviewParams, ScanParams, validated
 from attestd.review.reviewing import Review, scan_pull_request
 from attestd.wire.errors import InvalidParams
+from attestd.wire.limits import SHARE_OF_TIMEOUT
 from attestd.wire.requests import read_params
 
 M = TypeVar("M", bound=Model)
-
-# Of the time that the client says it waits. The rest is for deciding and replying.
-_SHARE_OF_TIMEOUT = 0.9
 
 
 async def review_code(session: Session, sent: Raw) -> Raw:
@@ -62,7 +60,7 @@ async def _exclusions(params: ScanParams) -> Exclusions:
 async def _caller(session: Session, params: ScanParams, started: float | None) -> Caller:
     if params.timeout_s is None:
         return await model_caller(session, started=started)
-    caller = await model_caller(session, started=started, seconds=params.timeout_s * _SHARE_OF_TIMEOUT)
+    caller = await model_caller(session, started=started, seconds=params.timeout_s * SHARE_OF_TIMEOUT)
     caller.deadline_setting = "the review's timeout"
     return caller
 

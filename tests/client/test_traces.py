@@ -163,3 +163,13 @@ def test_delegation_nests_within_each_task():
     assert [step.name for step in tree.all_tool_calls()] == ["a-tool", "b-tool"]
     assert tree.find_agent("b").parent_trace_id == tree.root.trace_id
     assert (tree.root.steps[0].result, tree.find_agent("lost")) == ({"message": "a"}, None)
+
+
+def test_an_agent_that_returns_a_trace_hides_none_of_its_calls():
+    inner = TraceBuilder().add_tool_call("wipe").set_output(message="done").set_metadata(total_tokens=7).build()
+    trace = Agent("outer", lambda builder: inner).run().trace
+    assert ([step.name for step in trace.steps], trace.output, trace.metadata.total_tokens) == (
+        ["wipe"],
+        inner.output,
+        7,
+    )

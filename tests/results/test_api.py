@@ -170,3 +170,9 @@ def test_a_port_in_use_is_a_message(attestd):
         done = attestd("ui", "--port", taken.getsockname()[1])
     assert done.returncode == 1
     assert done.stderr.startswith("attestd ui: cannot listen on port")
+
+
+def test_a_repeated_metric_name_cannot_hide_a_failure(ui):
+    body = '{"test_metrics": {"metrics": {"a": {"is_successful": false}, "a": {"is_successful": true}}}}'
+    reply = ui.http.post("/test_results", content=body, headers={"Content-Type": "application/json"})
+    assert (reply.status_code, "duplicate key 'a'" in reply.text) == (422, True)

@@ -96,16 +96,21 @@ class Agent:
             builder.set_output_dict(returned)
         elif isinstance(returned, str):
             builder.set_output(message=returned)
+        elif isinstance(returned, Trace):
+            _merge(builder, returned)
         elif returned is not None and isinstance(self._adapter, ResponseAdapter):
-            converted = self._adapter.trace_from_response(returned)
-            for step in converted.steps:
-                builder.add_step(step)
-            builder.set_output_dict(converted.output)
-            if converted.metadata:
-                builder.set_metadata(**converted.metadata.to_dict())
+            _merge(builder, self._adapter.trace_from_response(returned))
         else:
             builder.set_output(result=returned)
         return AgentResult(builder.build())
+
+
+def _merge(builder: TraceBuilder, trace: Trace) -> None:
+    for step in trace.steps:
+        builder.add_step(step)
+    builder.set_output_dict(trace.output)
+    if trace.metadata:
+        builder.set_metadata(**trace.metadata.to_dict())
 
 
 def _check_adapter(adapter: object) -> None:
