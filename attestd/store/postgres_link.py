@@ -97,6 +97,8 @@ def _translated() -> Iterator[None]:
     except psycopg.Error as error:
         # The rest of a server's message can quote rows.
         cause = " ".join((error.diag.message_primary or str(error)).partition("\n")[0].split())
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            cause = f"database is locked: {cause}"  # SQLite's words, by which a recording knows to wait on
         raise (StoreError if error.diag.severity_nonlocalized == "ERROR" else Disconnected)(cause) from None
 
 

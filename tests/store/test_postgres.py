@@ -3,11 +3,13 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import psutil
 import pytest
 
+from attestd.gate.report import parse_report
+from attestd.results.recording import Recording
 from attestd.store import postgres as adapter
 from attestd.store.database import CommitUnknown, StoreError
 from attestd.store.history import History
@@ -92,6 +94,22 @@ def test_rows_wait_out_a_locked_store(url, store):
     assert history.accepted_scores("", "a", 5) == [0.7]
     assert "lock timeout" in str(faults[0])
     history.close()
+
+
+def test_a_recording_outwaits_another_shard_s_long_write(url, store, monkeypatch):
+    recording = Recording()
+    recording.add_report(parse_report(json.dumps(run_of("Pass", "Fail")).encode()))
+    with closing(PostgresDatabase(url, lock_wait_s=0.05)) as own, ExitStack() as holder:
+        holder.enter_context(store.write())
+        write, waits = own.write, iter(range(3))
+
+        def write_after_three_waits():
+            if next(waits, None) is None:
+                holder.close()
+            return write()
+
+        monkeypatch.setattr(own, "write", write_after_three_waits)
+        assert recording.save(own, "", "test", "ci-1").added == 2
 
 
 def test_a_commit_whose_answer_is_lost_is_not_made_again(url, store):

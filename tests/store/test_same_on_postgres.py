@@ -35,6 +35,7 @@ ONLY_SQLITE = {
     "test_a_damaged_entry_is_measured_again",
     "test_a_failed_pin_keeps_the_old_baseline",
     "test_a_locked_store_does_not_hold_a_batch_past_its_deadline",
+    "test_a_recording_outwaits_a_long_write_but_not_an_endless_one",
     "test_a_run_that_never_used_attest_leaves_no_store",
     "test_a_store_fault_is_an_error_reply_and_the_session_goes_on",
     "test_an_unusable_store_is_left_alone_and_reported_once",
