@@ -1,5 +1,6 @@
 """The engine's settings. Each field is read from the variable ATTEST_<FIELD>; empty means unset."""
 
+import os
 import re
 from collections.abc import Mapping
 from decimal import Decimal
@@ -22,7 +23,7 @@ from pydantic import (
 )
 
 from attestd.extras import install_extra
-from attestd.wire.messages import SESSION_VARIABLES
+from attestd.wire.variables import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
 _RATE = "rate_limit_"
@@ -73,7 +74,8 @@ def _store_url(url: str) -> str:
 
 Dollars = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+# Unlike Path.expanduser, this leaves the ~ in place for a user with no home.
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 
 
@@ -127,7 +129,7 @@ class Settings(BaseModel):
     vendor_keys: dict[str, str] = Field({}, repr=False)
     rate_limits: dict[str, PositiveInt] = {}
 
-    cache_dir: Folder = Field(default_factory=lambda: Path.home() / ".attest" / "cache")
+    cache_dir: Folder = Field(Path("~/.attest/cache"), validate_default=True)
     store_url: Annotated[str, AfterValidator(_store_url)] | None = Field(None, repr=False)
     history_max_rows: PositiveInt = 10_000
     history_max_age_days: PositiveInt = 30

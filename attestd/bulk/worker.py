@@ -15,7 +15,7 @@ from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server import loop
 from attestd.settings import Settings
-from attestd.wire.messages import SESSION_VARIABLES
+from attestd.wire.variables import SESSION_VARIABLES
 
 
 class EngineThread:

@@ -19,7 +19,7 @@ from attestd.gate.report import Report, ResultRow, TestRow
 from attestd.results.metrics import metrics_of
 from attestd.results.retention import Retention
 from attestd.results.status import Refused, counts_of, determine_status
-from attestd.store.database import Database, StoreError, Transaction
+from attestd.store.database import Database, StoreError, StoreLocked, Transaction
 from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
 from attestd.wire.limits import MIB
@@ -208,8 +208,8 @@ def _patient_write(store: Database) -> Iterator[Transaction]:
             try:
                 db = stack.enter_context(store.write())
                 break
-            except StoreError as fault:
-                if waits == _MOST_LOCK_WAITS or "database is locked" not in str(fault):
+            except StoreLocked:
+                if waits == _MOST_LOCK_WAITS:
                     raise
         yield db
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from attestd.wire.messages import SESSION_VARIABLES
+from attestd.wire.variables import SESSION_VARIABLES
 
 
 def with_own_settings(line: bytes, environ: Mapping[str, str]) -> bytes:

@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
+from attestd.server.descriptors import tune_descriptor
 from attestd.server.dialing import NoDaemon, dial
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 
@@ -26,12 +27,7 @@ def relay(path: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
     for descriptor in (_STDIN, _STDOUT):
-        with suppress(OSError):
-            os.set_blocking(descriptor, True)
-            if sys.platform == "linux":
-                import fcntl
-
-                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
+        tune_descriptor(descriptor)
     if not _Relay(daemon).run():
         print(f"attestd: the daemon at {path} closed the connection", file=sys.stderr)
         return 1

@@ -12,8 +12,8 @@ from attestd import log
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
+from attestd.server.descriptors import tune_descriptor
 from attestd.server.dispatch import Dispatcher
-from attestd.wire.limits import MIB
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _READ_BYTES = 256 * 1024
@@ -42,18 +42,6 @@ class _StandardStreams:
         sent = os.write(self.output, data)
         while sent < len(data):
             sent += os.write(self.output, memoryview(data)[sent:])
-
-
-def tune_descriptor(descriptor: int) -> None:
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.set_blocking(descriptor, True)
-    if sys.platform == "linux":
-        import fcntl
-
-        # A large trace then crosses in a few writes. Anything but a pipe refuses, and needs no more.
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
 
 
 async def serve_stdio(engine: Engine) -> None:

@@ -21,6 +21,10 @@ class CommitUnknown(StoreError):
     """The answer to a commit was lost. Trying the write again could make it twice."""
 
 
+class StoreLocked(StoreError):
+    """Another writer held the store for the whole wait. Trying again may work."""
+
+
 class Transaction(Protocol):
     """SQL takes `?` placeholders."""
 

@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow
 
-from attestd.store.database import StoreError
+from attestd.store.database import StoreError, StoreLocked
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ def _translated() -> Iterator[None]:
         # The rest of a server's message can quote rows.
         cause = " ".join((error.diag.message_primary or str(error)).partition("\n")[0].split())
         if isinstance(error, psycopg.errors.LockNotAvailable):
-            cause = f"database is locked: {cause}"  # SQLite's words, by which a recording knows to wait on
+            raise StoreLocked(f"database is locked: {cause}") from None
         raise (StoreError if error.diag.severity_nonlocalized == "ERROR" else Disconnected)(cause) from None
 
 

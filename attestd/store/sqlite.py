@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attestd.store.database import LOCK_WAIT_S, StoreError, Transaction
+from attestd.store.database import LOCK_WAIT_S, StoreError, StoreLocked, Transaction
 from attestd.store.migrations import FORMAT_VERSION, migrate, stored_version
 
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -34,7 +34,7 @@ class _Connection:
 
 class SqliteDatabase:
     column_types: Mapping[str, str] = {"serial": "INTEGER PRIMARY KEY", "blob": "BLOB"}
-    patience_s = LOCK_WAIT_S
+    patience_s = 2.0
 
     def __init__(self, path: Path, lock_wait_s: float = LOCK_WAIT_S) -> None:
         self.location = str(path)
@@ -68,10 +68,11 @@ class SqliteDatabase:
                 self._idle.append(connection)
         except sqlite3.Error as error:
             message = f"the store {self.location} cannot be used: {error}"
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE_CODES:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _DAMAGE_CODES:
                 # Never written again by this process, so that what is left can be recovered.
                 self._damage = message = f"{message}; it was left as it is: move it away to start a new one"
-            raise StoreError(message) from None
+            raise (StoreLocked if code == sqlite3.SQLITE_BUSY else StoreError)(message) from None
 
     def _borrow(self) -> _Connection:
         with suppress(IndexError):
@@ -83,6 +84,8 @@ class SqliteDatabase:
                 raise StoreError(f"the store {self.location} cannot be used: {error}") from None
 
     def _connect(self) -> _Connection:
+        if str(self._path).startswith("~"):
+            raise StoreError("there is no such home folder; set ATTEST_CACHE_DIR")
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # O_EXCL: closing a second handle on a file would drop SQLite's locks on it.
         with suppress(FileExistsError):

@@ -108,6 +108,15 @@ def test_a_cache_folder_that_cannot_exist_stops_no_check(start_engine, tmp_path)
     assert "store unavailable" in engine.finish()
 
 
+def test_a_user_with_no_home_gets_verdicts_and_no_stray_folder(attestd, tmp_path):
+    requests = request_line("initialize", {"protocol_version": 1}) + request_line(
+        "evaluate_batch", batch_params(run(), says("lyon"))
+    )
+    ended = attestd(stdin=requests.decode(), ATTEST_CACHE_DIR="~nobody-of-this-name/cache")
+    assert (ended.returncode, '"status":"pass"' in ended.stdout, "no such home" in ended.stderr) == (0, True, True)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_rows_wait_out_a_locked_store(tmp_path):
     faults = []
     store, rival = (SqliteDatabase(tmp_path / "s.db", lock_wait_s=0.01) for _ in range(2))

@@ -38,6 +38,7 @@ ONLY_SQLITE = {
     "test_a_recording_outwaits_a_long_write_but_not_an_endless_one",
     "test_a_run_that_never_used_attest_leaves_no_store",
     "test_a_store_fault_is_an_error_reply_and_the_session_goes_on",
+    "test_a_user_with_no_home_gets_verdicts_and_no_stray_folder",
     "test_an_unusable_store_is_left_alone_and_reported_once",
     "test_recording_in_process_survives_a_store_fault",
     "test_rows_wait_out_a_locked_store",

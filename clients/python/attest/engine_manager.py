@@ -168,7 +168,7 @@ class EngineManager:
 
 def _session_settings(env: Variables) -> dict[str, str]:
     """Only what belongs to a session. Keys and addresses never go to the daemon."""
-    from attestd.wire.messages import SESSION_VARIABLES
+    from attestd.wire.variables import SESSION_VARIABLES
 
     variables = {**env, "ATTEST_RUN_ID": run_id_in(env) or ""}
     return {name: variables[name] for name in SESSION_VARIABLES if variables.get(name, "").strip()}

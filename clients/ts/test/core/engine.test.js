@@ -132,7 +132,7 @@ describe("the shared daemon", () => {
 
   it("agrees with us on which variables those are", () => {
     const [, listed] = /SESSION_VARIABLES = \((.*?)\)/s.exec(
-      readFileSync(join(WORKSPACE, "../../attestd/wire/messages.py")),
+      readFileSync(join(WORKSPACE, "../../attestd/wire/variables.py")),
     );
     expect(SESSION_VARIABLES).toEqual(listed.match(/ATTEST_\w+/g));
   });

@@ -1,0 +1,19 @@
+"""Readies stdin or stdout for large blocking reads and writes."""
+
+import os
+import sys
+from contextlib import suppress
+
+from attestd.wire.limits import MIB
+
+
+def tune_descriptor(descriptor: int) -> None:
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.set_blocking(descriptor, True)
+    if sys.platform == "linux":
+        import fcntl
+
+        # A large trace then crosses in a few writes. Anything but a pipe refuses, and needs no more.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
