@@ -12,6 +12,7 @@ from attest._runner.fixture import START_ERRORS, AttestEngineFixture
 from attest._runner.record import sum_of_totals
 from attest._runner.report import add_test
 from attest._runner.run_log import RunLog
+from attest.engine_manager import EngineManager
 from attestd.wire.display import printable
 from attestd.wire.limits import MIB
 
@@ -85,14 +86,20 @@ def record_run(engine: AttestEngineFixture, log: RunLog) -> None:
     }
     try:
         engine.start()
-        manager = engine._manager
-        if not manager.is_running:
-            manager.restart_sync()
-        if CAPABILITY in manager.capabilities:
-            link = manager._current_link()
-            parts = _Parts(lambda params: link.call("record_run", params, _TIMEOUT_S), header)
-            for test in log.tests_using_attest():
-                add_test(parts, test)
-            parts.send(more=False)
+        try:
+            _send_run(engine._manager, log, header)
+        except ConnectionError:
+            # The engine died during the run, or just now. Sending the same run twice stores it once.
+            engine._manager.restart_sync()
+            _send_run(engine._manager, log, header)
     except START_ERRORS as error:
         print(f"\nattest: this run was not recorded: {printable(str(error))}", file=sys.stderr)
+
+
+def _send_run(manager: EngineManager, log: RunLog, header: Mapping[str, object]) -> None:
+    if CAPABILITY in manager.capabilities:
+        link = manager._current_link()
+        parts = _Parts(lambda params: link.call("record_run", params, _TIMEOUT_S), header)
+        for test in log.tests_using_attest():
+            add_test(parts, test)
+        parts.send(more=False)
