@@ -104,7 +104,7 @@ class LoopDetection(StepCheck):
     max_repetitions: Positive
 
     def inspect(self, view: TraceView) -> Finding:
-        count = view.name_counts[self.tool]
+        count = view.names.count(self.tool)
         explanation = f"{self.tool} called {count}× (max {self.max_repetitions})"
         if count <= self.max_repetitions:
             return Finding("pass", explanation)
@@ -159,9 +159,9 @@ class RequiredTools(StepCheck):
         return Finding("pass", f"called: {listing(self.tools)}")
 
     def inspect(self, view: TraceView) -> Finding:
-        counts = view.name_counts
-        if absent := [tool for tool in self.tools if tool not in counts]:
-            return uncalled(self.tools, absent, list(counts))
+        known = view.known_names
+        if absent := [tool for tool in self.tools if tool not in known]:
+            return uncalled(self.tools, absent, list(known))
         return self.passed
 
 

@@ -1,7 +1,6 @@
 """One trace as the checks of a batch see it. Everything is worked out on first use and then kept."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Raw
@@ -36,8 +35,9 @@ class TraceView:
         return len(encode(self.trace))
 
     @once
-    def name_counts(self) -> Counter[str]:
-        return Counter(self.names)
+    def known_names(self) -> dict[str, None]:
+        """Each step name once, in order."""
+        return dict.fromkeys(self.names)
 
     @once
     def calls(self) -> list[int]:
@@ -61,15 +61,18 @@ class TraceView:
 
     @once
     def tree(self) -> list[Node]:
-        return list(walk(self.trace))
+        return walk(self.trace)
 
     @once
     def names_in_tree(self) -> set[str]:
-        return {*self.name_counts, *(step.name for node in self.tree[1:] for step in node.trace.steps or ())}
+        names = set(self.known_names)
+        for node in self.tree[1:]:
+            names.update([step.name for step in node.trace.steps or ()])
+        return names
 
     @once
     def tree_hides_tool_calls(self) -> bool:
-        return any(_hides_tool_calls(node.trace) for node in self.tree)
+        return True in [_hides_tool_calls(node.trace) for node in self.tree]
 
     def exact_payload(self, index: int, member: str) -> Any:
         """A step's `args` or `result` with exact decimals. None if it was not recorded."""
@@ -95,20 +98,19 @@ class TraceView:
                 found = self._conversation()
             elif target.step_name is None:
                 found = self._read(target, -1)
-            elif target.step_name in self.name_counts:
+            elif target.step_name in self.known_names:
                 found = self._read(target, self.names.index(target.step_name))
             else:
                 return self._no_such_step(target.step_name, if_present)
             self.resolved[target.source] = found
         return found
 
-    def others(self, target: Target) -> Iterator[Value | Finding]:
+    def others(self, target: Target) -> Iterable[Value | Finding]:
         """The target in each later step of the same name."""
-        name, index = target.step_name or "", -1
-        for earlier in range(self.name_counts.get(name, 0)):
-            index = self.names.index(name, index + 1)
-            if earlier:
-                yield self._read(target, index)
+        if self.names.count(target.step_name or "") < 2:
+            return ()
+        matches = [index for index, name in enumerate(self.names) if name == target.step_name]
+        return (self._read(target, index) for index in matches[1:])
 
     def _read(self, target: Target, index: int) -> Value | Finding:
         path = target.member if index < 0 else f"steps[{index}].{target.member}"
@@ -129,7 +131,7 @@ class TraceView:
             return not_recorded("steps")
         if allowed:
             return Finding("pass", f"no step is named '{name}', and the check applies only if one is")
-        known = list(self.name_counts)
+        known = list(self.known_names)
         problem = f"no step is named '{name}'{did_you_mean(name, known[:200])}"
         return unresolved(problem, "steps", f"steps: {listing(known) or 'none'}")
 

@@ -93,7 +93,7 @@ def may_compile_slowly(assertion: Assertion) -> bool:
 def count_parts(text: bytes) -> int:
     """Roughly how many things a spec tries at one place of a trace: items, keywords, moves and pattern states."""
     parts = len(text) - len(text.translate(None, b",.[|\\")) + _FAN_OUT_PARTS * text.count(b"[*]")
-    if repeats := _repeats(text):
+    if text.count(b"{") > 1 and (repeats := _repeats(text)):
         # Any three repeated groups might stand inside each other.
         return (parts + sum(map(int, repeats))) * prod(sorted(int(count) or 1 for count in _group_repeats(text))[-3:])
     return parts

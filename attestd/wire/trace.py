@@ -3,7 +3,8 @@
 Payloads stay `Raw` (undecoded JSON) because most checks never read them.
 """
 
-from collections.abc import Iterator
+from itertools import compress
+from operator import attrgetter
 from typing import Final, Literal, get_args
 
 from msgspec import Raw, Struct
@@ -92,9 +93,13 @@ class Node(Struct, gc=False):
     path: str
 
 
-def walk(root: Trace, parent: Trace | None = None, depth: int = 0, path: str = "") -> Iterator[Node]:
+_sub_trace = attrgetter("sub_trace")
+
+
+def walk(root: Trace, parent: Trace | None = None, depth: int = 0, path: str = "") -> list[Node]:
     """The root and every delegated trace, depth first."""
-    yield Node(root, parent, depth, path)
-    for index, step in enumerate(root.steps or ()):
-        if step.sub_trace is not None and step.type == "agent_call":
-            yield from walk(step.sub_trace, root, depth + 1, f"{path}steps[{index}].sub_trace.")
+    nodes, steps = [Node(root, parent, depth, path)], root.steps or ()
+    for index in compress(range(len(steps)), map(_sub_trace, steps)):
+        if (step := steps[index]).sub_trace is not None and step.type == "agent_call":
+            nodes += walk(step.sub_trace, root, depth + 1, f"{path}steps[{index}].sub_trace.")
+    return nodes

@@ -17,18 +17,19 @@ def validate_trace(trace: Trace, depth: int = 0, path: str = "") -> None:
         raise InvalidTrace(f"trace nesting depth {depth} exceeds maximum {MAX_SUB_TRACE_DEPTH}", where)
     if problem := _trace_problem(trace):
         raise InvalidTrace(problem, where)
-    # One cheap pass picks the few steps that need a closer look.
-    unusual = [
-        (index, step)
-        for index, step in enumerate(trace.steps or ())
-        if step.sub_trace is not None or step.retry_of is not None or not step.name.strip()
-    ]
-    for index, step in unusual:
-        step_path = f"{path}.steps[{index}]".lstrip(".")
+    # One cheap pass shows that most traces have no step that needs a closer look.
+    steps = trace.steps or ()
+    if not [step for step in steps if step.sub_trace or step.retry_of is not None or not step.name.strip()]:
+        return
+    for index, step in enumerate(steps):
         if problem := _step_problem(index, step):
-            raise InvalidTrace(problem, f"in {step_path}")
+            raise InvalidTrace(problem, f"in {_step_path(path, index)}")
         if step.sub_trace is not None and step.type == "agent_call":
-            validate_trace(step.sub_trace, depth + 1, f"{step_path}.sub_trace")
+            validate_trace(step.sub_trace, depth + 1, f"{_step_path(path, index)}.sub_trace")
+
+
+def _step_path(path: str, index: int) -> str:
+    return f"{path}.steps[{index}]".lstrip(".")
 
 
 def _trace_problem(trace: Trace) -> str | None:

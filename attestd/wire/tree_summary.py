@@ -9,7 +9,7 @@ from attestd.wire.trace import Node, Trace, walk
 
 
 def summarize_tree(root: Trace) -> TreeResult:
-    nodes = list(walk(root))
+    nodes = walk(root)
     agent_ids = [node.trace.agent_id for node in nodes if node.trace.agent_id]
     problem = next(_problems(nodes), None)
 
