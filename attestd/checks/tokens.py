@@ -1,18 +1,16 @@
 """Finds many values in text at once, each only as whole tokens: 1 is not in 100 or 1.5."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from operator import indexOf, ne
 
 # Scripts that are written without spaces (Thai, kana, CJK, Hangul) give one token a character.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 # A run of letters and digits, which may go on across the point of 1.5; or any other visible character.
 _TOKEN = rf"{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*|\S"
 _INSIDE_A_TOKEN = rf"(?<={_LETTER}){_LETTER}|(?<=\d)\.\d|(?<=\d\.)\d"
-# A value's anchor is chosen among its first tokens.
-_ANCHOR_CHOICES = 32
 # A lone surrogate cannot be in decoded JSON, so no value is found across one.
 _SEPARATOR = "\ud800"
 
@@ -21,41 +19,48 @@ _compiled = cache(re.compile)
 
 
 class TokenSearch:
-    """Reads each text once and keeps none. A value is compared only where its rarest token, its anchor, stands."""
+    """Reads each text once and keeps none. At each token, a binary search finds the values that start there."""
 
     def __init__(self, values: Iterable[str]) -> None:
         self.found: set[str] = set()
         self._tokens = _compiled(_TOKEN).finditer
         self._inside_a_token = _compiled(_INSIDE_A_TOKEN).match
-        offsets = {
-            value: {token[0]: token.start() for token in islice(self._tokens(value), _ANCHOR_CHOICES)}
-            for value in set(values)
-            if value.strip()
-        }
-        uses = Counter(token for tokens in offsets.values() for token in tokens)
-        # anchor: {a value not yet found: where in it the anchor starts}
-        self._sought: dict[str, dict[str, int]] = {}
-        for value, tokens in offsets.items():
-            anchor = min(tokens, key=lambda token: (uses[token], -len(token)))
-            self._sought.setdefault(anchor, {})[value] = tokens[anchor]
+        # The values not yet found, from their first token on: {that part: the values}
+        self._wanted: dict[str, set[str]] = {}
+        for value in values:
+            if part := value.lstrip():
+                self._wanted.setdefault(part, set()).add(value)
+        # first token: those parts, sorted
+        self._parts: dict[str, list[str]] = {}
+        for part in sorted(self._wanted):
+            self._parts.setdefault(next(self._tokens(part))[0], []).append(part)
+        self._longest = {token: max(map(len, parts)) for token, parts in self._parts.items()}
 
     def read(self, texts: Iterable[str]) -> None:
-        if not self._sought:
+        if not self._wanted:
             return
         text = _SEPARATOR.join(texts)
         for token in self._tokens(text):
-            if sought := self._sought.get(token[0]):
-                position = token.start()
-                for value in [value for value, offset in sought.items() if self._is_at(text, position - offset, value)]:
-                    self.found.add(value)
-                    del sought[value]
-                if not sought:
-                    del self._sought[token[0]]
+            if parts := self._parts.get(token[0]):
+                start = token.start()
+                for part in _prefixes(parts, text[start : start + self._longest[token[0]]]):
+                    if not self._inside_a_token(text, start + len(part)):
+                        self._found_at(text, start + len(part), part, parts)
 
-    def _is_at(self, text: str, start: int, value: str) -> bool:
-        inside = self._inside_a_token
-        return (
-            start >= 0
-            and text.startswith(value, start)
-            and not (inside(text, start) or inside(text, start + len(value)))
-        )
+    def _found_at(self, text: str, end: int, part: str, parts: list[str]) -> None:
+        values = self._wanted[part]
+        self.found.update(here := {value for value in values if text.endswith(value, 0, end)})
+        values -= here
+        if not values:
+            del self._wanted[part], parts[bisect_left(parts, part)]
+
+
+def _prefixes(ordered: list[str], text: str) -> Iterator[str]:
+    """The strings of a sorted list that `text` starts with, longest first. Each may be removed once it is given."""
+    while position := bisect_right(ordered, text):
+        nearest = ordered[position - 1]
+        if text.startswith(nearest):
+            yield nearest
+            text = nearest[:-1]
+        else:
+            text = text[: indexOf(map(ne, nearest, text), True)]  # up to the first difference

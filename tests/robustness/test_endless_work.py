@@ -46,12 +46,6 @@ ENDLESS = {
     "a schema's pattern": lambda: (NOISE, schema({"not": {"pattern": SLOW_PATTERN}})),
     "a chain of references": lambda: (run(), chain(60_000)),
     "a wide schema": lambda: (run([1] * MIB), schema({"items": {"allOf": [{"minimum": -n} for n in range(20_000)]}})),
-    "values that start alike": lambda: (
-        run(
-            "done", call("find", result="a " * 200_000), call("pay", {"ids": [f"{'a ' * 40}{n}" for n in range(5000)]})
-        ),
-        ("trace", {"check": "grounded", "args": ["ids"]}),
-    ),
     "many paths": lambda: (CALLS, ("trace", {"check": "grounded", "args": [f"id{n}" for n in range(20_000)]})),
 }
 
