@@ -16,7 +16,12 @@ _WORDING = {
     "list_type": "must be a list",
     "string_type": "must be a string",
     "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
     "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "float_type": "must be a number",
+    "float_parsing": "must be a number",
+    "decimal_parsing": "must be a number",
 }
 
 
@@ -30,6 +35,8 @@ def mistakes(error: ValidationError, known_keys: Iterable[str] = ()) -> list[tup
             message = f"unknown key{did_you_mean(str(keys[-1]), known_keys) if len(found) < _MOST_SUGGESTIONS else ''}"
         elif kind == "too_short" and problem["ctx"]["min_length"] == 1:
             message = "must not be empty"
+        elif kind == "too_long":
+            message = f"can have at most {problem['ctx']['max_length']} items"
         else:
             message = _WORDING.get(kind) or problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
         if kind == "literal_error":

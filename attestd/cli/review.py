@@ -13,7 +13,7 @@ from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, read_text
+from attestd.files import FileProblem, read_text, text_of
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
@@ -119,7 +119,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
 
 
 def _json(path: Path) -> Any:
-    text = sys.stdin.buffer.read().decode("utf-8-sig") if path == Path("-") else read_text(path)
+    text = text_of(sys.stdin.buffer.read(), path) if path == Path("-") else read_text(path)
     try:
         return json.loads(repair(text.encode()), object_pairs_hook=unique_members)
     except json.JSONDecodeError as error:

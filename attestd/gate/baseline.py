@@ -11,9 +11,9 @@ from typing import Final, Literal, cast
 import msgspec
 from msgspec import Struct
 
-from attestd.files import FileProblem
+from attestd.files import FileProblem, read_bytes
 from attestd.gate.ci_log import log_excerpt
-from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.json_input import parse_json
 from attestd.gate.report import Amount, AssertionId, Count, Report, ResultRow, Score
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean
@@ -123,7 +123,7 @@ def pinned(baselines: Baselines, tag: str) -> Baseline:
     if document is None:
         tags = [overview.tag for overview in baselines.overviews()]
         raise BaselineError(f'no baseline pinned with tag "{tag}"{did_you_mean(tag, tags)}')
-    return parse_json(document, Baseline, f'the stored baseline "{tag}"', "baseline")
+    return parse_json(document, Baseline, f'the stored baseline "{tag}"', "baseline", opaque=["entries"])
 
 
 def checked_tag(tag: str) -> str:

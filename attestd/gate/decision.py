@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from attestd.files import read_bytes
 from attestd.gate.comparison import Change, Trial
-from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.json_input import parse_json
 from attestd.gate.wilson import Verdict
 
 Severity = Literal["block", "warn"]

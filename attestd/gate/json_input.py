@@ -1,35 +1,33 @@
 """JSON that a program wrote (reports, exported baselines, policy results), read straight into its type."""
 
 from codecs import BOM_UTF8
-from pathlib import Path
+from collections.abc import Container
 from typing import TypeVar
 
 import msgspec
 
-from attestd.files import FileProblem
+from attestd.files import FileProblem, RepeatedKey, refuse_repeated_keys
 from attestd.gate.ci_log import log_excerpt
 from attestd.wire.repair import decode_leniently
 
 T = TypeVar("T")
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise FileProblem(f"{path}: cannot be read: {error.strerror}") from None
+def parse_json(data: bytes, shape: type[T], source: object, noun: str, opaque: Container[str] = ()) -> T:
+    """`source` says where the bytes are from and `noun` what they should be, for the FileProblem.
 
-
-def parse_json(data: bytes, shape: type[T], source: object, noun: str) -> T:
-    """`source` says where the bytes are from and `noun` what they should be, for the FileProblem."""
+    A key may be repeated only inside the `opaque` members.
+    """
     data = data.removeprefix(BOM_UTF8)
     if not data or data.isspace():
         raise FileProblem(f"{source}: is empty, so it is not a {noun}")
     try:
-        return decode_leniently(msgspec.json.Decoder(shape), data)
-    except msgspec.ValidationError as error:
+        value = decode_leniently(msgspec.json.Decoder(shape), data)
+        refuse_repeated_keys(data, lambda name: name not in opaque)
+    except (msgspec.ValidationError, RepeatedKey) as error:
         raise FileProblem(f"{source}: is not a valid {noun}: {log_excerpt(str(error))}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise FileProblem(f"{source}: is not complete JSON in UTF-8: {error}") from None
     except RecursionError:
         raise FileProblem(f"{source}: is nested too deeply") from None
+    return value

@@ -9,13 +9,14 @@ from typing import Annotated, Any, Final, Literal, get_args
 
 from msgspec import Meta, Raw, Struct, field
 
-from attestd.files import FileProblem
+from attestd.files import FileProblem, read_bytes
 from attestd.gate.ci_log import log_excerpt
-from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.json_input import parse_json
 from attestd.wire.rows import Status, Usage
 
 OUTCOMES: Final = ("passed", "failed", "skipped")
 _STATUSES: Final = frozenset(get_args(Status))
+_NOT_PASSED: Final = ("hard_fail", "soft_fail", "not_evaluated")
 # Far above any real figure, and low enough for the sum of a whole report to fit a database column.
 _LARGEST = 10**12
 
@@ -91,8 +92,13 @@ class ReplayTotals(Struct, gc=False):
 
 
 class Summary(Struct):
-    """The file's row counts are left out: the rows themselves are counted instead."""
+    """No rule reads the row counts. They only show whether rows were lost."""
 
+    total: Count = 0
+    passed: Count = 0
+    soft_fail: Count = 0
+    hard_fail: Count = 0
+    not_evaluated: Count = 0
     usage: Usage | None = None
     replay: ReplayTotals | None = None
 
@@ -120,7 +126,7 @@ def read_report(path: Path) -> Report:
 
 def parse_report(data: bytes, source: object = "report") -> Report:
     """Raises FileProblem, with `source` and the cause, for anything that it does not understand."""
-    report = parse_json(data, Report, source, "report-v2 report")
+    report = parse_json(data, Report, source, "report-v2 report", opaque=["traces"])
     if report.report_version != 2:
         raise FileProblem(f"{source}: report_version is {report.report_version}, and only 2 can be read")
     if report.tests_collected and not report.tests:
@@ -131,6 +137,7 @@ def parse_report(data: bytes, source: object = "report") -> Report:
                 f"{source}: test {log_excerpt(test.test_id or test.name)} has the unknown outcome "
                 f'"{log_excerpt(test.outcome)}" (known: {", ".join(OUTCOMES)})'
             )
+    _refuse_lost_rows(report, source)
     for row in report.results:
         if row.status not in _STATUSES:
             row.status, row.reason = "not_evaluated", "unknown_status"
@@ -139,6 +146,19 @@ def parse_report(data: bytes, source: object = "report") -> Report:
     # An absent total must not read as a free run.
     report.total_cost = report.total_cost or fsum(row.cost for row in report.results)
     return report
+
+
+def _refuse_lost_rows(report: Report, source: object) -> None:
+    """Rows that the summary does not count are no risk, since every rule counts the rows themselves."""
+    rows = Counter([row.status for row in report.results])
+    # Their writer may have counted these under any status.
+    unknown = rows.total() - sum(rows[status] for status in _STATUSES)
+    counted = {"total": rows.total(), **{status: rows[status] for status in _NOT_PASSED}, "passed": rows["pass"]}
+    for name, count in counted.items():
+        if (stated := getattr(report.summary, name)) > count + (name != "total") * unknown:
+            raise FileProblem(
+                f"{source}: summary.{name} is {stated}, but results has {count}: rows were lost or edited"
+            )
 
 
 def read_reports(paths: Sequence[Path]) -> Report:

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from attestd.files import read_bytes
 from attestd.gate.advice import advice
 from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.decision import Decision, Severity, Violation
-from attestd.gate.json_input import parse_json, read_bytes
+from attestd.gate.json_input import parse_json
 from attestd.gate.policy import Policy
 from attestd.gate.report import Report
 from attestd.wire.display import listing

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from attestd.files import FileProblem, read_text
+from attestd.files import FileProblem, read_text, text_of
 from attestd.review.inputs import PullRequest
 
 # Whatever the user's configuration says. `--text` keeps a .gitattributes, or one NUL byte, from hiding a source file.
@@ -79,10 +79,7 @@ class Repository:
         header, _, content = self._git("cat-file", "--batch", "--follow-symlinks", stdin=request).partition(b"\n")
         if header.split()[1:2] != [b"blob"]:
             return None
-        try:
-            return content[:-1].decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise FileProblem(f"{name} in {self._base_name}: is not UTF-8 text; save it as UTF-8") from None
+        return text_of(content[:-1], f"{name} in {self._base_name}")
 
     def _commit(self, name: str) -> str:
         problem = f"git knows no commit {name!r}; check its spelling, or fetch it"

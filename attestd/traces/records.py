@@ -26,6 +26,7 @@ _SNIFF_BYTES = _CHUNK_BYTES = MIB
 _LOOKS_LIKE_LINES = re.compile(
     rb'\s*(?:\{[^\n]*\}[ \t\r]*(?:\n|\Z)|[^\[\s][^\n]*\n\s*?^\{ ?"[^\n]*\}\s*$)', re.MULTILINE
 )
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content)"')
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?)*+[\[\]{}]')
 
@@ -78,9 +79,9 @@ def read_values(name: str) -> Iterator[Record]:
 
 
 def values_in(name: str, file: BinaryIO) -> Iterator[Record]:
-    head = file.read(_SNIFF_BYTES).removeprefix(codecs.BOM_UTF8)
+    head = _read(file, _SNIFF_BYTES).removeprefix(codecs.BOM_UTF8)
     first = (head[start : start + _CHUNK_BYTES] for start in range(0, len(head), _CHUNK_BYTES))
-    chunks = chain(first, iter(partial(file.read, _CHUNK_BYTES), b""))
+    chunks = chain(first, iter(partial(_read, file, _CHUNK_BYTES), b""))
     is_export = OPENS_EXPORT.match(head)
     limit = MAX_EXPORT_BYTES if is_export else MAX_LINE_BYTES
     if b"\0" in head[:16]:
@@ -90,6 +91,14 @@ def values_in(name: str, file: BinaryIO) -> Iterator[Record]:
     else:
         is_list = head.lstrip().startswith(b"[") and not _OPENS_MESSAGE_LIST.match(head)
         yield from _values(name, chunks, limit, depth_of_records=int(is_list))
+
+
+def _read(file: BinaryIO, size: int) -> bytes:
+    """A CR by itself ends a line too. It cannot stand inside a JSON string, so no value changes."""
+    chunk = file.read(size)
+    if chunk.endswith(b"\r"):
+        chunk += file.read(1)
+    return _LONE_CR.sub(b"\n", chunk) if b"\r" in chunk else chunk
 
 
 def _is_in_lines(name: str, head: bytes) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.files import refuse_repeated_keys
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
@@ -57,7 +58,9 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, "a trace or a transcript")
-    if not members.assertions:
+    if members.assertions:
+        refuse_repeated_keys(text, lambda name: name == "assertions")
+    else:
         _refuse_misspelt_assertions(text)
     name = "" if members.id is None else str(members.id)
     if members.trace or (members.trace_id and members.output) or not members.messages:

@@ -1,6 +1,5 @@
 """The HTTP API: JSON in and out."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -16,7 +15,7 @@ from attestd.results.submissions import NewReview, ReviewEdit, Submission
 from attestd.web.calls import Call, route
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.limits import MAX_NESTING
-from attestd.wire.values import nests_too_deeply, unique_members
+from attestd.wire.values import nests_too_deeply
 
 T = TypeVar("T")
 
@@ -26,13 +25,7 @@ _DEFAULT_LIMIT = 100
 def _sent(call: Call, shape: type[T], noun: str) -> T:
     if nests_too_deeply(call.body):
         raise Refused(f"the body is nested deeper than {MAX_NESTING} levels")
-    sent = parse_json(call.body, shape, "the body", noun)
-    try:
-        # Of two metrics with one name only the last would be kept, although the first may have failed.
-        json.loads(call.body, object_pairs_hook=unique_members)
-    except ValueError as error:
-        raise Refused(f"the body is not a valid {noun}: {error}") from None
-    return sent
+    return parse_json(call.body, shape, "the body", noun)
 
 
 def _filters(call: Call, *known: str) -> list[str | None]:

@@ -118,7 +118,7 @@ def test_mutation_score(gate, mutation, code):
         ("severity: fatal", ":1: severity: must be 'block' or 'warn', not 'fatal'"),
         ("not_evaluated: off", "must be 'block' or 'warn'"),
         ("max_cost_usd: .nan", "finite"),
-        ("max_cost_usd: $5", "max_cost_usd: must be a valid number"),
+        ("max_cost_usd: $5", "max_cost_usd: must be a number"),
         ("regression: {confidence: 95}", "regression.confidence: must be less than 1"),
         ("regression: {tolerance: 1}", "regression.tolerance: must be less than 1"),
         ("regression:", "write `regression: {}`"),

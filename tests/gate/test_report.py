@@ -28,7 +28,7 @@ def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     read = json.loads(msgspec.json.encode(read_report(tmp_path / "report.json")))
 
     original = json.loads((tmp_path / "report.json").read_text())
-    assert read.pop("summary")["usage"] == original.pop("summary")["usage"]
+    assert read.pop("summary") == original.pop("summary") | {"replay": None}
     assert read == original
 
 
@@ -88,3 +88,53 @@ def test_shards_are_joined_and_their_totals_added(tmp_path):
     assert [read.assertion_id for read in merged.results] == [test.name for test in merged.tests] == ["a", "b"]
     assert (merged.total_cost, merged.summary.usage.model_calls) == (3, 5)
     assert (merged.id_scheme, merged.budget_exceeded) == (1, True)
+
+
+ROWS = '"results": [{"assertion_id": "a", "status": "pass"%s}]'
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        (ROWS % ', "status": "pass"', "duplicate key 'status' in results[0]"),
+        (ROWS % ', "\\u0073tatus": "pass"', "duplicate key 'status'"),
+        (ROWS % ', "status": "pass", "explanation": "\\u003A"', "duplicate key 'status'"),
+        (ROWS % ', "status": "pass", "score": NaN', "duplicate key 'status'"),
+        (ROWS % "" + ', "results": []', "duplicate key 'results'"),
+        (ROWS % "" + ', "summary": {"total": 2, "total": 1}', "duplicate key 'total' in summary"),
+    ],
+)
+def test_a_repeated_key_gives_no_decision(gate, tmp_path, members, cause):
+    (tmp_path / "report.json").write_text(f'{{"report_version": 2, "tests": [], {members}}}')
+    result = gate("", "report.json")
+    assert (result.code, cause in result.err) == (3, True)
+
+
+@pytest.mark.parametrize("extra", ["1", '"\\u003a"', "1e999", "NaN"])
+def test_an_agents_own_data_may_repeat_a_key(extra):
+    text = f'{{"report_version": 2, "tests": [], {ROWS % ""}, "a:b": {extra}, "traces": {{"t": {{"x": 1, "x": 2}}}}}}'
+    assert len(parse_report(text.encode()).results) == 1
+
+
+def test_the_other_files_of_the_gate_refuse_a_repeated_key(cli, gate, tmp_path):
+    (tmp_path / "mutation.json").write_text('{"score": 0.1, "score": 1}')
+    assert "duplicate key 'score'" in gate("", report(), "--mutation", "mutation.json").err
+    entry = '{"assertion_id": "a", "status": "pass", "status": "hard_fail"}'
+    (tmp_path / "baseline.json").write_text(f'{{"tag": "t", "id_scheme": 2, "entries": [{entry}]}}')
+    assert "duplicate key 'status' in entries[0]" in cli("baseline", "import", "baseline.json").err
+
+
+@pytest.mark.parametrize(
+    ("statuses", "summary", "code"),
+    [
+        (["pass"], {"total": 2}, 3),
+        (["pass"], {"total": 1, "hard_fail": 1}, 3),
+        (["pass"], {"total": 1, "not_evaluated": 1}, 3),
+        (["pass"], {"total": 1, "passed": 1, "hard_fail": 0}, 0),
+        (["pass", "hard_fail"], {"total": 1, "passed": 1, "hard_fail": 0}, 1),
+        (["pass", "novel"], {"total": 2, "passed": 2}, 2),
+    ],
+)
+def test_rows_that_the_summary_counts_must_be_there(gate, statuses, summary, code):
+    rows = [row(status=status) for status in statuses]
+    assert gate("layers: {0: {max_hard_fails: 0}}", report(rows, summary=summary)).code == code

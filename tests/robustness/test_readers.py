@@ -30,9 +30,17 @@ MERGES = "k0: &k0 {a: 1}\n" + "".join(f"k{n + 1}: &k{n + 1} {{<<: [*k{n}, *k{n}]
         ("!!omap [a: 1, a: 2]", "a tag"),
         (MERGES, "aliases expand"),
         ("&loop [*loop]", "aliases expand"),
+        pytest.param(f"[&long {'x' * 10_000}{', *long' * 2000}]", "expand to more than 16 MiB", id="long alias"),
+        pytest.param("[" * 3000, "nested over 50 deep", id="brackets"),
+        pytest.param("x" * 2**22, "over the limit of 2 MiB", id="long line"),
     ],
 )
 def test_odd_yaml_is_refused_by_name(tmp_path, text, cause):
     (path := tmp_path / "suite.yaml").write_text(text)
     with pytest.raises(FileProblem, match=cause):
         read_document(path)
+
+
+def test_a_mistake_in_deep_json_is_named(tmp_path):
+    (path := tmp_path / "suite.json").write_text("[" * 600 + "]" * 600)
+    assert str(read_document(path).problem([0], "is wrong")) == f"{path}: [0]: is wrong"
