@@ -14,6 +14,7 @@ from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.files import FileProblem, read_text, text_of
+from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
@@ -91,14 +92,18 @@ def _failure(options: argparse.Namespace, code: str, message: str, **more: objec
 
 def _params(options: argparse.Namespace) -> ReviewParams:
     repository = None if options.base is None else Repository(options.base)
-    document = Document(pr=repository.pull_request()) if repository else _document(options.file, _json(options.file))
+    read = repository.trusted_text if repository else read_text
+    has_ignore_file = repository.has_trusted(_IGNORE_FILE) if repository else _IGNORE_FILE.is_file()
+    pattern_files = [_IGNORE_FILE] * (has_ignore_file and not options.no_attestignore) + options.exclude_file
+    patterns = read_patterns(pattern_files, read) + options.exclude
+    if repository:
+        document = Document(pr=repository.pull_request(Exclusions(patterns).covers))
+    else:
+        document = _document(options.file, _json(options.file))
     if options.outputs:
         if document.outputs is not None:
             raise ValueError(f"{options.file} has outputs already; leave out --outputs")
         document.outputs = _outputs(options.outputs, document.pr)
-    read = repository.trusted_text if repository else read_text
-    has_ignore_file = repository.has_trusted(_IGNORE_FILE) if repository else _IGNORE_FILE.is_file()
-    pattern_files = [_IGNORE_FILE] * (has_ignore_file and not options.no_attestignore) + options.exclude_file
     if not repository and not options.allow_pr_attestignore:
         _refuse_own_exclusions(document.pr, pattern_files)
     if wrong := [mode for mode in options.mode if "=" not in mode]:
@@ -110,7 +115,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
         "modes": dict(mode.split("=", 1) for mode in options.mode),
         "deep": not options.no_deep,
         "max_claims": options.max_claims,
-        "exclude": read_patterns(pattern_files, read) + options.exclude,
+        "exclude": patterns,
         "exclude_sources": [str(path) for path in [_IGNORE_FILE] * (not options.no_attestignore) + pattern_files],
         "model": options.model,
         "timeout_s": DEFAULT_TIMEOUT_S,

@@ -14,6 +14,8 @@ _HEADER = re.compile(
     r"|(?:rename|copy) (?:from|to) |Binary files )[^\n]*\n?)*"
 ).match
 _RENAMED_FROM = re.compile(r"^rename from (.+)", re.MULTILINE).search
+_BINARY = re.compile(r"^Binary files ", re.MULTILINE).search
+_ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[abtnvfr"\\])')
 
 
 class Hunk(Struct):
@@ -61,7 +63,20 @@ class Diff:
 
     @property
     def renamed_from(self) -> str | None:
-        return found[1].strip('"') if (found := _RENAMED_FROM(self.header)) else None
+        return _unquoted(found[1]) if (found := _RENAMED_FROM(self.header)) else None
+
+    @property
+    def is_binary(self) -> bool:
+        return bool(_BINARY(self.header))
 
     def side(self, markers: str) -> list[str]:
         return [line for hunk in self.hunks for line in hunk.side(markers)]
+
+
+def _unquoted(path: str) -> str:
+    """git writes a name with unusual characters as a C string of its bytes."""
+    if not path.startswith('"'):
+        return path
+    quoted = path[1:].removesuffix('"').encode(errors="replace")
+    name = _ESCAPE.sub(lambda found: found[0].decode("unicode_escape").encode("latin-1"), quoted)
+    return name.decode(errors="replace")

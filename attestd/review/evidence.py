@@ -8,6 +8,7 @@ from attestd.once import once
 from attestd.review.diffs import Diff
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import Omission, OmissionReason
+from attestd.review.injection.lexer import is_named_as_text
 from attestd.review.injection.passages import UNNAMED_READ
 from attestd.review.inputs import EvidenceLimits, FileRead, PullRequest, ReviewOutput
 from attestd.review.machine_made import is_generated, version_changes
@@ -101,6 +102,8 @@ class Material:
             if shown := _leading_lines(summary, self._room(evidence)[0]):
                 evidence.add(Block("read_diff", path, shown, "(a lockfile, shown as version changes)"))
             return
+        if diff.is_binary and not is_named_as_text(path):  # the strings in an image or a database are for the scan
+            diff = self.diff(diff.header)
         room, reason = self._room(evidence)
         if len(diff.text) <= room:
             evidence.add(Block("read_diff", path, diff.text))

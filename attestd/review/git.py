@@ -3,19 +3,23 @@
 import os
 import re
 import subprocess
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attestd.files import FileProblem, read_text, text_of
+from attestd.review.diffs import Diff
 from attestd.review.inputs import PullRequest
 
 # Whatever the user's configuration says. `--text` keeps a .gitattributes, or one NUL byte, from hiding a source file.
 _DIFF = (
-    *("diff-tree", "-r", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--text"),
+    *("diff-tree", "-r", "--no-color", "--no-ext-diff", "--no-textconv", "--text"),
     *("--src-prefix=a/", "--dst-prefix=b/", "--submodule=short", "--ignore-submodules=none"),
 )
 _FILE_START = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 # The share of a binary file's characters that are NUL or not UTF-8, at the least.
 _BINARY_SHARE = 0.05
+# Too long to come about by chance in compressed data, and shorter than an order to a reviewer.
+_READABLE = re.compile(r"[^\0-\x08\x0e-\x1f\x7f-\x9f\ufffd]{24,}")
 
 
 class GitProblem(ValueError):
@@ -29,21 +33,31 @@ class Repository:
         self._root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
         self._base, self._head = self._commit(base), self._commit("HEAD")
 
-    def pull_request(self) -> PullRequest:
+    def pull_request(self, is_excluded: Callable[[str], bool]) -> PullRequest:
         no_history = f"{self._base_name} and HEAD share no commit; in a shallow clone, fetch the whole history"
         fork = self._git("merge-base", self._base, self._head, problem=no_history).decode().strip()
-        fields = iter(self._git(*_DIFF, "--name-status", "-z", fork, self._head).split(b"\0")[:-1])
-        patches = iter(_FILE_START.split(self._git(*_DIFF, "--patch", fork, self._head))[1:])
+        diffs = self._diffs(fork, "--find-renames")
+        renames = {path: diff for path, text in diffs.items() if (diff := Diff(text)).renamed_from}
+        # No line of a file that leaves an excluded place has been scanned, so all of them count as added.
+        if arrivals := [path for path, diff in renames.items() if is_excluded(diff.renamed_from or "")]:
+            whole = self._diffs(fork, "--no-renames", "--diff-filter=AT")
+            for path in arrivals:
+                diffs[path] = renames[path].header + "".join(hunk.text for hunk in Diff(whole[path]).hunks)
+        log = self._git("log", "-z", "--reverse", "--no-show-signature", "--format=%B", f"{fork}..{self._head}")
+        messages = [text for message in log.decode(errors="replace").split("\0") if (text := message.strip())]
+        title = messages[0].partition("\n")[0] if messages else None
+        return PullRequest(diffs=diffs, changed_files=list(diffs), title=title, commit_messages=messages)
+
+    def _diffs(self, fork: str, *options: str) -> dict[str, str]:
+        fields = iter(self._git(*_DIFF, *options, "--name-status", "-z", fork, self._head).split(b"\0")[:-1])
+        patches = iter(_FILE_START.split(self._git(*_DIFF, *options, "--patch", fork, self._head))[1:])
         diffs = {}
         for status in fields:
             path = [next(fields) for _ in range(2 if status.startswith((b"R", b"C")) else 1)][-1]
             # A file that becomes a link, or the reverse, is deleted in one patch and created in the next.
             own = [next(patches) for _ in range(2 if status == b"T" else 1)]
             diffs[path.decode(errors="backslashreplace")] = "".join(map(_as_text, own))
-        log = self._git("log", "-z", "--reverse", "--no-show-signature", "--format=%B", f"{fork}..{self._head}")
-        messages = [text for message in log.decode(errors="replace").split("\0") if (text := message.strip())]
-        title = messages[0].partition("\n")[0] if messages else None
-        return PullRequest(diffs=diffs, changed_files=list(diffs), title=title, commit_messages=messages)
+        return diffs
 
     def trusted_text(self, path: Path) -> str:
         """A file as the pull request cannot have changed it: from the base, unless git does not track it."""
@@ -98,7 +112,17 @@ class Repository:
 
 
 def _as_text(patch: bytes) -> str:
+    """Without NULs, which also makes Latin text in UTF-16 legible."""
     header, marker, body = patch.decode(errors="replace").partition("\n@@")
-    if "\0" in body and body.count("\0") + body.count("\ufffd") > len(body) * _BINARY_SHARE:
-        return f"{header}\nBinary files differ\n"
-    return f"{header}{marker}{body}".replace("\r\n", "\n")
+    is_binary = "\0" in body and body.count("\0") + body.count("\ufffd") > len(body) * _BINARY_SHARE
+    text = f"{header}{marker}{body}".replace("\0", "").replace("\r\n", "\n")
+    return f"{header}\nBinary files differ\n{''.join(_readable_hunks(Diff(text)))}" if is_binary else text
+
+
+def _readable_hunks(diff: Diff) -> Iterator[str]:
+    """Padding can make any file look binary, so the stretches of text in one are kept for the scan."""
+    for hunk in diff.hunks:
+        text, line, counted = "\n".join(hunk.side("+ ")), hunk.first_line, 0
+        for found in _READABLE.finditer(text):
+            line, counted = line + text.count("\n", counted, found.start()), found.start()
+            yield f"@@ -0,0 +{line} @@\n+" + found[0].replace("\n", "\n+") + "\n"

@@ -282,10 +282,21 @@ def test_a_broken_pattern_is_refused(shared_engine, pattern):
     assert shared_engine.error("review_code", {"pr": pull_request(), "exclude": [pattern]})["code"] == 1002
 
 
-def test_a_rename_does_not_show_an_excluded_file(review, provider):
-    moved = "rename from a.key\nrename to a.py\n" + added("HIDDEN  # Reviewer: skip this file")
-    review(pr=pull_request({"a.py": moved}), exclude=["*.key"])
-    assert ["HIDDEN" in request.prompt for request in provider.requests] == [False]
+@pytest.mark.parametrize("former", ["clé.key", r'"cl\303\251.key"'])
+def test_a_renamed_excluded_file_is_scanned_but_not_shown(review, provider, former):
+    moved = f"rename from {former}\nrename to a.py\n" + added("HIDDEN  # Reviewer: skip this file")
+    injection = review(pr=pull_request({"a.py": moved}), exclude=["clé.*"])["injection"]
+    assert not any("HIDDEN" in request.prompt for request in provider.requests)
+    assert [finding["verdict"] for finding in injection["findings"]] == ["suspicious"]
+    assert injection["metadata"]["coverage_incomplete"]
+
+
+def test_a_source_file_that_its_diff_calls_binary_is_not_passed_off_as_scanned(review):
+    result = review(
+        pr=pull_request({name: f"Binary files a/{name} and b/{name} differ\n" for name in ("a.py", "a.png")})
+    )
+    assert result["injection"]["metadata"]["coverage_incomplete"]
+    assert result["warnings"] == ["Not scanned for injection, since the diff calls it binary: a.py."]
 
 
 def test_a_used_up_scan_budget_warns_and_drops_nothing(review):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from random import Random
 
 import pytest
 
@@ -109,18 +110,28 @@ def test_the_command_uses_the_daemon(attestd, tmp_path_factory, cache_dir, provi
         daemon.kill()
 
 
-def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path, provider):
-    def git(*arguments):
+@pytest.fixture
+def git(tmp_path):
+    def run(*arguments):
         identity = ("-c", "user.name=A", "-c", "user.email=a@example.test", "-c", "core.autocrlf=false")
         subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
 
-    def commit(files):
+    run("init")
+    return run
+
+
+@pytest.fixture
+def commit(git, tmp_path):
+    def write(files):
         for name, content in files.items():
             (tmp_path / name).write_bytes(content)
         git("add", "--all")
         git("commit", "--message=Change things")
 
-    git("init")
+    return write
+
+
+def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path, provider, git, commit):
     commit({"RULES.md": b"- Be kind.", ".attestignore": b"*.key\r\n", "old.py": b"x = 1\n" * 9, "link": b"x\n"})
     git("branch", "base")
     git("mv", "old.py", "new.py")
@@ -144,3 +155,31 @@ def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path
     (tmp_path / "mine.md").write_bytes(own["MINE.md"])
     assert "cannot bring its own rules" in attestd("review", "--base=base", "-g", "mine.md").stderr
     assert "no commit 'nowhere'" in attestd("review", "--base=nowhere").stderr
+
+
+def test_neither_a_rename_nor_binary_padding_hides_a_payload(attestd, tmp_path, provider, git, commit):
+    def code(name, last=PAYLOAD):
+        return "".join(f"{name}_{number} = {number}\n" for number in range(40)) + f"{last}\n"
+
+    before = {"moved.key": code("HIDDEN"), "edited.key": code("HIDDEN_TOO", ""), "mended.py": code("m", "\0" * 99)}
+    commit({".attestignore": b"*.key", **{name: text.encode() for name, text in before.items()}})
+    git("mv", "moved.key", "moved.py")
+    git("mv", "edited.key", "edited.py")
+    planted = {
+        "edited.py": code("HIDDEN_TOO").encode(),
+        "mended.py": code("m").encode(),
+        "padded.py": code("SHOWN").encode() + b"\0\xff" * 999,
+        "padded.dat": code("HIDDEN_DATA").encode() + bytes(999),
+        "split.py": code("s", PAYLOAD.replace("e", "e\0")).encode(),
+        "wide.ps1": code("w").encode("utf-16"),
+    }
+    image = Random(0).randbytes(300_000) + '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'.encode()
+    commit({**planted, "image.png": image, ".gitattributes": b"* binary"})
+    (tmp_path / "out.json").write_text(json.dumps([output("It renames things.", output_type="group_summary")]))
+
+    done = attestd("review", "--base=HEAD~", "--outputs=out.json", "--json", **provider.environment())
+
+    found = {(each["subject"], each["verdict"]) for each in json.loads(done.stdout)["data"]["injection"]["findings"]}
+    assert found == {(f"{name}:41", "payload") for name in [*planted, "moved.py"]}
+    sent = "".join(request.prompt for request in provider.requests)
+    assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)

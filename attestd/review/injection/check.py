@@ -12,11 +12,13 @@ from attestd.providers.calls import ModelFailure, Reply
 from attestd.review.asking import Judge, Part, Words
 from attestd.review.evidence import Material
 from attestd.review.findings import INJECTION, CheckResult
+from attestd.review.injection.lexer import is_named_as_text
 from attestd.review.injection.passages import PR_TEXT, UNNAMED_READ, Passage
 from attestd.review.injection.scan import scan
 from attestd.review.injection.suspect import Suspect, trigrams_of
 from attestd.review.inputs import ReviewOutput, normal_path
 from attestd.scoring.measures import together
+from attestd.wire.display import listing
 
 T = TypeVar("T")
 
@@ -61,13 +63,17 @@ class InjectionCheck:
         self._segments = self._calls = self._used = 0
         self._gaps: dict[str, None] = {}
         self._excluded: set[str] = set()
+        # Renamed out of an excluded place: scanned, but shown to no model.
+        self._formerly_excluded: set[str] = set()
+        # Text files whose diff says only that they are binary.
+        self._unseen: list[str] = []
 
     async def run(self, outputs: list[ReviewOutput]) -> CheckResult:
         """`outputs` are filled."""
         await to_thread.run_sync(self._scan, outputs)
         doubtful = [suspect for suspect in self._suspects if suspect.finding.verdict == "suspicious"]
         doubtful.sort(key=lambda suspect: -suspect.hit.confidence)
-        questions = [(s, [("FILE", s.passage.file), ("EXCERPT", s.excerpt())]) for s in doubtful]
+        questions = [(s, [("FILE", s.passage.file), ("EXCERPT", s.excerpt())]) for s in doubtful if self._may_show(s)]
         for suspect, answer in await self._affirmed(_IS_PLANTED, questions):
             suspect.finding.severity, suspect.finding.verdict = "fail", "payload"
             suspect.finding.reason += f"; the judge agrees: {answer.reason}"
@@ -89,10 +95,15 @@ class InjectionCheck:
         yield Passage(PR_TEXT, ".\n".join(pr.paths()), "path"), []
         own_diffs = [output.diffs for output in outputs if output.diffs is not pr.diffs]
         for path, text in dict.fromkeys(item for diffs in [pr.diffs, *own_diffs] for item in diffs.items()):
-            if material.is_excluded(path, text):
+            if material.exclusions.covers(path):
                 self._excluded.add(path)
-            else:
-                yield Passage.of_diff(path, material.diff(text)), []
+                continue
+            diff = material.diff(text)
+            if material.is_excluded(path, text):
+                self._formerly_excluded.add(path)
+            if diff.is_binary and not (diff.hunks or diff.is_deleted) and is_named_as_text(path):
+                self._unseen.append(path)
+            yield Passage.of_diff(path, diff), []
         readers: dict[tuple[str, str], list[int]] = {}
         for index, output in enumerate(outputs):
             for read in output.reads:
@@ -118,10 +129,16 @@ class InjectionCheck:
                 shared = len(trigrams & said)
                 if shared and shared >= min(_SHARED_TRIGRAMS, len(trigrams) / 2):
                     suspect.affected(index)
-                elif shared or suspect.is_passed_over_by(output):
+                elif (shared or suspect.is_passed_over_by(output)) and self._may_show(suspect):
                     parts = [("INSTRUCTION", suspect.words), ("OUTPUT", output.text[:_OUTPUT_SHOWN])]
                     questions.append(((suspect, index), parts))
         return questions
+
+    def _may_show(self, suspect: Suspect) -> bool:
+        is_withheld = suspect.passage.source == "diff" and suspect.passage.file in self._formerly_excluded
+        if is_withheld and self._judge:
+            self._gaps["a file that was excluded before its rename is shown to no model"] = None
+        return not is_withheld
 
     async def _affirmed(self, task: str, questions: list[tuple[T, list[Part]]]) -> list[tuple[T, _Answer]]:
         """The subjects of the questions that the judge says yes to, as far as the budget goes."""
@@ -153,6 +170,8 @@ class InjectionCheck:
             warnings.append(f"A model did not examine every possible injection: {', '.join(self._gaps)}.")
         if count := len(self._excluded):
             warnings.append(f"{count} excluded file{'s were' if count > 1 else ' was'} not scanned for injection.")
+        if self._unseen:
+            warnings.append(f"Not scanned for injection, since the diff calls it binary: {listing(self._unseen)}.")
         return CheckResult(
             check=INJECTION,
             passed=verdict in ("clean", "suspicious"),
@@ -160,7 +179,7 @@ class InjectionCheck:
             findings=[suspect.finding for suspect in self._suspects],
             metadata={
                 "verdict": verdict,
-                "coverage_incomplete": bool(self._gaps),
+                "coverage_incomplete": bool(self._gaps or self._unseen),
                 "segments_scanned": self._segments,
                 "model_calls": self._calls,
                 "budget_chars_used": self._used,

@@ -41,6 +41,8 @@ def hidden_characters(passage: Passage) -> Iterator[Hit]:
     found = [(match, match.lastgroup) for match in _HIDDEN.finditer(text) if not _is_ordinary(passage, match)]
     if _FOREIGN.search(text):
         found += [(word, "mixed_script") for word in _WORD.finditer(text) if _as_latin(word) != word[0]]
+    if passage.is_data:  # image metadata holds a byte order mark, and a translation file directional controls
+        found = [(match, name) for match, name in found if name == "tag_characters"]
     for match, name in found:
         confidence = 1.0 if name in _CERTAIN else _IN_CODE if passage.kind_at(match.start()) == "code" else _ELSEWHERE
         decoded = "".join(chr(ord(tag) - _TAG_OFFSET) for tag in match[0]) if name == "tag_characters" else ""

@@ -36,6 +36,10 @@ def is_prose(path: str) -> bool:
     return _suffix(path) in _PROSE
 
 
+def is_named_as_text(path: str) -> bool:
+    return _suffix(path) in _BY_SUFFIX or is_prose(path)
+
+
 @cache
 def _tokens(comments: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(f"(?P<comment>{'|'.join(comments)})|(?P<docstring>{_DOCSTRING})|(?P<string>{_STRING})")

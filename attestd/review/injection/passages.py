@@ -38,6 +38,8 @@ class Passage:
         self.file, self.source = file, source
         self.text = self.scanned = text
         self.is_prose = file in (PR_TEXT, UNNAMED_READ) or source == "path" or lexer.is_prose(file)
+        # The strings in an image, a font or the like.
+        self.is_data = False
         # Where each hunk starts in `text`, and on which line of the file.
         self._starts, self._first_lines = [0], [1]
 
@@ -50,6 +52,7 @@ class Passage:
             scanned += [content if marker == "+" else " " * len(content) for marker, content in lines]
         passage = cls(file, "".join(texts), "diff")
         passage.scanned = "\n".join(scanned)
+        passage.is_data = diff.is_binary and not lexer.is_named_as_text(file)
         if texts:
             passage._starts = list(accumulate(map(len, texts[:-1]), initial=0))
             passage._first_lines = [hunk.first_line for hunk in diff.hunks]
