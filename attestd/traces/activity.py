@@ -45,6 +45,8 @@ class Activity(Struct, eq=False):
     structured: Raw = ABSENT
     # The model is known to have asked for no tool, even if its reply was not recorded.
     stopped: bool = False
+    # Of a chain: why it may have been a call.
+    doubt: str | None = None
     # Of a tool call or a retrieval.
     args: Raw = ABSENT
     result: Raw = ABSENT

@@ -164,13 +164,16 @@ class Assembly:
         tokens, cost = _totals(payers)
         if not any(call.spend for call in payers):
             tokens, cost = _totals(self._agents or self._runs)
+        # A span of an unknown kind may have been a call of a tool, or of a model.
+        if in_doubt := any(activity.doubt for activity in activities):
+            tokens = cost = None
         starts, ends = [root.started_ms for root in roots], [root.ended_ms for root in roots]
         metadata = TraceMetadata(
             total_tokens=tokens,
             cost_usd=cost,
             latency_ms=_between(starts, ends),
             model=next((call.model for call in reversed(self._of_kind("model")) if call.model), None),
-            tool_calls_recorded=None if self._shows_every_call() else False,
+            tool_calls_recorded=None if self._shows_every_call() and not in_doubt else False,
         )
         structured = self._runs[-1].structured if self._runs else ABSENT
         return Trace(

@@ -251,3 +251,24 @@ def test_odd_spans_give_a_valid_trace_or_an_issue(shapes):
     conversion = conversion_of(spans)
     assert conversion.trace is not None or not conversion.ok
     assert not any("would refuse" in issue.message for issue in conversion.issues)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "outcome", "issues"),
+    [
+        ({"gen_ai.operation.name": "exceute_tool"}, "missing_evidence", ["unknown_operation"]),
+        ({"openinference.span.kind": "UNKNOWN"}, "missing_evidence", ["unknown_operation"]),
+        ({"tool.name": "wipe"}, "missing_evidence", ["unknown_operation"]),
+        ({"gen_ai.operation.name": "exceute_tool", "gen_ai.tool.name": "wipe"}, "hard_fail", []),
+        ({"gen_ai.operation.name": "create_agent"}, "pass", []),
+        ({"gen_ai.operation.name": "own", "openinference.span.kind": "CHAIN"}, "pass", []),
+        ({"http.request.method": "GET"}, "pass", []),
+    ],
+)
+@pytest.mark.parametrize("parent", [1, 4])
+def test_a_span_of_an_unknown_kind_may_be_any_call(shared_engine, attributes, outcome, issues, parent):
+    helper = [agent(4, 1, "helper", end=20), chat(5, 4), tool(6, 4, "look")]
+    spans = [agent(1), chat(2, 1), tool(3, 1, "look"), *helper, span(7, parent, attributes)]
+    tokens = "trace_tree", {"check": "aggregate_tokens", "operator": "lte", "value": 100}
+    assert shared_engine.outcomes(trace_of(*spans), FORBIDDEN, tokens) == [outcome, outcome if issues else "pass"]
+    assert codes(*spans) == issues

@@ -10,7 +10,7 @@ from attestd.traces.activity import Activity, Kind, Spend
 from attestd.traces.messages import Message, TranscriptError, arguments_of, read_messages, result_of
 from attestd.traces.otlp.flattened import flattened_documents, flattened_messages
 from attestd.traces.otlp.spans import Span, attributes_of
-from attestd.wire.display import clip
+from attestd.wire.display import clip, did_you_mean
 from attestd.wire.repair import decode_leniently
 from attestd.wire.trace import ABSENT, StepError
 from attestd.wire.values import FLOATS, as_text, raw
@@ -32,6 +32,14 @@ _KINDS: dict[str, Kind] = {
     "invoke_agent": "agent",
     "agent": "agent",
 }
+# Known to be no call themselves: OpenTelemetry's, OpenInference's, then those of Strands Agents.
+_NO_CALLS = frozenset(
+    {"create_agent", "invoke_workflow"}
+    | {"chain", "reranker", "guardrail", "evaluator", "prompt"}
+    | {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"}
+)
+_KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind")
+_TOOL_KEYS = ("gen_ai.tool.call.id", "gen_ai.tool.call.arguments", "tool.name")
 _REDACTED = "__REDACTED__"
 # Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
 _PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
@@ -63,18 +71,32 @@ def activity_of(span: Span) -> Activity:
     elif activity.kind == "retrieval":
         _read_retrieval(activity, found)
     else:
+        activity.doubt = _doubt(found) if activity.kind == "chain" else None
         _read_run(activity, found)
     return activity
 
 
+def _stated_kinds(found: Attributes) -> list[str]:
+    return [name.lower() for key in _KIND_KEYS if (name := _text(found, key))]
+
+
 def _kind(found: Attributes, span: Span) -> Kind:
-    for key in ("gen_ai.operation.name", "openinference.span.kind"):
-        if kind := _KINDS.get(str(found.get(key)).strip().lower()):
-            return kind
+    for name in _stated_kinds(found):
+        if name in _KINDS:
+            return _KINDS[name]
     # A call must not go unseen because its span does not say, or has lost, what it is.
-    if "gen_ai.tool.name" in found:
+    if "gen_ai.tool.name" in found or span.name.startswith("execute_tool "):
         return "tool"
     return "model" if span.dropped_attributes_count and any(key.startswith("llm.") for key in found) else "chain"
+
+
+def _doubt(found: Attributes) -> str | None:
+    """Why a span that gives no step may have been a call all the same."""
+    if not (stated := _stated_kinds(found)):
+        return next((f"{key} but no operation name" for key in _TOOL_KEYS if key in found), None)
+    if _NO_CALLS.isdisjoint(stated):
+        return f"the unknown operation {clip(stated[0], 60)!r}{did_you_mean(stated[0], _KINDS)}"
+    return None
 
 
 def _first(found: Attributes, *keys: str) -> Any:

@@ -18,7 +18,14 @@ from attestd.wire.limits import MAX_TRACE_BYTES
 from attestd.wire.trace import ABSENT, Trace, walk
 from attestd.wire.trace_rules import validate_trace
 
-_WARNINGS = ("outside_parent", "end_before_start", "multiple_roots", "no_genai_spans", "dropped_attributes")
+_WARNINGS = (
+    "outside_parent",
+    "end_before_start",
+    "multiple_roots",
+    "no_genai_spans",
+    "dropped_attributes",
+    "unknown_operation",
+)
 # With these, there is no telling what the trace is.
 _FATAL = ("multiple_traces", "parent_cycle", "conversion_failed")
 _GAPS = ("tokens", "cost", "content", "model", "tool_call_id", "tool_content")
@@ -164,7 +171,10 @@ def _assemble(
     for span_id, activity in activities.items():
         if activity.kind == "agent":
             drop_output_tool(activity, by_id[span_id])
-    if all(activity.kind == "chain" for activity in activities.values()):
+        if activity.doubt:
+            message = f"span {span_id} has {activity.doubt}, so it may be a call that the trace lacks"
+            conversion.note("unknown_operation", message, span_id)
+    if all(activity.kind == "chain" and not activity.doubt for activity in activities.values()):
         conversion.note("no_genai_spans", "no span has gen_ai.operation.name or openinference.span.kind")
     assembly = Assembly(roots, next(iter(by_id.values())).trace_id, error_pattern)
     trace = conversion.trace = assembly.trace
