@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import count
-from tempfile import SpooledTemporaryFile
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -22,6 +21,7 @@ from attestd.results.status import Refused, counts_of, determine_status
 from attestd.store.database import Database, StoreError, StoreLocked, Transaction
 from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
+from attestd.store.spool import Spool
 from attestd.wire.limits import MIB
 
 T = TypeVar("T")
@@ -70,17 +70,16 @@ def deflate(key: str, trace: bytes | msgspec.Raw) -> TraceEntry:
     return TraceEntry(key_of(key), zlib.compress(trace, 1))
 
 
-class _Spool(Generic[T]):
+class _Chunks(Generic[T]):
     """Items in chunks, of which memory holds one."""
 
     def __init__(self, chunk_type: type[list[T]]) -> None:
         self._chunk_type = chunk_type
         self._chunk: list[T] = []
         self._size = 0
-        self._fault: OSError | None = None
-        self._file = SpooledTemporaryFile(1)  # noqa: SIM115
+        self._spool = Spool()
         # A session may end between two parts, and nothing else would close it then.
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._spool.close)
 
     def add(self, item: T, size: int) -> None:
         self._chunk.append(item)
@@ -88,20 +87,14 @@ class _Spool(Generic[T]):
         if self._size >= _CHUNK_BYTES:
             packed = msgspec.msgpack.encode(self._chunk)
             self._chunk, self._size = [], 0
-            try:
-                self._file.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
-            except OSError as fault:  # raised when storing, so that a full disk stops no check
-                self._fault = fault
+            self._spool.append(len(packed).to_bytes(_LENGTH_BYTES) + packed)
 
     def chunks(self) -> Iterator[list[T]]:
-        try:
-            if self._fault:
-                raise self._fault
-            self._file.seek(0)
-            while length := int.from_bytes(self._file.read(_LENGTH_BYTES)):
-                yield msgspec.msgpack.decode(self._file.read(length), type=self._chunk_type)
-        except OSError as fault:
-            raise StoreError(f"the results could not be kept in a temporary file: {fault.strerror}") from None
+        if self._spool.fault:
+            raise StoreError(self._spool.fault)
+        self._spool.seek(0)
+        while length := int.from_bytes(self._spool.read(_LENGTH_BYTES)):
+            yield msgspec.msgpack.decode(self._spool.read(length), type=self._chunk_type)
         yield self._chunk
 
 
@@ -118,8 +111,8 @@ class Recording:
         self._statuses: Counter[str] = Counter()
         # Digests of the tests with rows, and of those without.
         self._digests: defaultdict[bool, Any] = defaultdict(sha256)
-        self._entries = _Spool(list[Entry])
-        self._traces = _Spool(list[TraceEntry])
+        self._entries = _Chunks(list[Entry])
+        self._traces = _Chunks(list[TraceEntry])
 
     def add_test(self, test: TestRow, rows: Sequence[ResultRow]) -> None:
         self.add_assessed(assess(test, rows))
