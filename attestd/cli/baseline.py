@@ -66,12 +66,11 @@ def _export(baselines: Baselines, options: Namespace) -> object:
 
 def _parser() -> Parser:
     parser = Parser(prog="attestd baseline", description="Keep the results that later runs are compared with.")
-    commands = parser.add_subparsers(required=True)
 
     def command(
         name: str, run: Callable[[Baselines, Namespace], object], does: str, tag: bool = True
     ) -> ArgumentParser:
-        added = commands.add_parser(name, help=does, description=does)
+        added = parser.add_command(name, does)
         added.set_defaults(run=run)
         if tag:
             added.add_argument("--tag", required=True, help="the baseline's name")
@@ -85,6 +84,6 @@ def _parser() -> Parser:
     exporting = command("export", _export, "write a baseline as a file that can be committed")
     exporting.add_argument("--out", type=Path, metavar="FILE", help="default: stdout")
     importing = command("import", _import, "pin an exported baseline", tag=False)
-    importing.add_argument("file", type=Path, metavar="FILE")
+    importing.add_argument("file", type=Path, metavar="FILE", help="what `export` wrote; for a report, use `pin`")
     importing.add_argument("--tag", help="default: the tag in the file")
     return parser

@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> int:
         prog="attestd cache",
         description="Show or clear the judge and embedding caches. History, budgets, baselines and results stay.",
     )
-    parser.add_argument("action", choices=("stats", "clear"))
+    parser.add_argument("action", choices=("stats", "clear"), help="show entries and sizes, or remove every entry")
     parser.add_argument("kind", nargs="?", choices=KINDS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(arguments)

@@ -20,7 +20,7 @@ from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.bulk.worker import Order, ThisProcess
 from attestd.checks.text import Regex
-from attestd.cli.command import CommandError, VerdictParser, exit_with
+from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
 from attestd.extras import install_extra
 from attestd.files import FileProblem
 from attestd.results.recorded_report import RecordedReport
@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="JSON or JSON Lines with traces or chat transcripts; - is stdin")
-    add("--suite", type=Path, help="YAML or JSON assertions; optional if the records carry their own")
+    add("--suite", type=Path, metavar="FILE", help="YAML or JSON assertions; optional if the records carry their own")
     add("--error-pattern", metavar="REGEX", help="a transcript's tool result that matches is a failed call")
     add("--report", type=Path, metavar="FILE", help="write report-v2 here, with one test for each run")
     add("--json", action="store_true", help="print the report instead of the table")
@@ -109,18 +109,16 @@ def _check_paths(options: argparse.Namespace) -> None:
     for path in (Path(name) for name in options.files if name != "-"):
         if path.is_dir() or not path.exists():
             raise FileProblem(f"{path}: {'is a folder; name the files in it' if path.is_dir() else 'no such file'}")
-    inputs = [*options.files, *filter(None, [options.suite])]
-    if options.report and options.report.resolve() in {Path(name).resolve() for name in inputs}:
-        raise FileProblem(f"{options.report}: the report would overwrite an input")
+        if path.suffix.lower() in (".yaml", ".yml"):
+            raise FileProblem(f"{path}: runs are JSON; if this is the suite, write --suite before it")
+    refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
 
 
 def _suite(options: argparse.Namespace) -> Suite:
     suite = read_suite(options.suite) if options.suite else Suite()
     if options.error_pattern:
-        try:
+        with exit_with(UNUSABLE, ValueError, about="--error-pattern"):
             suite.error_pattern = Regex(options.error_pattern).source
-        except ValueError as error:
-            raise CommandError(f"--error-pattern: {error}", UNUSABLE) from None
     return suite
 
 

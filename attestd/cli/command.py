@@ -2,15 +2,18 @@
 
 import argparse
 import io
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NoReturn, Self
 
 import msgspec
 
 from attestd import log
-from attestd.wire.display import printable
+from attestd.wire.display import did_you_mean, printable
 
 BAD_USAGE = 2
 
@@ -23,10 +26,47 @@ class CommandError(Exception):
         self.exit_code = exit_code
 
 
+class _Store(argparse.Action):
+    """argparse keeps the last of a repeated option, which would leave a suite or a policy unread."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, options: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if flag and self.type is Path and getattr(options, self.dest) is not None:
+            parser.error(f"{flag} takes one file, and is given twice")
+        setattr(options, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     """Subclass it to change `usage_exit_code` where exit 2 already has a meaning."""
 
     usage_exit_code = BAD_USAGE
+
+    def __init__(self, **settings: Any) -> None:
+        # Or --policy would pass for --policy-result.
+        super().__init__(allow_abbrev=False, **settings)
+        self.register("action", None, _Store)
+        self.register("type", int, _whole_number)
+        self._commands: argparse._SubParsersAction[Self] | None = None
+
+    def add_command(self, name: str, does: str, epilog: str | None = None) -> Self:
+        self._commands = self._commands or self.add_subparsers(title="commands", metavar="COMMAND", dest="subcommand")
+        return self._commands.add_parser(name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Names a misspelt word first, since it also explains what argparse would find missing."""
+        if self._commands:
+            word = args[0] if args else "-"
+            if word not in (*self._commands.choices, "-h", "--help"):
+                mistake = f"unknown command {word!r}{did_you_mean(word, self._commands.choices)}"
+                mistake = "name one of its commands first" if word.startswith("-") else mistake
+                self.exit(self.usage_exit_code, f"{self.prog}: {printable(mistake)}\n\n{self.format_help()}")
+        else:
+            for word in takewhile("--".__ne__, args):
+                flag = word.partition("=")[0]
+                if flag.startswith("--") and " " not in flag and flag not in self._option_string_actions:
+                    self.error(f"unknown option {flag}{did_you_mean(flag, self._option_string_actions)}")
+        return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
@@ -39,13 +79,25 @@ class VerdictParser(Parser):
     usage_exit_code = 3
 
 
+def _whole_number(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a whole number, not {text!r}") from None
+
+
+def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path | None], exit_code: int) -> None:
+    if output and os.path.realpath(output) in {os.path.realpath(name) for name in inputs if name}:
+        raise CommandError(f"{output}: writing there would overwrite an input", exit_code)
+
+
 @contextmanager
-def exit_with(exit_code: int, *expected: type[Exception]) -> Iterator[None]:
+def exit_with(exit_code: int, *expected: type[Exception], about: str = "") -> Iterator[None]:
     """Turns the expected errors, whose messages are written for users, into this exit code."""
     try:
         yield
     except expected as error:
-        raise CommandError(str(error), exit_code) from None
+        raise CommandError(f"{about}: {error}" if about else str(error), exit_code) from None
 
 
 def print_json(document: object) -> None:

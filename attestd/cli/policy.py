@@ -44,10 +44,14 @@ def _require_inputs(policy: Policy, options: argparse.Namespace) -> None:
 
 
 def _parser() -> VerdictParser:
-    parser = VerdictParser(prog="attestd policy", description="Gate a merge on reports.")
-    evaluate = parser.add_subparsers(required=True, metavar="evaluate").add_parser(
+    parser = VerdictParser(
+        prog="attestd policy",
+        description="Gate a merge on reports.",
+        epilog="Example: attestd policy evaluate --policy policy.yaml --report report.json",
+    )
+    evaluate = parser.add_command(
         "evaluate",
-        help="apply a policy and print the decision as JSON",
+        "apply a policy to reports and print the decision as JSON",
         epilog="Exit codes: 0 passed, 1 blocked, 2 warnings only, 3 the input was not understood.",
     )
     evaluate.add_argument("--policy", type=Path, required=True, metavar="FILE", help="YAML, or JSON if named *.json")

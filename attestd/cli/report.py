@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from attestd.cli.command import BAD_USAGE, Parser, exit_with
+from attestd.cli.command import BAD_USAGE, Parser, exit_with, refuse_overwriting
 from attestd.cli.gate_io import add_reports, print_json_for_ci
 from attestd.files import FileProblem, replacing
 from attestd.gate.annotations import annotations
@@ -29,6 +29,7 @@ def _rows(report: Report, options: Namespace) -> None:
 
 
 def _junit(report: Report, options: Namespace) -> None:
+    refuse_overwriting(options.out, options.report, BAD_USAGE)
     with replacing(options.out) as file:
         file.write(junit(report))
     if options.json:
@@ -59,17 +60,17 @@ def _decision(options: Namespace) -> Decision | None:
 
 def _parser() -> Parser:
     parser = Parser(prog="attestd report", description="Render reports for CI.")
-    commands = parser.add_subparsers(required=True)
 
     def command(name: str, run: Callable[[Report, Namespace], None], does: str) -> ArgumentParser:
-        added = commands.add_parser(name, help=does, description=does)
+        added = parser.add_command(name, does)
         added.set_defaults(run=run)
         add_reports(added)
         added.add_argument("--json", action="store_true", required=name == "rows", help="print one JSON document")
         return added
 
     command("rows", _rows, "list failed assertions and replay misses")
-    command("junit", _junit, "write JUnit XML").add_argument("--out", type=Path, required=True, metavar="FILE")
+    writing = command("junit", _junit, "write JUnit XML")
+    writing.add_argument("--out", type=Path, required=True, metavar="FILE", help="the XML file to write")
     summarising = command("summary", _summary, "print Markdown for a job summary or a pull-request comment")
     annotating = command("annotations", _annotations, "print GitHub Actions annotations")
     for added in (summarising, annotating):

@@ -122,11 +122,10 @@ def _import(store: Database, options: Namespace) -> Answer:
 
 def _parser() -> Parser:
     parser = Parser(prog="attestd results", description="Work with the results that test runs have stored.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     a_run = f"a run's id, or {LATEST}"
 
     def command(name: str, run: Callable[[Database, Namespace], Answer], does: str) -> ArgumentParser:
-        added = commands.add_parser(name, help=does, description=does)
+        added = parser.add_command(name, does)
         added.set_defaults(command=run)
         added.add_argument("--json", action="store_true", help="print one JSON document")
         return added
@@ -136,7 +135,7 @@ def _parser() -> Parser:
     add("--run", help=a_run)
     add("--status", help="pass, fail or error")
     add("--test", metavar="TEST_ID", help="only this test's results")
-    add("--limit", type=int, default=100, metavar="N", help="default: %(default)s")
+    add("--limit", type=int, default=100, metavar="N", help="list at most N; default: %(default)s")
     add("--before", metavar="ID", help="go on below this result")
 
     add = command("show", _show, "show a result, or without an id a run's summary").add_argument

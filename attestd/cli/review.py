@@ -24,7 +24,7 @@ from attestd.review.terminal import result_lines
 from attestd.server import loop
 from attestd.server.dialing import NoDaemon, dial
 from attestd.server.forwarding import with_own_settings
-from attestd.settings import Settings, SettingsError
+from attestd.settings import VENDOR_KEYS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
 from attestd.wire.values import unique_members
@@ -48,15 +48,21 @@ def _parser() -> argparse.ArgumentParser:
     repeatable = partial(add, action="append", default=[])
     repeatable("-g", "--guidelines", type=Path, metavar="PATH", help="Markdown with your rules; repeatable")
     add("--no-follow", action="store_true", help="do not check the outputs against the rules")
-    repeatable("--mode", metavar="TYPE=MODE", help="such as issue=strict; repeatable")
+    repeatable("--mode", metavar="TYPE=MODE", help="lenient or strict, as in issue=strict; repeatable")
     add("--no-deep", action="store_true", help="scan for injection without a model")
-    add("--max-claims", type=int, default=DEFAULT_MAX_CLAIMS, metavar="N", help="for each output (default %(default)s)")
+    add(
+        "--max-claims",
+        type=int,
+        default=DEFAULT_MAX_CLAIMS,
+        metavar="N",
+        help="claims judged for each output (default %(default)s)",
+    )
     repeatable("--exclude", metavar="PATTERN", help="keep these files from every model; gitignore syntax; repeatable")
     repeatable("--exclude-file", type=Path, metavar="PATH", help="a file of such patterns; repeatable")
     add("--no-attestignore", action="store_true", help=f"do not read {_IGNORE_FILE}")
     add("--allow-pr-attestignore", action="store_true", help="with FILE, use a pattern file that the PR changes")
-    add("-p", "--provider", help="instead of ATTEST_JUDGE_PROVIDER")
-    add("-m", "--model", help="instead of ATTEST_JUDGE_MODEL")
+    add("-p", "--provider", type=str.lower, choices=VENDOR_KEYS, help="default: ATTEST_JUDGE_PROVIDER")
+    add("-m", "--model", help="the judge; default: ATTEST_JUDGE_MODEL")
     add("--fail-on-drop", action="store_true", help="exit 1 if any output is dropped")
     add("--json", action="store_true", help="print one JSON object")
     return parser

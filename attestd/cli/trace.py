@@ -21,11 +21,10 @@ _MOST_ISSUES_SHOWN = 20
 
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="attestd trace", description="Convert or check OpenTelemetry exports and transcripts.")
-    actions = parser.add_subparsers(dest="action", required=True)
-    converting = actions.add_parser("convert", help="print the trace of an OTLP/JSON export or a chat transcript")
-    checking = actions.add_parser(
+    converting = parser.add_command("convert", "print the trace of an OTLP/JSON export or a chat transcript")
+    checking = parser.add_command(
         "check",
-        help="report an export's integrity and coverage",
+        "report an export's integrity and coverage",
         epilog="Exit: 0 sound, 1 an integrity error or unreadable input, 2 bad usage.",
     )
     checking.add_argument("--json", action="store_true", help="print the findings as JSON")
@@ -40,14 +39,14 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    with exit_with(BAD_USAGE, ValueError):
+    with exit_with(BAD_USAGE, ValueError, about="--error-pattern"):
         Regex(options.error_pattern or "")
     with exit_with(1, ValueError):
         records = read_records(options.file)
         if (first := next(records, None)) is None:
             raise CommandError(f"{options.file}: holds no spans and no transcript")
         records = chain([first], records)
-        if options.action == "check":
+        if options.subcommand == "check":
             return max(_report(conversion, options) for conversion in _conversions(records, options))
         is_export = OPENS_EXPORT.match(first.text) or first.problem
         for trace in _converted(records, options) if is_export else _transcripts(records, options):
