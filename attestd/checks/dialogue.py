@@ -78,14 +78,14 @@ class Messages(Check):
         messages = [message for message in view.messages if message.role == self.role]
         if not messages:
             return messages_not_recorded()
-        rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {clip(self.content.wanted())}"
-        inspect = self.content.inspector()
+        search = self.content.search()
+        rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {search.wanted}"
         unknown: Finding | None = None
         for message in messages:
             if message.text is None:
                 unknown = unknown or messages_not_recorded(message.path)
                 continue
-            finding = inspect(Value(message.text, message.path))
+            finding = search.inspect(Value(message.text, message.path))
             if finding.verdict == "pass" and self.quantifier == "any":
                 return Finding("pass", rule, path=message.path)
             if finding.verdict != "pass" and self.quantifier == "all":
@@ -94,7 +94,7 @@ class Messages(Check):
                 return self._miss(explanation, rule, finding.actual, message.path, finding.hint)
         if unknown or self.quantifier == "all":
             return unknown or Finding("pass", rule)
-        explanation = f"none of the {len(messages)} {self.role} messages {clip(self.content.wanted())}"
+        explanation = f"none of the {len(messages)} {self.role} messages {search.wanted}"
         hint = "Read the conversation: it may have been said in other words, or not at all."
         return self._miss(explanation, rule, messages[-1].text, messages[-1].path, hint)
 

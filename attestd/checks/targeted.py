@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import ClassVar
 
+from msgspec import Struct
+
 from attestd.checks.base import Check, Finding
-from attestd.checks.targets import TargetedSpec, Value, not_recorded
+from attestd.checks.targets import Target, TargetedSpec, Value, not_recorded
 from attestd.checks.view import TraceView
 
 
@@ -19,24 +21,32 @@ class TargetedCheck(Check, TargetedSpec):
         raise NotImplementedError
 
     def evaluator(self) -> Callable[[TraceView], Finding]:
-        target, if_present, reads_null, inspect = self.target, self.if_present, self.reads_null, self.inspector()
+        target = self.target
+        reader = _Reader(target, self.if_present, self.reads_null, self.inspector())
+        return reader.every_step if target.step_name is not None and self.reads_every_step else reader.first
 
-        def read(view: TraceView, found: Value | Finding | None = None) -> Finding:
-            found = found or view.resolved.get(target.source) or view.resolve(target, if_present)
-            if type(found) is Finding:
-                return found
-            assert type(found) is Value
-            return not_recorded(found.path) if found.unrecorded and not reads_null else inspect(found)
 
-        def read_every_step(view: TraceView) -> Finding:
-            result = read(view)
-            for found in view.others(target):
-                # A violation outranks missing evidence, which outranks a pass.
-                if result.verdict in ("miss", "hard_fail"):
-                    break
-                finding = read(view, found)
-                if result.verdict == "pass" or finding.verdict in ("miss", "hard_fail"):
-                    result = finding
-            return not_recorded("steps") if view.hides_tool_calls and result.verdict == "pass" else result
+class _Reader(Struct, gc=False):
+    target: Target
+    if_present: bool
+    reads_null: bool
+    inspect: Callable[[Value], Finding]
 
-        return read_every_step if target.step_name is not None and self.reads_every_step else read
+    def first(self, view: TraceView, found: Value | Finding | None = None) -> Finding:
+        if found is None and (found := view.resolved.get(self.target.source)) is None:
+            found = view.resolve(self.target, self.if_present)
+        if not isinstance(found, Value):
+            return found
+        inspect = self.inspect
+        return not_recorded(found.path) if found.unrecorded and not self.reads_null else inspect(found)
+
+    def every_step(self, view: TraceView) -> Finding:
+        result = self.first(view)
+        for found in view.others(self.target):
+            # A violation outranks missing evidence, which outranks a pass.
+            if result.verdict in ("miss", "hard_fail"):
+                break
+            finding = self.first(view, found)
+            if result.verdict == "pass" or finding.verdict in ("miss", "hard_fail"):
+                result = finding
+        return not_recorded("steps") if view.hides_tool_calls and result.verdict == "pass" else result

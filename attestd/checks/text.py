@@ -24,7 +24,7 @@ def fold(text: str) -> bytes:
     """The form in which case-insensitive text is compared: NFC, case-folded, as UTF-8."""
     if text.isascii():
         return text.encode().lower()
-    return b"".join(map(_fold_piece, _pieces(text)))
+    return _fold_piece(text) if len(text) <= _FOLD_CHARACTERS else b"".join(map(_fold_piece, _pieces(text)))
 
 
 def _fold_piece(piece: str) -> bytes:

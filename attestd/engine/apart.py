@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,23 +18,24 @@ from attestd.wire.limits import MAX_CHECK_MEMORY_BYTES, MIB
 
 T = TypeVar("T")
 
+# For each user, so that nobody's checks run out of time behind another's.
 _MOST_AT_ONCE = 8
-_places: RunVar[anyio.Semaphore] = RunVar("places")
+_places: RunVar[defaultdict[str, anyio.Semaphore]] = RunVar("places")
 
 
 class Stopped(Exception):
     """The work gave no result. The message says why."""
 
 
-async def run_apart(work: Callable[[], T], seconds: float) -> T:
+async def run_apart(work: Callable[[], T], seconds: float, owner: str) -> T:
     """Other sessions are served meanwhile. The work changes nothing in this process, and ends if this is cancelled."""
     if sys.platform == "win32":
         return work()  # there is no daemon to hold up, and a client restarts an engine that does not answer
     if (places := _places.get(None)) is None:
-        _places.set(places := anyio.Semaphore(_MOST_AT_ONCE))
+        _places.set(places := defaultdict(lambda: anyio.Semaphore(_MOST_AT_ONCE)))
     await checkpoint()  # on stdio the loop's clock stood still until now
     with anyio.move_on_after(seconds):
-        async with places:
+        async with places[owner]:
             try:
                 answer, status = await _answer_of_child(work, seconds)
             except OSError as error:

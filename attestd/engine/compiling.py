@@ -44,15 +44,17 @@ _group_repeats = re.compile(rb"\)" + _REPEAT).findall
 
 
 class Compiled(Struct, gc=False):
-    """Unless it is `unread`, either `spec` is set, or `problem` says why it cannot be evaluated."""
+    """One of `evaluate`, `heavy`, `spec`, `problem` and `unread` is set."""
 
+    kind: str
     layer: int | None
     position: int
     spec_hash: str | None = None
-    spec: Spec | None = None
-    # One of these is set if the trace alone decides the spec: `heavy` if it has so many parts that it may take long.
+    # If the trace alone decides the spec: `heavy` if it has so many parts that it may take long.
     evaluate: Callable[[TraceView], Finding] | None = None
     heavy: Callable[[TraceView], Finding] | None = None
+    # If it is one of the KEPT_TYPES.
+    spec: Spec | None = None
     parts: int = 0
     soft: bool = False
     problem: str = ""
@@ -63,25 +65,30 @@ class Compiled(Struct, gc=False):
     unread: bool = False
 
 
-_cache: BoundedMap[tuple[str, bytes], Compiled] = BoundedMap(_CACHE_CAPACITY)
-_UNREAD = {layer: Compiled(layer, position, unread=True) for layer, position in _POSITIONS.items()}
+_cache: BoundedMap[bytes, Compiled] = BoundedMap(_CACHE_CAPACITY)
 
 
 def compile_assertion(assertion: Assertion) -> Compiled:
-    key = (assertion.type, bytes(assertion.spec))
-    return _cache.get(key) or _compile_and_keep(key)
+    compiled = _cache.get(text := bytes(assertion.spec))
+    return compiled if compiled and compiled.kind == assertion.type else _compile_and_keep(assertion.type, text)
 
 
 def make_plan(assertions: list[Assertion], started: float) -> list[tuple[Assertion, Compiled]]:
     """Each assertion with its compiled spec, in the order of the rows. What there is no time for stays unread."""
     groups: list[list[tuple[Assertion, Compiled]]] = [[], [], [], [], [], [], [], []]
+    kept = _cache.get
     for assertion in assertions:
-        key = (assertion.type, bytes(assertion.spec))
-        if (compiled := _cache.get(key)) is None:
+        compiled = kept(text := b"" + assertion.spec)
+        if compiled is None or compiled.kind != assertion.type:
             put_off = perf_counter() - started > TURN_S or may_compile_slowly(assertion)
-            compiled = _UNREAD[LAYERS.get(assertion.type)] if put_off else _compile_and_keep(key)
+            compiled = _unread(assertion.type) if put_off else _compile_and_keep(assertion.type, text)
         groups[compiled.position].append((assertion, compiled))
     return [*chain.from_iterable(groups)]
+
+
+def _unread(kind: str) -> Compiled:
+    layer = LAYERS.get(kind)
+    return Compiled(kind, layer, _POSITIONS[layer], unread=True)
 
 
 def may_compile_slowly(assertion: Assertion) -> bool:
@@ -99,18 +106,18 @@ def count_parts(text: bytes) -> int:
     return parts
 
 
-def _compile_and_keep(key: tuple[str, bytes]) -> Compiled:
-    compiled = _compile(*key)
-    weight = _ENTRY_WEIGHT + len(key[0]) + len(key[1])
+def _compile_and_keep(kind: str, text: bytes) -> Compiled:
+    compiled = _compile(kind, text)
+    weight = _ENTRY_WEIGHT + len(kind) + len(text)
     if weight < _CACHE_CAPACITY // 4:
         # A short pattern can compile to megabytes.
-        _cache.put(key, compiled, max(weight, min(_PART_WEIGHT * compiled.parts, _CACHE_CAPACITY // 64)))
+        _cache.put(text, compiled, max(weight, min(_PART_WEIGHT * compiled.parts, _CACHE_CAPACITY // 64)))
     return compiled
 
 
 def _compile(kind: str, text: bytes) -> Compiled:
     layer = LAYERS.get(kind)
-    compiled = Compiled(layer, _POSITIONS[layer])
+    compiled = Compiled(kind, layer, _POSITIONS[layer])
     try:
         if len(text) > MAX_KEPT_SPEC_BYTES and kind in KEPT_TYPES:
             raise ValueError(f"it is over {MAX_KEPT_SPEC_BYTES} bytes")
@@ -141,7 +148,7 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
     if None in fields.values():  # null in an optional field means absent
         fields = {key: value for key, value in fields.items() if value is not None or key in _required_keys(model)}
     try:
-        compiled.spec = spec = model.__pydantic_validator__.validate_python(fields)
+        spec = model.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:
         found = mistakes(error, _keys(model))
         problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
@@ -153,6 +160,8 @@ def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
         else:
             compiled.evaluate = spec.evaluator()
         compiled.soft = spec.soft and spec.can_be_soft
+    else:
+        compiled.spec = spec
 
 
 def _choose(checks: Mapping[str, str], name: object) -> type[Spec]:

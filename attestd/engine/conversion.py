@@ -45,8 +45,9 @@ async def convert_trace(session: Session, sent: Raw) -> ConvertResult | Raw:
     parts = count_parts((params.error_pattern or "").encode())
     if parts <= MAX_LIGHT_SPEC_PARTS or parts * len(sent) <= MAX_WORK_IN_PLACE:
         return await to_thread.run_sync(work)
+    seconds = session.settings.engine_timeout * SHARE_OF_TIMEOUT
     try:
-        return Raw(await run_apart(lambda: encode(work()), session.settings.engine_timeout * SHARE_OF_TIMEOUT))
+        return Raw(await run_apart(lambda: encode(work()), seconds, session.owner))
     except Stopped as stop:
         raise InvalidParams("error_pattern asks too much of these messages", str(stop)) from None
 

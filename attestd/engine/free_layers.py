@@ -64,11 +64,11 @@ async def _evaluate(
         try:
             # Half, so that one endless check leaves time for the others.
             seconds = max(_time_left(session, started) / 2, 0.001)
-            row = await run_apart(lambda: _row_apart(view, assertion, compiled), seconds)
+            row = await run_apart(lambda: _row_apart(view, assertion, compiled), seconds, session.owner)
         except Stopped as stop:
             return _stopped_row(assertion, compiled, str(stop))
         return row or await _evaluate(session, view, trace_id, assertion, compile_assertion(assertion), started)
-    if compiled.spec is None or assertion.type not in KEPT_TYPES:
+    if compiled.spec is None:
         return _row(view, assertion, compiled)
     if type(compiled.spec) is PluginSpec:
         return session.plugin_verdicts.claim(trace_id, assertion, compiled, compiled.spec)

@@ -18,6 +18,7 @@ from attestd.wire.trace_rules import validate_trace
 
 _LAST_CHEAP_LAYER = 4
 _MAX_STORED_TRACE_ID_BYTES = 256
+_NO_USAGE = Usage()
 
 _cost = attrgetter("cost")
 _duration = attrgetter("duration_ms")
@@ -40,7 +41,7 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         fresh, replayed = _split_replays(session, plan, replay_keys)
 
     rows, paid = await evaluate_free(session, view, trace_id, fresh, started)
-    usage = Usage()
+    usage = _NO_USAGE
     if paid:
         scored = _withhold(session, paid, [*replayed, *rows])
         if not scored:

@@ -4,40 +4,54 @@ from attestd.checks.base import Finding
 from attestd.engine.compiling import Compiled
 from attestd.wire.display import clip
 from attestd.wire.messages import Assertion
-from attestd.wire.rows import Reason, Row, Status, ThresholdSource
+from attestd.wire.rows import Reason, Row, Status
 
 # Names in a trace can be of any length, and they end up in these texts.
 _MAX_TEXT_BYTES = 2000
 
 
-def new_row(
-    assertion: Assertion,
-    compiled: Compiled,
-    status: Status,
-    score: float,
-    explanation: str,
-    threshold_source: ThresholdSource | None = None,
-    path: str | None = None,
-    expected: str | None = None,
-    actual: str | None = None,
-) -> Row:
-    return Row(
+def finding_row(assertion: Assertion, compiled: Compiled, finding: Finding) -> Row:
+    explanation, passed = finding.explanation + compiled.remark, finding.verdict == "pass"
+    row = Row(
         assertion.assertion_id,
-        status,
-        score,
-        explanation if len(explanation) * 4 <= _MAX_TEXT_BYTES else clip(explanation, _MAX_TEXT_BYTES),
+        "pass" if passed else "hard_fail",
+        1.0 if passed else finding.score,
+        explanation if len(explanation) <= _MAX_TEXT_BYTES // 4 else clip(explanation, _MAX_TEXT_BYTES),
         0.0,
         0,
-        assertion.type,
+        compiled.kind,
         compiled.layer,
         compiled.spec_hash,
         assertion.scope_id,
         assertion.request_id,
-        threshold_source,
-        path or compiled.path,
-        expected,
-        actual,
+        "static",
+        finding.path or compiled.path,
+        finding.expected,
+        finding.actual,
     )
+    if not passed:
+        _explain_failure(row, finding, compiled.soft)
+    return row
+
+
+def _explain_failure(row: Row, finding: Finding, soft: bool) -> None:
+    if finding.verdict == "missing_evidence":
+        row.status, row.reason, row.threshold_source = "not_evaluated", "missing_evidence", None
+    elif finding.verdict == "miss" and soft:
+        row.status, row.failure_class = "soft_fail", "stochastic_variance"
+    else:
+        row.failure_class = "broken_code"
+    row.expected = finding.expected and clip(finding.expected)
+    row.actual = finding.actual and clip(finding.actual)
+    row.suggested_action = finding.hint and clip(finding.hint)
+    row.trace_node_path = row.trace_node_path and clip(row.trace_node_path)
+
+
+def new_row(assertion: Assertion, compiled: Compiled, status: Status, score: float, explanation: str) -> Row:
+    """For a status that no check's finding gave."""
+    row = finding_row(assertion, compiled, Finding("hard_fail", explanation, score=score))
+    row.status, row.threshold_source, row.failure_class = status, None, None
+    return row
 
 
 def unevaluated_row(assertion: Assertion, compiled: Compiled, reason: Reason, explanation: str) -> Row:
@@ -53,23 +67,4 @@ def spec_error_row(assertion: Assertion, compiled: Compiled) -> Row:
     row.suggested_action = "The test is wrong, not the agent: correct the assertion."
     if compiled.layer is not None and assertion.type != "plugin":
         row.threshold_source = "static"
-    return row
-
-
-def finding_row(assertion: Assertion, compiled: Compiled, finding: Finding) -> Row:
-    verdict, explanation = finding.verdict, finding.explanation + compiled.remark
-    if verdict == "pass":
-        return new_row(
-            assertion, compiled, "pass", 1.0, explanation, "static", finding.path, finding.expected, finding.actual
-        )
-    if verdict == "missing_evidence":
-        row = unevaluated_row(assertion, compiled, "missing_evidence", explanation)
-    else:
-        soft = verdict == "miss" and compiled.soft
-        row = new_row(assertion, compiled, "soft_fail" if soft else "hard_fail", finding.score, explanation, "static")
-        row.failure_class = "stochastic_variance" if soft else "broken_code"
-    row.expected = finding.expected and clip(finding.expected)
-    row.actual = finding.actual and clip(finding.actual)
-    row.suggested_action = finding.hint and clip(finding.hint)
-    row.trace_node_path = clip(finding.path) if finding.path else compiled.path
     return row

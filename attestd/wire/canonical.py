@@ -43,17 +43,21 @@ def assertion_id(scope_id: str, assertion_type: str, canonical: bytes, occurrenc
 
 
 def _ordered(value: Any) -> Any:
-    if value is None or isinstance(value, (str, bool)):
-        return value
+    # Plain loops that pass over strings: most specs hold little else, and each is new once.
     if isinstance(value, dict):
         try:
             # The RFC orders keys by UTF-16 code unit, which for ASCII is their plain order.
-            keys = sorted(value, key=None if "".join(value).isascii() else _utf16)
+            keys = sorted(value) if "".join(value).isascii() else sorted(value, key=_utf16)
         except TypeError:
             raise NotCanonical("an object has a key that is not a string") from None
-        return {key: member if type(member := value[key]) is str else _ordered(member) for key in keys}
+        members = {}
+        for key in keys:
+            members[key] = member if type(member := value[key]) is str else _ordered(member)
+        return members
     if isinstance(value, (list, tuple)):
         return [item if type(item) is str else _ordered(item) for item in value]
+    if value is None or isinstance(value, (str, bool)):
+        return value
     if isinstance(value, int) and abs(value) <= _MAX_EXACT_INTEGER:
         return int(value)
     if isinstance(value, (int, float, Decimal)):
