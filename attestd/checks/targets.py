@@ -74,7 +74,7 @@ class Value:
 
     @once
     def folded(self) -> bytes:
-        return fold(self.text)
+        return fold(self.value if type(self.value) is str else self.text)
 
     @once
     def excerpt(self) -> str:

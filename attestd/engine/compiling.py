@@ -1,23 +1,19 @@
 """Turns a spec's bytes into something that can run, once for each distinct spec."""
 
 import re
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable
 from itertools import chain
 from math import prod
 from time import perf_counter
-from typing import Any
 
 from msgspec import Struct
-from pydantic import ValidationError
 
 from attestd.bounded import BoundedMap
 from attestd.checks.base import Check, Finding, Spec
-from attestd.checks.catalog import CONVERSATION_CHECKS, SPECS, spec_class
+from attestd.checks.reading import read_spec
 from attestd.checks.view import TraceView
-from attestd.mistakes import mistakes
 from attestd.wire.canonical import spec_hash
-from attestd.wire.display import clip, did_you_mean, key_path, listing
+from attestd.wire.display import clip, did_you_mean
 from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MAX_LIGHT_SPEC_PARTS, MIB, TURN_S
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import LAYERS
@@ -107,90 +103,42 @@ def count_parts(text: bytes) -> int:
 
 
 def _compile_and_keep(kind: str, text: bytes) -> Compiled:
-    compiled = _compile(kind, text)
-    weight = _ENTRY_WEIGHT + len(kind) + len(text)
-    if weight < _CACHE_CAPACITY // 4:
-        # A short pattern can compile to megabytes.
-        _cache.put(text, compiled, max(weight, min(_PART_WEIGHT * compiled.parts, _CACHE_CAPACITY // 64)))
-    return compiled
-
-
-def _compile(kind: str, text: bytes) -> Compiled:
     layer = LAYERS.get(kind)
     compiled = Compiled(kind, layer, _POSITIONS[layer])
     try:
-        if len(text) > MAX_KEPT_SPEC_BYTES and kind in KEPT_TYPES:
-            raise ValueError(f"it is over {MAX_KEPT_SPEC_BYTES} bytes")
-        compiled.parts = count_parts(text)
-        fields, canonical = parse_spec(kind, text)
-        compiled.spec_hash = spec_hash(canonical)
-        if layer is not None:
-            _read_fields(compiled, kind, fields)
+        _compile(compiled, text)
     except ValueError as error:
         compiled.problem = clip(f"invalid {kind} spec: {error}", 1000)
     if layer is None:
         compiled.problem = f"unknown assertion type: {clip(kind, 100)}{did_you_mean(kind, LAYERS)}"
+    weight = _ENTRY_WEIGHT + len(kind) + len(text)
+    if compiled.parts > MAX_LIGHT_SPEC_PARTS:  # a short pattern can compile to megabytes
+        weight = max(weight, min(_PART_WEIGHT * compiled.parts, _CACHE_CAPACITY // 64))
+    if weight < _CACHE_CAPACITY // 4:
+        _cache.put(text, compiled, weight)
     return compiled
 
 
-def _read_fields(compiled: Compiled, kind: str, fields: Any) -> None:
+def _compile(compiled: Compiled, text: bytes) -> None:
+    """What is known before a mistake is found stays in `compiled`, for the row."""
+    kind = compiled.kind
+    if len(text) > MAX_KEPT_SPEC_BYTES and kind in KEPT_TYPES:
+        raise ValueError(f"it is over {MAX_KEPT_SPEC_BYTES} bytes")
+    fields, canonical = parse_spec(kind, text)
+    compiled.spec_hash = spec_hash(canonical)
+    if compiled.layer is None:
+        return
     if type(fields) is not dict:
         raise ValueError("it must be an object")
     place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
     compiled.path = clip(place) if type(place) is str else None
-    entry = SPECS[kind]
-    if isinstance(entry, str):
-        model = spec_class(entry)
-    else:
-        model = _choose(entry, fields.pop("check", None))
-        if not _keys(model).issuperset(fields):
-            compiled.remark = _drop_foreign(kind, fields, sorted(fields.keys() & _foreign_keys(kind, model)))
-    if None in fields.values():  # null in an optional field means absent
-        fields = {key: value for key, value in fields.items() if value is not None or key in _required_keys(model)}
-    try:
-        spec = model.__pydantic_validator__.validate_python(fields)
-    except ValidationError as error:
-        found = mistakes(error, _keys(model))
-        problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in found]
-        raise ValueError(listing(problems, "; ", most=4)) from None
-    if isinstance(spec, Check):
-        compiled.parts *= spec.effort
-        if compiled.parts > MAX_LIGHT_SPEC_PARTS:
-            compiled.heavy = spec.evaluator()
-        else:
-            compiled.evaluate = spec.evaluator()
-        compiled.soft = spec.soft and spec.can_be_soft
-    else:
+    spec, compiled.remark = read_spec(kind, fields)
+    if not isinstance(spec, Check):
         compiled.spec = spec
-
-
-def _choose(checks: Mapping[str, str], name: object) -> type[Spec]:
-    if isinstance(name, str) and name in checks:
-        return spec_class(checks[name])
-    problem = "check is required" if name is None else f"unknown check {clip(repr(name), 100)}"
-    raise ValueError(problem + (did_you_mean(str(name), checks) or f"; use one of {', '.join(checks)}"))
-
-
-def _drop_foreign(kind: str, fields: dict[str, Any], foreign: list[str]) -> str:
-    given = [key for key in foreign if fields.pop(key) not in (None, "", [])]
-    if given and kind == "effect":
-        raise ValueError(f"{listing(given)}: belongs to another effect check")
-    return f" (this check does not use {listing(given)})" if given else ""
-
-
-@cache
-def _keys(model: type[Spec]) -> frozenset[str]:
-    return frozenset(field.alias or name for name, field in model.model_fields.items())
-
-
-@cache
-def _required_keys(model: type[Spec]) -> frozenset[str]:
-    return frozenset(field.alias or name for name, field in model.model_fields.items() if field.is_required())
-
-
-@cache
-def _foreign_keys(kind: str, model: type[Spec]) -> frozenset[str]:
-    checks = SPECS[kind]
-    assert not isinstance(checks, str)
-    sharing = [spec_class(entry) for name, entry in checks.items() if name not in CONVERSATION_CHECKS]
-    return frozenset().union(*map(_keys, sharing)) - _keys(model) if model in sharing else frozenset()
+        return
+    compiled.parts = count_parts(text) * spec.effort
+    if compiled.parts > MAX_LIGHT_SPEC_PARTS:
+        compiled.heavy = spec.evaluator()
+    else:
+        compiled.evaluate = spec.evaluator()
+    compiled.soft = spec.soft and spec.can_be_soft

@@ -1,7 +1,6 @@
 """ATTEST_CONTRACTS_DIR: a record of every assertion that the engine was asked to evaluate."""
 
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +18,7 @@ _MOST_CONTEXT_BYTES = 4096
 
 class ContractLog:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / f"contracts-{os.getpid()}-{secrets.token_hex(4)}.ndjson"
+        self._path = folder / f"contracts-{os.getpid()}-{os.urandom(4).hex()}.ndjson"
         self._whole_bytes = 0
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -29,8 +29,8 @@ async def evaluate_free(
     rows, paid = [], []
     previous = rested = looked = perf_counter()
     for assertion, compiled in (waiting := iter(plan)):
-        if compiled.evaluate is not None:
-            row = finding_row(assertion, compiled, compiled.evaluate(view))
+        if (evaluate := compiled.evaluate) is not None:
+            row = finding_row(assertion, compiled, evaluate(view))
         elif isinstance(found := await _evaluate(session, view, trace_id, assertion, compiled, started), Row):
             row = found
         else:

@@ -49,14 +49,17 @@ async def evaluate_batch(session: Session, batch: BatchParams) -> BatchResult:
         rows += scored
 
     engine.history.record(session.owner, clip(trace_id, _MAX_STORED_TRACE_ID_BYTES), rows)
-    over_budget = _count_soft_failures(session, rows)
+    limit = session.settings.max_soft_failures
+    over_budget = limit is not None and _count_soft_failures(session, rows, limit)
     if has_request_ids:
         session.replays.remember(replay_keys, rows)
+    cost = 0.0
     if replayed or paid:
+        cost = sum(map(_cost, [*rows, *replayed]), 0.0)
         by_id = {row.assertion_id: row for row in [*rows, *replayed]}
         rows = [by_id[assertion.assertion_id] for assertion, _ in plan]
     session.rows_returned += len(rows)
-    return BatchResult(rows, sum(map(_cost, rows), 0.0), sum(map(_duration, rows)), False, usage, over_budget)
+    return BatchResult(rows, cost, sum(map(_duration, rows)), False, usage, over_budget)
 
 
 def _validate(batch: BatchParams, assertions: list[Assertion]) -> bool:
@@ -103,11 +106,8 @@ def _withhold(session: Session, paid: list[Planned], rows: list[Row]) -> list[Ro
     return []
 
 
-def _count_soft_failures(session: Session, rows: list[Row]) -> bool:
+def _count_soft_failures(session: Session, rows: list[Row], limit: int) -> bool:
     """Whether this batch leaves the session with more soft failures than it may have."""
-    limit = session.settings.max_soft_failures
-    if limit is None:
-        return False
     added = sum([row.status == "soft_fail" for row in rows])
     session.soft_failures += added
     return added > 0 and session.soft_failures > limit

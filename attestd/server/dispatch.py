@@ -11,7 +11,7 @@ from msgspec import UNSET
 from attestd import log
 from attestd.engine.methods import METHODS
 from attestd.engine.session import Session
-from attestd.server.rpc import Error, Left, Request, Result, Success, call, get_method
+from attestd.server.rpc import Error, Left, Request, Result, Right, SuccessResult, call, get_method
 from attestd.wire.display import clip
 from attestd.wire.errors import EngineFault, MethodNotFound, Refusal, SessionError
 from attestd.wire.replies import error_line, result_line
@@ -65,7 +65,7 @@ def _guarded(name: str, method: Method | None) -> Callable[[Session, Any], Await
                 raise SessionError(f"{name} called before initialize")
             if isinstance(params, Refusal):
                 raise params
-            return Success(await (method or _load(name))(session, params))
+            return Right(SuccessResult(await (method or _load(name))(session, params)))
         except Refusal as raised:
             refusal = raised
         except Exception as crash:

@@ -13,7 +13,7 @@ if "jsonrpcserver" not in sys.modules and (_package := find_spec("jsonrpcserver"
 from jsonrpcserver.async_dispatcher import call
 from jsonrpcserver.dispatcher import get_method
 from jsonrpcserver.request import Request
-from jsonrpcserver.result import Error, Result, Success
-from oslash.either import Left
+from jsonrpcserver.result import Error, Result, SuccessResult
+from oslash.either import Left, Right
 
-__all__ = ["Error", "Left", "Request", "Result", "Success", "call", "get_method"]
+__all__ = ["Error", "Left", "Request", "Result", "Right", "SuccessResult", "call", "get_method"]

@@ -17,10 +17,15 @@ def validate_trace(trace: Trace, depth: int = 0, path: str = "") -> None:
         raise InvalidTrace(f"trace nesting depth {depth} exceeds maximum {MAX_SUB_TRACE_DEPTH}", where)
     if problem := _trace_problem(trace):
         raise InvalidTrace(problem, where)
+    steps = trace.steps or []
     # One cheap pass shows that most traces have no step that needs a closer look.
-    steps = trace.steps or ()
-    if not [step for step in steps if step.sub_trace or step.retry_of is not None or not step.name.strip()]:
-        return
+    for step in steps:
+        if step.sub_trace is not None or step.retry_of is not None or not step.name.strip():
+            _validate_steps(steps, depth, path)
+            return
+
+
+def _validate_steps(steps: list[Step], depth: int, path: str) -> None:
     for index, step in enumerate(steps):
         if problem := _step_problem(index, step):
             raise InvalidTrace(problem, f"in {_step_path(path, index)}")
@@ -44,6 +49,10 @@ def _trace_problem(trace: Trace) -> str | None:
         return "trace output must be a non-empty JSON object"
     if count > MAX_STEPS:
         return f"trace exceeds max steps: {count} > {MAX_STEPS}"
+    return _reference_problem(trace, count) if trace.turns or trace.handoffs else None
+
+
+def _reference_problem(trace: Trace, count: int) -> str | None:
     for position, turn in enumerate(trace.turns or ()):
         for index in turn.step_indices or ():
             if not 0 <= index < count:

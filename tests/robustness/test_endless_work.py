@@ -9,7 +9,7 @@ import pytest
 
 from attestd.checks.text import fold
 from attestd.wire.limits import MAX_ASSERTIONS, MAX_KEPT_SPEC_BYTES, MIB
-from tests.daemon.support import eventually
+from tests.daemon.support import ANA, BEN, TEAM, eventually, needs_root
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.traces import call, run, says
 
@@ -98,6 +98,22 @@ def test_others_are_served_meanwhile_and_the_work_ends_with_its_client(start_dae
     greedy.close()
     eventually(lambda: daemon.status()["sessions"]["open"] == 1)
     assert not children(daemon.process)
+
+
+@needs_root
+def test_one_users_heavy_checks_leave_places_for_anothers(start_daemon):
+    daemon = start_daemon("--group", TEAM, ATTEST_ENGINE_TIMEOUT=3600)
+    trace = run(NOISE["output"]["message"][:MIB])
+    for greedy in [daemon.client(user=ANA) for _ in range(8)]:
+        greedy.send(request_line("evaluate_batch", batch_params(trace, content("regex_match", value=SLOW_PATTERN))))
+    stuck = eventually(lambda: len(found := children(daemon.process)) == 8 and found)
+    try:
+        for child in stuck:
+            child.suspend()
+        assert daemon.client(user=BEN).outcomes(trace, content("forbidden", values=["x"] * 100)) == ["pass"]
+    finally:
+        for child in stuck:
+            child.kill()
 
 
 def test_a_check_that_crashes_takes_nothing_with_it(start_engine):
