@@ -38,13 +38,11 @@ def require_priced_judge(settings: Settings) -> None:
     # The price list is slow to load, and these need no look at it.
     if settings.judge_price_in is not None or (settings.judge_provider, model) == ("openai", DEFAULT_JUDGE_MODEL):
         return
-    from attestd.providers.calls import Tokens
-    from attestd.providers.endpoint import judge_endpoint
-    from attestd.providers.prices import price, unpriced
+    from attestd.providers.priced_judge import missing_price
 
-    if price(endpoint := judge_endpoint(settings), model, Tokens(1, 1)) is None:
+    if problem := missing_price(settings, model):
         cap = "ATTEST_DAILY_BUDGET_USD" if settings.budget_usd is None else "ATTEST_BUDGET_USD"
-        raise SettingsError(f"{cap}: {unpriced(endpoint, model)}")
+        raise SettingsError(f"{cap}: {problem}")
 
 
 async def model_caller(

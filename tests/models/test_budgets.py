@@ -123,3 +123,9 @@ def test_a_dollar_cap_on_an_unpriced_default_judge_is_a_start_error(attestd, sta
     assert start(**variables, ATTEST_JUDGE_PRICE_IN=0, ATTEST_JUDGE_PRICE_OUT=0).outcomes(run(), judge()) == ["pass"]
     assert start(**variables, ATTEST_SIMULATION=1).outcomes(run(), judge()) == ["simulation"]
     assert start("anthropic", **{cap: 1}).outcomes(run(), judge()) == ["pass"]
+
+
+def test_only_the_first_engine_loads_the_price_list_for_its_start(attestd, provider):
+    variables = provider.environment("anthropic") | {"ATTEST_BUDGET_USD": 1, "PYTHONPROFILEIMPORTTIME": 1}
+    assert ["genai_prices" in attestd(**variables).stderr for _ in range(2)] == [True, False]
+    assert attestd(**variables | {"ATTEST_JUDGE_MODEL": "basement-7b"}).returncode == 1
