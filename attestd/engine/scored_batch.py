@@ -26,6 +26,7 @@ from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
 from attestd.store.history import ReusedRow
 from attestd.store.model_cache import KINDS
 from attestd.wire.display import clip
+from attestd.wire.limits import TURN_S
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row
 from attestd.wire.values import as_text, payload
@@ -54,9 +55,11 @@ class ScoredBatch:
         self._jobs: dict[tuple[str, ...], _Job] = {}
         self._baselines: dict[str, Baseline] = {}
         self._rows: dict[str, Row] = {}
+        self._rested = perf_counter()
 
     async def evaluate(self, pending: Sequence[tuple[Assertion, Compiled]]) -> list[Row]:
         for assertion, compiled in pending:
+            await self._give_way()
             try:
                 self._plan(assertion, compiled)
             except ModelFailure as failure:
@@ -81,6 +84,12 @@ class ScoredBatch:
         """The trace's input, or nothing if it has none."""
         given = payload(self._view.trace.input)
         return Text("" if given in (None, {}) else as_text(given))
+
+    async def _give_way(self) -> None:
+        """Checks that are cached, refused or alike wait for nothing, and there can be thousands."""
+        if perf_counter() - self._rested >= TURN_S:
+            await anyio.lowlevel.checkpoint()
+            self._rested = perf_counter()
 
     def _plan(self, assertion: Assertion, compiled: Compiled) -> None:
         spec, caller = compiled.spec, self._caller
@@ -122,15 +131,22 @@ class ScoredBatch:
     async def _run(self, job: _Job) -> None:
         started = perf_counter()
         caller = self._caller.part(self._caller.settings.judge_timeout_s, "ATTEST_JUDGE_TIMEOUT_S")
+        measured: Measurement | ModelFailure
         try:
             measured = await job.measure.take(caller)
-            reused = caller.tally.count("cache_hits") > 0 and caller.measured.isdisjoint(job.measure.keys)
-            rows = [self._scored_row(check, measured, reused) for check in job.checks]
         except ModelFailure as failure:
-            rows = [unevaluated_row(c.assertion, c.compiled, failure.reason, str(failure)) for c in job.checks]
-        rows[0].cost = caller.tally.usd
-        rows[0].duration_ms = int((perf_counter() - started) * 1000)
-        self._rows.update((row.assertion_id, row) for row in rows)
+            measured = failure
+        duration_ms = int((perf_counter() - started) * 1000)
+        reused = caller.tally.count("cache_hits") > 0 and caller.measured.isdisjoint(job.measure.keys)
+        for check in job.checks:
+            if isinstance(measured, ModelFailure):
+                row = unevaluated_row(check.assertion, check.compiled, measured.reason, str(measured))
+            else:
+                row = self._scored_row(check, measured, reused)
+            if check is job.checks[0]:
+                row.cost, row.duration_ms = caller.tally.usd, duration_ms
+            self._rows[row.assertion_id] = row
+            await self._give_way()
 
     def _scored_row(self, check: _Check, measured: Measurement, reused: bool) -> Row:
         row = new_row(check.assertion, check.compiled, "pass", measured.score, measured.explanation)

@@ -16,8 +16,17 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from attestd.providers.budget import Account, Reservation
-from attestd.providers.calls import Call, ChatRequest, Completion, ModelFailure, OwnLimit
+from attestd.providers.calls import (
+    MAX_PROMPT_BYTES,
+    Call,
+    ChatRequest,
+    Completion,
+    ModelFailure,
+    OwnLimit,
+    require_size,
+)
 from attestd.providers.hub import Flight, Hub, Route
+from attestd.providers.offloading import off_loop
 from attestd.providers.tally import Tally
 from attestd.settings import DEFAULT_JUDGE_MODEL, VENDOR_KEYS, Settings
 from attestd.store.database import StoreError
@@ -32,6 +41,7 @@ _STORE_PATIENCE_S = 3.0
 _STORE_GRACE_S = 0.05
 # A shorter key is a local server's placeholder, such as "ollama", and may be an ordinary word of an answer.
 _SHORTEST_SECRET = 12
+_NO_TURN = "not sent: the work before it did not end"
 
 
 def cache_key(*parts: object) -> str:
@@ -88,22 +98,29 @@ class Caller(Struct):
         random part of the prompt, which does not make it another question.
         """
         self._require_chat()
-        question = encode(request).replace(nonce.encode(), b"")
-        key = self.judge_cache_key(request.model, sha256(question).hexdigest())
+        size = request.characters
+        question = await off_loop(size, lambda: sha256(encode(request).replace(nonce.encode(), b"")).hexdigest())
+        key = self.judge_cache_key(request.model, question)
 
         async def measure() -> tuple[Completion, bool]:
             completion = await self.complete(request)
-            read(completion)
+            await off_loop(size, lambda: read(completion))
             return completion, True
 
-        return read(await self.remembered("judge", key, Completion, measure))
+        answer = await self.remembered("judge", key, Completion, measure)
+        return await off_loop(size, lambda: read(answer))
 
     async def complete(self, request: ChatRequest) -> Completion:
         """A new completion by the judge's provider."""
         self._require_chat()
         route, model = self.hub.judge, self.judge_model(request.model)
         endpoint = route.endpoint
-        call = endpoint.adapter.chat(endpoint, model, request, self.settings.judge_thinking_tokens)
+        thinking_tokens = self.settings.judge_thinking_tokens
+        with self.in_time(_NO_TURN):
+            call = await off_loop(
+                request.characters, lambda: endpoint.adapter.chat(endpoint, model, request, thinking_tokens)
+            )
+        require_size("the prompt is", call.most.input, MAX_PROMPT_BYTES, "give the model less to read")
         completion = await self.send(route, call)
         if len(endpoint.secret) < _SHORTEST_SECRET:
             return completion
@@ -207,7 +224,7 @@ class Caller(Struct):
 
     def _require_time(self) -> None:
         if anyio.current_time() >= self.deadline:
-            raise self.timed_out("not sent: the work before it did not end")
+            raise self.timed_out(_NO_TURN)
 
     def _require_chat(self) -> None:
         if self.settings.simulation:

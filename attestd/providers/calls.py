@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Struct
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from attestd.wire.limits import MIB
 from attestd.wire.rows import Reason
 
 T = TypeVar("T")
@@ -15,6 +16,8 @@ Ending = Literal["complete", "truncated", "refused", "unread"]
 
 # A token is at least one byte, and the framing of a message or text takes no more than this.
 FRAMING_TOKENS = 8
+# About a million tokens, which fills the largest windows.
+MAX_PROMPT_BYTES = 4 * MIB
 
 
 class ModelFailure(Exception):
@@ -52,6 +55,10 @@ class ChatRequest(Struct, frozen=True):
     # None: the configured judge model.
     model: str | None = None
 
+    @property
+    def characters(self) -> int:
+        return len(self.system) + sum([len(message.content) for message in self.messages])
+
 
 class Completion(Struct, frozen=True):
     text: str
@@ -78,6 +85,14 @@ class Call(Struct, Generic[T]):
     most: Tokens
     # Gives the answer, and the tokens if the reply counts them. Raises ValueError if the reply is unusable.
     read: Callable[[Any], tuple[T, Tokens | None]]
+
+
+def require_size(what: str, size: int, most: int, advice: str) -> None:
+    """A text that is too large is refused whole. A score for a part of it would be no evidence."""
+    if size > most:
+        raise ModelFailure(
+            "provider_unavailable", f"not sent: {what} {size:,} bytes, over the limit of {most:,}; {advice}"
+        )
 
 
 def most_tokens(texts: list[str], output: int = 0) -> Tokens:

@@ -14,6 +14,7 @@ from attestd import __version__
 from attestd.providers.calls import Call, ModelFailure, Tokens, Transient
 from attestd.providers.endpoint import Endpoint
 from attestd.providers.errors import find_failure
+from attestd.providers.offloading import off_loop
 from attestd.wire.display import clip, key_path
 from attestd.wire.limits import MIB
 from attestd.wire.repair import decode_leniently
@@ -54,6 +55,13 @@ class Connections:
 
     async def send(self, call: Call[T]) -> tuple[T, Tokens | None]:
         response, body = await self._post(call)
+        return await off_loop(len(body), lambda: self._read(call, response, body))
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    def _read(self, call: Call[T], response: httpx.Response, body: bytearray) -> tuple[T, Tokens | None]:
         text = body.decode(errors="replace")
         try:
             document: Any = decode_leniently(FLOATS, text.encode())
@@ -68,10 +76,6 @@ class Connections:
             raise self._unusable(f"{place} is missing or wrong" if place else "it is not a JSON object") from None
         except ValueError as error:
             raise self._unusable(str(error)) from None
-
-    async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
 
     def _new_transport(self) -> httpx.AsyncHTTPTransport:
         return httpx.AsyncHTTPTransport(verify=self._trust, limits=_LIMITS, proxy=self._proxy)

@@ -1,6 +1,7 @@
 """OpenAI, and the servers that copy its API: Azure v1, OpenRouter, Ollama, vLLM, llama.cpp."""
 
 import re
+import zlib
 from typing import Any
 
 from pydantic import Field, FiniteFloat
@@ -19,6 +20,7 @@ from attestd.providers.calls import (
     most_tokens,
 )
 from attestd.providers.endpoint import Endpoint
+from attestd.providers.offloading import slices
 
 BASE_URL = "https://api.openai.com/v1"
 PRICE_LIST = "openai"
@@ -96,6 +98,7 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     }
     if takes_temperature(name) if "claude" in name else (not strict or plain or _REASONS_ONLY_IF_ASKED(name)):
         body["temperature"] = request.temperature
+    least = 0 if hosted else sum(_least_tokens(message.content) for message in request.messages)
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:
         reply = _ChatReply.model_validate(document)
@@ -104,7 +107,7 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
                 raise Transient("OpenRouter sent no answer, as it does while a model warms up")
             raise ValueError("it has no choices")
         completion = _completion(reply.choices[0])
-        if not hosted and _SMALLEST_WINDOW <= reply.usage.prompt_tokens < _least_tokens(request):
+        if _SMALLEST_WINDOW <= reply.usage.prompt_tokens < least:
             completion = Completion("", "unread")
         return completion, _chat_tokens(reply.usage)
 
@@ -140,9 +143,14 @@ def _chat_tokens(usage: _Usage) -> Tokens | None:
     return Tokens(usage.prompt_tokens, output, details.cached_tokens, details.cache_write_tokens)
 
 
-def _least_tokens(request: ChatRequest) -> int:
-    """A token hardly ever spans two words, so a server that counts fewer has cut the prompt, as Ollama does."""
-    return sum(len(message.content.split()) for message in request.messages) * 9 // 10
+def _least_tokens(text: str) -> int:
+    """A server that counts fewer has cut the text, as Ollama does.
+
+    A token hardly ever spans two words. In text without spaces, such as Chinese or JSON, it stands for two or three
+    bytes of the deflated text.
+    """
+    words = sum(len(part.split()) for part in slices(text))
+    return max(words * 9 // 10, len(zlib.compress(text.encode(), 1)) // 5)
 
 
 def _headers(endpoint: Endpoint) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
+from attestd.scoring.specs import DIGITS
 from attestd.store.history import History
 from attestd.wire.rows import DriftReport
 
@@ -11,25 +12,23 @@ BASELINE_SCORES = 50
 MIN_BASELINE_SCORES = 10
 # Without a floor, a run of identical scores would make any dip a failure.
 _MIN_STDDEV = 0.02
-# Keeps float error in the bar from failing a score that is exactly on it.
-_DIGITS = 12
 
 
 class Baseline:
     def __init__(self, scores: Sequence[float]) -> None:
         self.count = len(scores)
         self.active = self.count >= MIN_BASELINE_SCORES
-        self.mean = round(fmean(scores), _DIGITS) if scores else 0.0
+        self.mean = round(fmean(scores), DIGITS) if scores else 0.0
         self.stddev = pstdev(scores) if scores else 0.0
 
     def bar(self, static_threshold: float) -> float:
         if not self.active:
             return static_threshold
-        return max(static_threshold, round(self.mean - 2 * max(self.stddev, _MIN_STDDEV), _DIGITS))
+        return max(static_threshold, round(self.mean - 2 * max(self.stddev, _MIN_STDDEV), DIGITS))
 
     def report(self, assertion_id: str, score: float, static_threshold: float) -> DriftReport:
         drifted = self.active and score < self.bar(static_threshold)
-        deviation = round(score - self.mean, _DIGITS) if self.count else 0.0
+        deviation = round(score - self.mean, DIGITS) if self.count else 0.0
         return DriftReport(
             assertion_id, self.mean, self.stddev, self.count, score, deviation, "drift_detected" if drifted else "ok"
         )

@@ -2,7 +2,7 @@
 
 from attestd.scoring.drift import Baseline
 from attestd.scoring.measures import Measurement
-from attestd.scoring.specs import DEFAULT_THRESHOLD, ScoredSpec
+from attestd.scoring.specs import DEFAULT_THRESHOLD, DIGITS, ScoredSpec
 from attestd.wire.rows import FailureClass, Row
 
 # A miss by no more than this could be chance.
@@ -47,6 +47,6 @@ def _failure_class(row: Row, bar: float) -> FailureClass:
         return "missing_trace_data"
     if row.judge_metadata and row.judge_metadata.high_variance:
         return "flaky_judge"
-    if row.status == "soft_fail" or round(bar - row.score, 12) <= _NEAR_MISS:
+    if row.status == "soft_fail" or round(bar - row.score, DIGITS) <= _NEAR_MISS:
         return "stochastic_variance"
     return "broken_code"

@@ -5,10 +5,11 @@ from hashlib import sha256
 from statistics import fmean, median, stdev
 
 from attestd.providers.caller import Caller
-from attestd.providers.calls import ModelFailure, OwnLimit
+from attestd.providers.calls import MAX_PROMPT_BYTES, ModelFailure, OwnLimit, require_size
+from attestd.providers.offloading import off_loop
 from attestd.scoring import prompts, rubrics
 from attestd.scoring.measures import Measurement, Text, together
-from attestd.scoring.specs import JudgeSpec
+from attestd.scoring.specs import DIGITS, JudgeSpec
 from attestd.scoring.verdicts import Verdict, read_verdict
 from attestd.store.model_cache import Kind
 from attestd.wire.rows import BiasProbe, JudgeMetadata
@@ -19,14 +20,16 @@ _REPEAT_TEMPERATURE = 0.3
 _HIGH_SPREAD = 0.2
 # Which failure speaks for all when too few runs scored.
 _PRECEDENCE = ("provider_auth", "provider_unavailable", "judge_malformed", "judge_abstained", "budget_exhausted")
-# Keeps float error out of means and differences, so that a score exactly on a bar is on it.
-_DIGITS = 12
 
 
 class Judging:
     kind: Kind = "judge"
 
     def __init__(self, caller: Caller, spec: JudgeSpec, given: Text, output: Text) -> None:
+        """Raises ModelFailure."""
+        self._size = given.size + output.size
+        what = "the target and the trace's input are" if given.size else "the target is"
+        require_size(what, self._size, MAX_PROMPT_BYTES, "judge a smaller part")
         self._provider = caller.settings.judge_provider
         self._model = caller.judge_model(spec.model)
         self._criteria = spec.criteria or spec.prompt
@@ -48,28 +51,30 @@ class Judging:
         if len(verdicts) * 2 <= self._runs:
             raise self._failure([outcome for outcome in outcomes if isinstance(outcome, ModelFailure)])
         scores = sorted(verdict.score for verdict in verdicts)
-        score = round(median(scores), _DIGITS)
+        score = round(median(scores), DIGITS)
         nearest = min(verdicts, key=lambda verdict: abs(verdict.score - score))
         explanation = nearest.explanation or "the judge gave no reason"
         if len(scores) < self._runs:
             explanation += f" ({len(scores)} of {self._runs} runs scored)"
         probes = await self._probe(caller, score) if self._probes else []
         whole = len(scores) == self._runs and len(probes) == len(self._probes)
-        return Measurement(score, explanation, self._metadata(scores, probes)), whole
+        return Measurement(
+            score, explanation, await off_loop(self._size, lambda: self._metadata(scores, probes))
+        ), whole
 
     async def _ask(self, caller: Caller, output: str, temperature: float) -> Verdict:
         nonce = prompts.new_nonce()
-        message = prompts.user_message(self._criteria, self._given, output, nonce)
+        message = await off_loop(self._size, lambda: prompts.user_message(self._criteria, self._given, output, nonce))
         completion = await caller.complete(
             prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
         )
-        return read_verdict(completion, nonce, (self._given, output))
+        return await off_loop(self._size, lambda: read_verdict(completion, nonce, (self._given, output)))
 
     async def _probe(self, caller: Caller, score: float) -> list[BiasProbe]:
         altered = [prompts.PROBES[name](self._output, self._model) for name in self._probes]
         outcomes = await together([partial(self._ask, caller, output, 0.0) for output in altered])
         return [
-            BiasProbe(name, outcome.score, round(outcome.score - score, _DIGITS))
+            BiasProbe(name, outcome.score, round(outcome.score - score, DIGITS))
             for name, outcome in zip(self._probes, outcomes, strict=True)
             if isinstance(outcome, Verdict)
         ]
@@ -92,9 +97,9 @@ class Judging:
             rubric_version=version,
             prompt_hash=_short_hash(message.replace(f":{nonce}", "")),
             sample_scores=scores,
-            score_mean=round(fmean(scores), _DIGITS) or None,
-            score_stddev=round(stdev(scores), _DIGITS) or None if len(scores) > 1 else None,
-            high_variance=round(scores[-1] - scores[0], _DIGITS) > _HIGH_SPREAD,
+            score_mean=round(fmean(scores), DIGITS) or None,
+            score_stddev=round(stdev(scores), DIGITS) or None if len(scores) > 1 else None,
+            high_variance=round(scores[-1] - scores[0], DIGITS) > _HIGH_SPREAD,
             bias_probes=probes,
         )
 

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 import anyio
 from msgspec import Struct
 
+from attestd.once import once
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ModelFailure
 from attestd.store.model_cache import Kind
@@ -24,11 +25,15 @@ class Measurement(Struct, omit_defaults=True):
 
 
 class Text:
-    """A text that many checks of a batch may read, hashed once."""
+    """A text that many checks of a batch may read, measured and hashed once."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.digest = sha256(text.encode()).hexdigest()
+        self.size = len(text) if text.isascii() else len(text.encode())
+
+    @once
+    def digest(self) -> str:
+        return sha256(self.text.encode()).hexdigest()
 
 
 class Measure(Protocol):

@@ -9,7 +9,8 @@ from operator import mul
 from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.caller import Caller, cache_key
-from attestd.providers.calls import FRAMING_TOKENS, ModelFailure
+from attestd.providers.calls import FRAMING_TOKENS, ModelFailure, require_size
+from attestd.providers.offloading import off_loop
 from attestd.scoring.measures import Measurement, Text, together
 from attestd.settings import Settings, has_local_extra
 from attestd.store.database import chunks
@@ -60,7 +61,9 @@ class Similarity:
     kind: Kind = "embedding"
 
     def __init__(self, caller: Caller, model: str | None, target: Text, reference: Text) -> None:
-        """`model` comes from `choose_model`."""
+        """`model` comes from `choose_model`. Raises ModelFailure."""
+        for name, text in ("target", target), ("reference", reference):
+            require_size(f"the {name} is", text.size, MAX_TEXT_BYTES, "compare a smaller part")
         self._model = model
         self._texts = (target.text, reference.text)
         if model is None:
@@ -75,12 +78,6 @@ class Similarity:
         for name, text in zip(("target", "reference"), self._texts, strict=True):
             if not text.strip():
                 return Measurement(0.0, f"the {name} is blank, so it is similar to nothing")
-            if len(text.encode()) > MAX_TEXT_BYTES:
-                raise ModelFailure(
-                    "provider_unavailable",
-                    f"not sent: the {name} is over the {MAX_TEXT_BYTES // 1024} KiB that can be embedded; "
-                    "compare a smaller part",
-                )
         jobs = [
             partial(caller.remembered, "embedding", key, bytes, partial(self._embed, caller, text))
             for key, text in zip(self.keys, self._texts, strict=True)
@@ -103,9 +100,8 @@ class Similarity:
         return Measurement(score, f"cosine similarity to the reference is {score:g}, by {model}")
 
     async def _embed(self, caller: Caller, text: str) -> tuple[bytes, bool]:
-        vector = _mean_direction(
-            await (self._served(caller, self._model, text) if self._model else _local(caller, text))
-        )
+        weighted = await (self._served(caller, self._model, text) if self._model else _local(caller, text))
+        vector = await off_loop(sum(len(part) for part, _ in weighted), lambda: _mean_direction(weighted))
         return struct.pack(f"<{len(vector)}f", *vector), any(vector)
 
     async def _served(self, caller: Caller, model: str, text: str) -> Weighted:

@@ -10,6 +10,8 @@ from attestd.wire.display import clip, did_you_mean
 from attestd.wire.values import is_number
 
 DEFAULT_THRESHOLD = 0.8
+# Keeps float error out of means, differences and bars, so that a score exactly on a bar is on it.
+DIGITS = 12
 RUBRIC_NAMES = ("default", "helpfulness", "accuracy", "safety", "faithfulness", "conciseness", "tone")
 
 Probe = Literal["verbosity", "position", "self_preference"]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from attestd.providers.calls import Completion, ModelFailure
+from attestd.providers.offloading import slices
 from attestd.wire.display import clip, printable
 from attestd.wire.values import unique_members
 
@@ -117,7 +118,7 @@ def _is_copied(verdict: str, source: str) -> bool:
 
 def _bare(text: str) -> str:
     """Without spacing, and without the escapes that JSON gains when it is a string inside other JSON."""
-    return "".join(_ESCAPES.sub("", text).split())
+    return "".join("".join(_ESCAPES.sub("", part).split()) for part in slices(text))
 
 
 def _whole_characters(text: str) -> str:

@@ -1,6 +1,7 @@
 """What is sent to each API, and how its errors are read. Nothing here opens a connection to a vendor's address."""
 
 import json
+import random
 from email.utils import formatdate
 from typing import get_type_hints
 
@@ -148,6 +149,9 @@ def test_a_prompt_that_the_server_cut_gives_no_answer():
     reply = {"choices": [{"message": {"content": "{}"}}], "usage": {"prompt_tokens": 4096, "completion_tokens": 1}}
     assert prepare("m", "openai", OLLAMA, text="word " * 9000).read(reply)[0].ending == "unread"
     assert prepare("m", "openai", OLLAMA, text="word " * 4000).read(reply)[0].ending == "complete"
+    unspaced = "".join(map(chr, random.Random(1).choices(range(0x4E00, 0x5600), k=20_000)))
+    assert prepare("m", "openai", OLLAMA, text=unspaced).read(reply)[0].ending == "unread"
+    assert prepare("m", "openai", OLLAMA, text=unspaced[:4000] + "-" * 10**5).read(reply)[0].ending == "complete"
 
 
 def test_refusals_that_are_no_finish_reason():

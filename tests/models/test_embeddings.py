@@ -63,7 +63,7 @@ def test_nothing_is_sent_over_budget_or_for_a_blank_or_huge_text(warm):
     assert engine.outcomes(run(" "), similar("anything")) == ["hard_fail"]
     [row] = engine.rows(run("a" * 300_000), similar("anything"))
     assert (outcome(row), requests) == ("provider_unavailable", [])
-    assert "256 KiB" in row["explanation"]
+    assert "over the limit of 262,144" in row["explanation"]
 
 
 def test_a_long_text_is_sent_whole_in_pieces_that_fit(warm):

@@ -5,6 +5,7 @@ import pytest
 
 from attestd.scoring.rubrics import RUBRICS
 from attestd.scoring.specs import RUBRIC_NAMES
+from attestd.wire.limits import MIB
 from tests.models.specs import judge
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.provider import KEY, MODELS, Cut, Fail, Say, Verbatim, hang, scores
@@ -230,3 +231,19 @@ def test_without_a_store_the_judge_works_and_the_fixed_threshold_decides(start, 
     [row] = start().rows(run(), judge(threshold="dynamic"))
     assert (row["threshold_source"], row["failure_class"]) == ("dynamic_unavailable", "missing_trace_data")
     assert row["explanation"].startswith("[dynamic_unavailable")
+
+
+def test_a_prompt_is_sent_whole_or_refused_before_anything_is_reserved(warm):
+    engine, requests = warm()
+    half = "ab" * MIB
+    for trace, check, cause in [
+        (run(half + half + "é"), judge(), "the target is 4,194,306 bytes"),
+        (run(half, input=half + "."), judge(), "the target and the trace's input are"),
+        (run(half + half), judge(repeat=2), "the prompt is"),
+    ]:
+        reply = engine.result("evaluate_batch", batch_params(trace, check, budget={"max_judge_calls": 0}))
+        [row] = reply["results"]
+        assert (outcome(row), reply["usage"]["budget_refused"], requests) == ("provider_unavailable", 0, [])
+        assert cause in row["explanation"]
+    assert engine.outcomes(run(half + "end"), judge()) == ["pass"]
+    assert half + "end" in requests[0].prompt

@@ -163,3 +163,33 @@ def test_any_chat_is_cached_once_its_reader_accepts_it(on_engine, provider):
 
     on_engine(scenario)
     assert [request.body["max_tokens"] for request in provider.requests] == [50, 50]
+
+
+@pytest.mark.parametrize(("characters", "on_the_loop"), [(100, True), (100_000, False)])
+def test_only_a_small_prompt_is_worked_through_on_the_loop(on_engine, characters, on_the_loop):
+    async def scenario(engine):
+        request = ChatRequest("Count.", [Message("user", "x" * characters)], 50)
+        reader = await (await model_caller(Session(engine))).ask(request, lambda _: threading.get_ident())
+        assert (reader == threading.get_ident()) == on_the_loop
+
+    on_engine(scenario)
+
+
+def test_checks_that_wait_for_nothing_let_other_sessions_take_turns(on_engine, monkeypatch):
+    monkeypatch.setattr("attestd.engine.scored_batch.TURN_S", 0)
+    outcomes, checks = [], [CHECK] * 100
+
+    async def scenario(engine):
+        batch = msgspec.json.decode(msgspec.json.encode(batch_params(run(None), *checks)), type=BatchParams)
+
+        async def evaluate_many():
+            outcomes.extend(row.reason for row in (await evaluate_batch(Session(engine), batch)).results)
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(evaluate_many)
+            for _ in checks:
+                await anyio.lowlevel.checkpoint()
+            assert outcomes == []
+
+    on_engine(scenario)
+    assert outcomes == ["missing_evidence"] * len(checks)
