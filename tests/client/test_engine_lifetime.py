@@ -8,6 +8,7 @@ import pytest
 
 from tests.client.support import PRELUDE, fake_engine, pids_of, pytest_command
 from tests.daemon.support import eventually
+from tests.results.runs import query
 from tests.support.engine import isolated_environment
 from tests.support.provider import hang
 
@@ -70,7 +71,7 @@ def test_an_engine_that_cannot_start_says_why(run_pytest):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("wait", ["attest.evaluate(expect(said()).passes_judge('Kind?'))", "signal.pause()"])
-def test_no_engine_outlives_pytest(tmp_path, cache_dir, provider, number, wait):
+def test_no_engine_outlives_pytest_or_loses_its_history(tmp_path, cache_dir, provider, number, wait):
     provider.play(hang())
     # The forked child stands for a multiprocessing worker, which must not hold the engine's pipes open.
     (tmp_path / "test_it.py").write_text(f"""{PRELUDE}
@@ -79,6 +80,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def test_it(attest):
     if not os.fork():
         signal.pause()
+    attest.evaluate(expect(said()).output_contains("refund"))
     open("ready", "w").close()
     {wait}
 """)
@@ -94,6 +96,7 @@ def test_it(attest):
             runner.send_signal(number)
             runner.wait(20)
             eventually(lambda: is_gone(engine), 10)
+            assert query(cache_dir, "SELECT type FROM history") == [("content",)]
         finally:
             runner.kill()
             for child in children:

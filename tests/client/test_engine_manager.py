@@ -2,24 +2,27 @@
 
 import asyncio
 import os
+import signal
 import sys
 import sysconfig
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
 from attest import Assertion, ConversationMessage, SimulatePersona, expect
-from attest._engine import link
+from attest._engine import download, link
 from attest._proto.codec import ProtocolError
 from attest.client import AttestClient
-from attest.engine_manager import EngineManager, resolve_engine
+from attest.engine_manager import EngineManager, request_timeout, resolve_engine
 from attest.exceptions import AttestError, EngineTimeoutError, EngineVersionMismatchError, ProtocolDesyncError
 from attest.plugins import PluginResult, execute_plugin_assertion
 from tests.client.support import fake_engine, pids_of, said
+from tests.daemon.support import eventually
 from tests.support.engine import ENGINE
-from tests.support.provider import Say
+from tests.support.provider import Say, hang
 
 pytestmark = pytest.mark.usefixtures("unguarded")
 
@@ -87,7 +90,8 @@ async def test_lifecycle():
         second = manager._link.transport.process
     finally:
         await manager.stop()
-    assert (second.returncode, manager.is_running) == (0, False)
+    # The signal that follows `shutdown` may find the engine already on its way out.
+    assert (second.returncode in (0, -signal.SIGTERM), manager.is_running) == (True, False)
     await manager.stop()
 
 
@@ -98,7 +102,8 @@ def test_what_the_engine_says_of_itself(connect, provider):
     assert (session.max_concurrent_requests, session.max_trace_size_bytes) == (1, 10 * 1024 * 1024)
     assert {"embedding", "llm_judge"} <= set(session.capabilities)
     assert not {"embedding_configured", "judge_configured"} & set(session.capabilities)
-    assert "judge_configured" in bare.restart_sync(provider.environment()).capabilities
+    configured = bare.restart_sync(provider.environment() | {"ATTEST_EMBEDDING_PROVIDER": "openai"})
+    assert {"embedding_configured", "judge_configured"} <= set(configured.capabilities)
 
 
 def test_pytests_options_choose_the_engine_and_its_log_level(run_pytest, tmp_path):
@@ -160,17 +165,21 @@ def test_a_failed_initialization_stops_the_process(connect, tmp_path, change, er
     assert not psutil.pid_exists(pids_of(engine)[0])
 
 
-def test_noise_stale_replies_and_a_flood_of_logs_do_no_harm(connect, tmp_path):
+@pytest.mark.asyncio
+async def test_noise_stale_replies_and_a_flood_of_logs_do_no_harm(tmp_path):
     behaviour = "print('banner'); say(id=id + 1000, result='stale'); sys.stderr.write('x' * 300_000)"
-    _, client = connect(fake_engine(tmp_path / "engine", behaviour))
-    assert client.send_request_sync("echo", {"text": "é" * 200_000}) == {"text": "é" * 200_000}
+    async with EngineManager(engine := fake_engine(tmp_path / "engine", behaviour)) as manager:
+        assert await manager.send_request("echo", {"text": "é" * 200_000}) == {"text": "é" * 200_000}
+    assert not psutil.pid_exists(pids_of(engine)[0])
 
 
 def test_a_death_quotes_stderr_and_the_next_request_gets_a_new_engine(connect, tmp_path):
-    _, client = connect(fake_engine(tmp_path / "engine", "if method == 'die': sys.exit('out of \\x1b memory')"))
+    manager, client = connect(fake_engine(tmp_path / "engine", "if method == 'die': sys.exit('out of \\x1b memory')"))
     with pytest.raises(ConnectionError, match=r"(?s)exited with code 1.*out of \\x1b memory"):
         client.send_request_sync("die", {})
-    assert client.send_request_sync("echo", {"n": 1}) == {"n": 1}
+    assert not manager.is_running
+    # Only a client restarts an engine, so this also shows that the manager sends through it.
+    assert manager.send_request_sync("echo", {"n": 1}) == {"n": 1}
 
 
 @pytest.mark.asyncio
@@ -185,12 +194,42 @@ async def test_a_timeout_restarts_the_engine_and_fails_the_pending_requests(conn
     assert [psutil.pid_exists(pid) for pid in pids_of(engine)] == [False, True]
 
 
-def test_an_engine_that_will_not_stop_is_killed(connect, tmp_path, monkeypatch):
-    monkeypatch.setattr(link, "STOP_TIMEOUT_S", 0.2)
-    behaviour = "import atexit, signal; signal.signal(15, signal.SIG_IGN); atexit.register(time.sleep, 99)"
-    manager, _ = connect(engine := fake_engine(tmp_path / "engine", behaviour))
-    manager.stop_sync()
-    assert not psutil.pid_exists(pids_of(engine)[0])
+def test_stopping_asks_first_and_kills_an_engine_that_will_not_go(connect, tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "STOP_TIMEOUT_S", 0.5)
+    behaviour = """
+        import atexit, signal; signal.signal(15, signal.SIG_IGN); atexit.register(time.sleep, 99)
+        open(f"{__file__}.{method}", "w").close()
+        if method == "hang": time.sleep(99)
+    """
+    idle, _ = connect(engine := fake_engine(tmp_path / "engine", behaviour))
+    idle.stop_sync()
+    eventually((tmp_path / "engine.shutdown").exists)
+
+    busy, client = connect(engine)
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(client.send_request_sync, "hang", {})
+        eventually((tmp_path / "engine.hang").exists)
+        busy.stop_sync()
+    assert isinstance(pending.exception(), ConnectionError)
+    assert not any(map(psutil.pid_exists, pids_of(engine)))
+
+
+def test_an_engine_that_is_stopped_in_mid_request_saves_its_history(connect, provider):
+    provider.play(hang())
+    manager, client = connect(**provider.environment())
+    process, chain = manager._link.transport.process, expect(said()).output_contains("refund")
+    [row] = client.evaluate_batch_sync(said(), chain.assertions).results
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(client.evaluate_batch_sync, said(), expect(said()).passes_judge("Kind?").assertions)
+        provider.wait_for_requests(1)
+        manager.stop_sync()
+    assert (process.returncode, type(pending.exception())) == (0, ConnectionError)
+    assert asyncio.run(connect()[1].query_drift(row.assertion_id)).latest_score == 1
+
+
+def test_the_documented_time_limits():
+    assert (request_timeout(), link.STOP_TIMEOUT_S) == (30, 5)
+    assert (download.CONNECT_TIMEOUT_S, download.TOTAL_TIMEOUT_S) == (10, 120)
 
 
 @pytest.mark.parametrize(

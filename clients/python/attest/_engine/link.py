@@ -56,17 +56,19 @@ class Link:
             return self._exchange(request_id, method, line, timeout_s)
 
     def shut_down(self) -> None:
-        """Lets an idle engine save its history. One that is busy is killed, which also ends its model calls."""
-        if self._turn.acquire(blocking=False):
-            try:
-                with suppress(AttestError, ProtocolError, ConnectionError):
-                    request_id = next(self._ids)
-                    self._exchange(request_id, "shutdown", request_line(request_id, "shutdown", {}), STOP_TIMEOUT_S)
-                self._end(STOP_TIMEOUT_S)
-            finally:
-                self._turn.release()
-        else:
-            self.kill()
+        """Lets the engine save its history. One that is busy cannot be asked, so it gets a signal."""
+        if not self._turn.acquire(blocking=False):
+            self.transport.interrupt()
+            if not self._turn.acquire(timeout=STOP_TIMEOUT_S):
+                self.kill()
+                return
+        try:
+            with suppress(AttestError, ProtocolError, ConnectionError):
+                request_id = next(self._ids)
+                self._exchange(request_id, "shutdown", request_line(request_id, "shutdown", {}), STOP_TIMEOUT_S)
+            self._end(STOP_TIMEOUT_S)
+        finally:
+            self._turn.release()
 
     def kill(self) -> None:
         if not self.ended:
@@ -92,7 +94,8 @@ class Link:
                     raise ConnectionError(f"no answer to {method}: {self.transport.last_words()}") from None
                 raise
             finally:
-                self._end(0)
+                # After Ctrl-C the engine itself is sound, and may hold history that it has not saved.
+                self._end(0 if isinstance(error, Exception) else STOP_TIMEOUT_S)
         finally:
             self._pending = None
 

@@ -22,13 +22,14 @@ _LOG = logging.getLogger("attest.engine")
 
 
 class Transport(Protocol):
-    """Blocking streams. `sever` may be called from any thread, and wakes whoever waits on them."""
+    """Blocking streams. Any thread may `interrupt` or `sever` them, which wakes whoever waits on them."""
 
     reader: io.BufferedReader
     writer: io.RawIOBase
 
     def is_alive(self) -> bool: ...
 
+    def interrupt(self) -> None: ...
     def sever(self) -> None: ...
 
     def close(self, grace_s: float) -> None: ...
@@ -59,6 +60,10 @@ class ChildProcess:
 
     def is_alive(self) -> bool:
         return self.process.poll() is None
+
+    def interrupt(self) -> None:
+        """The engine ends its model calls, saves its history and exits."""
+        self.process.terminate()
 
     def sever(self) -> None:
         if self.process.returncode is None:  # once it is reaped, its id may be another process's
@@ -119,6 +124,9 @@ class DaemonSocket:
 
     def is_alive(self) -> bool:
         return not self.reader.closed
+
+    def interrupt(self) -> None:
+        self.sever()
 
     def sever(self) -> None:
         with suppress(OSError):
