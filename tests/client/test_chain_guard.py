@@ -42,6 +42,10 @@ def test_appending_reopens_a_chain(run_pytest):
             attest.evaluate(chain := expect(said()).output_contains("refund"))
             chain.output_contains("issued")
 
+        def test_reopened_after_inspect_failed(attest):
+            attest.inspect(chain := expect(said()).output_contains("refund"))
+            chain.output_contains("issued")
+
         def test_appended_in_mid_evaluation_failed(attest):
             chain = expect(said()).output_contains("refund")
             async def main():

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import platform
+import socket
 import ssl
 import sysconfig
 import threading
@@ -116,6 +117,14 @@ def test_an_untrusted_certificate_is_refused(release, tmp_path):
     trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
     with pytest.raises(EngineDownloadError, match=r"(?i)certificate"):
         resolve_engine()
+
+
+def test_a_server_that_never_shakes_hands_is_given_up(release, monkeypatch):
+    monkeypatch.setattr(download, "CONNECT_TIMEOUT_S", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        release("0", base_url=f"https://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(EngineDownloadError, match="ConnectTimeout"):
+            resolve_engine()
 
 
 @pytest.mark.parametrize("switch", ["1", "true", "YES", None])

@@ -1,12 +1,15 @@
 """The examples that we publish, and those of the pages that we are compatible with, all run."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+from enum import Enum
 
 import pytest
 
+from attestd.results.status import STATUSES, determine_status, has_http_error
 from tests.support.engine import ROOT
 
 REQUIREMENTS = ROOT.parent / "shared/requirements"
@@ -71,3 +74,29 @@ def test_upstreams_verdicts_page(run_pytest, provider):
     )
     run = run_pytest(source, **provider.environment())
     assert list(run.outcomes.values()) == ["passed"] * 3, run.output
+
+
+@needs_requirements
+def test_upstreams_review_page():
+    text = (REQUIREMENTS / "review-outputs-and-decisions.txt").read_text(encoding="utf-8")
+    exec(re.search(r"^from attest.*?^\)$", text, re.M | re.S)[0], {})
+
+
+@needs_requirements
+@pytest.mark.parametrize("successes", [(), (True,), (True, True), (True, False), (False,), None])
+@pytest.mark.parametrize("http_error", [False, True])
+def test_upstreams_status_page(successes, http_error):
+    """Its code is a fragment of a server. Given that server's names, it must decide as our rule does."""
+    text = (REQUIREMENTS / "test-result-status.txt").read_text(encoding="utf-8")
+    metrics = json.loads(re.search(r"^\{$.*?^\}$", text, re.M | re.S)[0])["metrics"]
+    if successes is not None:
+        metrics = {number: {"is_successful": good} for number, good in enumerate(successes)}
+    names = {
+        "has_http_error_in_result": has_http_error,
+        "processed_result": {"error_type": "http_error"} if http_error else {},
+        "metrics_results": metrics,
+        "TestResultStatus": Enum("TestResultStatus", {status.upper(): status for status in STATUSES}),
+    }
+    exec(re.search(r"^if has_http.*?FAIL.value\n    \)$", text, re.M | re.S)[0], names)
+    ours = determine_status((metric["is_successful"] for metric in metrics.values()), False, http_error)
+    assert ours == names["status_value"]

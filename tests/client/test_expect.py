@@ -67,7 +67,9 @@ def test_nothing_passes_without_a_verdict():
         )
 
 
-def test_a_summary_counts_each_status():
+def test_a_result_counts_each_status():
     statuses = ["pass", "pass", "hard_fail", "soft_fail", "not_evaluated"]
     result = AgentResult(said(), [AssertionResult("a", status, 0, "") for status in statuses], 0.25, 7)
     assert render_summary(result) == "2 passed, 1 failed, 1 soft, 1 not evaluated · $0.250000 · 7 ms"
+    assert [row.status for row in result.failed_assertions] == ["hard_fail", "soft_fail"]
+    assert ([row.status for row in result.not_evaluated], result.pass_rate) == (["not_evaluated"], 0.5)

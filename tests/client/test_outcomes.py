@@ -22,7 +22,7 @@ TABLE = """
 
 
 def test_each_row_of_the_outcome_table(run_pytest):
-    run = run_pytest(TABLE, "-rs", "--attest-cost-report", "--attest-diagnostics")
+    run = run_pytest(TABLE, "-v", "-rs", "--attest-cost-report", "--attest-diagnostics", COLUMNS=200)
     assert list(run.outcomes.values()) == ["passed", "passed", "skipped", "failed", "skipped", "passed"], run.output
     assert run.messages["test_unproven"] == "not evaluated: missing_evidence ×2"
     failure = run.messages["test_hard"]
@@ -37,6 +37,7 @@ def test_each_row_of_the_outcome_table(run_pytest):
     ):
         assert text in run.output
     assert "attest usage" not in run.output
+    assert "test_it.py::test_judge_only SKIPPED (not evaluated: provider_not_configured)" in run.output
 
 
 @pytest.mark.parametrize(("arguments", "variables"), [(["--attest-strict"], {}), ([], {"ATTEST_STRICT": 1})])
@@ -44,6 +45,22 @@ def test_strict_fails_what_would_be_skipped(run_pytest, arguments, variables):
     run = run_pytest(TABLE, *arguments, **variables)
     assert list(run.outcomes.values()) == ["passed", "passed", "failed", "failed", "failed", "passed"]
     assert run.messages["test_judge_only"].startswith("--attest-strict: not evaluated: provider_not_configured")
+    assert not re.search("Attest Diagnostics|Attest Cost Report", run.output)
+
+
+def test_strict_also_decides_what_is_enforced_later(run_pytest):
+    run = run_pytest(
+        """
+        def unproven(attest): return attest.inspect(expect(said()).cost_under(1))
+        def test_inspected_passed(attest): unproven(attest)
+        def test_result_failed(attest): attest.enforce(unproven(attest))
+        def test_repeat_failed(attest): attest.enforce(repeat(2)(unproven)(attest))
+        def test_scenario_failed(attest): attest.enforce(scenario(max_turns=3)(unproven)(attest))
+        """,
+        "--attest-strict",
+    )
+    run.assert_outcomes_match_names()
+    assert run.messages["test_scenario_failed"].startswith("--attest-strict: not evaluated: missing_evidence ×3")
 
 
 def test_a_failure_shows_its_line_its_values_and_the_calls_around_it(run_pytest):
@@ -96,6 +113,9 @@ def test_repeats_and_scenarios_are_enforced_as_one_verdict(run_pytest):
     run.assert_outcomes_match_names()
     assert run.messages["test_one_round_failed"].startswith("Trial 2 of 3: Attest diagnostic")
     assert run.messages["test_simulated_skipped"] == "not evaluated: simulation ×5"
+    assert (
+        "test_soft_rounds_passed: 1 soft (passed)\ntest_it.py::test_simulated_skipped: 5 soft (skipped)" in run.output
+    )
     assert len(run.test("test_simulated_skipped")["assertion_ids"]) == 15
     assert run.report["simulated"] is True
 

@@ -1,5 +1,9 @@
 """With ATTEST_SOCKET set, the client connects to the daemon and starts no engine."""
 
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from attest import Assertion
@@ -21,6 +25,18 @@ def test_a_session_uses_the_daemons_keys_and_its_own_settings(run_pytest, start_
     }
     assert run_pytest(JUDGED, **variables).outcomes == {"test_it": "passed"}
     assert len(provider.requests) == 1
+
+
+def test_the_sessions_variables_are_forwarded_and_no_others(connect, socket_path):
+    names = "SIMULATION MAX_JUDGE_CALLS BUDGET_USD MAX_SOFT_FAILURES RUN_ID ENGINE_TIMEOUT JUDGE_TIMEOUT_S JUDGE_MODEL"
+    own = {f"ATTEST_{name}": "1" for name in [*names.split(), "JUDGE_META_EVAL", "EMBEDDING_MODEL", "EVAL_CONCURRENCY"]}
+    with socket.socket(socket.AF_UNIX) as server, ThreadPoolExecutor() as pool:
+        server.bind(str(socket_path))
+        server.listen()
+        pool.submit(connect, ATTEST_SOCKET=socket_path, ATTEST_JUDGE_API_KEY="k", ATTEST_JUDGE_PRICE_IN=1, **own)
+        with server.accept()[0] as connection, connection.makefile() as lines:
+            hello = json.loads(lines.readline())
+    assert hello["params"]["settings"] == own
 
 
 def test_nothing_answering_is_an_error(connect, socket_path):

@@ -90,3 +90,14 @@ def test_strict_counts_an_unproven_trial_as_failed(run_pytest):
     )
     assert run.messages["test_unproven"].startswith("--attest-strict: not evaluated: missing_evidence ×4")
     assert run.outcomes["test_nothing"] == "failed"
+
+
+def test_a_chain_that_grows_keeps_its_ids_in_every_trial(run_pytest):
+    source = """
+        def test_it_passed(attest):
+            attest.evaluate(chain := expect(said()).output_contains("refund"))
+            attest.evaluate(chain.output_contains("refund"))
+    """
+    rows = run_pytest(source, "--attest-trials=2").rows("test_it_passed")
+    first, second = dict.fromkeys(row["assertion_id"] for row in rows)
+    assert [row["assertion_id"] for row in rows] == [first, first, second] * 2

@@ -102,6 +102,16 @@ describe("a result", () => {
     expect(callsAt("trace.required_tools")).toEqual(["[0] clerk()"]);
   });
 
+  it("keeps what was not evaluated apart from what failed", () => {
+    const [soft, unjudged] = [row("soft_fail"), row("not_evaluated", { reason: "simulation" })];
+    const result = resultOf(row("pass"), soft, unjudged, unjudged);
+    expect(result).toMatchObject({ failedAssertions: [soft], notEvaluated: [unjudged, unjudged], passRate: 0.5 });
+    expect([result.notEvaluatedReasons, result.skipReason()]).toEqual([
+      { simulation: 2 },
+      "not evaluated: simulation ×2",
+    ]);
+  });
+
   it("with no rows has not passed", () => {
     expect([resultOf().passed, resultOf().outcome(), resultOf().passRate]).toEqual([false, "skip", null]);
   });

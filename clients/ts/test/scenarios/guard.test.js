@@ -17,6 +17,11 @@ describe("a chain", () => {
     passing();
     skip();
   });
+  it(`inspected, then reopened => ${UNEVALUATED}`, async () => {
+    const chain = passing();
+    await inspect(chain);
+    chain.outputContains("sent");
+  });
   it(`reopened => ${UNEVALUATED}`, async () => {
     const chain = passing();
     await evaluate(chain);
