@@ -58,6 +58,13 @@ describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
     expect(rowsOf("in a retried test starts afresh")).toHaveLength(1);
   });
 
+  it("reports a concurrent test's rows under that test", () => {
+    const counts = ["a sibling", "one that only inspects", "concurrent", "the owner"].map(
+      (name) => rowsOf(name).length,
+    );
+    expect(counts).toEqual([1, 1, 2, 0]);
+  });
+
   it("reports a row for each trial, under one id", () => {
     const rows = rowsOf("one crash");
     expect(rows.map((row) => `${row.trial} ${row.status}`)).toEqual(["1 pass", "2 hard_fail", "3 pass"]);

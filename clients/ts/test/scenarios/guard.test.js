@@ -67,7 +67,7 @@ describe("a fixture's chain", () => {
 it(`a finish handler's chain => ${UNEVALUATED}`, () => onTestFinished(() => void passing()));
 
 describe.concurrent("concurrent tests", () => {
-  const meet = meetingOf(3);
+  const meet = meetingOf(4);
 
   it(`the owner => ${UNEVALUATED}`, async () => {
     await meet();
@@ -81,6 +81,10 @@ describe.concurrent("concurrent tests", () => {
     await meet();
     const { assertionResults } = await evaluate(passing(), { context });
     expect(assertionResults[0].scope_id).toBe("guard.test.js > concurrent tests > a sibling => passed");
+  });
+  it("one that only inspects => passed", async (context) => {
+    await meet();
+    await inspect(unjudged(), { context });
   });
   it("without the context => failed: pass the test context", () => evaluate(passing()));
   it(`in a finish handler => ${modern ? UNEVALUATED : UNBOUND}`, (context) =>
