@@ -24,6 +24,8 @@ _MOST_OPEN_BRACKETS = 50
 _MOST_ALIASED_VALUES = 200_000
 # A JSON file's lines are found by reading it again as YAML, which a larger one is not worth the wait for.
 _MOST_JSON_TO_LOCATE = 100_000
+# Where YAML needs a plain space. Text that was copied from a web page has these.
+_NO_BREAK_SPACE = re.compile(r"(?:^ *+-?|:)\xa0", re.MULTILINE)
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
@@ -38,16 +40,19 @@ class RepeatedKey(ValueError):
 class Document:
     """A parsed YAML or JSON file that still knows the line of each key."""
 
-    def __init__(self, path: Path, value: Any, root: Callable[[], Any]) -> None:
-        """`root` gives the YAML node of `value`, or None."""
+    def __init__(self, path: Path, value: Any, root: Callable[[], Any], hint: str = "") -> None:
+        """`root` gives the YAML node of `value`, or None. `hint` ends each problem."""
         self.path = path
         self.value = value
         self._root = root
+        self._hint = hint
 
     def problem(self, keys: Sequence[str | int], message: str) -> FileProblem:
         """An error about the member at `keys`, or the nearest thing around it that exists."""
         name, line = key_path(keys), self._line_of(keys)
-        return FileProblem(f"{self.path}{f':{line}' if line else ''}: {name + ': ' if name else ''}{message}")
+        return FileProblem(
+            f"{self.path}{f':{line}' if line else ''}: {name + ': ' if name else ''}{message}{self._hint}"
+        )
 
     def _line_of(self, keys: Iterable[str | int]) -> int | None:
         from ruamel.yaml import MappingNode, SequenceNode
@@ -95,22 +100,40 @@ def read_document(path: Path) -> Document:
     """JSON if the name ends in .json, else YAML 1.2, where `off`, `no` and dates are plain strings."""
     from ruamel.yaml.error import YAMLError
 
+    is_json = path.suffix.lower() == ".json"
+    text = read_text(path, MAX_LINE_BYTES if is_json else _MAX_YAML_BYTES)
+    if is_json:
+        return Document(path, load_json(text, path) if text.strip() else None, lambda: _json_as_node(text))
+    hint = ""
+    if found := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        hint = f" (line {line} has a no-break space, which YAML does not take for a space)"
     try:
-        if path.suffix.lower() != ".json":
-            return _yaml_document(path, read_text(path, _MAX_YAML_BYTES))
-        text = read_text(path, MAX_LINE_BYTES)
-        value = json.loads(text, object_pairs_hook=unique_members) if text.strip() else None
-        return Document(path, value, lambda: _json_as_node(text))
-    except json.JSONDecodeError as error:
-        raise FileProblem(f"{path}:{error.lineno}: invalid JSON: {error.msg}") from None
+        value, root = _load_yaml(text)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise FileProblem(f"{path}{f':{mark.line + 1}' if mark else ''}: invalid YAML: {cause}") from None
+        raise FileProblem(f"{path}{f':{mark.line + 1}' if mark else ''}: invalid YAML: {cause}{hint}") from None
     except (ValueError, TypeError) as error:
         raise FileProblem(f"{path}: {error}") from None
     except RecursionError:
         raise FileProblem(f"{path}: is nested too deeply") from None
+    return Document(path, value, lambda: root, hint)
+
+
+def load_json(text: str, source: object) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=unique_members)
+    except json.JSONDecodeError as error:
+        rest = text[error.pos : error.pos + 30].partition("\n")[0]
+        found = repr(rest) if rest else "the end of the line" if error.pos < len(text) else "the end of the file"
+        raise FileProblem(
+            f"{source}:{error.lineno}: invalid JSON: {error.msg.removesuffix(' at')}: found {found}"
+        ) from None
+    except ValueError as error:
+        raise FileProblem(f"{source}: {error}") from None
+    except RecursionError:
+        raise FileProblem(f"{source}: is nested too deeply") from None
 
 
 def refuse_repeated_keys(text: bytes, is_read: Callable[[str], bool] = lambda _: True) -> None:
@@ -177,12 +200,13 @@ def _json_as_node(text: str) -> Any:
     return None
 
 
-def _yaml_document(path: Path, text: str) -> Document:
+def _load_yaml(text: str) -> tuple[Any, Any]:
+    """The value and its node."""
     parser = _yaml()
     try:
         root = parser.compose(text)
         _bound_aliases(root, len(text))
-        return Document(path, root and parser.constructor.construct_document(root), lambda: root)
+        return root and parser.constructor.construct_document(root), root
     except (LookupError, AssertionError, OverflowError) as error:  # what the library leaves unchecked
         raise ValueError(f"invalid YAML: a tag, directive or escape cannot be read: {clip(str(error), 100)}") from None
 

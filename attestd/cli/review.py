@@ -13,7 +13,7 @@ from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, read_text, text_of
+from attestd.files import FileProblem, load_json, read_text, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
@@ -27,7 +27,6 @@ from attestd.server.forwarding import with_own_settings
 from attestd.settings import VENDOR_KEYS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
-from attestd.wire.values import unique_members
 
 _IGNORE_FILE = Path(".attestignore")
 _ENVELOPE = {"schema_version": "2", "command": "review"}
@@ -131,12 +130,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
 
 def _json(path: Path) -> Any:
     text = text_of(sys.stdin.buffer.read(), path) if path == Path("-") else read_text(path)
-    try:
-        return json.loads(repair(text.encode()), object_pairs_hook=unique_members)
-    except json.JSONDecodeError as error:
-        raise FileProblem(f"{path}:{error.lineno}: invalid JSON: {error.msg}") from None
-    except (ValueError, RecursionError) as error:
-        raise FileProblem(f"{path}: {error}") from None
+    return load_json(repair(text.encode()).decode(), path)
 
 
 def _document(path: Path, members: object) -> Document:

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
+
 from attestd.checks.text import Regex
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
 from attestd.traces.otlp.conversion import Conversion, Issue, convert
@@ -56,7 +58,8 @@ def main(arguments: list[str]) -> int:
 
 def _print(document: object, options: argparse.Namespace) -> None:
     if options.all:
-        sys.stdout.buffer.write(encode(document) + b"\n")
+        # A trace's payloads keep the line breaks that they were read with.
+        sys.stdout.buffer.write(msgspec.json.format(encode(document), indent=-1) + b"\n")
     else:
         print_json(document)
 
@@ -72,7 +75,8 @@ def _conversions(records: Iterator[Record], options: argparse.Namespace) -> Iter
 def _converted(records: Iterator[Record], options: argparse.Namespace) -> Iterator[Trace]:
     for conversion in _conversions(records, options):
         trace = conversion.sound_trace()
-        for line in _issue_lines([issue for issue in conversion.issues if issue.severity == "error"]):
+        grave = [issue for issue in conversion.issues if issue.severity == "error" or issue.code == "unknown_operation"]
+        for line in _issue_lines(grave):
             print(f"attestd trace: {line}", file=sys.stderr)
         yield trace
 

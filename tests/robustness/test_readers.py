@@ -29,6 +29,7 @@ MERGES = "k0: &k0 {a: 1}\n" + "".join(f"k{n + 1}: &k{n + 1} {{<<: [*k{n}, *k{n}]
         ("%YAML 1.9\n---\na: 1", "directive"),
         ("!!omap [a: 1, a: 2]", "a tag"),
         (MERGES, "aliases expand"),
+        ("a:\xa01\nb: 2", "line 1 has a no-break space"),
         ("&loop [*loop]", "aliases expand"),
         pytest.param(f"[&long {'x' * 10_000}{', *long' * 2000}]", "expand to more than 16 MiB", id="long alias"),
         pytest.param("[" * 3000, "nested over 50 deep", id="brackets"),
@@ -36,7 +37,7 @@ MERGES = "k0: &k0 {a: 1}\n" + "".join(f"k{n + 1}: &k{n + 1} {{<<: [*k{n}, *k{n}]
     ],
 )
 def test_odd_yaml_is_refused_by_name(tmp_path, text, cause):
-    (path := tmp_path / "suite.yaml").write_text(text)
+    (path := tmp_path / "suite.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(FileProblem, match=cause):
         read_document(path)
 
@@ -44,3 +45,10 @@ def test_odd_yaml_is_refused_by_name(tmp_path, text, cause):
 def test_a_mistake_in_deep_json_is_named(tmp_path):
     (path := tmp_path / "suite.json").write_text("[" * 600 + "]" * 600)
     assert str(read_document(path).problem([0], "is wrong")) == f"{path}: [0]: is wrong"
+
+
+@pytest.mark.parametrize(("text", "found"), [("```json\n[]", "'```json'"), ("[1,", "the end of the file")])
+def test_broken_json_is_quoted(tmp_path, text, found):
+    (path := tmp_path / "suite.json").write_text(text)
+    with pytest.raises(FileProblem, match=f":1: invalid JSON: .*found {found}"):
+        read_document(path)

@@ -121,3 +121,9 @@ def test_the_protocol_converts_each_way(shared_engine):
 )
 def test_the_protocol_refuses_what_it_cannot_convert(shared_engine, params, code):
     assert shared_engine.error("convert_trace", params)["code"] == code
+
+
+def test_an_indented_trace_is_printed_on_one_line(attestd):
+    trace = {"trace_id": "t", "output": {"message": "a: b"}}
+    [line] = attestd("trace", "convert", "--all", "-", stdin=json.dumps(trace, indent=2)).stdout.splitlines()
+    assert json.loads(line)["output"] == trace["output"]
