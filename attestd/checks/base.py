@@ -42,6 +42,9 @@ class Strict(BaseModel):
 
 
 class Spec(Strict):
+    # Whether a key of the type's other checks is a mistake, and not just unused.
+    refuses_foreign_keys: ClassVar[bool] = False
+
     soft: bool = False
 
 

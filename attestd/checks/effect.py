@@ -201,6 +201,8 @@ class RelatedBound(Strict):
 
 
 class Sum(EffectCheck):
+    refuses_foreign_keys: ClassVar[bool] = True
+
     field: Name
     at_most: Number | RelatedBound
 
@@ -231,6 +233,8 @@ class Sum(EffectCheck):
 
 
 class Matches(EffectCheck):
+    refuses_foreign_keys: ClassVar[bool] = True
+
     field: Name
     related: Related
 

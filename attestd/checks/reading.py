@@ -20,7 +20,7 @@ def read_spec(kind: str, fields: dict[str, Any]) -> tuple[Spec, str]:
     elif type(name := fields.pop("check", None)) is str and name in entry:
         keys, validate = _form(reference := entry[name])
         if not keys.issuperset(fields):
-            remark = _drop_foreign(kind, fields, sorted(fields.keys() & _foreign_keys(kind, reference)))
+            remark = _drop_foreign(kind, reference, fields)
     else:
         raise _no_such_check(name, entry)
     if None in fields.values():  # null in an optional field means absent
@@ -43,10 +43,11 @@ def _no_such_check(name: object, checks: Mapping[str, str]) -> ValueError:
     return ValueError(problem + (did_you_mean(str(name), checks) or f"; use one of {', '.join(checks)}"))
 
 
-def _drop_foreign(kind: str, fields: dict[str, Any], foreign: list[str]) -> str:
+def _drop_foreign(kind: str, reference: str, fields: dict[str, Any]) -> str:
+    foreign = sorted(fields.keys() & _foreign_keys(kind, reference))
     given = [key for key in foreign if fields.pop(key) not in (None, "", [])]
-    if given and kind == "effect":
-        raise ValueError(f"{listing(given)}: belongs to another effect check")
+    if given and spec_class(reference).refuses_foreign_keys:
+        raise ValueError(f"{listing(given)}: belongs to another {kind} check")
     return f" (this check does not use {listing(given)})" if given else ""
 
 

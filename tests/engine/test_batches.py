@@ -50,6 +50,10 @@ def test_a_typo_is_named_with_the_nearest_key(shared_engine):
 def test_a_key_of_another_check_is_known_but_pointed_out(shared_engine):
     [row] = shared_engine.rows(run(), says("lyon", values=["nice"]))
     assert (row["status"], row["explanation"].endswith("(this check does not use values)")) == ("pass", True)
+    world = {"world_version": 1, "definition_sha256": "0" * 64, "state": {"stays": [{"id": 1}]}}
+    spec = {"check": "count", "resource": "stays", "equals": 1, "fields": ["id"], "world": world}
+    [row] = shared_engine.rows(run(), ("effect", spec))
+    assert (row["status"], row["explanation"].endswith("(this check does not use fields)")) == ("pass", True)
 
 
 @pytest.mark.parametrize(
