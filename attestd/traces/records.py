@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import BinaryIO, TypeVar
 
@@ -28,7 +28,11 @@ _LOOKS_LIKE_LINES = re.compile(
 )
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content)"')
-_UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?)*+[\[\]{}]')
+_PLAIN = rb'[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?'
+_UP_TO_BRACKET = re.compile(rb"(?:%b)*+[\[\]{}]" % _PLAIN)
+# Inside a record, values of up to four levels are passed over whole, so that their brackets cost no Python call.
+_SHALLOW = reduce(lambda inner, _: rb"%b|[\[{](?:%b)*+[\]}]" % (_PLAIN, inner), range(4), _PLAIN)
+_PAST_SHALLOW_VALUES = re.compile(rb"(?:%b)*+[\[\]{}]" % _SHALLOW)
 
 
 class Record(Struct, gc=False):
@@ -45,7 +49,8 @@ class Record(Struct, gc=False):
 def decode_record(decoder: msgspec.json.Decoder[T], text: bytes, expected: str) -> T:
     """Raises ValueError, with a message for whoever made the file."""
     try:
-        text.decode()
+        if not text.isascii():
+            text.decode()
         return decode_leniently(decoder, text)
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8 text; save it as UTF-8") from None
@@ -132,7 +137,7 @@ def _values(name: str, chunks: Iterator[bytes], limit: int, depth_of_records: in
     for chunk in chunks:
         offset += len(chunk)
         buffer, scanned, start = buffer[start:] + chunk, scanned - start, 0
-        while found := _UP_TO_BRACKET.match(buffer, scanned):
+        while found := (_PAST_SHALLOW_VALUES if depth > depth_of_records else _UP_TO_BRACKET).match(buffer, scanned):
             scanned = found.end()
             opens = buffer[scanned - 1] in b"[{"
             if depth <= depth_of_records:  # between records

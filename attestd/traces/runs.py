@@ -14,10 +14,9 @@ from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
-from attestd.wire.repair import decode_leniently, repair
 from attestd.wire.requests import check_trace_size, read_params
 from attestd.wire.trace import ABSENT, Trace
-from attestd.wire.values import payload
+from attestd.wire.values import encode, payload, raw
 
 _LABELS = {"pass": True, "fail": False}
 
@@ -32,19 +31,17 @@ class Run(Struct, gc=False):
     good: bool | None = None
 
 
-class _Members(Struct, gc=False):
+class _About(Struct, gc=False):
     id: str | int | None = None
-    messages: Raw = ABSENT
-    trace: Raw = ABSENT
-    trace_id: Raw = ABSENT
-    output: Raw = ABSENT
-    assertions: Raw = ABSENT
     group: str | int | None = None
     label: Any = None
 
 
-_MEMBERS = msgspec.json.Decoder(_Members)
-_ANY_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+Members = dict[str, Raw]
+
+_ABOUT = msgspec.json.Decoder(_About)
+_MEMBERS = msgspec.json.Decoder(Members)
+_EXPECTED = "a trace or a transcript"
 _OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 
@@ -57,25 +54,26 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         trace = convert(read_export(record.text), error_pattern).sound_trace()
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
-    members = decode_record(_MEMBERS, text, "a trace or a transcript")
-    if members.assertions:
+    members = decode_record(_MEMBERS, text, _EXPECTED)
+    about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
+    if assertions := members.get("assertions", ABSENT):
         refuse_repeated_keys(text, lambda name: name == "assertions")
     else:
-        _refuse_misspelt_assertions(text)
-    name = "" if members.id is None else str(members.id)
-    if members.trace or (members.trace_id and members.output) or not members.messages:
-        trace = _trace(members, text)
+        _refuse_misspelt_assertions(members)
+    name = "" if about.id is None else str(about.id)
+    if "trace" in members or ("trace_id" in members and "output" in members) or "messages" not in members:
+        trace = _trace(members, len(text))
     else:
-        check_trace_size(len(members.messages))
+        check_trace_size(len(members["messages"]))
         trace_id = name.strip() or f"{PurePath(record.file).name}:{record.line}"
-        trace = trace_from_messages(payload(members.messages), trace_id, error_pattern)
-    group = None if members.group is None else str(members.group)
-    return Run(name.strip() or trace.trace_id or "", trace, members.assertions, group, _is_good(members.label))
+        trace = trace_from_messages(payload(members["messages"]), trace_id, error_pattern)
+    group = None if about.group is None else str(about.group)
+    return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label))
 
 
-def _refuse_misspelt_assertions(text: bytes) -> None:
+def _refuse_misspelt_assertions(members: Members) -> None:
     """Other members are the user's own business, but this slip would skip the record's checks."""
-    for key, value in decode_leniently(_ANY_MEMBERS, text).items():
+    for key, value in members.items():
         if _is_near_assertions(key[:100]) and _OPENS_OBJECTS(value):
             raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
 
@@ -85,11 +83,11 @@ def _is_near_assertions(key: str) -> bool:
     return SequenceMatcher(None, key.strip().lower(), "assertions").ratio() >= 0.75
 
 
-def _trace(members: _Members, text: bytes) -> Trace:
-    if not (members.trace or members.trace_id or members.output):
+def _trace(members: Members, size: int) -> Trace:
+    if members.keys().isdisjoint(["trace", "trace_id", "output"]):
         raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
-    check_trace_size(len(members.trace or text))
-    params = Raw(b'{"trace":%b}' % (bytes(members.trace) or repair(text)))
+    check_trace_size(len(members["trace"]) if "trace" in members else size)
+    params = raw({"trace": members.get("trace", members)})
     return read_params("trace", params, TreeParams, InvalidTrace).trace
 
 
