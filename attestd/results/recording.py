@@ -5,10 +5,9 @@ import weakref
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
-from itertools import count
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -18,7 +17,8 @@ from attestd.gate.report import Report, ResultRow, TestRow
 from attestd.results.metrics import metrics_of
 from attestd.results.retention import Retention
 from attestd.results.status import Refused, counts_of, determine_status
-from attestd.store.database import Database, StoreError, StoreLocked, Transaction
+from attestd.store.database import Database, StoreError
+from attestd.store.result_drafts import drafting
 from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
 from attestd.store.spool import Spool
@@ -31,8 +31,6 @@ MAX_RUN_ID_BYTES = 1000
 NO_TEST = "(outside any test)"
 _CHUNK_BYTES = 4 * MIB
 _LENGTH_BYTES = 8
-# A very large recording holds the write lock for longer than the store's own wait.
-_MOST_LOCK_WAITS = 6
 
 
 class Recorded(Struct, gc=False):
@@ -179,32 +177,22 @@ class Recording:
             self.simulated,
             self.budget_exceeded,
         )
-        with _patient_write(store) as db:
-            runs, results = RunTable(db, owner), ResultTable(db, owner)
+        with drafting(store) as draft:
+            runs, results = RunTable(draft.db, owner), ResultTable(draft.db, owner)
             if holder := runs.holder_of(fingerprint, run_id):
                 return Recorded(holder, 0)
-            run = runs.join(facts)
-            recording = runs.add_recording(run, fingerprint)
-            for entries in self._entries.chunks():
-                results.add(run, recording, facts.ran_at, entries)
-            for traces in self._traces.chunks():
-                results.add_traces(recording, traces)
-            runs.count(run, sum((counts_of(*counted) for counted in self._statuses.items()), Counts()))
+            draft.start(owner, facts.run_id)
+            for entries in draft.slices(self._entries.chunks()):
+                results.add(draft.run, draft.seq, facts.ran_at, entries)
+            for traces in draft.slices(self._traces.chunks()):
+                results.add_traces(draft.seq, traces)
+            if holder := runs.holder_of(fingerprint, run_id):  # another process stored it meanwhile
+                draft.discard()
+                return Recorded(holder, 0)
+            draft.show(fingerprint)
+            runs.count(runs.join(facts), sum((counts_of(*counted) for counted in self._statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())
-
-
-@contextmanager
-def _patient_write(store: Database) -> Iterator[Transaction]:
-    with ExitStack() as stack:
-        for waits in count(1):
-            try:
-                db = stack.enter_context(store.write())
-                break
-            except StoreLocked:
-                if waits == _MOST_LOCK_WAITS:
-                    raise
-        yield db
 
 
 def check_run_id(run_id: str) -> None:

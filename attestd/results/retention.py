@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from attestd.results.variables import limit_in
 from attestd.store.database import Database, StoreError
+from attestd.store.long_write import LongWrite
+from attestd.store.result_drafts import sweep
 from attestd.store.result_runs import RunTable
 
 _DAY_S = 86_400
@@ -19,8 +21,8 @@ class Retention:
 
     def prune(self, store: Database, owner: str) -> None:
         """Never raises: what was just stored is safe, and the next run prunes again."""
-        with suppress(StoreError):
-            for _ in range(_MOST_AT_ONCE):
-                with store.write() as db:
-                    if not RunTable(db, owner).prune_one(self.max_runs, time.time() - self.max_age_days * _DAY_S):
-                        return
+        with suppress(StoreError), LongWrite(store) as db:
+            for _ in db.paced(range(_MOST_AT_ONCE)):
+                if not RunTable(db, owner).prune_one(self.max_runs, time.time() - self.max_age_days * _DAY_S):
+                    break
+            sweep(db)

@@ -10,6 +10,7 @@ from math import inf
 from msgspec import Struct
 
 from attestd.store.database import CommitUnknown, Database, StoreError, Transaction, chunks, insert_many, placeholders
+from attestd.store.long_write import GAP_S, HOLD_S, SLICE_ROWS
 from attestd.wire.rows import Row
 
 _COLUMNS = ("owner", "assertion_id", "trace_id", "type", "score", "status", "recorded_at")
@@ -60,6 +61,8 @@ class History:
         self._asked_at = inf
         self._unpruned: set[tuple[str, str]] = set()
         self._pruned_at = time.monotonic()
+        # Conditions, with their values, that rows still to be pruned meet.
+        self._surplus: list[tuple[str, Sequence[object]]] = []
         self._writing = threading.RLock()
         self._due = threading.Event()
         self._closed = False
@@ -89,7 +92,8 @@ class History:
         with self._writing:
             self._closed = True
             self._pruned_at = -_PRUNE_INTERVAL_S
-            self.flush()
+            while self.flush() and self._surplus:
+                time.sleep(GAP_S)
 
     def newest(self, owner: str, assertion_id: str) -> Score | None:
         return next(iter(self._scores(owner, assertion_id, "", [], 1)), None)
@@ -148,6 +152,8 @@ class History:
                 self._settled += sum(len(batch.rows) for batch in batches)
             overdue = time.monotonic() - self._pruned_at >= _PRUNE_INTERVAL_S
             if len(self._unpruned) >= (1 if overdue else _PRUNE_IDS):
+                self._find_surplus()
+            if self._surplus:
                 self._prune()
 
     def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
@@ -157,26 +163,36 @@ class History:
             for row in rows:
                 yield batch.owner, row.assertion_id, batch.trace_id, row.type, row.score, row.status, batch.recorded_at
 
-    def _prune(self) -> None:
+    def _find_surplus(self) -> None:
         touched, self._unpruned, self._pruned_at = self._unpruned, set(), time.monotonic()
-        overfull: list[tuple[str, str]] = []
         with self._watched(self._store.read()) as db:
-            for owner in {owner for owner, _ in touched}:
-                for ids in chunks((name for holder, name in touched if holder == owner), 500):
-                    overfull += db.query(
-                        f"SELECT owner, assertion_id FROM history WHERE owner = ? AND assertion_id IN "
-                        f"{placeholders(len(ids))} GROUP BY owner, assertion_id HAVING count(*) > ?",
-                        [owner, *ids, self._max_rows],
-                    )
-        with self._watched(self._store.write()) as db:
             # Rows are in time order, so the old ones are those before the first that is young enough.
-            db.execute(
-                "DELETE FROM history WHERE seq < (SELECT seq FROM history WHERE recorded_at >= ? ORDER BY seq LIMIT 1)",
+            young = db.query(
+                "SELECT seq FROM history WHERE recorded_at >= ? ORDER BY seq LIMIT 1",
                 [time.time() - self._max_age_s],
             )
-            for key in overfull:
-                db.execute(
-                    "DELETE FROM history WHERE owner = ? AND assertion_id = ? AND seq <= (SELECT seq FROM history "
-                    "WHERE owner = ? AND assertion_id = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)",
-                    [*key, *key, self._max_rows],
-                )
+            self._surplus += [("seq < ?", first) for first in young]
+            for owner in {owner for owner, _ in touched}:
+                for ids in chunks((name for holder, name in touched if holder == owner), SLICE_ROWS):
+                    overfull = db.query(
+                        "SELECT owner, assertion_id, (SELECT seq FROM history WHERE owner = own.owner AND "
+                        "assertion_id = own.assertion_id ORDER BY seq DESC LIMIT 1 OFFSET ?) FROM history AS own "
+                        f"WHERE owner = ? AND assertion_id IN {placeholders(len(ids))} "
+                        "GROUP BY owner, assertion_id HAVING count(*) > ?",
+                        [self._max_rows, owner, *ids, self._max_rows],
+                    )
+                    self._surplus += [("owner = ? AND assertion_id = ? AND seq <= ?", found) for found in overfull]
+
+    def _prune(self) -> None:
+        """Leaves what takes long to the next flush, since other engines wait for the lock and new rows for this."""
+        surplus, self._surplus = self._surplus, []  # after a fault it is found anew
+        with self._watched(self._store.write()) as db:
+            ends = time.monotonic() + HOLD_S
+            while surplus:
+                condition, values = surplus[-1]
+                some = f"SELECT seq FROM history WHERE {condition} ORDER BY seq LIMIT {SLICE_ROWS}"
+                if db.execute(f"DELETE FROM history WHERE seq IN ({some})", values) < SLICE_ROWS:
+                    surplus.pop()
+                if time.monotonic() >= ends:
+                    break
+        self._surplus = surplus

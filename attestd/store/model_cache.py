@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from math import inf
 from typing import Literal, get_args
 
 from msgspec import Struct
 
 from attestd.settings import Settings
 from attestd.store.database import Database, StoreError, Transaction, chunks, placeholders
+from attestd.store.long_write import SLICE_ROWS, LongWrite
 from attestd.wire.limits import MIB
 
 Kind = Literal["judge", "embedding"]
@@ -18,7 +20,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _ENTRY_BYTES = 256
 # A hit rewrites an entry's time of use only this often, so that a cached rerun is all reads.
 _TOUCH_INTERVAL_S = 3600
-_KEYS_PER_STATEMENT = 500
+# After its limit is lowered, a cache shrinks by this much with each new entry, so that no one write takes long.
+_SHRINK_BYTES = MIB
 _MINE = "owner = ? AND kind = ?"
 
 
@@ -40,14 +43,14 @@ class ModelCache:
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         found = []
         with self._store.read() as db:
-            for some in chunks(keys, _KEYS_PER_STATEMENT):
+            for some in chunks(keys, SLICE_ROWS):
                 found += db.query(
                     f"SELECT digest, payload, used_at FROM model_cache WHERE {_among(some)}", [*self._mine, *some]
                 )
         now = time.time()
         if stale := [key for key, _, used_at in found if now - used_at > _TOUCH_INTERVAL_S]:
-            with suppress(StoreError), self._store.write() as db:  # a store that is read-only still gives hits
-                for some in chunks(stale, _KEYS_PER_STATEMENT):
+            with suppress(StoreError), LongWrite(self._store) as db:  # a store that is read-only still gives hits
+                for some in db.paced(chunks(stale, SLICE_ROWS)):
                     db.execute(f"UPDATE model_cache SET used_at = ? WHERE {_among(some)}", [now, *self._mine, *some])
         return {key: bytes(payload) for key, payload, _ in found}
 
@@ -56,18 +59,16 @@ class ModelCache:
         if size > self._max_bytes:
             return
         with self._store.write() as db:
-            total = self._size(db) + size - self._remove(db, [key])
-            while total > self._max_bytes and (oldest := self._oldest(db, total - self._max_bytes)):
+            total = self._size(db)
+            most = max(self._max_bytes, total - _SHRINK_BYTES)
+            total += size - self._remove(db, [key])
+            while total > most and (oldest := self._oldest(db, total - most)):
                 total -= self._remove(db, oldest)
             db.execute(
                 "INSERT INTO model_cache (owner, kind, digest, bytes, used_at, payload) VALUES (?, ?, ?, ?, ?, ?)",
                 [*self._mine, key, size, time.time(), payload],
             )
-            db.execute(
-                "INSERT INTO model_cache_size (owner, kind, bytes) VALUES (?, ?, ?) "
-                "ON CONFLICT (owner, kind) DO UPDATE SET bytes = excluded.bytes",
-                [*self._mine, total],
-            )
+            self._set_size(db, total)
 
     def stats(self) -> CacheStats:
         with self._store.read() as db:
@@ -76,14 +77,25 @@ class ModelCache:
 
     def clear(self) -> int:
         """Returns how many entries there were."""
-        with self._store.write() as db:
-            db.execute(f"DELETE FROM model_cache_size WHERE {_MINE}", self._mine)
-            return db.execute(f"DELETE FROM model_cache WHERE {_MINE}", self._mine)
+        removed = 0
+        with LongWrite(self._store) as db:
+            while keys := self._oldest(db, inf):
+                self._set_size(db, self._size(db) - self._remove(db, keys))
+                removed += len(keys)
+                db.give_way()
+        return removed
 
     def _size(self, db: Transaction) -> int:
         return sum(size for (size,) in db.query(f"SELECT bytes FROM model_cache_size WHERE {_MINE}", self._mine))
 
-    def _oldest(self, db: Transaction, excess: int) -> list[str]:
+    def _set_size(self, db: Transaction, size: int) -> None:
+        db.execute(
+            "INSERT INTO model_cache_size (owner, kind, bytes) VALUES (?, ?, ?) "
+            "ON CONFLICT (owner, kind) DO UPDATE SET bytes = excluded.bytes",
+            [*self._mine, size],
+        )
+
+    def _oldest(self, db: Transaction, excess: float) -> list[str]:
         """The first few of the entries that must go to free `excess` bytes."""
         keys = []
         for key, size in db.query(

@@ -41,7 +41,9 @@ class Run(Struct, gc=False):
 
 _COUNTS = Counts.__struct_fields__
 _ADD_COUNTS = ", ".join(f"{name} = {name} + ?" for name in _COUNTS)
-_SELECT = f"SELECT seq, {', '.join(RunFacts.__struct_fields__ + _COUNTS)} FROM result_runs WHERE owner = ?"
+# A run with no result counted is hidden: its first recording is on its way in, or it was pruned.
+_SHOWN = "passed + failed + errors > 0"
+_SELECT = f"SELECT seq, {', '.join(RunFacts.__struct_fields__ + _COUNTS)} FROM result_runs WHERE owner = ? AND {_SHOWN}"
 
 
 class RunTable:
@@ -84,16 +86,22 @@ class RunTable:
                 known.simulated or facts.simulated,
                 known.budget_exceeded or facts.budget_exceeded,
             )
-        key = [self._owner, storable(facts.run_id)]
-        changing = (*RunFacts.__struct_fields__[1:], "stored_at")
+        seq = self.place_for(facts.run_id)
+        changing = ", ".join(f"{name} = ?" for name in (*RunFacts.__struct_fields__[1:], "stored_at"))
         flags = [int(facts.simulated), int(facts.budget_exceeded)]
         self._db.execute("INSERT INTO result_totals (owner) VALUES (?) ON CONFLICT DO NOTHING", [self._owner])
         self._db.execute(
-            f"INSERT INTO result_runs (owner, run_id, {', '.join(changing)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-            f"ON CONFLICT (owner, run_id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
-            [*key, storable(facts.source), facts.ran_at, facts.cost_usd, *flags, time.time()],
+            f"UPDATE result_runs SET {changing} WHERE seq = ?",
+            [storable(facts.source), facts.ran_at, facts.cost_usd, *flags, time.time(), seq],
         )
-        return int(self._db.query("SELECT seq FROM result_runs WHERE owner = ? AND run_id = ?", key)[0][0])
+        return seq
+
+    def place_for(self, run_id: str) -> int:
+        """The `seq` that the run has, or will have once it is joined."""
+        key = [self._owner, storable(run_id)]
+        while not (found := self._db.query("SELECT seq FROM result_runs WHERE owner = ? AND run_id = ?", key)):
+            self._db.execute("INSERT INTO result_runs (owner, run_id) VALUES (?, ?)", key)
+        return int(found[0][0])
 
     def count(self, seq: int, change: Counts) -> None:
         """Call it in the transaction that changes the run's results."""
@@ -112,27 +120,20 @@ class RunTable:
         )
         return found[0][0] if found else None
 
-    def add_recording(self, seq: int, fingerprint: str) -> int:
-        key = [seq, fingerprint]
-        self._db.execute(
-            "INSERT INTO result_recordings (owner, run, fingerprint) VALUES (?, ?, ?)", [self._owner, *key]
-        )
-        return int(self._db.query("SELECT seq FROM result_recordings WHERE run = ? AND fingerprint = ?", key)[0][0])
-
     def prune_one(self, keep: int, stored_before: float) -> bool:
-        """Deletes one never-reviewed run that is too old, or not among the `keep` stored last."""
+        """Leaves to `sweep` one never-reviewed run that is too old, or not among the `keep` stored last."""
         expired = self._select("AND ever_reviewed = 0 AND stored_at < ? LIMIT 1", [stored_before]) or self._select(
             "AND ever_reviewed = 0 ORDER BY stored_at DESC, seq DESC LIMIT 1 OFFSET ?", [keep]
         )
         for run in expired:
             self.count(run.seq, -run.counts)
-            for rows in (
-                "result_traces WHERE recording IN (SELECT seq FROM result_recordings WHERE run = ?)",
-                "result_recordings WHERE run = ?",
-                "results WHERE run = ?",
-                "result_runs WHERE seq = ?",
-            ):
-                self._db.execute(f"DELETE FROM {rows}", [run.seq])
+            self._db.execute(
+                "UPDATE result_recordings SET fingerprint = NULL, written_at = 0 "
+                "WHERE run = ? AND fingerprint IS NOT NULL",
+                [run.seq],
+            )
+            self._db.execute("DELETE FROM results WHERE recording IS NULL AND run = ?", [run.seq])
+            drop_if_empty(self._db, run.seq)
         return bool(expired)
 
     def _select(self, rest: str, values: Sequence[object]) -> list[Run]:
@@ -142,6 +143,14 @@ class RunTable:
                 f"{_SELECT} {rest}", [self._owner, *values]
             )
         ]
+
+
+def drop_if_empty(db: Transaction, seq: int) -> None:
+    db.execute(
+        f"DELETE FROM result_runs WHERE seq = ? AND NOT ({_SHOWN}) "
+        "AND NOT EXISTS (SELECT 1 FROM result_recordings WHERE run = ?)",
+        [seq, seq],
+    )
 
 
 def storable(text: str) -> str:

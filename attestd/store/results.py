@@ -93,7 +93,7 @@ class ResultTable:
         if run is None:
             conditions["owner = ?" if test_key else "owner || '' = ?"] = self._owner
         found = self._db.query(
-            f"SELECT id FROM results WHERE {' AND '.join(conditions)} "
+            f"SELECT id FROM shown_results WHERE {' AND '.join(conditions)} "
             f"ORDER BY id {'DESC' if after is None else 'ASC'} LIMIT ?",
             [*conditions.values(), limit],
         )
@@ -102,7 +102,7 @@ class ResultTable:
     def history(self, test_key: str, limit: int) -> list[Stored]:
         """One test's latest results, oldest first."""
         found = self._db.query(
-            "SELECT id FROM results WHERE owner = ? AND test_key = ? ORDER BY ran_at DESC, id DESC LIMIT ?",
+            "SELECT id FROM shown_results WHERE owner = ? AND test_key = ? ORDER BY ran_at DESC, id DESC LIMIT ?",
             [self._owner, test_key, limit],
         )
         return self._load([result_id for (result_id,) in reversed(found)])
@@ -113,9 +113,9 @@ class ResultTable:
             return []
         period = [self._owner, min(run.facts.ran_at for run in runs)]
         found = self._db.query(
-            f"SELECT {', '.join(Sighting.__struct_fields__)} FROM results WHERE owner = ? AND ran_at >= ? "
-            f"AND test_key IN (SELECT test_key FROM results AS one WHERE run IN {placeholders(len(runs))} "
-            "AND status = ? GROUP BY test_key HAVING EXISTS (SELECT 1 FROM results AS other "
+            f"SELECT {', '.join(Sighting.__struct_fields__)} FROM shown_results WHERE owner = ? AND ran_at >= ? "
+            f"AND test_key IN (SELECT test_key FROM shown_results AS one WHERE run IN {placeholders(len(runs))} "
+            "AND status = ? GROUP BY test_key HAVING EXISTS (SELECT 1 FROM shown_results AS other "
             "WHERE other.owner = ? AND other.ran_at >= ? AND other.test_key = one.test_key AND other.status = ?) "
             "ORDER BY count(*) DESC, max(id) DESC LIMIT ?) ORDER BY ran_at, id",
             [*period, *(run.seq for run in runs), rare, *period, usual, most_tests],
@@ -135,7 +135,7 @@ class ResultTable:
         # By id alone: given a join or the owner as well, SQLite may walk every run or every result instead.
         found = self._db.query(
             "SELECT owner, id, run, (SELECT run_id FROM result_runs WHERE seq = run), recording, ran_at, "
-            f"{', '.join(Entry.__struct_fields__)} FROM results WHERE id IN {placeholders(len(ids))}",
+            f"{', '.join(Entry.__struct_fields__)} FROM shown_results WHERE id IN {placeholders(len(ids))}",
             ids,
         )
         by_id = {

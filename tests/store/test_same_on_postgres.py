@@ -12,6 +12,7 @@ from tests.models.conftest import provider, start  # noqa: F401
 from tests.results.conftest import imported, module_cache, results  # noqa: F401
 from tests.results.serving import serving
 from tests.results.test_status import stored  # noqa: F401
+from tests.store.test_long_writes import shared, turns  # noqa: F401
 
 MODULES = [
     import_module(f"tests.{name}")
@@ -26,6 +27,7 @@ MODULES = [
         "results.test_status",
         "results.test_surfaces_agree",
         "store.test_history",
+        "store.test_long_writes",
     )
 ]
 # These are about SQLite's file, or set a scene in its dialect. test_postgres.py has their counterparts.

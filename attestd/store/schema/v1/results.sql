@@ -10,12 +10,12 @@ CREATE TABLE result_runs (
     seq $serial,
     owner TEXT NOT NULL,
     run_id TEXT NOT NULL,
-    source TEXT NOT NULL,
-    ran_at DOUBLE PRECISION NOT NULL,
-    stored_at DOUBLE PRECISION NOT NULL,
-    cost_usd DOUBLE PRECISION NOT NULL,
-    simulated BIGINT NOT NULL,
-    budget_exceeded BIGINT NOT NULL,
+    source TEXT NOT NULL DEFAULT '',
+    ran_at DOUBLE PRECISION NOT NULL DEFAULT 0,
+    stored_at DOUBLE PRECISION NOT NULL DEFAULT 0,
+    cost_usd DOUBLE PRECISION NOT NULL DEFAULT 0,
+    simulated BIGINT NOT NULL DEFAULT 0,
+    budget_exceeded BIGINT NOT NULL DEFAULT 0,
     ever_reviewed BIGINT NOT NULL DEFAULT 0,
     passed BIGINT NOT NULL DEFAULT 0,
     failed BIGINT NOT NULL DEFAULT 0,
@@ -30,10 +30,12 @@ CREATE TABLE result_recordings (
     seq $serial,
     owner TEXT NOT NULL,
     run BIGINT NOT NULL,
-    fingerprint TEXT NOT NULL,
+    fingerprint TEXT,
+    writer TEXT,
+    written_at DOUBLE PRECISION NOT NULL,
     UNIQUE (run, fingerprint)
 );
-CREATE INDEX result_recordings_by_content ON result_recordings (owner, fingerprint);
+CREATE INDEX result_recordings_by_content ON result_recordings (fingerprint, written_at);
 CREATE TABLE result_traces (
     owner TEXT NOT NULL,
     recording BIGINT NOT NULL,
@@ -57,5 +59,8 @@ CREATE TABLE results (
     test_metrics $blob NOT NULL,
     annex $blob NOT NULL
 );
-CREATE INDEX results_by_run ON results (run, status, id);
+CREATE INDEX results_by_run ON results (run, status, id, recording);
 CREATE INDEX results_by_test ON results (owner, test_key, ran_at, id);
+CREATE INDEX results_by_recording ON results (recording, run);
+CREATE VIEW shown_results AS SELECT * FROM results
+    WHERE coalesce(recording, 0) NOT IN (SELECT seq FROM result_recordings WHERE fingerprint IS NULL);
