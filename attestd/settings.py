@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 from importlib.util import find_spec
@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -23,6 +22,7 @@ from pydantic import (
 )
 
 from attestd.extras import install_extra
+from attestd.mistakes import mistakes
 from attestd.wire.variables import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
@@ -43,6 +43,12 @@ def _judge_provider(name: str) -> str:
     if name.lower() not in VENDOR_KEYS:
         refusal = "acp is not offered; " if name.lower() == "acp" else ""
         raise ValueError(f"{refusal}use one of {', '.join(VENDOR_KEYS)} (openai serves any compatible server)")
+    return name.lower()
+
+
+def _embedding_provider(name: str) -> str:
+    if name.lower() not in ("auto", "openai", "onnx", "none"):
+        raise ValueError("use one of auto, openai, onnx, none")
     return name.lower()
 
 
@@ -116,7 +122,7 @@ class Settings(BaseModel):
     judge_price_out: Dollars | None = None
     judge_cache_max_mb: PositiveInt = 100
 
-    embedding_provider: Annotated[Literal["auto", "openai", "onnx", "none"], BeforeValidator(str.lower)] = "auto"
+    embedding_provider: Annotated[str, AfterValidator(_embedding_provider)] = "auto"
     embedding_base_url: BaseUrl | None = None
     embedding_api_key: str | None = Field(None, repr=False)
     embedding_model: str | None = None
@@ -198,11 +204,8 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            problems = [
-                f"{_variable(problem['loc'])}: {problem['msg']}" if problem["loc"] else problem["msg"]
-                for problem in error.errors()
-            ]
-            raise SettingsError("; ".join(problems).replace("Value error, ", "")) from None
+            problems = [f"{_variable(keys)}: {message}" if keys else message for keys, message in mistakes(error)]
+            raise SettingsError("; ".join(problems)) from None
 
 
 @cache
@@ -210,7 +213,7 @@ def has_local_extra() -> bool:
     return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
 
 
-def _variable(location: tuple[str | int, ...]) -> str:
+def _variable(location: Sequence[str | int]) -> str:
     name = f"{_RATE}{location[1]}" if location[0] == "rate_limits" else str(location[0])
     return _PREFIX + name.upper()
 

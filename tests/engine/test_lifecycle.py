@@ -44,10 +44,11 @@ def test_output_that_cannot_be_written_is_no_verdict(cache_dir):
 
 
 def test_bad_settings_are_named_together_without_their_values(attestd):
-    ended = attestd(ATTEST_HISTORY_MAX_ROWS="0", ATTEST_EVAL_CONCURRENCY="hunter2")
+    ended = attestd(ATTEST_HISTORY_MAX_ROWS="0", ATTEST_EVAL_CONCURRENCY="hunter2", ATTEST_EMBEDDING_PROVIDER="hunter2")
     assert ended.returncode == 1
-    assert "ATTEST_HISTORY_MAX_ROWS" in ended.stderr
-    assert "ATTEST_EVAL_CONCURRENCY" in ended.stderr
+    assert "ATTEST_HISTORY_MAX_ROWS: must be greater than 0" in ended.stderr
+    assert "ATTEST_EVAL_CONCURRENCY: must be a whole number" in ended.stderr
+    assert "ATTEST_EMBEDDING_PROVIDER: use one of auto, " in ended.stderr
     assert "hunter2" not in ended.stderr
 
 
