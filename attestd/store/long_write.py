@@ -13,6 +13,8 @@ T = TypeVar("T")
 HOLD_S = 0.5
 # SQLite has no queue: a waiting writer looks every 0.1 s, so a shorter gap could pass unseen.
 GAP_S = 0.11
+# A wait this long was for another long write, and only one part is then written before the next gap.
+_CONTESTED_S = 0.05
 # For one statement of a long write.
 SLICE_ROWS = 512
 
@@ -42,11 +44,15 @@ class LongWrite:
 
     def give_way(self) -> None:
         """What was read before this may have changed after it."""
-        if time.monotonic() - self._began >= HOLD_S:
+        if time.monotonic() >= self._ends:
             self.is_split = True
             self._open.close()
             time.sleep(GAP_S)
+            asked = time.monotonic()
             self._begin()
+            # Otherwise several long writes would fill each other's gaps.
+            if time.monotonic() - asked > _CONTESTED_S:
+                self._ends = asked
 
     def paced(self, parts: Iterable[T]) -> Iterator[T]:
         """Gives way between the parts."""
@@ -63,4 +69,4 @@ class LongWrite:
             except StoreLocked:
                 if waits == self._lock_waits:
                     raise
-        self._began = time.monotonic()
+        self._ends = time.monotonic() + HOLD_S

@@ -17,6 +17,9 @@ _LOCK_WAITS = 6
 # A draft that nothing was added to for this long has lost its writer.
 _ABANDONED_S = 600
 _MINE = "fingerprint IS NULL AND writer = ?"
+# In their indexes' order, or PostgreSQL reads the table from its start for each slice.
+_SOME_RESULTS = f"SELECT id FROM results WHERE recording = ? ORDER BY run LIMIT {SLICE_ROWS}"
+_SOME_TRACES = f"SELECT trace_key FROM result_traces WHERE recording = ? ORDER BY trace_key LIMIT {SLICE_ROWS}"
 
 
 class Draft:
@@ -74,12 +77,9 @@ def sweep(db: LongWrite) -> None:
     ):
         [(seq, run)] = found
         db.execute("UPDATE result_recordings SET writer = NULL WHERE seq = ?", [seq])
-        some = f"WHERE recording = ? LIMIT {SLICE_ROWS}"
-        deleted = db.execute(f"DELETE FROM results WHERE id IN (SELECT id FROM results {some})", [seq])
+        deleted = db.execute(f"DELETE FROM results WHERE id IN ({_SOME_RESULTS})", [seq])
         deleted += db.execute(
-            "DELETE FROM result_traces WHERE recording = ? "
-            f"AND trace_key IN (SELECT trace_key FROM result_traces {some})",
-            [seq, seq],
+            f"DELETE FROM result_traces WHERE recording = ? AND trace_key IN ({_SOME_TRACES})", [seq] * 2
         )
         if deleted < SLICE_ROWS:
             db.execute("DELETE FROM result_recordings WHERE seq = ?", [seq])

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -146,6 +146,23 @@ def test_a_fault_in_a_later_turn_leaves_nothing(shared, turns, cache_dir, monkey
     with pytest.raises(StoreError, match="full"):
         record(shared, "run")
     assert rows_left(cache_dir) == [0] * 4
+
+
+def test_a_long_write_that_waited_for_another_takes_a_short_turn(monkeypatch):
+    now, parts, waits = [0.0], [], iter([0, 0.3, 0, 0])
+
+    @contextmanager
+    def write():
+        now[0] += next(waits)
+        parts.append(0)
+        yield
+
+    monkeypatch.setattr(long_write, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: None))
+    with long_write.LongWrite(SimpleNamespace(write=write)) as db:
+        for _ in db.paced(range(8)):
+            now[0] += long_write.HOLD_S * 0.4
+            parts[-1] += 1
+    assert parts == [3, 1, 3, 1]
 
 
 def test_a_cache_shrinks_by_steps_and_is_cleared_in_turns(shared, turns):
