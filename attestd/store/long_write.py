@@ -26,6 +26,7 @@ class LongWrite:
         self._store = store
         self._lock_waits = lock_waits
         self._open = ExitStack()
+        self._ends = 0.0
         # Whether a fault would leave a part of it in the store.
         self.is_split = False
 
