@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, PlainValidator, WithJsonSchema
+from pydantic_core import core_schema
 
 from attestd.once import once
 from attestd.wire import values
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from attestd.checks.view import TraceView
 
 T = TypeVar("T")
+
+_TEXT = core_schema.str_schema(min_length=1, strict=True)
 
 # `miss` is a failure that `soft` can soften; `hard_fail` is one that it cannot.
 Verdict = Literal["pass", "miss", "hard_fail", "missing_evidence"]
@@ -73,15 +76,9 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def from_text(parse: Callable[[str], T]) -> PlainValidator:
+def from_text(parse: Callable[[str], T]) -> GetPydanticSchema:
     """For a field that is written as a string and kept parsed."""
-
-    def validate(value: object) -> T:
-        if not isinstance(value, str) or not value:
-            raise ValueError("must be a non-empty string")
-        return parse(value)
-
-    return PlainValidator(validate, json_schema_input_type=str)
+    return GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(parse, _TEXT))
 
 
 Name = Annotated[str, Field(min_length=1)]

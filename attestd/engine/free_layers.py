@@ -30,16 +30,15 @@ async def evaluate_free(
     previous = rested = looked = perf_counter()
     for assertion, compiled in (waiting := iter(plan)):
         if (evaluate := compiled.evaluate) is not None:
-            row = finding_row(assertion, compiled, evaluate(view))
+            rows.append(finding_row(assertion, compiled, evaluate(view)))
         elif isinstance(found := await _evaluate(session, view, trace_id, assertion, compiled, started), Row):
-            row = found
+            rows.append(found)
         else:
             paid.append((assertion, found))
-            continue
-        rows.append(row)
         now = perf_counter()
         if now - looked >= 0.001:
-            row.duration_ms = int((now - previous) * 1000)
+            if rows and rows[-1].assertion_id == assertion.assertion_id:
+                rows[-1].duration_ms = int((now - previous) * 1000)
             if _time_left(session, started) <= 0:
                 # Plugins and the paid layers, which come last and take no time here, go on as usual.
                 late = sum(other.type not in KEPT_TYPES for other, _ in plan[len(rows) + len(paid) :])
