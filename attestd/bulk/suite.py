@@ -9,8 +9,8 @@ from msgspec import Raw, Struct
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from attestd.checks.text import Regex
+from attestd.documents import read_document
 from attestd.engine.compiling import compile_assertion
-from attestd.files import read_document
 from attestd.mistakes import mistakes
 from attestd.wire.display import key_path
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS

@@ -10,10 +10,11 @@ from typing import Any
 
 from attestd import PROTOCOL_VERSION
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
+from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, load_json, read_text, text_of
+from attestd.files import FileProblem, read_text, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository

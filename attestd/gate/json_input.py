@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import msgspec
 
-from attestd.files import FileProblem, RepeatedKey, refuse_repeated_keys
+from attestd.files import FileProblem
 from attestd.gate.ci_log import log_excerpt
 from attestd.wire.repair import decode_leniently
+from attestd.wire.repeats import RepeatedKey, refuse_repeated_keys
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ from typing import Annotated, Final, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from attestd.files import FileProblem, read_document
+from attestd.documents import read_document
+from attestd.files import FileProblem
 from attestd.gate.decision import Severity
 from attestd.mistakes import mistakes
 from attestd.wire.display import did_you_mean

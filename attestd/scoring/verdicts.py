@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from attestd.providers.calls import Completion, ModelFailure
 from attestd.providers.offloading import slices
 from attestd.wire.display import clip, printable
-from attestd.wire.values import unique_members
+from attestd.wire.repeats import unique_members
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_members, strict=False)
 # A brace in prose starts no object, but one before a quote or a verdict's key must start a sound one.

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from attestd.files import refuse_repeated_keys
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
+from attestd.wire.repeats import refuse_repeated_keys
 from attestd.wire.requests import check_trace_size, read_params
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.values import encode, payload, raw

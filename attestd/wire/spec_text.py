@@ -8,7 +8,8 @@ import msgspec
 
 from attestd.wire.canonical import canonical_spec
 from attestd.wire.limits import MAX_NESTING
-from attestd.wire.values import nests_too_deeply, unique_members
+from attestd.wire.repeats import unique_members
+from attestd.wire.values import nests_too_deeply
 
 
 def _lossless(literal: str) -> float | Decimal:

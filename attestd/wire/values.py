@@ -1,6 +1,5 @@
 """JSON values: decoding a payload, reading it as text, and equality."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from decimal import Decimal
 from typing import Any, TypeGuard
@@ -96,12 +95,3 @@ def identity(value: Any) -> Hashable:
     if kind is bool:
         return (bool, value)
     return exact(value) if kind is float else value
-
-
-def unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """An `object_pairs_hook` that refuses a repeated key, where the last one would silently win."""
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"duplicate key {key[:100]!a}")
-    return members

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from attestd.files import read_document
+from attestd.documents import read_document
 from tests.support.engine import BIN, isolated_environment
 
 FILES = ["attest.policy.yaml", "tests/test_my_agent.py", ".github/workflows/attest.yml"]

@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from attestd.files import FileProblem, read_document
+from attestd.documents import read_document
+from attestd.files import FileProblem
 from tests.robustness.mutations import mutate
 from tests.robustness.readers import READERS
 
