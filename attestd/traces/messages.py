@@ -1,6 +1,5 @@
 """One message of any chat format: OpenAI's two, Anthropic's, Gemini's, Ollama's and OpenTelemetry's."""
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.traces.unread import CALL_ENDINGS, unread_call
 from attestd.wire.display import clip
 from attestd.wire.repair import decode_leniently
 from attestd.wire.trace import ABSENT
@@ -24,9 +24,9 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_CALL_ENDINGS = ("tool_use", "_call")
 _RESULT_ENDINGS = ("tool_result", "_call_response", "_output")
-_CALL_HOLDERS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "toolinvocations", "tooluse", "tooluses")
+# In a block without a type, such as Bedrock's `toolUse`.
+_CALL_KEYS = ("tool", "function", "args", "arguments")
 # These speak of tools, but call none.
 _TOOL_NOTICES = ("mcp_list_tools", "additional_tools", "tool_reference")
 _RUN_BY_PROVIDER = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
@@ -200,27 +200,17 @@ def _read(given: Any) -> Message:
         if _id(call.id) not in in_parts:
             function = call.function or call.custom or call
             _add_call(message, call.id, function.name, function.given)
-    if role != "tool" and not _READ_KEYS.issuperset(given):
-        _refuse_unread_calls({key: given[key] for key in given if key not in _READ_KEYS}, message.calls)
+    if role != "tool" and (typed.parts or typed.function_call or not _READ_KEYS.issuperset(given)):
+        # `parts` takes the place of `content`, and `tool_calls` that of `function_call`.
+        unread = {*(given.keys() - _READ_KEYS), "function_call", *["content"] * bool(typed.parts)}
+        _refuse_unread_calls({key: given[key] for key in given if key in unread}, message.calls)
     return message
 
 
-def _refuse_unread_calls(members: Mapping[str, Any], read: list[Call], path: str = "") -> None:
-    """Frameworks keep calls in places of their own, such as `additional_kwargs`. A copy of what was read is fine."""
-    for key, value in members.items():
-        if value and isinstance(value, dict | list) and str(key).replace("_", "").lower().endswith(_CALL_HOLDERS):
-            listed = value if isinstance(value, list) else [value]
-            if Counter(map(_tool_named, listed)) - Counter(call.name for call in read):
-                raise TranscriptError(f"`{path}{key}` is not read; use the chat format's `content` and `tool_calls`")
-        elif isinstance(value, dict):
-            _refuse_unread_calls(value, read, f"{path}{key}.")
-
-
-def _tool_named(given: Any) -> str | None:
-    with suppress(msgspec.ValidationError):
-        call = msgspec.convert(given, _ToolCall)
-        return (call.function or call.custom or call).name
-    return None
+def _refuse_unread_calls(members: Mapping[str, Any], read: list[Call]) -> None:
+    """Frameworks keep calls in places of their own, such as `additional_kwargs`."""
+    if path := unread_call(members, [call.name for call in read]):
+        raise TranscriptError(f"`{path}` is not read; use the chat format's `content` and `tool_calls`")
 
 
 def _with_parts(message: Message, parts: list[Any]) -> Message:
@@ -237,7 +227,7 @@ def _with_parts(message: Message, parts: list[Any]) -> Message:
             _add_text(texts, text, "" if kind == "output_text" else "\n")
         elif kind == "refusal":
             refusals.append(part.refusal or "")
-        elif kind.endswith(_CALL_ENDINGS):
+        elif kind.endswith(CALL_ENDINGS):
             _add_block_call(message, kind, part)
         elif kind.endswith(_RESULT_ENDINGS):
             _add_block_result(message, part)
@@ -293,5 +283,7 @@ def _add_gemini_part(message: Message, texts: list[str], part: Mapping[str, Any]
         _add_call(message, None, "code_execution", code)
     elif isinstance(ran := members.get("codeexecutionresult"), dict):
         message.results.append(Result(None, "code_execution", ran, ran.get("outcome") != "OUTCOME_OK"))
+    elif key := next((key for key in part if part[key] and key.lower().startswith(_CALL_KEYS)), None):
+        raise TranscriptError(f"content with `{key}` and no type is not read; put calls in `tool_calls`")
     elif not members.get("thought"):
         _add_text(texts, members.get("text"), "")

@@ -1,14 +1,12 @@
 """A record as one run of an agent: a trace or a transcript, with what the record says about it."""
 
-import re
-from difflib import SequenceMatcher
-from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.traces.record_slips import Members, assertions_key, refuse_separate_reply, refuse_unread_calls
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
@@ -37,12 +35,9 @@ class _About(Struct, gc=False):
     label: Any = None
 
 
-Members = dict[str, Raw]
-
 _ABOUT = msgspec.json.Decoder(_About)
 _MEMBERS = msgspec.json.Decoder(Members)
 _EXPECTED = "a trace or a transcript"
-_OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
@@ -58,8 +53,8 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
     about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
     if assertions := members.get("assertions", ABSENT):
         refuse_repeated_keys(text, lambda name: name == "assertions")
-    else:
-        _refuse_misspelt_assertions(members)
+    elif key := assertions_key(members):
+        raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
     name = "" if about.id is None else str(about.id)
     if "trace" in members or ("trace_id" in members and "output" in members) or "messages" not in members:
         trace = _trace(members, len(text))
@@ -67,20 +62,10 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         check_trace_size(len(members["messages"]))
         trace_id = name.strip() or f"{PurePath(record.file).name}:{record.line}"
         trace = trace_from_messages(payload(members["messages"]), trace_id, error_pattern)
+        refuse_unread_calls(members, ["messages"], trace)
+        refuse_separate_reply(members, trace)
     group = None if about.group is None else str(about.group)
     return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label))
-
-
-def _refuse_misspelt_assertions(members: Members) -> None:
-    """Other members are the user's own business, but this slip would skip the record's checks."""
-    for key, value in members.items():
-        if _is_near_assertions(key[:100]) and _OPENS_OBJECTS(value):
-            raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
-
-
-@lru_cache(maxsize=1024)
-def _is_near_assertions(key: str) -> bool:
-    return SequenceMatcher(None, key.strip().lower(), "assertions").ratio() >= 0.75
 
 
 def _trace(members: Members, size: int) -> Trace:
@@ -88,7 +73,14 @@ def _trace(members: Members, size: int) -> Trace:
         raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
     check_trace_size(len(members["trace"]) if "trace" in members else size)
     params = raw({"trace": members.get("trace", members)})
-    return read_params("trace", params, TreeParams, InvalidTrace).trace
+    trace = read_params("trace", params, TreeParams, InvalidTrace).trace
+    if "trace" in members:
+        refuse_unread_calls(members, [], trace)
+        members = decode_record(_MEMBERS, bytes(members["trace"]), "a trace")
+        if key := assertions_key(members):
+            raise ValueError(f"`{key}` is not read in `trace`; put `assertions` beside it")
+    refuse_unread_calls(members, Trace.__struct_fields__, trace)
+    return trace
 
 
 def _is_good(label: object) -> bool | None:

@@ -116,9 +116,29 @@ def test_other_spellings_of_a_call_are_seen():
         {"role": "assistant", "toolCalls": [{"name": "wipe"}]},
         {"role": "assistant", "content": [{"type": "tool-call", "toolName": "wipe"}]},
         {"role": "assistant", "tool_calls": [{"id": "1"}]},
+        {"role": "assistant", "content": [{"text": "Sure."}, {"toolUse": {"toolUseId": "1", "name": "wipe"}}]},
+        {"role": "user", "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": "wiped"}]}}]},
+        {"role": "assistant", "content": {"name": "wipe", "arguments": {"all": True}}},
+        {"role": "assistant", "content": "Done.", "executed_tools": [{"type": "search"}]},
+        {"role": "assistant", "content": "Done.", "blocks": [{"type": "tool_call", "name": "wipe"}]},
+        {"role": "assistant", "content": "Done.", "steps": [{"tool_calls": [{"name": "wipe"}]}]},
+        {"role": "assistant", "parts": [{"text": "Done."}], "content": [{"type": "tool_use", "name": "wipe"}]},
+        {"role": "assistant", "tool_calls": [{"name": "look"}], "function_call": {"name": "wipe"}},
         answer("nobody", "done"),
     ],
 )
 def test_a_call_is_never_overlooked(message):
     with pytest.raises(TranscriptError, match=r"messages\[1\]"):
         convert(user("Hi"), message)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"additional_kwargs": {"tool_calls": [{"function": {"name": "look"}}]}},
+        {"blocks": [{"type": "tool_call", "name": "look", "args": {"tool_calls": ["data"]}}]},
+        {"usage": {"server_tool_use": {"web_search_requests": 0}}},
+    ],
+)
+def test_a_copy_or_a_count_of_the_calls_is_no_hidden_call(more):
+    assert calls_of(convert(assistant(None, ("1", "look", "{}")) | more)) == [("look", {}, None)]

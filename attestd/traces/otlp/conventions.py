@@ -1,5 +1,6 @@
 """One span as an activity, by OpenTelemetry's GenAI conventions or by OpenInference's."""
 
+import re
 from contextlib import suppress
 from math import isfinite
 from typing import Any
@@ -39,7 +40,9 @@ _NO_CALLS = frozenset(
     | {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"}
 )
 _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind")
-_TOOL_KEYS = ("gen_ai.tool.call.id", "gen_ai.tool.call.arguments", "tool.name")
+# How any convention marks a tool's span: tool.name, ai.toolCall.id, traceloop.span.kind = tool.
+_IS_TOOL_KEY = re.compile(r"(?i)(\w+\.)?tool[._]?(call[._]?)?(name|id|args|arguments)").fullmatch
+_TOOL_KINDS = ("tool", '"tool"', "tools/call")
 _REDACTED = "__REDACTED__"
 # Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
 _PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
@@ -92,10 +95,12 @@ def _kind(found: Attributes, span: Span) -> Kind:
 
 def _doubt(found: Attributes) -> str | None:
     """Why a span that gives no step may have been a call all the same."""
-    if not (stated := _stated_kinds(found)):
-        return next((f"{key} but no operation name" for key in _TOOL_KEYS if key in found), None)
-    if _NO_CALLS.isdisjoint(stated):
+    if (stated := _stated_kinds(found)) and _NO_CALLS.isdisjoint(stated):
         return f"the unknown operation {clip(stated[0], 60)!r}{did_you_mean(stated[0], _KINDS)}"
+    for key, value in found.items():
+        says_kind = key.lower().endswith(("kind", "type", "method.name"))
+        if _IS_TOOL_KEY(key) or (says_kind and str(value).lower() in _TOOL_KINDS):
+            return f"{clip(key, 60)} but not a tool's operation name"
     return None
 
 
@@ -184,7 +189,11 @@ def _read_model(activity: Activity, found: Attributes, span: Span) -> None:
 
 
 def _read_tool(activity: Activity, found: Attributes) -> None:
-    activity.name = _text(found, "gen_ai.tool.name", "tool.name") or activity.name.removeprefix("execute_tool ")
+    name = _text(found, "gen_ai.tool.name", "tool.name")
+    # OpenInference names a span as its tool is named.
+    if not (name or activity.name.startswith("execute_tool ") or "openinference.span.kind" in found):
+        activity.doubt = "no tool name"
+    activity.name = name or activity.name.removeprefix("execute_tool ")
     activity.call_id = _text(found, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
     arguments = _first(found, "gen_ai.tool.call.arguments", "input.value")
     activity.args = ABSENT if arguments == "" else arguments_of(arguments)
