@@ -18,6 +18,7 @@ from attestd.files import FileProblem, read_text, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
+from attestd.review.ignore_files import IGNORE_FILE, nearby_files, repository_patterns
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
 from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Document, ReviewParams, validated
 from attestd.review.sources import read_guidelines, read_patterns
@@ -29,7 +30,6 @@ from attestd.settings import VENDOR_KEYS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
 
-_IGNORE_FILE = Path(".attestignore")
 _ENVELOPE = {"schema_version": "2", "command": "review"}
 _FAILURE_CODES = {"provider_not_configured": "missing_api_key", "provider_auth": "provider_config"}
 
@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     repeatable("--exclude", metavar="PATTERN", help="keep these files from every model; gitignore syntax; repeatable")
     repeatable("--exclude-file", type=Path, metavar="PATH", help="a file of such patterns; repeatable")
-    add("--no-attestignore", action="store_true", help=f"do not read {_IGNORE_FILE}")
+    add("--no-attestignore", action="store_true", help=f"do not read {IGNORE_FILE}")
     add("--allow-pr-attestignore", action="store_true", help="with FILE, use a pattern file that the PR changes")
     add("-p", "--provider", type=str.lower, choices=VENDOR_KEYS, help="default: ATTEST_JUDGE_PROVIDER")
     add("-m", "--model", help="the judge; default: ATTEST_JUDGE_MODEL")
@@ -99,9 +99,9 @@ def _failure(options: argparse.Namespace, code: str, message: str, **more: objec
 def _params(options: argparse.Namespace) -> ReviewParams:
     repository = None if options.base is None else Repository(options.base)
     read = repository.trusted_text if repository else read_text
-    has_ignore_file = repository.has_trusted(_IGNORE_FILE) if repository else _IGNORE_FILE.is_file()
-    pattern_files = [_IGNORE_FILE] * (has_ignore_file and not options.no_attestignore) + options.exclude_file
-    patterns = read_patterns(pattern_files, read) + options.exclude
+    pattern_files = ([] if repository or options.no_attestignore else nearby_files()) + options.exclude_file
+    patterns = repository_patterns(repository) if repository and not options.no_attestignore else []
+    patterns += read_patterns(pattern_files, read) + options.exclude
     if repository:
         document = Document(pr=repository.pull_request(Exclusions(patterns).covers))
     else:
@@ -122,7 +122,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
         "deep": not options.no_deep,
         "max_claims": options.max_claims,
         "exclude": patterns,
-        "exclude_sources": [str(path) for path in [_IGNORE_FILE] * (not options.no_attestignore) + pattern_files],
+        "exclude_sources": [str(path) for path in [IGNORE_FILE] * (not options.no_attestignore) + pattern_files],
         "model": options.model,
         "timeout_s": DEFAULT_TIMEOUT_S,
     }

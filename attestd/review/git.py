@@ -29,8 +29,8 @@ class GitProblem(ValueError):
 class Repository:
     def __init__(self, base: str) -> None:
         self._base_name = base
-        self._root = Path.cwd()
-        self._root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
+        self.root = Path.cwd()
+        self.root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
         self._base, self._head = self._commit(base), self._commit("HEAD")
 
     def pull_request(self, is_excluded: Callable[[str], bool]) -> PullRequest:
@@ -73,17 +73,23 @@ class Repository:
             return path.is_file()
         return self._text_at_base(name) is not None or (path.is_file() and not self._is_in_head(name))
 
+    def base_files(self) -> list[Path]:
+        return [*map(Path, self._files(self._base))]
+
+    def _files(self, commit: str) -> list[str]:
+        return os.fsdecode(self._git("ls-tree", "-r", "--name-only", "-z", commit)).split("\0")[:-1]
+
     def _name_of(self, path: Path) -> str | None:
         """Its path from the root, if it lies in the repository. Links inside it are the pull request's to change."""
         absolute = Path(os.path.abspath(path))
         for folder in reversed(absolute.parents):
-            if (real := folder.resolve()).is_relative_to(self._root):
-                return (real / absolute.relative_to(folder)).relative_to(self._root).as_posix()
+            if (real := folder.resolve()).is_relative_to(self.root):
+                return (real / absolute.relative_to(folder)).relative_to(self.root).as_posix()
         return None
 
     def _is_in_head(self, name: str) -> bool:
         """The file is, or a link or submodule on the way to it. In any case, since many file systems ignore that."""
-        tracked = os.fsdecode(self._git("ls-tree", "-r", "--name-only", "-z", self._head)).casefold().split("\0")
+        tracked = map(str.casefold, self._files(self._head))
         path = Path(name.casefold())
         return not {each.as_posix() for each in (path, *path.parents)}.isdisjoint(tracked)
 
@@ -103,7 +109,7 @@ class Repository:
     def _git(self, *arguments: str, problem: str = "", stdin: bytes = b"") -> bytes:
         settings = ("-c", "core.quotePath=false", "-c", "i18n.logOutputEncoding=utf-8")
         try:
-            done = subprocess.run(["git", *settings, *arguments], cwd=self._root, input=stdin, capture_output=True)
+            done = subprocess.run(["git", *settings, *arguments], cwd=self.root, input=stdin, capture_output=True)
         except OSError as error:
             raise GitProblem(f"git cannot be run: {error.strerror}") from None
         if done.returncode:

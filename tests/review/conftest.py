@@ -1,3 +1,4 @@
+import subprocess
 from itertools import count
 
 import pytest
@@ -36,3 +37,25 @@ def review(judged_engine, provider):
         return judged_engine[0].result("review_code", params)
 
     return run
+
+
+@pytest.fixture
+def git(tmp_path):
+    def run(*arguments):
+        identity = ("-c", "user.name=A", "-c", "user.email=a@example.test", "-c", "core.autocrlf=false")
+        subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
+
+    run("init")
+    return run
+
+
+@pytest.fixture
+def commit(git, tmp_path):
+    def write(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+        git("add", "--all")
+        git("commit", "--message=Change things")
+
+    return write

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from random import Random
 
@@ -108,27 +107,6 @@ def test_the_command_uses_the_daemon(attestd, tmp_path_factory, cache_dir, provi
         assert "1 kept" in attestd("review", "-", stdin=document, ATTEST_SOCKET=path).stdout
     finally:
         daemon.kill()
-
-
-@pytest.fixture
-def git(tmp_path):
-    def run(*arguments):
-        identity = ("-c", "user.name=A", "-c", "user.email=a@example.test", "-c", "core.autocrlf=false")
-        subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
-
-    run("init")
-    return run
-
-
-@pytest.fixture
-def commit(git, tmp_path):
-    def write(files):
-        for name, content in files.items():
-            (tmp_path / name).write_bytes(content)
-        git("add", "--all")
-        git("commit", "--message=Change things")
-
-    return write
 
 
 def test_a_pull_request_from_git_cannot_rewrite_its_own_review(attestd, tmp_path, provider, git, commit):

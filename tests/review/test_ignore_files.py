@@ -1,0 +1,57 @@
+"""What an .attestignore excludes does not depend on where the command runs."""
+
+import json
+import os
+import subprocess
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from attestd.review.exclusions import Exclusions
+from attestd.review.ignore_files import from_root
+from tests.review.support import output, pull_request
+from tests.support.engine import BIN, isolated_environment
+
+NAMES = ["a", "a.key", "in/a", "in/b.key", "in/deep/a", "priv/b", "in/priv/b", "!b"]
+
+
+@pytest.mark.parametrize("folder", ["sub", "one/[t]wo *"])
+@pytest.mark.parametrize(
+    "lines", ["a", "/a", "in/a", "priv/", "/priv/ ", "*.key\n!b.key", "**/a", "in/**", r"\!b", "*"]
+)
+def test_a_folders_patterns_mean_what_git_takes_them_for(tmp_path, git, folder, lines):
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / ".gitignore").write_text(lines)
+    paths = [place + name for place, name in product(["", "other/", f"{folder}/"], NAMES)]
+    command = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "--", *paths]
+    ignored = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
+    exclusions = Exclusions([from_root(line, Path(folder)) for line in lines.splitlines()])
+    assert [path for path in paths if exclusions.covers(path)] == ignored
+
+
+@pytest.fixture
+def sent_from(tmp_path, cache_dir, provider):
+    def review(folder, *arguments):
+        env = isolated_environment(cache_dir, **provider.environment())
+        subprocess.run([BIN / "attest", "review", *arguments], cwd=tmp_path / folder, env=env, capture_output=True)
+        return "".join(request.prompt for request in provider.requests)
+
+    return review
+
+
+@pytest.mark.parametrize("folder", [".", "billing", "other"])
+def test_every_file_of_the_base_applies(tmp_path, commit, sent_from, folder):
+    commit({".attestignore": b"secret/", "billing/.attestignore": b"/priv/\ndata/k", "other/a.py": b"a = 1\n"})
+    hidden = dict.fromkeys(["secret/k", "billing/secret/k", "billing/priv/k", "billing/data/k"], b"HIDDEN = 1\n")
+    commit({**hidden, "priv/k.py": b"SHOWN = 1\n", "priv/.attestignore": b"*"})
+    sent = sent_from(folder, "--base=HEAD~")
+    assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
+
+
+def test_the_roots_file_applies_to_a_document_too(tmp_path, commit, sent_from):
+    diffs = {name: f"@@ -0,0 +1 @@\n+{text} = 1\n" for name, text in [("secret/k", "HIDDEN"), ("a.py", "SHOWN")]}
+    document = {"pr": pull_request(diffs=diffs, changed_files=list(diffs)), "outputs": [output(diffs=diffs)]}
+    commit({".attestignore": b"secret/", "billing/pr.json": json.dumps(document).encode()})
+    sent = sent_from("billing", "pr.json")
+    assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
