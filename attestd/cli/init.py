@@ -1,5 +1,6 @@
 """`attest init`: a sample test that passes offline, a policy and, if asked, a CI workflow. It overwrites nothing."""
 
+from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
 
@@ -39,8 +40,12 @@ def _create(path: Path, text: str) -> bool:
     except OSError as error:
         raise CommandError(f"{path.parent}: cannot be made a folder: {error.strerror}") from None
     try:
-        with path.open("x", encoding="utf-8", newline="\n") as file:
+        with ExitStack() as undo, path.open("x", encoding="utf-8", newline="\n") as file:
+            # The next try would keep a part of the file, and an empty policy forbids nothing.
+            undo.callback(path.unlink)
             file.write(text)
+            file.flush()
+            undo.pop_all()
     except FileExistsError:
         return False
     except OSError as error:

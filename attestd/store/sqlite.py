@@ -72,6 +72,8 @@ class SqliteDatabase:
             if code in _DAMAGE_CODES:
                 # Never written again by this process, so that what is left can be recovered.
                 self._damage = message = f"{message}; it was left as it is: move it away to start a new one"
+            elif code == sqlite3.SQLITE_IOERR:  # a full disk often shows as this, not as SQLITE_FULL
+                message += "; check that its disk has room"
             raise (StoreLocked if code == sqlite3.SQLITE_BUSY else StoreError)(message) from None
 
     def _borrow(self) -> _Connection:

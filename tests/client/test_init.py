@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 
 import pytest
@@ -19,6 +20,16 @@ def test_it_overwrites_nothing(attestd, tmp_path):
     assert f"created {FILES[2]}" in attestd("init", "--ci", "github").stdout
     assert (tmp_path / FILES[1]).read_text() == "mine"
     assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize("room", [0, 20])
+def test_a_full_disk_leaves_no_part_of_a_policy(tmp_path, room):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    run = subprocess.run([BIN / "attest", "init"], cwd=tmp_path, preexec_fn=fill_disk, capture_output=True, text=True)
+    assert (run.returncode, f"{FILES[0]}: cannot be written" in run.stderr) == (1, True)
+    assert not (tmp_path / FILES[0]).exists()
 
 
 def test_a_folder_that_cannot_be_made_is_named(attestd, tmp_path):
