@@ -11,6 +11,7 @@ from attestd.checks.base import Finding, Name, Names, Strict
 from attestd.checks.call_arguments import shown
 from attestd.checks.matching import match
 from attestd.checks.steps import StepCheck, sequence
+from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.targets import not_recorded
 from attestd.checks.view import TraceView
 from attestd.once import once
@@ -52,12 +53,17 @@ def _quoted(value: Any) -> str:
     return clip(encode(value).decode(), 80)
 
 
-def _leaves(value: Any, keys: Keys) -> Iterator[Hashable]:
-    if isinstance(value, dict | list):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(member, (*keys, key))
-    else:
-        yield keys, identity(value)
+def _values(tool: str, args: Any) -> Members:
+    """The tool's name and each scalar of the args, by its place."""
+    found: dict[Hashable, Hashable] = {None: tool}
+    waiting: list[tuple[Keys, Any]] = [((), args)]
+    for keys, value in waiting:
+        if isinstance(value, dict | list):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += [((*keys, key), member) for key, member in members]
+        else:
+            found[keys] = identity(value)
+    return found
 
 
 class CallsMatch(StepCheck):
@@ -79,6 +85,10 @@ class CallsMatch(StepCheck):
         keys = [(call.tool, identity(call.args)) for call in self.calls]
         examples = dict(zip(keys, self.calls, strict=True))
         return [(examples[key], count) for key, count in Counter(keys).items()]
+
+    @once
+    def by_values(self) -> SubsetIndex:
+        return SubsetIndex([_values(call.tool, call.args or {}) for call, _ in self.kinds])
 
     def inspect(self, view: TraceView) -> Finding:
         tools = {*(self.among or ()), *(call.tool for call in self.calls)}
@@ -130,25 +140,18 @@ class CallsMatch(StepCheck):
 
     def _candidates(self, view: TraceView, made: list[int]) -> tuple[list[list[int]], dict[str, list[int]]]:
         """For each kind, the calls that fit it; and for each tool, the calls whose args are needed but unrecorded."""
-        by_tool: dict[str, list[int]] = {}
+        sure: list[list[int]] = [[] for _ in self.kinds]
         unrecorded: dict[str, list[int]] = {}
-        # Only calls that share all of an expected call's values are compared with it.
-        by_leaf: dict[Hashable, set[int]] = {}
         reads_args = {call.tool for call, _ in self.kinds if call.args is not None}
         for index in made:
             tool = view.names[index]
-            by_tool.setdefault(tool, []).append(index)
-            if tool not in reads_args:
-                continue
-            if (args := view.exact_payload(index, "args")) is None:
+            args = view.exact_payload(index, "args") if tool in reads_args else {}
+            if args is None:
                 unrecorded.setdefault(tool, []).append(index)
-            for leaf in _leaves(args, (tool,)):
-                by_leaf.setdefault(leaf, set()).add(index)
-        sure = []
-        for call, _ in self.kinds:
-            sharing = sorted((by_leaf.get(leaf, set()) for leaf in _leaves(call.args or {}, (call.tool,))), key=len)
-            likely = sorted(set.intersection(*sharing)) if sharing else by_tool.get(call.tool, [])
-            sure.append([index for index in likely if self._fits(view, call, index)])
+            # Only expected calls whose values it all has are compared with it.
+            for kind in self.by_values.within(_values(tool, args)):
+                if self._fits(view, self.kinds[kind][0], index):
+                    sure[kind].append(index)
         return sure, unrecorded
 
     def _mismatch(self, view: TraceView, made: list[int], owner: dict[int, int]) -> Finding:

@@ -49,6 +49,8 @@ def cases(size):
     talk = conversation(size, rng)
     cancels = [{"tool": "cancel", "args": {"stay": step["args"]["stay"]}} for step in talk["steps"][1::2]]
     rng.shuffle(cancels)
+    # No value tells these calls apart, only their combination.
+    switches = [{f"s{bit}": number >> bit & 1 for bit in range((size - 1).bit_length())} for number in range(size)]
     records = [{"id": number, "eur": 0.1} for number in range(size)]
     world = {"world_version": 1, "definition_sha256": "0" * 64, "state": {"stays": records, "charges": records}}
     related = {"related": {"resource": "stays", "field": "eur", "on": "id"}}
@@ -81,6 +83,11 @@ def cases(size):
         "not_contains": (talk, "content", {"target": "output.message", "check": "not_contains", "value": "secret"}),
         "regex, conversation": (talk, "content", {"target": "conversation", "check": "regex_match", "value": r"\]$"}),
         **{check: (talk, "trace", {"check": check, **spec}) for check, spec in on_steps.items()},
+        "calls_match, switches": (
+            run("ok", *[call("set", args) for args in switches]),
+            "trace",
+            {"check": "calls_match", "calls": [{"tool": "set", "args": args} for args in switches]},
+        ),
         "agent_ordered_before": (
             talk,
             "trace_tree",

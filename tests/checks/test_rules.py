@@ -7,6 +7,7 @@ from itertools import permutations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from attestd.checks.subsets import SubsetIndex
 from attestd.checks.tokens import TokenSearch
 from tests.support.engine import batch_params, request_line
 from tests.support.traces import call, run
@@ -120,3 +121,12 @@ def test_a_number_past_any_decimal_is_a_bad_trace(shared_engine):
     spec = {"check": "arg_predicate", "tool": "pay", "arg": "eur", "op": "lt", "value": 5}
     line = request_line("evaluate_batch", batch_params(run("ok", call("pay", {"eur": "HUGE"})), ("trace", spec)))
     assert shared_engine.exchange(line.replace(b'"HUGE"', b"1e" + b"9" * 30))["error"]["code"] == 1001
+
+
+small_maps = st.dictionaries(st.sampled_from([None, "a", "b", ("a", 0)]), st.sampled_from([None, 0, 1]))
+
+
+@given(st.lists(small_maps, max_size=8), small_maps)
+def test_the_subset_index_agrees_with_trying_each(maps, whole):
+    parts = [position for position, members in enumerate(maps) if members.items() <= whole.items()]
+    assert sorted(SubsetIndex(maps).within(whole)) == parts
