@@ -46,7 +46,8 @@ class _Upload:
     def add(self, params: RecordParams) -> None:
         if params.part != self.parts:
             raise Refused(f"got part {params.part} where part {self.parts} was due; start again from part 0")
-        report = parse_report(bytes(params.report))
+        # No hand or merge has been at a request, so its rows need no search for repeated keys.
+        report = parse_report(bytes(params.report), opaque=("traces", "results", "tests"))
         self.recording.add_report(report, params.also_used)
         self.parts += 1
         self._bytes += len(params.report)

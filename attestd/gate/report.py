@@ -1,7 +1,7 @@
 """Reads report-v2. What a verdict rests on is required; the format's other members may be absent."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import fsum
 from os.path import realpath
 from pathlib import Path
@@ -124,9 +124,9 @@ def read_report(path: Path) -> Report:
     return parse_report(read_bytes(path), path)
 
 
-def parse_report(data: bytes, source: object = "report") -> Report:
+def parse_report(data: bytes, source: object = "report", opaque: Container[str] = ("traces",)) -> Report:
     """Raises FileProblem, with `source` and the cause, for anything that it does not understand."""
-    report = parse_json(data, Report, source, "report-v2 report", opaque=["traces"])
+    report = parse_json(data, Report, source, "report-v2 report", opaque)
     if report.report_version != 2:
         raise FileProblem(f"{source}: report_version is {report.report_version}, and only 2 can be read")
     if report.tests_collected and not report.tests:
