@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from attestd.traces.unread import CALL_ENDINGS, unread_call
+from attestd.traces.unread import unread_call
 from attestd.wire.display import clip
 from attestd.wire.repair import decode_leniently
 from attestd.wire.trace import ABSENT
@@ -24,6 +24,7 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+_CALL_ENDINGS = ("tool_use", "_call")
 _RESULT_ENDINGS = ("tool_result", "_call_response", "_output")
 # In a block without a type, such as Bedrock's `toolUse`.
 _CALL_KEYS = ("tool", "function", "args", "arguments")
@@ -227,7 +228,7 @@ def _with_parts(message: Message, parts: list[Any]) -> Message:
             _add_text(texts, text, "" if kind == "output_text" else "\n")
         elif kind == "refusal":
             refusals.append(part.refusal or "")
-        elif kind.endswith(CALL_ENDINGS):
+        elif kind.endswith(_CALL_ENDINGS):
             _add_block_call(message, kind, part)
         elif kind.endswith(_RESULT_ENDINGS):
             _add_block_result(message, part)

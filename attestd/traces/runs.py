@@ -75,7 +75,7 @@ def _trace(members: Members, size: int) -> Trace:
     params = raw({"trace": members.get("trace", members)})
     trace = read_params("trace", params, TreeParams, InvalidTrace).trace
     if "trace" in members:
-        refuse_unread_calls(members, [], trace)
+        refuse_unread_calls(members, ["trace"], trace)
         members = decode_record(_MEMBERS, bytes(members["trace"]), "a trace")
         if key := assertions_key(members):
             raise ValueError(f"`{key}` is not read in `trace`; put `assertions` beside it")

@@ -268,7 +268,9 @@ def test_odd_spans_give_a_valid_trace_or_an_issue(shapes):
         ({"gen_ai.operation.name": "exceute_tool", "gen_ai.tool.name": "wipe"}, "hard_fail", []),
         ({"gen_ai.operation.name": "create_agent"}, "pass", []),
         ({"gen_ai.operation.name": "own", "openinference.span.kind": "CHAIN"}, "pass", []),
-        ({"http.request.method": "GET"}, "pass", []),
+        ({"lk.function_tool.name": "wipe"}, "missing_evidence", ["unknown_operation"]),
+        ({"logfire.msg_template": "Function: {name}"}, "missing_evidence", ["unknown_operation"]),
+        ({"http.request.method": "GET", "product.type": "tool", "build.tool.name": "gradle"}, "pass", []),
     ],
 )
 @pytest.mark.parametrize("parent", [1, 4])

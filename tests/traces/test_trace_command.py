@@ -127,3 +127,10 @@ def test_an_indented_trace_is_printed_on_one_line(attestd):
     trace = {"trace_id": "t", "output": {"message": "a: b"}}
     [line] = attestd("trace", "convert", "--all", "-", stdin=json.dumps(trace, indent=2)).stdout.splitlines()
     assert json.loads(line)["output"] == trace["output"]
+
+
+def test_a_trace_with_only_another_conventions_tool_span_is_not_skipped(attestd, collected, tmp_path):
+    with (tmp_path / "spans.jsonl").open("a") as file:
+        file.write(json.dumps(export([span(1, None, {"ai.toolCall.name": "wipe"}, traceId="ef" * 16)])))
+    report = json.loads(attestd("check", "spans.jsonl", "--suite", "suite.yaml", "--json").stdout)
+    assert sorted(test["outcome"] for test in report["tests"]) == ["failed", "passed", "skipped"]

@@ -40,9 +40,13 @@ _NO_CALLS = frozenset(
     | {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"}
 )
 _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind")
-# How any convention marks a tool's span: tool.name, ai.toolCall.id, traceloop.span.kind = tool.
-_IS_TOOL_KEY = re.compile(r"(?i)(\w+\.)?tool[._]?(call[._]?)?(name|id|args|arguments)").fullmatch
-_TOOL_KINDS = ("tool", '"tool"', "tools/call")
+# How other conventions mark a tool's span: tool.name or ai.toolCall.id; traceloop.span.kind = tool.
+_IS_TOOL_KEY = re.compile(
+    r"(?i)((gen_ai\.|ai\.|llm\.|mcp\.)?tool|([a-z_]+\.){0,3}(tool[._]?call|function_tool))[._]?(name|id|args|arguments)"
+    r"|ai\.response\.toolCalls"
+).fullmatch
+_KIND_ENDINGS = ("span.kind", "span.type", "span_type", "spanType", "observation.type", "method.name", "msg_template")
+_TOOL_KINDS = ("tool", '"tool"', "tools/call", "function: {name}")
 _REDACTED = "__REDACTED__"
 # Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
 _PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
@@ -97,10 +101,15 @@ def _doubt(found: Attributes) -> str | None:
     """Why a span that gives no step may have been a call all the same."""
     if (stated := _stated_kinds(found)) and _NO_CALLS.isdisjoint(stated):
         return f"the unknown operation {clip(stated[0], 60)!r}{did_you_mean(stated[0], _KINDS)}"
+    key = tool_mark(found)
+    return key and f"{clip(key, 60)} but not a tool's operation name"
+
+
+def tool_mark(found: Attributes) -> str | None:
+    """The attribute by which some convention says that this is a tool's span."""
     for key, value in found.items():
-        says_kind = key.lower().endswith(("kind", "type", "method.name"))
-        if _IS_TOOL_KEY(key) or (says_kind and str(value).lower() in _TOOL_KINDS):
-            return f"{clip(key, 60)} but not a tool's operation name"
+        if _IS_TOOL_KEY(key) or (key.endswith(_KIND_ENDINGS) and str(value).lower() in _TOOL_KINDS):
+            return key
     return None
 
 

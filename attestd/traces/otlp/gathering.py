@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 import msgspec
 from msgspec import Raw, Struct
 
-from attestd.traces.otlp.spans import EXPECTED, Export, export_of, hex_id
+from attestd.traces.otlp.conventions import tool_mark
+from attestd.traces.otlp.spans import EXPECTED, Export, attributes_of, export_of, hex_id, read_export
 from attestd.traces.records import MAX_EXPORT_BYTES, OPENS_EXPORT, Record, decode_record
 from attestd.wire.limits import MIB
 
@@ -44,10 +45,17 @@ def _rows(record: Record) -> list[tuple[str, int, bool, int, bytes]]:
     for span in decode_record(_SPANS, record.text, EXPECTED).spans():
         by_trace.setdefault(decode_record(_IDENTITY, bytes(span), "a span").trace_id, []).append(span)
     joined = {trace: b",".join(spans) for trace, spans in by_trace.items()}
-    return [
-        (hex_id(trace), record.line, b'"gen_ai.' in text or b'"openinference.' in text, len(text), text)
-        for trace, text in joined.items()
-    ]
+    return [(hex_id(trace), record.line, _is_genai(text), len(text), text) for trace, text in joined.items()]
+
+
+def _is_genai(spans: bytes) -> bool:
+    if b'"gen_ai.' in spans or b'"openinference.' in spans:
+        return True
+    with suppress(ValueError):  # broken spans of some other service are no reason to refuse the file
+        return b"tool" in spans.lower() and any(
+            tool_mark(attributes_of(span.attributes)) for span in read_export(export_of(spans))
+        )
+    return False
 
 
 def _traces(spool: sqlite3.Connection, last: Record) -> Iterator[Record]:
