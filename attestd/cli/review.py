@@ -18,7 +18,7 @@ from attestd.files import FileProblem, read_text, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
-from attestd.review.ignore_files import IGNORE_FILE, nearby_files, repository_patterns
+from attestd.review.ignore_files import IGNORE_FILE, from_here_too, patterns_on_disk, repository_patterns, root_on_disk
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
 from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Document, ReviewParams, validated
 from attestd.review.sources import read_guidelines, read_patterns
@@ -99,10 +99,11 @@ def _failure(options: argparse.Namespace, code: str, message: str, **more: objec
 def _params(options: argparse.Namespace) -> ReviewParams:
     repository = None if options.base is None else Repository(options.base)
     read = repository.trusted_text if repository else read_text
-    pattern_files = ([] if repository or options.no_attestignore else nearby_files()) + options.exclude_file
-    patterns = repository_patterns(repository) if repository and not options.no_attestignore else []
-    patterns += read_patterns(pattern_files, read) + options.exclude
+    pattern_files = [IGNORE_FILE] * (not options.no_attestignore) + options.exclude_file
+    root = repository.root if repository else root_on_disk()
+    patterns = from_here_too(read_patterns(options.exclude_file, read) + options.exclude, root)
     if repository:
+        patterns[:0] = [] if options.no_attestignore else repository_patterns(repository)
         document = Document(pr=repository.pull_request(Exclusions(patterns).covers))
     else:
         document = _document(options.file, _json(options.file))
@@ -110,8 +111,11 @@ def _params(options: argparse.Namespace) -> ReviewParams:
         if document.outputs is not None:
             raise ValueError(f"{options.file} has outputs already; leave out --outputs")
         document.outputs = _outputs(options.outputs, document.pr)
-    if not repository and not options.allow_pr_attestignore:
-        _refuse_own_exclusions(document.pr, pattern_files)
+    if not repository:
+        paths = [path for part in (document.pr, *(document.outputs or ())) for path in part.paths()]
+        patterns[:0] = [] if options.no_attestignore else patterns_on_disk(paths)
+        if not options.allow_pr_attestignore:
+            _refuse_own_exclusions(document.pr, pattern_files)
     if wrong := [mode for mode in options.mode if "=" not in mode]:
         raise ValueError(f"--mode {wrong[0]}: write TYPE=MODE, such as issue=strict")
     members = {
@@ -122,7 +126,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
         "deep": not options.no_deep,
         "max_claims": options.max_claims,
         "exclude": patterns,
-        "exclude_sources": [str(path) for path in [IGNORE_FILE] * (not options.no_attestignore) + pattern_files],
+        "exclude_sources": [*map(str, pattern_files)],
         "model": options.model,
         "timeout_s": DEFAULT_TIMEOUT_S,
     }

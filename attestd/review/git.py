@@ -73,8 +73,10 @@ class Repository:
             return path.is_file()
         return self._text_at_base(name) is not None or (path.is_file() and not self._is_in_head(name))
 
-    def base_files(self) -> list[Path]:
-        return [*map(Path, self._files(self._base))]
+    def trusted_files(self) -> list[Path]:
+        """Those of the base, and those that git neither tracks nor ignores."""
+        untracked = os.fsdecode(self._git("ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
+        return [*map(Path, self._files(self._base) + untracked)]
 
     def _files(self, commit: str) -> list[str]:
         return os.fsdecode(self._git("ls-tree", "-r", "--name-only", "-z", commit)).split("\0")[:-1]

@@ -1,29 +1,69 @@
-"""Finds the `.attestignore` files that apply, wherever in a repository the command runs."""
+"""Reads `.attestignore` files as git reads `.gitignore`: each rules its own folder, and the deeper one wins."""
 
 import re
+from collections.abc import Iterable
+from os.path import isfile
 from pathlib import Path
 
+from attestd.files import read_text
+from attestd.review.exclusions import MOST_LEVELS, Exclusions
 from attestd.review.git import Repository
-from attestd.review.sources import read_patterns
+from attestd.review.inputs import normal_path
+from attestd.review.sources import Reader, read_patterns
 
 IGNORE_FILE = Path(".attestignore")
 
 
-def nearby_files() -> list[Path]:
-    """Those of the repository's root, if there is one, and of the working directory."""
-    here = Path.cwd()
-    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-    return [path for path in [root / IGNORE_FILE] * (root != here) + [IGNORE_FILE] if path.is_file()]
-
-
 def repository_patterns(repository: Repository) -> list[str]:
-    """As git reads .gitignore files: each rules its own folder, and the deeper one wins."""
-    here = Path.cwd().relative_to(repository.root) if Path.cwd().is_relative_to(repository.root) else Path()
-    tracked = [path.parent for path in repository.base_files() if path.name == IGNORE_FILE.name]
+    root = repository.root
+    found = [path.parent for path in repository.trusted_files() if path.name == IGNORE_FILE.name]
+    folders = [
+        folder for folder in {*_way_to_here(root), *found} if repository.has_trusted(root / folder / IGNORE_FILE)
+    ]
+    return _patterns(root, folders, repository.trusted_text)
+
+
+def patterns_on_disk(paths: Iterable[str]) -> list[str]:
+    """Of the files in or above the working directory and the folders of `paths`."""
+    root = root_on_disk()
+    ways = [parts[:-1][:MOST_LEVELS] for parts in (normal_path(path).split("/") for path in paths) if ".." not in parts]
+    above = {Path(*way[:length]) for way in ways for length in range(len(way) + 1)}
+    folders = [folder for folder in {*_way_to_here(root), *above} if isfile(root / folder / IGNORE_FILE)]
+    # The paths may start at the working directory instead.
+    own = read_patterns([IGNORE_FILE]) if Path.cwd() != root and isfile(IGNORE_FILE) else []
+    return own + _patterns(root, folders, read_text)
+
+
+def root_on_disk() -> Path:
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def from_here_too(patterns: list[str], root: Path) -> list[str]:
+    """Who types `data/keys` in a subfolder may mean either folder of that name, so both are excluded."""
+    here = _way_to_here(root)[0]
+    anchored = [pattern for pattern in patterns if _is_anchored(pattern) and not pattern.startswith("!")]
+    return [from_root(pattern, here) for pattern in anchored if here.parts] + patterns
+
+
+def _is_anchored(pattern: str) -> bool:
+    return "/" in pattern.rstrip().rstrip("/")
+
+
+def _way_to_here(root: Path) -> list[Path]:
+    here = Path.cwd().relative_to(root) if Path.cwd().is_relative_to(root) else Path()
+    return [here, *here.parents]
+
+
+def _patterns(root: Path, folders: list[Path], read: Reader) -> list[str]:
     patterns = []
-    for folder in sorted({here, *here.parents, *tracked}):
-        if repository.has_trusted(path := repository.root / folder / IGNORE_FILE):
-            patterns += [from_root(pattern, folder) for pattern in read_patterns([path], repository.trusted_text)]
+    for folder in sorted(folders):
+        own = [from_root(pattern, folder) for pattern in read_patterns([root / folder / IGNORE_FILE], read)]
+        try:
+            Exclusions(own)
+        except ValueError as error:
+            raise ValueError(f"{folder / IGNORE_FILE}: {error}") from None
+        patterns += own
     return patterns
 
 
@@ -34,6 +74,6 @@ def from_root(pattern: str, folder: Path) -> str:
     sign, body = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
     if not body.strip("/ "):
         return pattern  # it names nothing
-    below = body.removeprefix("/") if "/" in body.rstrip().rstrip("/") else f"**/{body}"
+    below = body.removeprefix("/") if _is_anchored(body) else f"**/{body}"
     escaped = re.sub(r"[][*?\\]", r"\\\g<0>", folder.as_posix())
     return f"{sign}/{escaped}/{below}"

@@ -10,16 +10,18 @@ import pytest
 
 from attestd.review.exclusions import Exclusions
 from attestd.review.ignore_files import from_root
-from tests.review.support import output, pull_request
+from tests.review.support import judge, output, pull_request
 from tests.support.engine import BIN, isolated_environment
 
 NAMES = ["a", "a.key", "in/a", "in/b.key", "in/deep/a", "priv/b", "in/priv/b", "!b"]
+PATTERNS = [
+    *("a", "/a", "in/a", "priv/", "/priv/ ", "**/a", "in/**", r"\!b", "*"),
+    *("*.key\n!b.key", "in/\n!a", "in/*\n!in/a", "in/**\n!in/a", "*\n!*/\n!a", "*.key\n!in/"),
+]
 
 
 @pytest.mark.parametrize("folder", ["sub", "one/[t]wo *"])
-@pytest.mark.parametrize(
-    "lines", ["a", "/a", "in/a", "priv/", "/priv/ ", "*.key\n!b.key", "**/a", "in/**", r"\!b", "*"]
-)
+@pytest.mark.parametrize("lines", PATTERNS)
 def test_a_folders_patterns_mean_what_git_takes_them_for(tmp_path, git, folder, lines):
     (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / ".gitignore").write_text(lines)
@@ -32,6 +34,8 @@ def test_a_folders_patterns_mean_what_git_takes_them_for(tmp_path, git, folder, 
 
 @pytest.fixture
 def sent_from(tmp_path, cache_dir, provider):
+    provider.play(judge(write={"issues": [], "summaries": []}))
+
     def review(folder, *arguments):
         env = isolated_environment(cache_dir, **provider.environment())
         subprocess.run([BIN / "attest", "review", *arguments], cwd=tmp_path / folder, env=env, capture_output=True)
@@ -49,9 +53,32 @@ def test_every_file_of_the_base_applies(tmp_path, commit, sent_from, folder):
     assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
 
 
-def test_the_roots_file_applies_to_a_document_too(tmp_path, commit, sent_from):
-    diffs = {name: f"@@ -0,0 +1 @@\n+{text} = 1\n" for name, text in [("secret/k", "HIDDEN"), ("a.py", "SHOWN")]}
-    document = {"pr": pull_request(diffs=diffs, changed_files=list(diffs)), "outputs": [output(diffs=diffs)]}
-    commit({".attestignore": b"secret/", "billing/pr.json": json.dumps(document).encode()})
-    sent = sent_from("billing", "pr.json")
+def test_an_untracked_file_and_a_typed_path_apply(tmp_path, commit, sent_from):
+    commit({"billing/a.py": b"a = 1\n"})
+    commit({"billing/priv/k": b"HIDDEN = 1\n", "other/k": b"HIDDEN = 2\n", "a.py": b"SHOWN = 1\n"})
+    (tmp_path / "other/.attestignore").write_text("k")
+    sent = sent_from("billing", "--base=HEAD~", "--exclude=priv/k")
     assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
+
+
+@pytest.mark.parametrize("folder", [".", "billing", "billing/priv"])
+def test_they_apply_to_a_document_too(tmp_path, commit, sent_from, folder):
+    texts = {"secret/k": "HIDDEN", "billing/priv/k": "HIDDEN", "other/test.key": "HIDDEN", "a.py": "SHOWN"}
+    diffs = {name: f"@@ -0,0 +1 @@\n+{text} = 1\n" for name, text in texts.items()}
+    document = {"pr": pull_request(diffs=diffs, changed_files=list(diffs)), "outputs": [output(diffs=diffs)]}
+    rules = {".attestignore": b"secret/\n*.key", "billing/.attestignore": b"/priv/\n!test.key"}
+    commit({**rules, "billing/priv/k": b"", "pr.json": json.dumps(document).encode()})
+    sent = sent_from(folder, tmp_path / "pr.json")
+    assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [(b"[z-a]", "sub/.attestignore: a pattern has a bad character range"), (b"a\n" * 1001, "at most 1000")],
+    ids=["bad", "many"],
+)
+def test_unusable_patterns_are_named(attestd, commit, lines, message):
+    commit({"sub/.attestignore": lines})
+    commit({"a.py": b"a = 1\n"})
+    done = attestd("review", "--base=HEAD~")
+    assert (done.returncode, message in done.stderr) == (2, True)
