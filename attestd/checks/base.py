@@ -58,6 +58,17 @@ class Check(Spec):
     # What each part of the spec counts for. More for a check that walks whole payloads, which is slow in Python.
     effort: ClassVar[int] = 1
 
+    def weigh(self, parts: int) -> int:
+        """What the spec's parts count for in all."""
+        return parts * self.effort
+
+    def bytes_read(self, view: "TraceView") -> int:
+        return view.size
+
+    def may_stall(self) -> bool:
+        """Whether it can take a second or two however little it reads."""
+        return False
+
     def evaluate(self, view: "TraceView") -> Finding:
         raise NotImplementedError
 

@@ -10,12 +10,17 @@ from msgspec import Struct
 
 from attestd.once import once
 from attestd.wire.display import clip
-from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_BACKTRACKING_SECONDS
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_BACKTRACKING_SECONDS, MAX_WORK_IN_PLACE
 from attestd.wire.values import encode
 
 _UNIONS = ("anyOf", "oneOf")
 _LINEAR = jsonschema_rs.RegexOptions()
 _BACKTRACKING = jsonschema_rs.FancyRegexOptions()
+# What a schema counts for at least, if the library takes more than linear time on one of its keywords: uniqueItems
+# compares each pair of long integers, and multipleOf works with exact fractions.
+_STEEP_PARTS = 2000
+# Each level of unevaluatedItems or unevaluatedProperties validates all the levels inside it again.
+_UNBOUNDED_PARTS = MAX_WORK_IN_PLACE + 1
 
 
 class Undecidable(Exception):
@@ -45,7 +50,8 @@ class JsonSchema:
     def __init__(self, schema: object) -> None:
         if not isinstance(schema, dict | bool):
             raise ValueError("must be a JSON Schema: an object, true or false")
-        if b'"$ref"' in encode(schema):
+        self._text = encode(schema)
+        if b'"$ref"' in self._text:
             _refuse_endless_refs(schema)
         self._schema = _with_full_draft_url(schema)
         self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR}
@@ -58,6 +64,16 @@ class JsonSchema:
         except ValueError:
             self._allow_backtracking()
             self._validator = self._compile()
+
+    @property
+    def backtracks(self) -> bool:
+        return bool(self._keywords)
+
+    @property
+    def least_parts(self) -> int:
+        if self._backtracks_on_keys or b'"unevaluated' in self._text:
+            return _UNBOUNDED_PARTS
+        return _STEEP_PARTS * (self.backtracks or b'"uniqueItems"' in self._text or b'"multipleOf"' in self._text)
 
     def violation(self, instance: Any) -> Violation | None:
         if self._keywords:
@@ -94,8 +110,8 @@ class JsonSchema:
 
     @once
     def _explainer(self) -> Any:
-        """The library explains every branch of a union, which through $refs takes exponential time."""
-        if b'"$ref"' not in (text := encode(self._schema)) and b'Ref"' not in text:
+        """The library explains every fault in every branch of a union, which through $refs takes exponential time."""
+        if b'Of"' not in self._text:
             return self._validator
         pointers = {
             encode(node[name]): f"#{pointer}/{name}"

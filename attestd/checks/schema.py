@@ -25,6 +25,12 @@ class SchemaCheck(TargetedCheck):
         JsonSchema, PlainValidator(JsonSchema, json_schema_input_type=dict[str, Any] | bool), Field(alias="schema")
     ]
 
+    def weigh(self, parts: int) -> int:
+        return max(parts, self.json_schema.least_parts)
+
+    def may_stall(self) -> bool:
+        return self.json_schema.backtracks
+
     def inspector(self) -> Callable[[Value], Finding]:
         return partial(_inspect, self.json_schema)
 

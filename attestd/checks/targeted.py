@@ -20,6 +20,9 @@ class TargetedCheck(Check, TargetedSpec):
         """The check of one value, with all that depends only on the spec worked out beforehand."""
         raise NotImplementedError
 
+    def bytes_read(self, view: TraceView) -> int:
+        return view.size_of(self.target)
+
     def evaluator(self) -> Callable[[TraceView], Finding]:
         target = self.target
         reader = _Reader(target, self.if_present, self.reads_null, self.inspector())

@@ -31,6 +31,8 @@ _PART_WEIGHT = 64
 KEPT_TYPES = ("plugin", "embedding", "llm_judge")
 # Compiling a schema can take time quadratic in its $refs, and megabytes for each pattern.
 _MOST_QUICK_SCHEMA_PARTS = 1000
+# These keywords can take exponential time to compile. An escaped letter could hide one.
+_may_be_unevaluated = re.compile(rb"unevaluated|\\u00[67]").search
 # A path's [*] visits each item at Python's speed.
 _FAN_OUT_PARTS = 16
 # A pattern's {n}, {n,} and {m,n}. Outside its strings, JSON has nothing like them.
@@ -49,6 +51,8 @@ class Compiled(Struct, gc=False):
     # If the trace alone decides the spec: `heavy` if it has so many parts that it may take long.
     evaluate: Callable[[TraceView], Finding] | None = None
     heavy: Callable[[TraceView], Finding] | None = None
+    # Beside `heavy`, to say how long.
+    check: Check | None = None
     # If it is one of the KEPT_TYPES.
     spec: Spec | None = None
     parts: int = 0
@@ -61,6 +65,8 @@ class Compiled(Struct, gc=False):
     unread: bool = False
 
 
+Planned = tuple[Assertion, Compiled]
+
 _cache: BoundedMap[bytes, Compiled] = BoundedMap(_CACHE_CAPACITY)
 
 
@@ -69,9 +75,9 @@ def compile_assertion(assertion: Assertion) -> Compiled:
     return compiled if compiled and compiled.kind == assertion.type else _compile_and_keep(assertion.type, text)
 
 
-def make_plan(assertions: list[Assertion], started: float) -> list[tuple[Assertion, Compiled]]:
+def make_plan(assertions: list[Assertion], started: float) -> list[Planned]:
     """Each assertion with its compiled spec, in the order of the rows. What there is no time for stays unread."""
-    groups: list[list[tuple[Assertion, Compiled]]] = [[], [], [], [], [], [], [], []]
+    groups: list[list[Planned]] = [[], [], [], [], [], [], [], []]
     kept = _cache.get
     for assertion in assertions:
         compiled = kept(text := b"" + assertion.spec)
@@ -90,7 +96,9 @@ def _unread(kind: str) -> Compiled:
 def may_compile_slowly(assertion: Assertion) -> bool:
     if len(assertion.spec) > MAX_KEPT_SPEC_BYTES:
         return assertion.type not in KEPT_TYPES
-    return assertion.type == "schema" and count_parts(bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS
+    if assertion.type != "schema":
+        return False
+    return count_parts(text := bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS or bool(_may_be_unevaluated(text))
 
 
 def count_parts(text: bytes) -> int:
@@ -136,9 +144,9 @@ def _compile(compiled: Compiled, text: bytes) -> None:
     if not isinstance(spec, Check):
         compiled.spec = spec
         return
-    compiled.parts = count_parts(text) * spec.effort
+    compiled.parts = spec.weigh(count_parts(text))
     if compiled.parts > MAX_LIGHT_SPEC_PARTS:
-        compiled.heavy = spec.evaluator()
+        compiled.heavy, compiled.check = spec.evaluator(), spec
     else:
         compiled.evaluate = spec.evaluator()
     compiled.soft = spec.soft and spec.can_be_soft

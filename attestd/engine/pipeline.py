@@ -4,8 +4,8 @@ from operator import attrgetter
 from time import perf_counter
 
 from attestd.checks.view import TraceView
-from attestd.engine.compiling import make_plan
-from attestd.engine.free_layers import Planned, evaluate_free
+from attestd.engine.compiling import Planned, make_plan
+from attestd.engine.free_layers import evaluate_free
 from attestd.engine.model_layers import evaluate_model_layers
 from attestd.engine.rows import unevaluated_row
 from attestd.engine.session import Session

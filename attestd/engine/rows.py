@@ -1,6 +1,7 @@
 """Builds result rows, for every layer alike."""
 
 from attestd.checks.base import Finding
+from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
 from attestd.wire.display import clip
 from attestd.wire.messages import Assertion
@@ -45,6 +46,17 @@ def _explain_failure(row: Row, finding: Finding, soft: bool) -> None:
     row.actual = finding.actual and clip(finding.actual)
     row.suggested_action = finding.hint and clip(finding.hint)
     row.trace_node_path = row.trace_node_path and clip(row.trace_node_path)
+
+
+def free_row(view: TraceView, assertion: Assertion, compiled: Compiled) -> Row:
+    """For a spec that the trace alone decides, or a broken one."""
+    evaluate = compiled.evaluate or compiled.heavy
+    return finding_row(assertion, compiled, evaluate(view)) if evaluate else spec_error_row(assertion, compiled)
+
+
+def stopped_row(assertion: Assertion, compiled: Compiled, cause: str) -> Row:
+    hint = "Ask less: fewer checks, a shorter list, a simpler pattern or schema. Or raise ATTEST_ENGINE_TIMEOUT."
+    return finding_row(assertion, compiled, Finding("hard_fail", f"the check cannot pass: {cause}", hint=hint))
 
 
 def new_row(assertion: Assertion, compiled: Compiled, status: Status, score: float, explanation: str) -> Row:

@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER) -> None:
+    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER, *, is_shared: bool = False) -> None:
         self.engine = engine
         # Whose history, caches, ledger and results this session sees.
         self.owner = owner
+        # Whether other sessions wait while this one computes, and then whether its present request is large.
+        self.is_shared = is_shared
+        self.has_large_request = False
         # The engine's, until `initialize` adds the client's own.
         self.settings = engine.settings
         self.initialized = False

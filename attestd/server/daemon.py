@@ -148,7 +148,7 @@ class Daemon:
     async def _serve_session(self, connection: socket.socket, owner: str) -> None:
         user = self._dispatcher.users[owner]
         stream = SocketStream(connection, user.buffers)
-        self._sessions[stream] = session = Session(self._engine, owner)
+        self._sessions[stream] = session = Session(self._engine, owner, is_shared=True)
         session.finished = self._stopping
         user.open += 1
         try:

@@ -13,6 +13,7 @@ from attestd.server.buffers import Buffers
 from attestd.server.dispatch import Dispatcher, Method, Send
 from attestd.server.status import Cache, Sessions, Status, percentiles_ms
 from attestd.store.opening import DEFAULT_OWNER
+from attestd.wire.limits import MAX_SHARED_REQUEST_IN_PLACE
 from attestd.wire.requests import Line, Unreadable
 
 # Percentiles are over each user's latest batches.
@@ -36,6 +37,7 @@ class MeteredDispatcher(Dispatcher):
 
     async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
         rows_before, started = session.rows_returned, perf_counter()
+        session.has_large_request = not isinstance(line, Unreadable) and len(line) > MAX_SHARED_REQUEST_IN_PLACE
         await super().answer(session, line, send)
         if rows := session.rows_returned - rows_before:
             user = self.users[session.owner]

@@ -1,3 +1,5 @@
+import pytest
+
 from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
 from tests.support.traces import run
 
@@ -30,6 +32,15 @@ def test_a_schema_that_doubles_at_each_reference_still_answers(shared_engine):
         levels = {f"d{n}": {combiner: [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
         rules = {"$defs": {**levels, "d40": {"type": "integer"}}, "$ref": "#/$defs/d0"}
         assert shared_engine.outcomes(run("text"), schema(rules)) == ["hard_fail"]
+        assert shared_engine.outcomes(run(1), schema(rules)) == ["hard_fail" if combiner == "oneOf" else "pass"]
+
+
+@pytest.mark.parametrize("key", ["plain", "a b", "a/b~c", "100%25", "é#?", "", "anyOf", "$id"])
+@pytest.mark.parametrize("beside", [{}, {"$id": "urn:inner"}])
+def test_a_union_is_explained_under_any_key(shared_engine, key, beside):
+    union = {**beside, "anyOf": [{"type": "null"}, {"items": {"type": "string"}}]}
+    [row] = shared_engine.rows(run({key: [0.1] * 1000}), schema({"properties": {key: union}}))
+    assert "fits none of the anyOf alternatives" in row["explanation"]
 
 
 def test_a_reference_never_reads_a_file(shared_engine, tmp_path):

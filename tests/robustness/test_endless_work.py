@@ -31,6 +31,12 @@ def chain(length):
     return schema({"$defs": {**links, f"d{length}": {"type": "string"}}, "$ref": "#/$defs/d0"})
 
 
+def unevaluated(keyword, rules):
+    for _ in range(24):
+        rules = {"anyOf": [rules], keyword: False}
+    return schema(rules)
+
+
 def many_checks():
     return [content("not_contains", value=f"abababab{n}a") for n in range(MAX_ASSERTIONS - 1)]
 
@@ -46,6 +52,14 @@ ENDLESS = {
     "a schema's pattern": lambda: (NOISE, schema({"not": {"pattern": SLOW_PATTERN}})),
     "a chain of references": lambda: (run(), chain(60_000)),
     "a wide schema": lambda: (run([1] * MIB), schema({"items": {"allOf": [{"minimum": -n} for n in range(20_000)]}})),
+    "unevaluated properties": lambda: (run({"a": 1}), unevaluated("unevaluatedProperties", {"properties": {"a": {}}})),
+    "unevaluated items": lambda: (run([1]), unevaluated("unevaluatedItems", {"prefixItems": [{}]})),
+    "unique long integers": lambda: (run([2**70 + n for n in range(200_000)]), schema({"uniqueItems": True})),
+    "exact multiples": lambda: (run([1e308] * MIB), schema({"items": {"multipleOf": 1e-300}})),
+    "backtracking in each step": lambda: (
+        run("done", *[call("pay", "a" * 2000)] * 4000),
+        ("schema", {"target": "steps[?name=='pay'].args", "schema": {"not": {"pattern": "(?=.*z)a"}}}),
+    ),
     "many paths": lambda: (CALLS, ("trace", {"check": "grounded", "args": [f"id{n}" for n in range(20_000)]})),
 }
 
@@ -59,6 +73,20 @@ def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
     assert row["explanation"].startswith("the check cannot pass: it did not finish in")
     assert not children(engine.process)
     assert engine.outcomes(run(), says("lyon")) == ["pass"]
+
+
+def test_an_escaped_keyword_is_stopped_too(start_engine):
+    line = request_line("evaluate_batch", batch_params(*ENDLESS["unevaluated properties"]()))
+    reply = start_engine(ATTEST_ENGINE_TIMEOUT=1).exchange(line.replace(b"unevaluated", rb"\u0075nevaluated"))
+    assert "did not finish" in reply["result"]["results"][0]["explanation"]
+
+
+def test_keywords_that_may_be_slow_give_their_own_verdicts(shared_engine):
+    closed = schema({"items": {"allOf": [{"properties": {"id": {}}}], "unevaluatedProperties": False}})
+    checks = closed, schema({"uniqueItems": True}), schema({"items": {"properties": {"id": {"multipleOf": 2}}}})
+    items = [{"id": 2 * n} for n in range(5000)]
+    assert shared_engine.outcomes(run(items), *checks) == ["pass"] * 3
+    assert shared_engine.outcomes(run([*items, {"id": 1, "x": 1}, items[0]]), *checks) == ["hard_fail"] * 3
 
 
 def test_a_heavy_check_that_ends_gives_its_own_verdict(shared_engine):
@@ -100,10 +128,48 @@ def test_others_are_served_meanwhile_and_the_work_ends_with_its_client(start_dae
     assert not children(daemon.process)
 
 
+LIGHT_BUT_SLOW = {
+    "a large request": lambda: (run([5e-324] * MIB), schema({"items": {"minimum": -0.5}})),
+    "a lookaround": lambda: (run(["a" * 24] * 200), schema({"items": {"not": {"pattern": "^(?=a)(a|aa)+(?!b)\\1c"}}})),
+}
+
+
+@pytest.mark.parametrize("name", LIGHT_BUT_SLOW)
+def test_a_light_check_that_may_be_slow_leaves_the_daemon(start_daemon, name):
+    daemon = start_daemon(ATTEST_ENGINE_TIMEOUT=3600)
+    greedy, other = daemon.client(), daemon.client()
+    greedy.send(request_line("evaluate_batch", batch_params(*LIGHT_BUT_SLOW[name]())))
+    eventually(lambda: children(daemon.process))[0].suspend()
+    assert other.outcomes(run(), says("lyon")) == ["pass"]
+    greedy.close()
+    eventually(lambda: not children(daemon.process))
+
+
+def test_a_large_request_gets_the_same_rows_from_the_daemon(start_daemon, shared_engine):
+    checks = [
+        *(says("abba"), says("c", soft=True), says(""), chain(1000), ("nonsense", {}), ("plugin", {"plugin_id": "p"})),
+        *(content("forbidden", values=["x"] * 100), ("llm_judge", {"target": "output.message"})),
+        *(("constraint", {"field": "steps.length", "operator": "eq", "value": n}) for n in range(2000)),
+    ]
+    replies = [
+        peer.result("evaluate_batch", batch_params(NOISE, *checks))["results"]
+        for peer in (shared_engine, start_daemon().client())
+    ]
+    alone, shared = ([row | {"duration_ms": 0} for row in rows] for rows in replies)
+    assert shared == alone
+
+
+def test_one_endless_check_of_a_large_request_fails_alone(start_daemon):
+    trace, endless = LIGHT_BUT_SLOW["a large request"]()
+    steps = "constraint", {"field": "steps.length", "operator": "eq", "value": 0}
+    client = start_daemon(ATTEST_ENGINE_TIMEOUT=4).client()
+    assert client.outcomes(trace, endless, steps) == ["hard_fail", "pass"]
+
+
 @needs_root
 def test_one_users_heavy_checks_leave_places_for_anothers(start_daemon):
     daemon = start_daemon("--group", TEAM, ATTEST_ENGINE_TIMEOUT=3600)
-    trace = run(NOISE["output"]["message"][:MIB])
+    trace = run(NOISE["output"]["message"][: MIB // 2])
     for greedy in [daemon.client(user=ANA) for _ in range(8)]:
         greedy.send(request_line("evaluate_batch", batch_params(trace, content("regex_match", value=SLOW_PATTERN))))
     stuck = eventually(lambda: len(found := children(daemon.process)) == 8 and found)
