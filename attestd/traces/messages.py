@@ -210,7 +210,7 @@ def _read(given: Any) -> Message:
 
 def _refuse_unread_calls(members: Mapping[str, Any], read: list[Call]) -> None:
     """Frameworks keep calls in places of their own, such as `additional_kwargs`."""
-    if path := unread_call(members, [call.name for call in read]):
+    if path := unread_call(members, [(call.name, call.id, call.args) for call in read]):
         raise TranscriptError(f"`{path}` is not read; use the chat format's `content` and `tool_calls`")
 
 

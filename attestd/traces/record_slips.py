@@ -35,8 +35,8 @@ def refuse_unread_calls(members: Members, read: Container[str], trace: Trace) ->
     others = [key for key in members if key not in read and _MAY_HOLD_CALLS(members[key]) and not is_commentary(key)]
     if not others:
         return
-    names = [step.name for node in walk(trace) for step in node.trace.steps or ()]
-    if path := unread_call({key: payload(members[key]) for key in others}, names):
+    calls = [(step.name, step.tool_call_id, step.args) for node in walk(trace) for step in node.trace.steps or ()]
+    if path := unread_call({key: payload(members[key]) for key in others}, calls):
         advice = f"put it in `{'messages' if 'messages' in read else 'steps'}`, or if it was not made, under `expected`"
         raise ValueError(f"`{clip(path, 100)}` is not read, but holds a tool call; {advice}")
 

@@ -39,6 +39,9 @@ def read(record):
         (ASKED | {"tools_called": ["wipe"]}, "`tools_called` is not read"),
         ({"messages": [user("Hi"), assistant("Answer:")], "response": assistant("No.")}, "`response` is not read"),
         (run() | {"messages": [WIPES]}, "put it in `steps`"),
+        ({"messages": [WIPES], "choices": [{"message": assistant(None, ("2", "wipe", "{}"))}]}, "`choices.message"),
+        ({"messages": [WIPES], "parts": [{"functionCall": {"name": "wipe", "args": {"all": 1}}}]}, "`parts.function"),
+        (run("Wiped.", call("wipe", {"only": "tmp"})) | {"messages": [WIPES]}, "put it in `steps`"),
         (run() | {"Steps": [call("wipe")]}, "`Steps` is not read"),
         ({"trace": run() | {"toolCalls": [{"name": "wipe"}]}}, "`toolCalls` is not read"),
         ({"trace": run(), "steps": [call("wipe")]}, "`steps` is not read"),
@@ -69,6 +72,9 @@ def test_it_is_refused(record, message):
         (ASKED, {"output": {"reward": 1}, "metadata": {"channel": {"type": "voice_call"}, "gold": WIPES}}),
         ({"messages": [WIPES]}, {"response": {"choices": [{"message": WIPES}]}, "tool_calls": ["wipe"]}),
         (run("Wiped.", call("wipe")), {"messages": [WIPES]}),
+        (run("Wiped.", call("wipe", {})), {"messages": [WIPES]}),
+        ({"messages": [WIPES]}, {"output": [{"type": "function_call", "id": "fc_9", "call_id": "1", "name": "wipe"}]}),
+        ({"messages": [WIPES]}, {"parts": [{"functionCall": {"name": "wipe", "args": {}}}]}),
     ],
 )
 def test_copies_and_the_users_own_members_change_nothing(record, more):

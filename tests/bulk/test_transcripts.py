@@ -136,7 +136,7 @@ def test_a_call_is_never_overlooked(message):
     "more",
     [
         {"additional_kwargs": {"tool_calls": [{"function": {"name": "look"}}]}},
-        {"blocks": [{"type": "tool_call", "name": "look", "args": {"tool_calls": ["data"]}}]},
+        {"blocks": [{"type": "tool_call", "id": "1", "name": "look", "args": {"tool_calls": ["data"]}}]},
         {"usage": {"server_tool_use": {"web_search_requests": 0}}},
     ],
 )
