@@ -56,6 +56,21 @@ def test_a_run_larger_than_a_request_line(run_pytest, cache_dir):
     assert query(cache_dir, "SELECT status, (SELECT count(*) FROM result_traces) FROM results") == [("Pass", 3)]
 
 
+def test_a_wait_for_a_locked_store_is_explained_and_loses_nothing(run_pytest, cache_dir):
+    run_pytest(ONE_TEST)
+    source = f"""
+        {ONE_TEST}
+        def test_last_passed():
+            import sqlite3
+            from attest._runner import recording
+            lock, say = sqlite3.connect({str(cache_dir / "attestd.db")!r}, check_same_thread=False), recording._say
+            lock.execute("BEGIN IMMEDIATE")
+            recording._say = lambda message: (say(message), lock.close())
+    """
+    assert "still storing this run" in run_pytest(source).output
+    assert list(stored_runs(cache_dir).values()) == [1, 1]
+
+
 def test_a_run_whose_engine_died_is_still_recorded(run_pytest, cache_dir):
     source = f"""
         {ONE_TEST}

@@ -1,6 +1,7 @@
 """Hands the finished run to the engine, which stores its results."""
 
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
@@ -21,6 +22,8 @@ CAPABILITY = "stored_results"
 PART_BYTES = 4 * MIB
 # Not ATTEST_ENGINE_TIMEOUT: the last part stores the whole run, and may have to wait for other writers.
 _TIMEOUT_S = 120.0
+_QUIET_S = 5.0
+_WAITING = "still storing this run; if another program has locked the store, this waits up to a minute"
 
 
 class _Parts:
@@ -84,6 +87,8 @@ def record_run(engine: AttestEngineFixture, log: RunLog) -> None:
         "simulated": totals.simulated,
         "budget_exceeded": totals.budget_exceeded,
     }
+    notice = threading.Timer(_QUIET_S, _say, [_WAITING])
+    notice.start()
     try:
         engine.start()
         try:
@@ -93,7 +98,13 @@ def record_run(engine: AttestEngineFixture, log: RunLog) -> None:
             engine._manager.restart_sync()
             _send_run(engine._manager, log, header)
     except START_ERRORS as error:
-        print(f"\nattest: this run was not recorded: {printable(str(error))}", file=sys.stderr)
+        _say(f"this run was not recorded: {printable(str(error))}")
+    finally:
+        notice.cancel()
+
+
+def _say(message: str) -> None:
+    print(f"\nattest: {message}", file=sys.stderr, flush=True)
 
 
 def _send_run(manager: EngineManager, log: RunLog, header: Mapping[str, object]) -> None:

@@ -1,3 +1,5 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { describe, expect, inject, it } from "vitest";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 
@@ -60,6 +62,18 @@ describe("recording", () => {
     const project = new Project(inject("installed")).write({ "a.test.js": HOLDS, cache: "not a folder" });
     const { code, stderr } = await project.vitest([...REPORTER, "--testTimeout=60000"]);
     expect([code, stderr]).toEqual([0, expect.stringContaining("this run was not recorded")]);
+  });
+
+  it("explains a wait for a locked store, and loses nothing", async () => {
+    const project = new Project(inject("installed")).write({ "a.test.js": HOLDS });
+    await results(project, ["list"]);
+    const lock = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('BEGIN IMMEDIATE'); input('held')";
+    const holder = spawn("python", ["-c", lock, project.path("cache/attestd.db")]);
+    await once(holder.stdout, "data");
+    project.onStderr = (text) => text.includes("still storing this run") && holder.kill();
+    const { stderr } = await project.vitest([...REPORTER, "--testTimeout=60000"]).finally(() => holder.kill());
+    expect(stderr).toContain("still storing this run");
+    expect(await statuses(project)).toEqual(["holds: Pass"]);
   });
 
   it("starts no engine for a run that never used Attest, nor when it is turned off", async () => {

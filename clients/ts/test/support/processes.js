@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 
 /** Runs a program to its end, whatever its exit code. */
-export function run(program, args, { cwd, env } = {}) {
+export function run(program, args, { cwd, env, onStderr } = {}) {
   // A Vitest that we start must not take itself for one of our workers.
   const inherited = Object.entries(process.env).filter(([name]) => !/^(VITEST|TEST$|GITHUB_ACTIONS)/.test(name));
   const options = { cwd, env: { ...Object.fromEntries(inherited), NO_COLOR: "1", ...env }, maxBuffer: 2 ** 26 };
@@ -11,6 +11,7 @@ export function run(program, args, { cwd, env } = {}) {
     const child = execFile(program, args, { ...options, timeout: 170_000 }, (_, stdout, stderr) =>
       resolve({ code: child.exitCode, stdout, stderr }),
     );
+    if (onStderr) child.stderr.on("data", onStderr);
   });
 }
 

@@ -50,7 +50,7 @@ export class Project {
   }
 
   run(program, args, env) {
-    return run(program, args, { cwd: this.root, env: { ...this.env, ...env } });
+    return run(program, args, { cwd: this.root, env: { ...this.env, ...env }, onStderr: this.onStderr });
   }
 
   node(args, env) {

@@ -9,6 +9,8 @@ const CAPABILITY = "stored_results";
 const PART_LENGTH = 2 ** 22;
 // Not ATTEST_ENGINE_TIMEOUT: the last part stores the whole run, and may have to wait for other writers.
 const TIMEOUT_MS = 120_000;
+const QUIET_MS = 5000;
+const WAITING = "attest: still storing this run; if another program has locked the store, this waits up to a minute";
 
 type Part = Required<Pick<Report, "results" | "tests" | "traces">>;
 
@@ -35,6 +37,7 @@ export class Recorder implements Reporter {
     const starting = this.#engine;
     this.#engine = undefined;
     let engine: EngineManager | undefined;
+    const notice = setTimeout(() => this.vitest.logger.error(WAITING), QUIET_MS);
     try {
       engine = await starting;
       if (engine && (await engine.info()).capabilities.includes(CAPABILITY)) await send(engine, report);
@@ -42,6 +45,7 @@ export class Recorder implements Reporter {
       const cause = error instanceof Error ? error.message : String(error);
       this.vitest.logger.error(`attest: this run was not recorded: ${printable(cause)}`);
     } finally {
+      clearTimeout(notice);
       await engine?.stop();
     }
   }
