@@ -2,11 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from functools import cache
 
-from pathspec import GitIgnoreSpec
-
+from attestd.review.globs import Glob, matcher, read_glob
 from attestd.review.inputs import FileRead, normal_path
 from attestd.review.requests import MAX_PATTERNS
 
@@ -22,16 +20,13 @@ class Exclusions:
     def __init__(self, patterns: list[str]) -> None:
         if len(patterns) > MAX_PATTERNS:
             raise ValueError(f"there are {len(patterns)} patterns to exclude, and at most {MAX_PATTERNS} can be used")
-        self._matches = _matcher(patterns)
-        self._any = bool(patterns)
-        self._matches_folder = None
-        if any(pattern.startswith("!") for pattern in patterns):
-            # pathspec lets `a/**` match the folder itself, which git does not.
-            self._matches_folder = _matcher([f"{each}/*" if each.endswith("/**") else each for each in patterns])
+        globs = [glob for pattern in patterns if (glob := read_glob(_composed(pattern)))]
+        # Excluded in either reading, since the file system may ignore case.
+        self._rules = [_Rules(globs, ignore_case=either) for either in (False, True) if globs]
         self.covers = cache(self._covers)
 
     def withholds(self, read: FileRead) -> bool:
-        if not self._any:
+        if not self._rules:
             return False
         if read.path and self._covers_read(read.path):
             return True
@@ -43,25 +38,39 @@ class Exclusions:
         parts = normal_path(path).split("/")
         is_rooted = not re.match(r"[/\\~]|\.\.|[A-Za-z]:", path)
         tails = ["/".join(parts[start:]) for start in range(1 if is_rooted else min(len(parts), MOST_LEVELS))]
-        return any(self.covers(tail) or self._matches(f"{tail}/") for tail in tails)
+        return any(self.covers(tail) or self.covers(tail, as_folder=True) for tail in tails)
 
-    def _covers(self, path: str) -> bool:
-        path = normal_path(path)
-        if self._matches_folder:  # as in git, `!` cannot bring back a file whose folder is excluded
-            parts = path.split("/", MOST_LEVELS)
-            if any(self._matches_folder("/".join(parts[:end]) + "/") for end in range(1, len(parts))):
-                return True
-        return self._any and self._matches(path)
+    def _covers(self, path: str, as_folder: bool = False) -> bool:
+        path = _composed(normal_path(path)) + "/" * as_folder
+        return any(rules.exclude(path) for rules in self._rules)
 
 
-def _matcher(patterns: list[str]) -> Callable[[str], bool]:
-    try:
-        exact, folded = GitIgnoreSpec.from_lines(patterns), GitIgnoreSpec.from_lines(map(_folded, patterns))
-    except re.error as error:
-        raise ValueError(f"a pattern has a {error.msg}") from None
-    return lambda path: exact.match_file(path) or folded.match_file(_folded(path))
+class _Rules:
+    """A folder's path ends in a slash."""
+
+    def __init__(self, globs: list[Glob], ignore_case: bool) -> None:
+        self._globs = globs
+        self._has_exceptions = any(glob.is_negated for glob in globs)
+        # `a/**` counts for the folder `a` too, whose listing would show all that is excluded.
+        anywhere = [
+            f"{glob.regex}/.*" if glob.only_folders else f"{glob.regex.replace('/.+', '/.*')}(?:/.*)?"
+            for glob in globs
+            if not glob.is_negated
+        ]
+        self._at_any_level = matcher(anywhere, ignore_case=ignore_case)
+        exactly = [glob.regex + ("/" if glob.only_folders else "/?") for glob in globs]
+        self._last = matcher(exactly, ignore_case=ignore_case)
+
+    def exclude(self, path: str) -> bool:
+        if self._at_any_level(path) is None:
+            return False
+        if not self._has_exceptions or path.count("/") > MOST_LEVELS:
+            return True
+        # As in git, the last line that matches a level decides it, and nothing comes back from an excluded folder.
+        levels = [*(path[: slash.end()] for slash in re.finditer("/", path)), path]
+        return any(last is not None and not self._globs[last].is_negated for last in map(self._last, levels))
 
 
-def _folded(text: str) -> str:
+def _composed(text: str) -> str:
     """macOS may store é as two characters where an editor writes one."""
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFC", text)

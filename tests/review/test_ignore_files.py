@@ -5,6 +5,7 @@ import os
 import subprocess
 from itertools import product
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -17,19 +18,41 @@ NAMES = ["a", "a.key", "in/a", "in/b.key", "in/deep/a", "priv/b", "in/priv/b", "
 PATTERNS = [
     *("a", "/a", "in/a", "priv/", "/priv/ ", "**/a", "in/**", r"\!b", "*"),
     *("*.key\n!b.key", "in/\n!a", "in/*\n!in/a", "in/**\n!in/a", "*\n!*/\n!a", "*.key\n!in/"),
+    *("[[:lower:]].key", "[![:digit:]]", "[]a]", "*.key\nin\n!in", "*\n!*/\n!*.key"),
 ]
 
 
-@pytest.mark.parametrize("folder", ["sub", "one/[t]wo *"])
+@pytest.mark.parametrize("folder", ["", "sub", "one/[t]wo *"])
 @pytest.mark.parametrize("lines", PATTERNS)
 def test_a_folders_patterns_mean_what_git_takes_them_for(tmp_path, git, folder, lines):
-    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder).mkdir(parents=True, exist_ok=True)
     (tmp_path / folder / ".gitignore").write_text(lines)
-    paths = [place + name for place, name in product(["", "other/", f"{folder}/"], NAMES)]
-    command = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "--", *paths]
-    ignored = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
+    paths = [str(Path(place, name)) for place, name in product(["", "other", folder], NAMES)]
     exclusions = Exclusions([from_root(line, Path(folder)) for line in lines.splitlines()])
-    assert [path for path in paths if exclusions.covers(path)] == ignored
+    assert [path for path in paths if exclusions.covers(path)] == ignored_by_git(tmp_path, paths)
+
+
+def test_any_lines_mean_what_git_takes_them_for(tmp_path, git):
+    rng = Random(7)
+    levels = ["a", "b", "1", "*", "**", "?", "a*", "*.k", "[a-b]", "[!a]", "[[:digit:]]", "[a-]", r"\*", "a**b", "a\\ "]
+    names = ["a", "b", "1", "a.k", "a ", "*", "-"]
+    paths = ["/".join(parts) for depth in (1, 2, 3) for parts in product(names, repeat=depth)]
+
+    def line():
+        body = "/".join(rng.choices(levels, k=rng.choice([1, 1, 2, 3])))
+        return rng.choice(["", "", "!", "/", "!/"]) + body + rng.choice(["", "", "/", " "])
+
+    for _ in range(200):
+        lines = [line() for _ in range(rng.randint(1, 5))]
+        (tmp_path / ".gitignore").write_text("\n".join(lines))
+        assert [*filter(Exclusions(lines).covers, paths)] == ignored_by_git(tmp_path, paths), lines
+
+
+def ignored_by_git(root, paths):
+    command = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "--no-index", "--", *paths]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert done.returncode < 2, done.stderr
+    return done.stdout.splitlines()
 
 
 @pytest.fixture
@@ -74,8 +97,13 @@ def test_they_apply_to_a_document_too(tmp_path, commit, sent_from, folder):
 
 @pytest.mark.parametrize(
     ("lines", "message"),
-    [(b"[z-a]", "sub/.attestignore: a pattern has a bad character range"), (b"a\n" * 1001, "at most 1000")],
-    ids=["bad", "many"],
+    [
+        (b"[z-a]", "sub/.attestignore: a pattern has a bad character range"),
+        (b"a\n" * 1001, "at most 1000"),
+        (b"[[:nope:]]", "unknown character class: [:nope:]"),
+        (b"a\\", "escapes nothing"),
+    ],
+    ids=["range", "many", "class", "backslash"],
 )
 def test_unusable_patterns_are_named(attestd, commit, lines, message):
     commit({"sub/.attestignore": lines})
