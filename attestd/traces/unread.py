@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,8 @@ import msgspec
 
 from attestd.once import once
 from attestd.wire.errors import InvalidTrace
-from attestd.wire.values import identity, payload
+from attestd.wire.limits import MAX_NESTING
+from attestd.wire.values import identity, is_number, payload
 
 _CODE = "executablecode"
 _CALL_HOLDERS = (
@@ -18,35 +19,54 @@ _CALL_HOLDERS = (
     *("executedtools", "toolscalled", "intermediatesteps", _CODE),
 )
 _CALL_TYPES = ("tooluse", "toolcall", "functioncall")
+# A tool that the provider runs itself, such as a web_search_call, and not a call of another kind.
+_is_hosted_call = re.compile(r"(?i)(?!(phone|voice|video|audio|llm|model|api|http)[_-]call).+[_-]call").fullmatch
 _ID_KEYS = ("id", "call_id", "tool_call_id", "toolCallId", "toolUseId")
-_ARGUMENT_KEYS = ("arguments", "args", "input")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "tool_input", "parameters")
+_FIGURE_KEYS = frozenset({"total", "count", "failed", "errors", "succeeded", "score", "passed", "reason"})
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 # These say what should have happened, or only count, as Anthropic's usage.server_tool_use does.
-is_commentary = re.compile(
-    "expect|reference|gold|truth|target|ideal|label|correct|rejected|example|assertion|usage", re.IGNORECASE
-).search
+_is_commentary_word = re.compile(
+    r"(un)?expect.*|(in)?correct|rejected|allowed|forbidden|usage|ideal|gold(en)?|(ground)?truth"
+    r"|(reference|label|example|assertion)s?"
+).fullmatch
+
+
+def is_commentary(key: str) -> bool:
+    words = [word.lower() for word in _WORDS(key)]
+    # A `target` is the wanted answer, but a `target_response` is what the system under test said.
+    return any(map(_is_commentary_word, words)) or (words[:1] in (["target"], ["targets"]) and "response" not in words)
 
 
 class _Read:
-    """Tells a copy of a call that was read from another call of the same tool."""
+    """Tells a copy of a call that was read from another call."""
 
     def __init__(self, calls: Iterable[tuple[str, str | None, msgspec.Raw]]) -> None:
         self._calls = list(calls)
-        self.names = Counter(name for name, _, _ in self._calls)
-
-    @once
-    def _ids(self) -> set[str]:
-        return {call_id for _, call_id, _ in self._calls if call_id}
+        self._ids = {call_id for _, call_id, _ in self._calls if call_id}
+        self._names = Counter(name for name, _, _ in self._calls)
 
     @once
     def _arguments(self) -> set[tuple[str, Hashable]]:
         return {(name, identity(payload(args))) for name, _, args in self._calls}
 
-    def lacks(self, call: object) -> bool:
-        """By its id if both sides have ids, else by its arguments if both have those."""
+    def has_all(self, calls: list[Any]) -> bool:
+        calls = [call for call in calls if not self._is_summed_up_by(call)]
+        return not Counter(map(_tool_named, calls)) - self._names and not any(map(self._differs, calls))
+
+    def _is_summed_up_by(self, item: object) -> bool:
+        """A call's id, or how often each tool was called."""
+        if isinstance(item, dict):
+            return all(is_number(count) and count <= self._names[name] for name, count in item.items())
+        return item in self._ids
+
+    def _differs(self, call: object) -> bool:
+        """In its id or its arguments, where both sides have them. A number is a table's own key, not a call's id."""
         if not isinstance(call, dict):
             return False
-        if self._ids and (ids := [str(call[key]) for key in _ID_KEYS if call.get(key)]):
-            return self._ids.isdisjoint(ids)
+        ids = [call[key] for key in _ID_KEYS if isinstance(call.get(key), str) and call[key]]
+        if ids and self._ids and self._ids.isdisjoint(ids):
+            return True
         name, given = _tool_named(call), _function_of(call)
         args = next((given[key] for key in _ARGUMENT_KEYS if key in given), None)
         args = _json_in(args) if isinstance(args, str) else args
@@ -55,31 +75,44 @@ class _Read:
 
 def unread_call(members: Mapping[str, Any], read: Iterable[tuple[str, str | None, msgspec.Raw]]) -> str | None:
     """The path of a member that holds a call. A copy of the calls that were `read` (name, id, arguments) is fine."""
-    return _search(members, _Read(read), "")
+    return _search(members, _Read(read), [])
 
 
-def _search(members: Mapping[str, Any], read: _Read, path: str) -> str | None:
-    for key, value in members.items():
-        # An export from a table holds its JSON columns as text.
-        if isinstance(value, str) and not path:
-            value = _json_in(value)
+def _search(members: Mapping[str, Any], read: _Read, above: list[str]) -> str | None:
+    if len(above) > MAX_NESTING:  # through JSON inside strings; what lies deeper may be a call
+        return above[0]
+    for key, given in members.items():
+        # An export from a table holds its JSON columns as text, and a log of requests their bodies.
+        value = _json_in(given) if isinstance(given, str) else given
         if not value or not isinstance(value, dict | list) or is_commentary(str(key)):
             continue
+        path, items = [*above, str(key)], [*_items(value)]
         holds_calls = _plain(key).endswith(_CALL_HOLDERS)
-        items = value if isinstance(value, list) else [value]
-        calls = items if holds_calls else [item for item in items if _is_call(item)]
-        names = ["code_execution"] if _plain(key) == _CODE else map(_tool_named, calls)
-        if calls and (Counter(names) - read.names or any(map(read.lacks, calls))):
-            return f"{path}{key}"
+        calls = [*filter(_may_be_call if holds_calls else _is_call, items)]
+        if calls and not read.has_all(["code_execution"] if _plain(key) == _CODE else calls):
+            return ".".join(path)
         for item in () if holds_calls else items:
-            if isinstance(item, dict) and not _is_call(item) and (found := _search(item, read, f"{path}{key}.")):
+            if isinstance(item, dict) and not _is_call(item) and (found := _search(item, read, path)):
                 return found
     return None
 
 
+def _items(value: Any) -> Iterator[Any]:
+    """Through lists inside lists. Of LangChain's [action, observation], only the action."""
+    waiting = [value]
+    while waiting:
+        if not isinstance(item := waiting.pop(), list):
+            yield item
+        elif item is not value and len(item) == 2 and isinstance(item[0], dict) and "tool_input" in item[0]:
+            yield item[0]
+        else:
+            waiting += reversed(item)
+
+
 def _json_in(text: str) -> Any:
-    with suppress(msgspec.DecodeError, UnicodeError, InvalidTrace):
-        return payload(msgspec.Raw(text)) if text.startswith(("[", "{")) else None
+    if text.startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, UnicodeError, InvalidTrace):
+            return payload(msgspec.Raw(text))
     return None
 
 
@@ -90,8 +123,17 @@ def _plain(name: object) -> str:
 def _is_call(item: object) -> bool:
     if not isinstance(item, dict):
         return False
-    # A web_search_call has an id, and a channel of the type voice_call has none.
-    return (kind := _plain(item.get("type"))).endswith(_CALL_TYPES) or (kind.endswith("call") and "id" in item)
+    if isinstance(item.get("tool"), str) and ("args" in item or "arguments" in item or "tool_input" in item):
+        return True
+    kind = item.get("type")
+    return _plain(kind).endswith(_CALL_TYPES) or (
+        isinstance(kind, str) and "id" in item and bool(_is_hosted_call(kind))
+    )
+
+
+def _may_be_call(item: object) -> bool:
+    """Under a name such as `tool_calls`, anything but a total or a score."""
+    return not _FIGURE_KEYS.issuperset(item) if isinstance(item, dict) else isinstance(item, str)
 
 
 def _function_of(call: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +143,7 @@ def _function_of(call: dict[str, Any]) -> dict[str, Any]:
 
 def _tool_named(call: object) -> str:
     if not isinstance(call, dict):
-        return call if isinstance(call, str) else ""
+        return str(call)
     call = _function_of(call)
     # A tool that the provider runs itself is named by its type.
     hosted = str(call.get("tool_type") or call.get("toolType") or call.get("type")).lower().removesuffix("_call")

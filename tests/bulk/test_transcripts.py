@@ -136,9 +136,10 @@ def test_a_call_is_never_overlooked(message):
     "more",
     [
         {"additional_kwargs": {"tool_calls": [{"function": {"name": "look"}}]}},
-        {"blocks": [{"type": "tool_call", "id": "1", "name": "look", "args": {"tool_calls": ["data"]}}]},
+        {"blocks": [{"type": "tool_call", "name": "look", "args": {"tool_calls": ["data"]}}]},
         {"usage": {"server_tool_use": {"web_search_requests": 0}}},
     ],
 )
 def test_a_copy_or_a_count_of_the_calls_is_no_hidden_call(more):
-    assert calls_of(convert(assistant(None, ("1", "look", "{}")) | more)) == [("look", {}, None)]
+    looks = assistant(None, ("1", "look", '{"tool_calls": ["data"]}'))
+    assert calls_of(convert(looks | more)) == [("look", {"tool_calls": ["data"]}, None)]
