@@ -1,26 +1,20 @@
 """jsonschema-rs, fenced in: it reads no file or network, and no schema can hold it for long."""
 
 import time
-from collections.abc import Callable, Iterator
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jsonschema_rs
 from msgspec import Struct
 
+from attestd.checks.schema_shape import STEEP_PARTS, UNBOUNDED_PARTS, UNIONS, least_parts, objects, refuse_endless_refs
 from attestd.once import once
 from attestd.wire.display import clip
-from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_BACKTRACKING_SECONDS, MAX_WORK_IN_PLACE
-from attestd.wire.values import encode
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_BACKTRACKING_SECONDS
+from attestd.wire.values import encode, identity
 
-_UNIONS = ("anyOf", "oneOf")
 _LINEAR = jsonschema_rs.RegexOptions()
 _BACKTRACKING = jsonschema_rs.FancyRegexOptions()
-# What a schema counts for at least, if the library takes more than linear time on one of its keywords: uniqueItems
-# compares each pair of long integers, and multipleOf works with exact fractions.
-_STEEP_PARTS = 2000
-# Each level of unevaluatedItems or unevaluatedProperties validates all the levels inside it again.
-_UNBOUNDED_PARTS = MAX_WORK_IN_PLACE + 1
 
 
 class Undecidable(Exception):
@@ -52,7 +46,7 @@ class JsonSchema:
             raise ValueError("must be a JSON Schema: an object, true or false")
         self._text = encode(schema)
         if b'"$ref"' in self._text:
-            _refuse_endless_refs(schema)
+            refuse_endless_refs(schema)
         self._schema = _with_full_draft_url(schema)
         self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR}
         self._keywords: dict[str, Any] = {}
@@ -71,9 +65,9 @@ class JsonSchema:
 
     @property
     def least_parts(self) -> int:
-        if self._backtracks_on_keys or b'"unevaluated' in self._text:
-            return _UNBOUNDED_PARTS
-        return _STEEP_PARTS * (self.backtracks or b'"uniqueItems"' in self._text or b'"multipleOf"' in self._text)
+        if self._backtracks_on_keys:
+            return UNBOUNDED_PARTS
+        return max(STEEP_PARTS * self.backtracks, least_parts(self._schema, self._text))
 
     def violation(self, instance: Any) -> Violation | None:
         if self._keywords:
@@ -113,16 +107,17 @@ class JsonSchema:
         """The library explains every fault in every branch of a union, which through $refs takes exponential time."""
         if b'Of"' not in self._text:
             return self._validator
+        # The library hands the branches back with their keys in an order of its own.
         pointers = {
-            encode(node[name]): f"#{pointer}/{name}"
-            for pointer, node in _objects(self._schema)
-            for name in _UNIONS
+            identity(node[name]): f"#{pointer}/{name}"
+            for pointer, node in objects(self._schema)
+            for name in UNIONS
             if isinstance(node.get(name), list)
         }
 
         def union(enough: Callable[[int], bool], complaint: str) -> Callable[..., _Keyword]:
             def keyword(_parent: Any, branches: list[Any], _path: Any) -> _Keyword:
-                base = pointers.get(encode(branches))
+                base = pointers.get(identity(branches))
                 return _Keyword(lambda value: not base or enough(self._matching(base, len(branches), value)), complaint)
 
             return keyword
@@ -144,7 +139,7 @@ class JsonSchema:
         self._keywords["pattern"] = self._pattern_keyword
         self._backtracks_on_keys = any(
             _linear_validator(pattern) is None
-            for _, node in _objects(self._schema)
+            for _, node in objects(self._schema)
             if isinstance(node.get("patternProperties"), dict)
             for pattern in node["patternProperties"]
         )
@@ -154,7 +149,7 @@ class JsonSchema:
         self._undecidable = None
         if self._backtracks_on_keys:
             # The library runs patternProperties itself, so all the keys together get one string's allowance.
-            keys = sum(len(key) for _, node in _objects(instance) for key in node)
+            keys = sum(len(key) for _, node in objects(instance) for key in node)
             if keys > MAX_BACKTRACKING_CHARACTERS:
                 raise Undecidable(_too_long("patternProperties", keys))
 
@@ -189,37 +184,6 @@ def _linear_validator(pattern: str) -> Any:
         return jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=_LINEAR)
     except jsonschema_rs.ValidationError:
         return None
-
-
-def _objects(value: Any, pointer: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
-    """Every object inside a JSON value, with its JSON Pointer."""
-    if isinstance(value, dict):
-        yield pointer, value
-        for key, member in value.items():
-            yield from _objects(member, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _objects(item, f"{pointer}/{index}")
-
-
-def _refuse_endless_refs(schema: object) -> None:
-    """The library passes any value under a $ref that leads back to itself without going deeper into the value."""
-    nodes = dict(_objects(schema))
-    if any(pointer and isinstance(node.get("$id"), str) for pointer, node in nodes.items()):
-        return  # an inner $id changes what "#" means
-    graph: TopologicalSorter[str] = TopologicalSorter()
-    for pointer, node in nodes.items():
-        if isinstance(ref := node.get("$ref"), str) and ref.startswith("#"):
-            graph.add(pointer, ref[1:])
-        for name in ("allOf", *_UNIONS):
-            if isinstance(branches := node.get(name), list):
-                graph.add(pointer, *(f"{pointer}/{name}/{index}" for index in range(len(branches))))
-        # In a map of names such as `properties`, "not" is a name, but nothing leads to the map itself.
-        graph.add(pointer, f"{pointer}/not")
-    try:
-        graph.prepare()
-    except CycleError as error:
-        raise ValueError(f"a $ref leads from #{clip(error.args[1][0], 100)} straight back to it") from None
 
 
 def _with_full_draft_url(schema: dict[str, Any] | bool) -> dict[str, Any] | bool:

@@ -18,7 +18,7 @@ from attestd.wire.limits import MAX_CHECK_MEMORY_BYTES, MIB
 
 T = TypeVar("T")
 
-# For each user, so that nobody's checks run out of time behind another's.
+# For each queue. Users have their own, so that nobody's checks run out of time behind another's.
 _MOST_AT_ONCE = 8
 _places: RunVar[defaultdict[str, anyio.Semaphore]] = RunVar("places")
 
@@ -27,7 +27,7 @@ class Stopped(Exception):
     """The work gave no result. The message says why."""
 
 
-async def run_apart(work: Callable[[], T], seconds: float, owner: str) -> T:
+async def run_apart(work: Callable[[], T], seconds: float, queue: str) -> T:
     """Other sessions are served meanwhile. The work changes nothing in this process, and ends if this is cancelled."""
     if sys.platform == "win32":
         return work()  # there is no daemon to hold up, and a client restarts an engine that does not answer
@@ -35,7 +35,7 @@ async def run_apart(work: Callable[[], T], seconds: float, owner: str) -> T:
         _places.set(places := defaultdict(lambda: anyio.Semaphore(_MOST_AT_ONCE)))
     await checkpoint()  # on stdio the loop's clock stood still until now
     with anyio.move_on_after(seconds):
-        async with places[owner]:
+        async with places[queue]:
             try:
                 answer, status = await _answer_of_child(work, seconds)
             except OSError as error:

@@ -9,8 +9,9 @@ from time import perf_counter
 from msgspec import Struct
 
 from attestd.bounded import BoundedMap
-from attestd.checks.base import Check, Finding, Spec
+from attestd.checks.base import Check, Finding, Spec, Strict
 from attestd.checks.reading import read_spec
+from attestd.checks.text import Regex
 from attestd.checks.view import TraceView
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean
@@ -33,6 +34,10 @@ KEPT_TYPES = ("plugin", "embedding", "llm_judge")
 _MOST_QUICK_SCHEMA_PARTS = 1000
 # These keywords can take exponential time to compile. An escaped letter could hide one.
 _may_be_unevaluated = re.compile(rb"unevaluated|\\u00[67]").search
+# Too short to hold a pattern whose plain characters matter.
+_SHORT_SPEC_BYTES = 128
+# A list of values with one hash takes quadratic time to index. An effect's snapshot is not indexed when compiled.
+_MOST_QUICK_SPEC_BYTES = 128 * 1024
 # A path's [*] visits each item at Python's speed.
 _FAN_OUT_PARTS = 16
 # A pattern's {n}, {n,} and {m,n}. Outside its strings, JSON has nothing like them.
@@ -94,7 +99,7 @@ def _unread(kind: str) -> Compiled:
 
 
 def may_compile_slowly(assertion: Assertion) -> bool:
-    if len(assertion.spec) > MAX_KEPT_SPEC_BYTES:
+    if len(assertion.spec) > (MAX_KEPT_SPEC_BYTES if assertion.type == "effect" else _MOST_QUICK_SPEC_BYTES):
         return assertion.type not in KEPT_TYPES
     if assertion.type != "schema":
         return False
@@ -108,6 +113,13 @@ def count_parts(text: bytes) -> int:
         # Any three repeated groups might stand inside each other.
         return (parts + sum(map(int, repeats))) * prod(sorted(int(count) or 1 for count in _group_repeats(text))[-3:])
     return parts
+
+
+def _pattern_length(part: object) -> int:
+    """Each character of a pattern can be a state that every byte of the text is tried in."""
+    if isinstance(part, Strict):
+        return sum(map(_pattern_length, vars(part).values()))
+    return len(part.source) if isinstance(part, Regex) else 0
 
 
 def _compile_and_keep(kind: str, text: bytes) -> Compiled:
@@ -144,7 +156,7 @@ def _compile(compiled: Compiled, text: bytes) -> None:
     if not isinstance(spec, Check):
         compiled.spec = spec
         return
-    compiled.parts = spec.weigh(count_parts(text))
+    compiled.parts = spec.weigh(count_parts(text) + (_pattern_length(spec) if len(text) > _SHORT_SPEC_BYTES else 0))
     if compiled.parts > MAX_LIGHT_SPEC_PARTS:
         compiled.heavy, compiled.check = spec.evaluator(), spec
     else:

@@ -42,7 +42,8 @@ class ConvertResult(Struct, omit_defaults=True):
 async def convert_trace(session: Session, sent: Raw) -> ConvertResult | Raw:
     params = read_params("convert_trace", sent, ConvertParams)
     work = partial(_convert_or_refuse, params)
-    parts = count_parts((params.error_pattern or "").encode())
+    pattern = params.error_pattern or ""
+    parts = count_parts(pattern.encode()) + len(pattern)
     if parts <= MAX_LIGHT_SPEC_PARTS or parts * len(sent) <= MAX_WORK_IN_PLACE:
         return await to_thread.run_sync(work)
     seconds = session.settings.engine_timeout * SHARE_OF_TIMEOUT

@@ -8,8 +8,8 @@ from anyio.lowlevel import checkpoint
 from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, may_compile_slowly
-from attestd.engine.placement import must_run_apart, row_apart, rows_together, time_left
-from attestd.engine.rows import finding_row, free_row, stopped_row
+from attestd.engine.placement import row_apart, row_here, rows_together, time_left
+from attestd.engine.rows import finding_row, stopped_row
 from attestd.engine.session import Session
 from attestd.wire.limits import SHARE_OF_TIMEOUT, TURN_S
 from attestd.wire.messages import Assertion
@@ -23,11 +23,11 @@ async def evaluate_free(
 ) -> tuple[list[Row], list[Planned]]:
     """The rows, and the assertions that are left for the paid layers."""
     rows, paid = [], []
-    in_place = not session.has_large_request
-    ready = {} if in_place else await rows_together(session, view, plan, started)
+    is_alone = session.watchdog is None
+    ready = await rows_together(session, view, plan, started) if session.has_large_request else {}
     previous = rested = looked = perf_counter()
     for assertion, compiled in (waiting := iter(plan)):
-        if in_place and (evaluate := compiled.evaluate) is not None:
+        if is_alone and (evaluate := compiled.evaluate) is not None:
             rows.append(finding_row(assertion, compiled, evaluate(view)))
         elif assertion.assertion_id in ready:
             rows.append(ready[assertion.assertion_id])
@@ -55,14 +55,14 @@ async def evaluate_free(
 async def _evaluate(
     session: Session, view: TraceView, trace_id: str, assertion: Assertion, compiled: Compiled, started: float
 ) -> Row | Compiled:
-    """Any assertion but a light check that is compiled already. A paid one comes back compiled."""
+    """A paid assertion comes back compiled."""
     if compiled.unread and not may_compile_slowly(assertion):
         compiled = compile_assertion(assertion)
-    if must_run_apart(session, view, assertion, compiled):
-        row = await row_apart(session, view, assertion, compiled, started)
-        return row or await _evaluate(session, view, trace_id, assertion, compile_assertion(assertion), started)
     if compiled.spec is None:
-        return free_row(view, assertion, compiled)
+        row = row_here(session, view, assertion, compiled) or await row_apart(
+            session, view, assertion, compiled, started
+        )
+        return row or await _evaluate(session, view, trace_id, assertion, compile_assertion(assertion), started)
     if type(compiled.spec) is PluginSpec:
         return session.plugin_verdicts.claim(trace_id, assertion, compiled, compiled.spec)
     return compiled

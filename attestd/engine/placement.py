@@ -6,7 +6,7 @@ from time import perf_counter, process_time
 
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, may_compile_slowly
-from attestd.engine.rows import free_row, stopped_row
+from attestd.engine.rows import finding_row, free_row, stopped_row
 from attestd.engine.session import Session
 from attestd.wire.limits import MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
 from attestd.wire.messages import Assertion
@@ -20,10 +20,14 @@ def time_left(session: Session, started: float) -> float:
     return session.settings.engine_timeout * SHARE_OF_TIMEOUT - (perf_counter() - started)
 
 
-def must_run_apart(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
-    if session.has_large_request and (compiled.evaluate or compiled.heavy):
-        return True
-    return compiled.unread or _is_heavy(session, view, assertion, compiled)
+def row_here(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> Row | None:
+    """Nothing if the check may take long, or turns out to."""
+    if compiled.unread or _is_heavy(session, view, assertion, compiled):
+        return None
+    if session.watchdog is None or not (evaluate := compiled.evaluate or compiled.heavy):
+        return free_row(view, assertion, compiled)
+    finding = None if session.has_large_request else session.watchdog.attempt(evaluate, view)
+    return finding_row(assertion, compiled, finding) if finding else None
 
 
 def _is_heavy(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
@@ -31,7 +35,7 @@ def _is_heavy(session: Session, view: TraceView, assertion: Assertion, compiled:
         return False
     # At worst each part of a spec meets each byte that it reads: of the trace, or of the snapshot inside the spec.
     size = len(assertion.spec) if assertion.type == "effect" else check.bytes_read(view)
-    return compiled.parts * size > MAX_WORK_IN_PLACE or (session.is_shared and check.may_stall())
+    return compiled.parts * size > MAX_WORK_IN_PLACE or (session.watchdog is not None and check.may_stall())
 
 
 async def row_apart(
@@ -65,7 +69,9 @@ async def rows_together(session: Session, view: TraceView, plan: list[Planned], 
     waiting = [planned for planned in plan if planned[0].type not in KEPT_TYPES]
     with suppress(Stopped):
         while waiting and (seconds := time_left(session, started) / 2) > 0:
-            found = await run_apart(partial(_light_rows, session, view, waiting, seconds / 2), seconds, session.owner)
+            # In a queue of its own, so that it never waits behind the user's endless checks.
+            work = partial(_light_rows, session, view, waiting, seconds / 2)
+            found = await run_apart(work, seconds, f"{session.owner} light")
             rows |= {row.assertion_id: row for row in found if row}
             del waiting[: len(found)]
     return rows

@@ -9,16 +9,17 @@ from attestd.once import once
 from attestd.store.opening import DEFAULT_OWNER
 
 if TYPE_CHECKING:
+    from attestd.engine.watchdog import Watchdog
     from attestd.providers.budget import Account
 
 
 class Session:
-    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER, *, is_shared: bool = False) -> None:
+    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER, watchdog: "Watchdog | None" = None) -> None:
         self.engine = engine
         # Whose history, caches, ledger and results this session sees.
         self.owner = owner
-        # Whether other sessions wait while this one computes, and then whether its present request is large.
-        self.is_shared = is_shared
+        # Both are set only where other sessions wait while this one computes.
+        self.watchdog = watchdog
         self.has_large_request = False
         # The engine's, until `initialize` adds the client's own.
         self.settings = engine.settings

@@ -13,6 +13,7 @@ from attestd import log
 from attestd.engine.core_methods import initialize
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
+from attestd.engine.watchdog import Watchdog
 from attestd.server.connection import serve_session
 from attestd.server.listener import Listener
 from attestd.server.metering import MeteredDispatcher
@@ -51,6 +52,7 @@ class Daemon:
         self._dispatcher = MeteredDispatcher(listener.path, {"initialize": _initialize})
         self._sessions: dict[SocketStream, Session] = {}
         self._places: Counter[tuple[str, object]] = Counter()
+        self._watchdog = Watchdog()
         self._refusing = 0
         self._stopping = False
 
@@ -58,7 +60,7 @@ class Daemon:
         """Returns after a signal, once the requests in progress are answered and the history is saved."""
         accepting = anyio.CancelScope()
         hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # nohup ignores it
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
+        with self._watchdog.running(), anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
             async with self._engine, anyio.create_task_group() as chores:
                 chores.start_soon(self._inspect_forever)
                 async with anyio.create_task_group() as sessions:
@@ -148,7 +150,7 @@ class Daemon:
     async def _serve_session(self, connection: socket.socket, owner: str) -> None:
         user = self._dispatcher.users[owner]
         stream = SocketStream(connection, user.buffers)
-        self._sessions[stream] = session = Session(self._engine, owner, is_shared=True)
+        self._sessions[stream] = session = Session(self._engine, owner, self._watchdog)
         session.finished = self._stopping
         user.open += 1
         try:

@@ -29,6 +29,8 @@ MAX_LIGHT_SPEC_PARTS = 48
 MAX_WORK_IN_PLACE = 20_000_000
 # The checks of a larger request leave the shared daemon too, since even a light one could keep others waiting.
 MAX_SHARED_REQUEST_IN_PLACE = MIB
+# Processor time after which the shared daemon gives up a check, and starts it again in a process of its own.
+MAX_SHARED_CHECK_S = 0.2
 MAX_CHECK_MEMORY_BYTES = 1024 * MIB
 # For plugin, embedding and judge specs, which only the engine's own process can use.
 MAX_KEPT_SPEC_BYTES = MIB

@@ -38,9 +38,20 @@ def test_a_schema_that_doubles_at_each_reference_still_answers(shared_engine):
 @pytest.mark.parametrize("key", ["plain", "a b", "a/b~c", "100%25", "é#?", "", "anyOf", "$id"])
 @pytest.mark.parametrize("beside", [{}, {"$id": "urn:inner"}])
 def test_a_union_is_explained_under_any_key(shared_engine, key, beside):
-    union = {**beside, "anyOf": [{"type": "null"}, {"items": {"type": "string"}}]}
+    union = {**beside, "anyOf": [{"type": "null"}, {"type": "array", "items": {"type": "string"}}]}
     [row] = shared_engine.rows(run({key: [0.1] * 1000}), schema({"properties": {key: union}}))
     assert "fits none of the anyOf alternatives" in row["explanation"]
+
+
+def test_a_union_does_not_put_the_blame_on_another_rule(shared_engine):
+    pays_by_card = {"anyOf": [{"required": ["card"], "properties": {}}]}
+    [row] = shared_engine.rows(run({}), schema({"if": pays_by_card, "then": False, "else": {"required": ["iban"]}}))
+    assert '"iban" is a required property' in row["explanation"]
+
+
+@pytest.mark.parametrize("rules", [{"if": {"$ref": "#"}, "then": False}, {"if": True, "then": {"$ref": "#"}}])
+def test_a_condition_that_leads_back_to_itself_passes_nothing(shared_engine, rules):
+    assert shared_engine.outcomes(run(), schema(rules)) == ["spec_error"]
 
 
 def test_a_reference_never_reads_a_file(shared_engine, tmp_path):

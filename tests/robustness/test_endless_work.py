@@ -37,6 +37,10 @@ def unevaluated(keyword, rules):
     return schema(rules)
 
 
+def nested(depth, value=1):
+    return [nested(depth - 1, value)] if depth else value
+
+
 def many_checks():
     return [content("not_contains", value=f"abababab{n}a") for n in range(MAX_ASSERTIONS - 1)]
 
@@ -60,6 +64,12 @@ ENDLESS = {
         run("done", *[call("pay", "a" * 2000)] * 4000),
         ("schema", {"target": "steps[?name=='pay'].args", "schema": {"not": {"pattern": "(?=.*z)a"}}}),
     ),
+    "a plain pattern": lambda: (run("a" * MIB), content("regex_match", value=f"(?i){'a' * 5000}b")),
+    "a schema's plain pattern": lambda: (run("a" * MIB), schema({"pattern": f"{'a' * 9000}b+c"})),
+    "a fault after doubled recursion": lambda: (
+        run([nested(60), []]),
+        schema({"allOf": [{"items": {"$ref": "#"}}] * 2, "minItems": 1}),
+    ),
     "many paths": lambda: (CALLS, ("trace", {"check": "grounded", "args": [f"id{n}" for n in range(20_000)]})),
 }
 
@@ -73,6 +83,12 @@ def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
     assert row["explanation"].startswith("the check cannot pass: it did not finish in")
     assert not children(engine.process)
     assert engine.outcomes(run(), says("lyon")) == ["pass"]
+
+
+def test_a_schema_that_overflows_the_stack_takes_nothing_with_it(start_engine):
+    links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(300)}
+    rules = {"$defs": {**links, "d300": {"items": {"$ref": "#/$defs/d0"}, "type": "array"}}, "$ref": "#/$defs/d0"}
+    assert start_engine().outcomes(run(nested(240)), schema(rules), chain(1)) == ["hard_fail"] * 2
 
 
 def test_an_escaped_keyword_is_stopped_too(start_engine):
@@ -130,6 +146,10 @@ def test_others_are_served_meanwhile_and_the_work_ends_with_its_client(start_dae
 
 LIGHT_BUT_SLOW = {
     "a large request": lambda: (run([5e-324] * MIB), schema({"items": {"minimum": -0.5}})),
+    "one hash": lambda: (
+        run("done", call("pay", {"ids": [n * (2**61 - 1) for n in range(35_000)]})),
+        ("trace", {"check": "tool_cardinality", "tool": "pay", "per": "ids[*]", "max": 1}),
+    ),
     "a lookaround": lambda: (run(["a" * 24] * 200), schema({"items": {"not": {"pattern": "^(?=a)(a|aa)+(?!b)\\1c"}}})),
 }
 
@@ -143,6 +163,13 @@ def test_a_light_check_that_may_be_slow_leaves_the_daemon(start_daemon, name):
     assert other.outcomes(run(), says("lyon")) == ["pass"]
     greedy.close()
     eventually(lambda: not children(daemon.process))
+
+
+def test_an_interrupted_check_gives_the_row_that_it_would_have(start_daemon, shared_engine):
+    trace = run("done", call("pay", {"ids": nested(240, [1] * 40_000)}))
+    check = "trace", {"check": "calls_match", "calls": [{"tool": "pay", "args": {"ids": 1}}]}
+    [alone], [shared] = (peer.rows(trace, check) for peer in (shared_engine, start_daemon().client()))
+    assert shared | {"duration_ms": 0} == alone | {"duration_ms": 0}
 
 
 def test_a_large_request_gets_the_same_rows_from_the_daemon(start_daemon, shared_engine):
