@@ -63,7 +63,7 @@ class Diff:
 
     @property
     def renamed_from(self) -> str | None:
-        return _unquoted(found[1]) if (found := _RENAMED_FROM(self.header)) else None
+        return unquoted(found[1]) if (found := _RENAMED_FROM(self.header)) else None
 
     @property
     def is_binary(self) -> bool:
@@ -73,7 +73,7 @@ class Diff:
         return [line for hunk in self.hunks for line in hunk.side(markers)]
 
 
-def _unquoted(path: str) -> str:
+def unquoted(path: str) -> str:
     """git writes a name with unusual characters as a C string of its bytes."""
     if not path.startswith('"'):
         return path

@@ -4,12 +4,17 @@ import re
 import unicodedata
 from functools import cache
 
+from attestd.review.diffs import unquoted
 from attestd.review.globs import Glob, matcher, read_glob
 from attestd.review.inputs import FileRead, normal_path
 from attestd.review.requests import MAX_PATTERNS
+from attestd.wire.values import scalars
 
 # grep starts a line with `path:`, `path-12-` for context, or gives the path a line of its own.
-_GREP_PATH = re.compile(r"^(?:Binary file )?([^:\n]{1,1000}?)(?::|-\d+-| matches$|$)", re.MULTILINE)
+# The path may be quoted, and follow a drive or a revision. A context line always comes with a line of the first kind.
+_GREP_LINE = re.compile(r"^(?:Binary file )?([^:\n]{1,1000}?)(?::([^:\n]{1,1000}):|:| matches$|\r?$)", re.MULTILINE)
+_BEFORE_CONTEXT = re.compile(r"(.+?)-\d+-").match
+_NAMES_A_PATH = re.compile("(?i)path|file|dir|folder").search
 # A path is its author's to choose, and each of its levels costs a search.
 MOST_LEVELS = 32
 
@@ -28,10 +33,12 @@ class Exclusions:
     def withholds(self, read: FileRead) -> bool:
         if not self._rules:
             return False
-        if read.path and self._covers_read(read.path):
-            return True
-        named = {found[1] for found in _GREP_PATH.finditer(read.output)} if read.tool == "grep" else ()
-        return any(map(self._covers_read, named))
+        # Tools name their path in many ways: `file_path`, `target_file`, `paths`.
+        given = [value for key, value in read.arguments.items() if _NAMES_A_PATH(key)]
+        paths = {path for path in scalars(given, keys=False) if isinstance(path, str)}
+        named = _files_in_grep(read.output) if read.tool == "grep" else set()
+        below = {f"{read.path}/{name}" for name in named if read.path}
+        return any(map(self._covers_read, paths | named | below))
 
     def _covers_read(self, path: str) -> bool:
         """A reviewer's tools may name a folder, or give a path from outside the repository's root."""
@@ -69,6 +76,13 @@ class _Rules:
         # As in git, the last line that matches a level decides it, and nothing comes back from an excluded folder.
         levels = [*(path[: slash.end()] for slash in re.finditer("/", path)), path]
         return any(last is not None and not self._globs[last].is_negated for last in map(self._last, levels))
+
+
+def _files_in_grep(output: str) -> set[str]:
+    """Every reading of where a line's path ends."""
+    names = {name for found in _GREP_LINE.findall(output) for name in found if name and not name.isdigit()}
+    names |= {found[1] for name in names if (found := _BEFORE_CONTEXT(name))}
+    return {*map(unquoted, names)}
 
 
 def _composed(text: str) -> str:

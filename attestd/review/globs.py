@@ -32,7 +32,10 @@ def read_glob(line: str) -> Glob | None:
     if not body.strip("/"):
         return None
     path = body.removesuffix("/")
-    *folders, name = path.removeprefix("/").split("/") if "/" in path else ["**", path]
+    levels = [""] if "/" in path else ["**", ""]
+    for token in _TOKENS(path.removeprefix("/")):
+        levels[-1:] = [levels[-1], ""] if token == "/" else [levels[-1] + token]
+    *folders, name = levels
     regex = "".join("(?:.*/)?" if _is_any_depth(folder) else f"{_level(folder)}/" for folder in folders)
     return Glob(regex + (".+" if _is_any_depth(name) else _level(name)), line.startswith("!"), body.endswith("/"))
 

@@ -11,6 +11,7 @@ import pytest
 
 from attestd.review.exclusions import Exclusions
 from attestd.review.ignore_files import from_root
+from attestd.review.inputs import FileRead
 from tests.review.support import judge, output, pull_request
 from tests.support.engine import BIN, isolated_environment
 
@@ -34,7 +35,24 @@ def test_a_folders_patterns_mean_what_git_takes_them_for(tmp_path, git, folder, 
 
 def test_any_lines_mean_what_git_takes_them_for(tmp_path, git):
     rng = Random(7)
-    levels = ["a", "b", "1", "*", "**", "?", "a*", "*.k", "[a-b]", "[!a]", "[[:digit:]]", "[a-]", r"\*", "a**b", "a\\ "]
+    levels = [
+        "a",
+        "b",
+        "1",
+        "*",
+        "**",
+        "?",
+        "a*",
+        "*.k",
+        "[a-b]",
+        "[!a]",
+        "[[:digit:]]",
+        "[a-]",
+        "a[/.]k",
+        r"\*",
+        "a**b",
+        "a\\ ",
+    ]
     names = ["a", "b", "1", "a.k", "a ", "*", "-"]
     paths = ["/".join(parts) for depth in (1, 2, 3) for parts in product(names, repeat=depth)]
 
@@ -46,6 +64,25 @@ def test_any_lines_mean_what_git_takes_them_for(tmp_path, git):
         lines = [line() for _ in range(rng.randint(1, 5))]
         (tmp_path / ".gitignore").write_text("\n".join(lines))
         assert [*filter(Exclusions(lines).covers, paths)] == ignored_by_git(tmp_path, paths), lines
+
+
+@pytest.mark.parametrize(
+    ("read", "is_withheld"),
+    [
+        *(
+            ({"tool": "grep", "output": f"a.py:1:x\n{line}"}, True)
+            for line in ("db/dump-2024-01-05.sql:3:k", "us-east-1-prod/.env:k", "HEAD:.env:3:k", r"C:\repo\.env:3:k")
+        ),
+        ({"tool": "grep", "output": r'"caf\303\251.sql":3:k'}, True),
+        ({"tool": "grep", "output": ".env\r\n3:k\r\n"}, True),
+        ({"tool": "grep", "output": "secrets.yml:3:k", "arguments": {"path": "config"}}, True),
+        ({"arguments": {"file_path": ".env"}}, True),
+        ({"arguments": {"paths": ["a.py", "config/secrets.yml"]}}, True),
+        ({"tool": "grep", "output": "a.py:1:load('.env')\n--\nb.py:2:x.sql", "arguments": {"pattern": ".env"}}, False),
+    ],
+)
+def test_a_read_of_an_excluded_file_is_withheld(read, is_withheld):
+    assert Exclusions(["*.sql", ".env", "config/secrets.yml"]).withholds(FileRead(**read)) is is_withheld
 
 
 def ignored_by_git(root, paths):
