@@ -17,7 +17,7 @@ Members = dict[str, Raw]
 _REPLIES = ("choices", "candidates", "content", "message", "response", "reply", "completion", "output")
 _ON_THE_WAY_TO_WORDS = (*_REPLIES, "parts", "text")
 # A list or an object, or one written as a string.
-_MAY_HOLD_CALLS = re.compile(rb'"?[\[{]').match
+_MAY_HOLD_CALLS = re.compile(rb'(?:"(?: |\\[nrt])*+)?[\[{]').match
 _OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 

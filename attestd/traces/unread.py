@@ -20,22 +20,27 @@ _CALL_HOLDERS = (
 )
 _CALL_TYPES = ("tooluse", "toolcall", "functioncall")
 # A tool that the provider runs itself, such as a web_search_call, and not a call of another kind.
-_is_hosted_call = re.compile(r"(?i)(?!(phone|voice|video|audio|llm|model|api|http)[_-]call).+[_-]call").fullmatch
+_is_hosted_call = re.compile("(?!(phone|voice|video|audio|llm|model|re|contextre)call).*call").fullmatch
 _ID_KEYS = ("id", "call_id", "tool_call_id", "toolCallId", "toolUseId")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "tool_input", "parameters")
-_FIGURE_KEYS = frozenset({"total", "count", "failed", "errors", "succeeded", "score", "passed", "reason"})
+_FIGURE_KEYS = frozenset(
+    {"total", "count", "failed", "errors", "succeeded", "latency_ms"}
+    | {"score", "passed", "precision", "recall", "f1", "reason", "explanation"}
+)
+_OPENS_JSON = re.compile(r"\s*[\[{]").match
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 # These say what should have happened, or only count, as Anthropic's usage.server_tool_use does.
 _is_commentary_word = re.compile(
-    r"(un)?expect.*|(in)?correct|rejected|allowed|forbidden|usage|ideal|gold(en)?|(ground)?truth"
-    r"|(reference|label|example|assertion)s?"
-).fullmatch
+    "(un|in|ground)?(expect|correct|rejected|allowed|forbidden|usage|ideal|gold|truth|reference|label|example|assertion)"
+).match
 
 
 def is_commentary(key: str) -> bool:
     words = [word.lower() for word in _WORDS(key)]
     # A `target` is the wanted answer, but a `target_response` is what the system under test said.
-    return any(map(_is_commentary_word, words)) or (words[:1] in (["target"], ["targets"]) and "response" not in words)
+    return any(map(_is_commentary_word, words)) or (
+        not {"target", "targets"}.isdisjoint(words) and "response" not in words
+    )
 
 
 class _Read:
@@ -101,7 +106,8 @@ def _items(value: Any) -> Iterator[Any]:
     """Through lists inside lists. Of LangChain's [action, observation], only the action."""
     waiting = [value]
     while waiting:
-        if not isinstance(item := waiting.pop(), list):
+        item = waiting.pop()
+        if not isinstance(item := (isinstance(item, str) and _json_in(item)) or item, list):
             yield item
         elif item is not value and len(item) == 2 and isinstance(item[0], dict) and "tool_input" in item[0]:
             yield item[0]
@@ -110,7 +116,7 @@ def _items(value: Any) -> Iterator[Any]:
 
 
 def _json_in(text: str) -> Any:
-    if text.startswith(("[", "{")):
+    if _OPENS_JSON(text):
         with suppress(msgspec.DecodeError, UnicodeError, InvalidTrace):
             return payload(msgspec.Raw(text))
     return None
@@ -123,12 +129,8 @@ def _plain(name: object) -> str:
 def _is_call(item: object) -> bool:
     if not isinstance(item, dict):
         return False
-    if isinstance(item.get("tool"), str) and ("args" in item or "arguments" in item or "tool_input" in item):
-        return True
-    kind = item.get("type")
-    return _plain(kind).endswith(_CALL_TYPES) or (
-        isinstance(kind, str) and "id" in item and bool(_is_hosted_call(kind))
-    )
+    kind = _plain(item.get("type"))
+    return kind.endswith(_CALL_TYPES) or ("id" in item and bool(_is_hosted_call(kind)))
 
 
 def _may_be_call(item: object) -> bool:
