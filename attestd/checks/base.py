@@ -62,8 +62,9 @@ class Check(Spec):
         """What the spec's parts count for in all."""
         return parts * self.effort
 
-    def bytes_read(self, view: "TraceView") -> int:
-        return view.size
+    def work(self, view: "TraceView", parts: int) -> int:
+        """At worst each part meets each byte that the check reads."""
+        return parts * view.size
 
     def may_stall(self) -> bool:
         """Whether it can take a second or two however little it reads."""

@@ -8,10 +8,13 @@ from pydantic import Field, PlainValidator
 
 from attestd.checks.base import Finding
 from attestd.checks.json_schema import JsonSchema, Undecidable
+from attestd.checks.schema_work import COUNTED_DEPTH
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
+from attestd.checks.view import TraceView
 from attestd.wire.display import clip, key_path
-from attestd.wire.values import encode
+from attestd.wire.limits import MAX_LIGHT_SPEC_PARTS, MAX_WORK_IN_PLACE
+from attestd.wire.values import encode, nesting
 
 _EXPECTED = "valid against the schema"
 
@@ -26,7 +29,15 @@ class SchemaCheck(TargetedCheck):
     ]
 
     def weigh(self, parts: int) -> int:
-        return max(parts, self.json_schema.least_parts)
+        is_recursive = self.json_schema.work.grows_with_depth
+        return max(parts, self.json_schema.least_parts, (MAX_LIGHT_SPEC_PARTS + 1) * is_recursive)
+
+    def work(self, view: TraceView, parts: int) -> int:
+        work = super().work(view, parts)
+        if work > MAX_WORK_IN_PLACE or not self.json_schema.work.grows_with_depth:
+            return work
+        sent = b"".join(view.payloads_of(self.target))
+        return max(work, self.json_schema.work.parts_at(nesting(sent, COUNTED_DEPTH)) * len(sent))
 
     def may_stall(self) -> bool:
         return self.json_schema.backtracks

@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from attestd.checks.base import Check, Finding
-from attestd.checks.targets import Target, TargetedSpec, Value, not_recorded
+from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, not_recorded
 from attestd.checks.view import TraceView
 
 
@@ -20,8 +20,9 @@ class TargetedCheck(Check, TargetedSpec):
         """The check of one value, with all that depends only on the spec worked out beforehand."""
         raise NotImplementedError
 
-    def bytes_read(self, view: TraceView) -> int:
-        return view.size_of(self.target)
+    def work(self, view: TraceView, parts: int) -> int:
+        is_whole = self.target.member == CONVERSATION
+        return parts * (view.size if is_whole else sum(map(len, view.payloads_of(self.target))))
 
     def evaluator(self) -> Callable[[TraceView], Finding]:
         target = self.target

@@ -74,13 +74,11 @@ class TraceView:
     def tree_hides_tool_calls(self) -> bool:
         return True in [_hides_tool_calls(node.trace) for node in self.tree]
 
-    def size_of(self, target: Target) -> int:
-        """The bytes of every payload that the target may lie in."""
-        if target.member == CONVERSATION:
-            return self.size
+    def payloads_of(self, target: Target) -> list[Raw]:
+        """Those that the target may lie in. The conversation is in none."""
         if target.step_name is None:
-            return len(self.trace.output)
-        return sum([len(getattr(step, target.member)) for step in self.steps if step.name == target.step_name])
+            return [] if target.member == CONVERSATION else [self.trace.output]
+        return [getattr(step, target.member) for step in self.steps if step.name == target.step_name]
 
     def exact_payload(self, index: int, member: str) -> Any:
         """A step's `args` or `result` with exact decimals. None if it was not recorded."""

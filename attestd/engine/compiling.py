@@ -32,8 +32,10 @@ _PART_WEIGHT = 64
 KEPT_TYPES = ("plugin", "embedding", "llm_judge")
 # Compiling a schema can take time quadratic in its $refs, and megabytes for each pattern.
 _MOST_QUICK_SCHEMA_PARTS = 1000
-# These keywords can take exponential time to compile. An escaped letter could hide one.
-_may_be_unevaluated = re.compile(rb"unevaluated|\\u00[67]").search
+_MOST_QUICK_SCHEMA_BYTES = 16 * 1024
+# An `unevaluated` keyword can take exponential time to compile, and a Unicode class, or a range in any case, seconds.
+# An escape could hide one of them, or a repeat.
+_may_hold_slow_rule = re.compile(rb"unevaluated|\\[pP]|\(\?[a-zA-Z]*i|\\u00[2-7]").search
 # Too short to hold a pattern whose plain characters matter.
 _SHORT_SPEC_BYTES = 128
 # A list of values with one hash takes quadratic time to index. An effect's snapshot is not indexed when compiled.
@@ -41,7 +43,7 @@ _MOST_QUICK_SPEC_BYTES = 128 * 1024
 # A path's [*] visits each item at Python's speed.
 _FAN_OUT_PARTS = 16
 # A pattern's {n}, {n,} and {m,n}. Outside its strings, JSON has nothing like them.
-_REPEAT = rb"\{(?:\d{1,9},)?(\d{1,9}),?\}"
+_REPEAT = rb"\{ *+(?:\d{1,9} *+, *+)?(\d{1,9}) *+,? *+\}"
 _repeats = re.compile(_REPEAT).findall
 _group_repeats = re.compile(rb"\)" + _REPEAT).findall
 
@@ -103,7 +105,9 @@ def may_compile_slowly(assertion: Assertion) -> bool:
         return assertion.type not in KEPT_TYPES
     if assertion.type != "schema":
         return False
-    return count_parts(text := bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_PARTS or bool(_may_be_unevaluated(text))
+    if len(text := bytes(assertion.spec)) > _MOST_QUICK_SCHEMA_BYTES or _may_hold_slow_rule(text):
+        return True
+    return count_parts(text) > _MOST_QUICK_SCHEMA_PARTS
 
 
 def count_parts(text: bytes) -> int:

@@ -33,9 +33,9 @@ def row_here(session: Session, view: TraceView, assertion: Assertion, compiled: 
 def _is_heavy(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
     if (check := compiled.check) is None:
         return False
-    # At worst each part of a spec meets each byte that it reads: of the trace, or of the snapshot inside the spec.
-    size = len(assertion.spec) if assertion.type == "effect" else check.bytes_read(view)
-    return compiled.parts * size > MAX_WORK_IN_PLACE or (session.watchdog is not None and check.may_stall())
+    # An effect reads only the snapshot inside its spec.
+    work = compiled.parts * len(assertion.spec) if assertion.type == "effect" else check.work(view, compiled.parts)
+    return work > MAX_WORK_IN_PLACE or (session.watchdog is not None and check.may_stall())
 
 
 async def row_apart(

@@ -46,17 +46,20 @@ def nests_too_deeply(text: bytes) -> bool:
     """Whether valid JSON goes past the nesting limit. Works on the bytes, so it cannot overflow a stack."""
     if len(text) <= 2 * MAX_NESTING:
         return False
+    skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
+    return skeleton.count(b"[") > MAX_NESTING and nesting(skeleton, MAX_NESTING) > MAX_NESTING
+
+
+def nesting(text: bytes, most: int) -> int:
+    """How deep valid JSON nests, or one more than `most`."""
     # Every escape keeps its second character, so a backslash still stands before just what it escapes.
     skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
-    if skeleton.count(b"[") <= MAX_NESTING:
-        return False
     skeleton = skeleton.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ESCAPES)
     brackets = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-    for _ in range(MAX_NESTING):
-        brackets = brackets.replace(b"[]", b"")  # peels the innermost level
-        if not brackets:
-            return False
-    return True
+    depth = 0
+    while brackets and depth <= most:
+        brackets, depth = brackets.replace(b"[]", b""), depth + 1  # peels the innermost level
+    return depth
 
 
 def as_text(value: Any) -> str:

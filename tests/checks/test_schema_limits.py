@@ -1,5 +1,10 @@
-import pytest
+from typing import Annotated, Literal
 
+import pytest
+from pydantic import BaseModel, Field
+
+from attestd.checks.json_schema import JsonSchema
+from attestd.checks.schema_work import COUNTED_DEPTH, UNBOUNDED_PARTS
 from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
 from tests.support.traces import run
 
@@ -38,9 +43,52 @@ def test_a_schema_that_doubles_at_each_reference_still_answers(shared_engine):
 @pytest.mark.parametrize("key", ["plain", "a b", "a/b~c", "100%25", "é#?", "", "anyOf", "$id"])
 @pytest.mark.parametrize("beside", [{}, {"$id": "urn:inner"}])
 def test_a_union_is_explained_under_any_key(shared_engine, key, beside):
-    union = {**beside, "anyOf": [{"type": "null"}, {"type": "array", "items": {"type": "string"}}]}
+    union = {**beside, "anyOf": [{"maxItems": 1}, {"type": "array", "items": {"type": "string"}}]}
     [row] = shared_engine.rows(run({key: [0.1] * 1000}), schema({"properties": {key: union}}))
     assert "fits none of the anyOf alternatives" in row["explanation"]
+
+
+class Leaf(BaseModel):
+    kind: Literal["leaf"]
+    weight: int
+
+
+class Fork(BaseModel):
+    kind: Literal["fork"]
+    left: Annotated["Leaf | Fork", Field(discriminator="kind")]
+    right: Leaf | None = None
+
+
+@pytest.mark.parametrize(
+    ("members", "path", "message"),
+    [
+        ({"left": {"kind": "leaf", "weight": "x"}}, "left.weight", 'not of type "integer"'),
+        ({"left": {"kind": "fork", "left": {"kind": "leaf"}}}, "left.left", '"weight" is a required property'),
+        ({"right": {"kind": "leaf", "weight": None}}, "right.weight", 'not of type "integer"'),
+        ({"left": {"kind": "twig"}}, "left", "exactly one of the oneOf"),
+        ({"right": 3}, "right", "none of the anyOf"),
+    ],
+)
+def test_a_fault_is_followed_into_the_branch_that_was_meant(shared_engine, members, path, message):
+    value = {"kind": "fork", "left": {"kind": "leaf", "weight": 1}} | members
+    [row] = shared_engine.rows(run(value), schema(Fork.model_json_schema()))
+    assert row["trace_node_path"] == f"output.message.{path}"
+    assert message in row["explanation"]
+
+
+def test_recursion_is_heavy_only_where_its_ways_multiply():
+    tree = JsonSchema(Fork.model_json_schema()).work
+    doubling = JsonSchema({"allOf": [{"items": {"$ref": "#"}}] * 2}).work
+    assert max(tree.parts_at(COUNTED_DEPTH), doubling.parts_at(4)) < UNBOUNDED_PARTS
+    assert tree.parts_at(COUNTED_DEPTH + 1) == doubling.parts_at(20) == UNBOUNDED_PARTS
+
+
+@pytest.mark.parametrize(
+    "base", [{"$id": "urn:x"}, {"$schema": "http://json-schema.org/draft-04/schema#", "id": "urn:x"}]
+)
+def test_references_under_another_base_are_heavy(base):
+    inner = {**base, "definitions": {"a": {"items": {"$ref": "#/definitions/a"}}}, "items": {"$ref": "#/definitions/a"}}
+    assert JsonSchema({"definitions": {"a": {}}, "allOf": [inner]}).least_parts == UNBOUNDED_PARTS
 
 
 def test_a_union_does_not_put_the_blame_on_another_rule(shared_engine):

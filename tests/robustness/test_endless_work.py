@@ -70,6 +70,7 @@ ENDLESS = {
         run([nested(60), []]),
         schema({"allOf": [{"items": {"$ref": "#"}}] * 2, "minItems": 1}),
     ),
+    "Unicode classes": lambda: (run(), schema({"allOf": [{"pattern": rf"{n}\p{{L}}{{ 200 }}"} for n in range(400)]})),
     "many paths": lambda: (CALLS, ("trace", {"check": "grounded", "args": [f"id{n}" for n in range(20_000)]})),
 }
 
