@@ -36,8 +36,8 @@ class SchemaCheck(TargetedCheck):
         work = super().work(view, parts)
         if work > MAX_WORK_IN_PLACE or not self.json_schema.work.grows_with_depth:
             return work
-        sent = b"".join(view.payloads_of(self.target))
-        return max(work, self.json_schema.work.parts_at(nesting(sent, COUNTED_DEPTH)) * len(sent))
+        depth = nesting(b"".join(view.payloads_of(self.target)), COUNTED_DEPTH)
+        return super().work(view, max(parts, self.json_schema.work.parts_at(depth)))
 
     def may_stall(self) -> bool:
         return self.json_schema.backtracks

@@ -40,8 +40,10 @@ def referenced(schema: Any, node: Any) -> Any:
 
 def has_inner_base(schema: Any) -> bool:
     """Whether "#" may mean something else in a part of it."""
-    keys = ["$schema", "$id", *["id"] * ("draft-04" in str(at(schema, ["$schema"])))]
-    return any(pointer and isinstance(node.get(key), str) for pointer, node in objects(schema) for key in keys)
+    nodes = dict(objects(schema))
+    has_draft_4 = any(isinstance(draft := node.get("$schema"), str) and "draft-04" in draft for node in nodes.values())
+    keys = ("$id", "id") if has_draft_4 else ("$id",)
+    return any(pointer and isinstance(node.get(key), str) for pointer, node in nodes.items() for key in keys)
 
 
 def refuse_endless_refs(schema: object) -> None:

@@ -4,8 +4,11 @@ import pytest
 from pydantic import BaseModel, Field
 
 from attestd.checks.json_schema import JsonSchema
+from attestd.checks.schema import SchemaCheck
 from attestd.checks.schema_work import COUNTED_DEPTH, UNBOUNDED_PARTS
-from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
+from attestd.checks.view import TraceView
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_WORK_IN_PLACE
+from attestd.wire.trace import Trace
 from tests.support.traces import run
 
 
@@ -100,6 +103,18 @@ def test_a_union_does_not_put_the_blame_on_another_rule(shared_engine):
 @pytest.mark.parametrize("rules", [{"if": {"$ref": "#"}, "then": False}, {"if": True, "then": {"$ref": "#"}}])
 def test_a_condition_that_leads_back_to_itself_passes_nothing(shared_engine, rules):
     assert shared_engine.outcomes(run(), schema(rules)) == ["spec_error"]
+
+
+def test_an_inner_draft_does_not_excuse_an_endless_reference(shared_engine):
+    rules = {"$ref": "#", "$defs": {"a": {"$schema": "https://json-schema.org/draft/2020-12/schema"}}}
+    assert shared_engine.outcomes(run(), schema(rules)) == ["spec_error"]
+
+
+def test_a_recursive_schema_is_weighed_on_the_conversation_too():
+    links = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(4)}
+    rules = {"$defs": {**links, "d4": {"enum": [*range(1000)]}}, "items": {"$ref": "#"}, "$ref": "#/$defs/d0"}
+    check = SchemaCheck.model_validate({"target": "conversation", "schema": rules})
+    assert check.work(TraceView(Trace("run-1")), check.weigh(1)) > MAX_WORK_IN_PLACE
 
 
 def test_a_reference_never_reads_a_file(shared_engine, tmp_path):
