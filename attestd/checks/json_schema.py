@@ -28,8 +28,8 @@ class JsonSchema:
         if b'"$ref"' in (text := encode(schema)):
             refuse_endless_refs(schema)
         self._schema = _with_full_draft_url(schema)
-        self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR}
-        self._keywords: dict[str, Any] = {}
+        self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR, "keywords": {}}
+        self.backtracks = False
         self._backtracks_on_keys = False
         self._deadline = 0.0
         self._undecidable: str | None = None
@@ -41,17 +41,13 @@ class JsonSchema:
         self.work = Work(schema, text)
 
     @property
-    def backtracks(self) -> bool:
-        return bool(self._keywords)
-
-    @property
     def least_parts(self) -> int:
         return (
             UNBOUNDED_PARTS if self._backtracks_on_keys else max(STEEP_PARTS * self.backtracks, self.work.least_parts)
         )
 
     def violation(self, instance: Any) -> Violation | None:
-        if self._keywords:
+        if self.backtracks:
             self._start_backtracking(instance)
         violation = None if self._validator.is_valid(instance) else self._explainer.explain(instance)
         if self._undecidable:
@@ -60,17 +56,17 @@ class JsonSchema:
 
     def _compile(self) -> Any:
         try:
-            return jsonschema_rs.validator_for(self._schema, keywords=self._keywords, **self._options)
+            return jsonschema_rs.validator_for(self._schema, **self._options)
         except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError) as error:
             raise ValueError(f"not a usable JSON Schema: {clip(error.message)}") from None
 
     @once
     def _explainer(self) -> Explainer:
-        return Explainer(self._schema, self._validator, {**self._options, "keywords": self._keywords})
+        return Explainer(self._schema, self._validator, self._options)
 
     def _allow_backtracking(self) -> None:
-        self._options["pattern_options"] = _BACKTRACKING
-        self._keywords["pattern"] = self._pattern_keyword
+        self.backtracks = True
+        self._options |= {"pattern_options": _BACKTRACKING, "keywords": {"pattern": self._pattern_keyword}}
         self._backtracks_on_keys = any(
             _linear_validator(pattern) is None
             for _, node in objects(self._schema)

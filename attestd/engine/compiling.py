@@ -82,6 +82,11 @@ def compile_assertion(assertion: Assertion) -> Compiled:
     return compiled if compiled and compiled.kind == assertion.type else _compile_and_keep(assertion.type, text)
 
 
+def compiled_if_quick(assertion: Assertion, compiled: Compiled) -> Compiled:
+    """A spec that was put off stays unread only if it may be slow to compile."""
+    return compile_assertion(assertion) if compiled.unread and not _may_compile_slowly(assertion) else compiled
+
+
 def make_plan(assertions: list[Assertion], started: float) -> list[Planned]:
     """Each assertion with its compiled spec, in the order of the rows. What there is no time for stays unread."""
     groups: list[list[Planned]] = [[], [], [], [], [], [], [], []]
@@ -89,7 +94,7 @@ def make_plan(assertions: list[Assertion], started: float) -> list[Planned]:
     for assertion in assertions:
         compiled = kept(text := b"" + assertion.spec)
         if compiled is None or compiled.kind != assertion.type:
-            put_off = perf_counter() - started > TURN_S or may_compile_slowly(assertion)
+            put_off = perf_counter() - started > TURN_S or _may_compile_slowly(assertion)
             compiled = _unread(assertion.type) if put_off else _compile_and_keep(assertion.type, text)
         groups[compiled.position].append((assertion, compiled))
     return [*chain.from_iterable(groups)]
@@ -100,7 +105,7 @@ def _unread(kind: str) -> Compiled:
     return Compiled(kind, layer, _POSITIONS[layer], unread=True)
 
 
-def may_compile_slowly(assertion: Assertion) -> bool:
+def _may_compile_slowly(assertion: Assertion) -> bool:
     if len(assertion.spec) > (MAX_KEPT_SPEC_BYTES if assertion.type == "effect" else _MOST_QUICK_SPEC_BYTES):
         return assertion.type not in KEPT_TYPES
     if assertion.type != "schema":

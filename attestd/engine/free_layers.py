@@ -7,7 +7,7 @@ from anyio.lowlevel import checkpoint
 
 from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
-from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, may_compile_slowly
+from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, compiled_if_quick
 from attestd.engine.placement import row_apart, row_here, rows_together, time_left
 from attestd.engine.rows import finding_row, stopped_row
 from attestd.engine.session import Session
@@ -56,8 +56,7 @@ async def _evaluate(
     session: Session, view: TraceView, trace_id: str, assertion: Assertion, compiled: Compiled, started: float
 ) -> Row | Compiled:
     """A paid assertion comes back compiled."""
-    if compiled.unread and not may_compile_slowly(assertion):
-        compiled = compile_assertion(assertion)
+    compiled = compiled_if_quick(assertion, compiled)
     if compiled.spec is None:
         row = row_here(session, view, assertion, compiled) or await row_apart(
             session, view, assertion, compiled, started

@@ -5,7 +5,7 @@ from functools import partial
 from time import perf_counter, process_time
 
 from attestd.checks.view import TraceView
-from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, may_compile_slowly
+from attestd.engine.compiling import KEPT_TYPES, Compiled, Planned, compile_assertion, compiled_if_quick
 from attestd.engine.rows import finding_row, free_row, stopped_row
 from attestd.engine.session import Session
 from attestd.wire.limits import MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
@@ -22,7 +22,7 @@ def time_left(session: Session, started: float) -> float:
 
 def row_here(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> Row | None:
     """Nothing if the check may take long, or turns out to."""
-    if compiled.unread or _is_heavy(session, view, assertion, compiled):
+    if _needs_own_process(session, view, assertion, compiled):
         return None
     if session.watchdog is None or not (evaluate := compiled.evaluate or compiled.heavy):
         return free_row(view, assertion, compiled)
@@ -30,9 +30,9 @@ def row_here(session: Session, view: TraceView, assertion: Assertion, compiled: 
     return finding_row(assertion, compiled, finding) if finding else None
 
 
-def _is_heavy(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
+def _needs_own_process(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
     if (check := compiled.check) is None:
-        return False
+        return compiled.unread
     # An effect reads only the snapshot inside its spec.
     work = compiled.parts * len(assertion.spec) if assertion.type == "effect" else check.work(view, compiled.parts)
     return work > MAX_WORK_IN_PLACE or (session.watchdog is not None and check.may_stall())
@@ -81,10 +81,9 @@ def _light_rows(session: Session, view: TraceView, plan: list[Planned], seconds:
     """For as much of the plan as there is time for."""
     rows: list[Row | None] = []
     previous = started = perf_counter()
-    for assertion, compiled in plan:
-        if compiled.unread and not may_compile_slowly(assertion):
-            compiled = compile_assertion(assertion)
-        is_light = not (compiled.unread or _is_heavy(session, view, assertion, compiled))
+    for assertion, planned in plan:
+        compiled = compiled_if_quick(assertion, planned)
+        is_light = not _needs_own_process(session, view, assertion, compiled)
         rows.append(row := free_row(view, assertion, compiled) if is_light else None)
         now = perf_counter()
         if row:

@@ -11,7 +11,7 @@ from attestd.review.requests import MAX_PATTERNS
 from attestd.wire.values import scalars
 
 # grep starts a line with `path:`, `path-12-` for context, or gives the path a line of its own.
-# The path may be quoted, and follow a drive or a revision. A context line always comes with a line of the first kind.
+# The path may be quoted, and follow a drive or a revision.
 _GREP_LINE = re.compile(r"^(?:Binary file )?([^:\n]{1,1000}?)(?::([^:\n]{1,1000}):|:| matches$|\r?$)", re.MULTILINE)
 _BEFORE_CONTEXT = re.compile(r"(.+?)-\d+-").match
 _NAMES_A_PATH = re.compile("(?i)path|file|dir|folder").search
@@ -57,7 +57,6 @@ class _Rules:
 
     def __init__(self, globs: list[Glob], ignore_case: bool) -> None:
         self._globs = globs
-        self._has_exceptions = any(glob.is_negated for glob in globs)
         # `a/**` counts for the folder `a` too, whose listing would show all that is excluded.
         anywhere = [
             f"{glob.regex}/.*" if glob.only_folders else f"{glob.regex.replace('/.+', '/.*')}(?:/.*)?"
@@ -65,13 +64,14 @@ class _Rules:
             if not glob.is_negated
         ]
         self._at_any_level = matcher(anywhere, ignore_case=ignore_case)
-        exactly = [glob.regex + ("/" if glob.only_folders else "/?") for glob in globs]
-        self._last = matcher(exactly, ignore_case=ignore_case)
+        # Only an exception makes the order of the lines matter.
+        exactly = (glob.regex + ("/" if glob.only_folders else "/?") for glob in globs)
+        self._last = matcher(exactly, ignore_case=ignore_case) if any(glob.is_negated for glob in globs) else None
 
     def exclude(self, path: str) -> bool:
         if self._at_any_level(path) is None:
             return False
-        if not self._has_exceptions or path.count("/") > MOST_LEVELS:
+        if self._last is None or path.count("/") > MOST_LEVELS:
             return True
         # As in git, the last line that matches a level decides it, and nothing comes back from an excluded folder.
         levels = [*(path[: slash.end()] for slash in re.finditer("/", path)), path]

@@ -32,20 +32,23 @@ def read_glob(line: str) -> Glob | None:
     if not body.strip("/"):
         return None
     path = body.removesuffix("/")
-    levels = [""] if "/" in path else ["**", ""]
+    levels: list[list[str]] = [[]] if "/" in path else [["**"], []]
     for token in _TOKENS(path.removeprefix("/")):
-        levels[-1:] = [levels[-1], ""] if token == "/" else [levels[-1] + token]
+        if token == "/":
+            levels.append([])
+        else:
+            levels[-1].append(token)
     *folders, name = levels
     regex = "".join("(?:.*/)?" if _is_any_depth(folder) else f"{_level(folder)}/" for folder in folders)
     return Glob(regex + (".+" if _is_any_depth(name) else _level(name)), line.startswith("!"), body.endswith("/"))
 
 
-def _is_any_depth(level: str) -> bool:
-    return len(level) > 1 and not level.strip("*")
+def _is_any_depth(tokens: list[str]) -> bool:
+    return len(tokens) == 1 and tokens[0].startswith("**")
 
 
-def _level(glob: str) -> str:
-    return "[^/]+" if glob == "*" else "".join(map(_token, _TOKENS(glob)))
+def _level(tokens: list[str]) -> str:
+    return "[^/]+" if tokens == ["*"] else "".join(map(_token, tokens))
 
 
 def _token(token: str) -> str:

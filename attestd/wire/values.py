@@ -47,13 +47,16 @@ def nests_too_deeply(text: bytes) -> bool:
     if len(text) <= 2 * MAX_NESTING:
         return False
     skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
-    return skeleton.count(b"[") > MAX_NESTING and nesting(skeleton, MAX_NESTING) > MAX_NESTING
+    return skeleton.count(b"[") > MAX_NESTING and _depth(skeleton, MAX_NESTING) > MAX_NESTING
 
 
 def nesting(text: bytes, most: int) -> int:
     """How deep valid JSON nests, or one more than `most`."""
+    return _depth(text.translate(_SAME_BRACKETS, _NOT_STRUCTURE), most)
+
+
+def _depth(skeleton: bytes, most: int) -> int:
     # Every escape keeps its second character, so a backslash still stands before just what it escapes.
-    skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
     skeleton = skeleton.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ESCAPES)
     brackets = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
     depth = 0

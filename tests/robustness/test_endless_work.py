@@ -114,9 +114,7 @@ def test_a_heavy_check_that_ends_gives_its_own_verdict(shared_engine):
 
 
 def test_a_heavy_check_refuses_a_trace_as_a_light_one_does(shared_engine):
-    deep = "x" * MIB
-    for _ in range(300):
-        deep = [deep]
+    deep = nested(300, "x" * MIB)
     checks = says("x"), content("forbidden", values=["x"] * 100)
     light, heavy = (shared_engine.error("evaluate_batch", batch_params(run(deep), check)) for check in checks)
     assert light == heavy
