@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from attestd.extras import install_extra
-from attestd.mistakes import mistakes
+from attestd.validation_messages import validation_messages
 from attestd.wire.variables import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
@@ -204,7 +204,9 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            problems = [f"{_variable(keys)}: {message}" if keys else message for keys, message in mistakes(error)]
+            problems = [
+                f"{_variable(keys)}: {message}" if keys else message for keys, message in validation_messages(error)
+            ]
             raise SettingsError("; ".join(problems)) from None
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Raw, Struct
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
-from attestd.checks.text import Regex
 from attestd.documents import read_document
 from attestd.engine.compiling import compile_assertion
-from attestd.mistakes import mistakes
+from attestd.patterns import Regex
+from attestd.validation_messages import validation_messages
 from attestd.wire.display import key_path
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
 from attestd.wire.messages import Assertion
@@ -69,7 +69,7 @@ def suite_from(value: object, id_prefix: str = "") -> Suite:
     try:
         written = _SuiteFile.model_validate(value)
     except ValidationError as error:
-        raise SuiteMistake(*mistakes(error, _KEYS)[0]) from None
+        raise SuiteMistake(*validation_messages(error, _KEYS)[0]) from None
     try:
         Regex(written.error_pattern or "")
     except ValueError as error:

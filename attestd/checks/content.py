@@ -8,7 +8,8 @@ from msgspec import Struct
 from attestd.checks.base import Finding, Name, Names
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
-from attestd.checks.text import Regex, RegexField, fold
+from attestd.checks.text import RegexField, fold
+from attestd.patterns import Regex
 from attestd.wire.display import clip
 
 # Bytes of context before text that should not be there.

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from attestd.checks.base import Spec
 from attestd.checks.catalog import CONVERSATION_CHECKS, SPECS, spec_class
-from attestd.mistakes import mistakes
+from attestd.validation_messages import validation_messages
 from attestd.wire.display import clip, did_you_mean, key_path, listing
 
 
@@ -28,7 +28,9 @@ def read_spec(kind: str, fields: dict[str, Any]) -> tuple[Spec, str]:
     try:
         return validate(fields), remark
     except ValidationError as error:
-        problems = [f"{key_path(path)}: {message}" if path else message for path, message in mistakes(error, keys)]
+        problems = [
+            f"{key_path(path)}: {message}" if path else message for path, message in validation_messages(error, keys)
+        ]
         raise ValueError(listing(problems, "; ", most=4)) from None
 
 

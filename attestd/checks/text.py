@@ -3,12 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-import re2
+from typing import Annotated
 
 from attestd.checks.base import from_text
-from attestd.wire.limits import MAX_REGEX_BYTES
+from attestd.patterns import Regex
 
 # Folding takes twelve bytes of scratch memory a character, so long text goes in pieces.
 _FOLD_CHARACTERS = 32_768
@@ -42,32 +40,6 @@ def _pieces(text: str) -> Iterator[str]:
         yield text[start : cut.start()]
         start = cut.start()
     yield text[start:]
-
-
-_ANYWHERE = re2._Anchor.UNANCHORED
-_RE2_OPTIONS = re2.Options()
-_RE2_OPTIONS.log_errors = False
-_RE2_OPTIONS.never_capture = True
-
-
-class Regex:
-    """An RE2 pattern, which searches UTF-8 in time linear in the text."""
-
-    def __init__(self, source: str) -> None:
-        encoded = source.encode()
-        if len(encoded) > MAX_REGEX_BYTES:
-            raise ValueError(f"the pattern is over {MAX_REGEX_BYTES} bytes")
-        try:
-            # The binding under the Python wrapper, whose match objects cost more than most searches.
-            self._spans: Any = re2.compile(encoded, _RE2_OPTIONS)._regexp.Match
-        except re2.error as error:
-            cause = error.args[0].decode(errors="replace")
-            raise ValueError(f"not an RE2 pattern (which has no lookaround or backreferences): {cause}") from None
-        self.source = source
-
-    def matches(self, utf8: bytes) -> bool:
-        start: int = self._spans(_ANYWHERE, utf8, 0, len(utf8))[0][0]
-        return start >= 0
 
 
 RegexField = Annotated[Regex, from_text(Regex)]

@@ -19,10 +19,10 @@ from attestd.bulk.suite import Suite, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.bulk.worker import Order, ThisProcess
-from attestd.checks.text import Regex
 from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
 from attestd.extras import install_extra
 from attestd.files import FileProblem
+from attestd.patterns import Regex
 from attestd.results.recorded_report import RecordedReport
 from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError

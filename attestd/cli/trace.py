@@ -7,8 +7,8 @@ from itertools import chain
 
 import msgspec
 
-from attestd.checks.text import Regex
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.patterns import Regex
 from attestd.traces.otlp.conversion import Conversion, Issue, convert
 from attestd.traces.otlp.files import each_trace, spans_in
 from attestd.traces.records import OPENS_EXPORT, Record, read_records

@@ -11,8 +11,8 @@ from msgspec import Struct
 from attestd.bounded import BoundedMap
 from attestd.checks.base import Check, Finding, Spec, Strict
 from attestd.checks.reading import read_spec
-from attestd.checks.text import Regex
 from attestd.checks.view import TraceView
+from attestd.patterns import Regex
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MAX_LIGHT_SPEC_PARTS, MIB, TURN_S

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from attestd.documents import read_document
 from attestd.files import FileProblem
 from attestd.gate.decision import Severity
-from attestd.mistakes import mistakes
+from attestd.validation_messages import validation_messages
 from attestd.wire.display import did_you_mean
 from attestd.wire.rows import FailureClass
 
@@ -117,7 +117,7 @@ def read_policy(path: Path) -> Policy:
     try:
         policy = Policy.model_validate({} if document.value is None else document.value)
     except ValidationError as error:
-        found = [(keys, _placed(keys, message)) for keys, message in mistakes(error, _KEYS)]
+        found = [(keys, _placed(keys, message)) for keys, message in validation_messages(error, _KEYS)]
     else:
         found = _unknown_names(policy)
     if found:

@@ -6,10 +6,10 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
-from attestd.mistakes import mistakes
 from attestd.review.findings import FAITHFULNESS, INJECTION, CheckResult, Report
 from attestd.review.inputs import EvidenceLimits, FileRead, Mode, Model, OutputType, PullRequest, ReviewOutput
 from attestd.review.rules import ReviewGuidelines
+from attestd.validation_messages import validation_messages
 from attestd.wire.display import key_path, listing
 
 M = TypeVar("M", bound=Model)
@@ -82,6 +82,8 @@ def validated(shape: type[M], members: object) -> M:
         return shape.model_validate(members)
     except ValidationError as error:
         known = {key for model in (shape, PullRequest, ReviewOutput, FileRead) for key in model.model_fields}
-        places = [([key for key in keys if key != "[key]"], message) for keys, message in mistakes(error, known)]
+        places = [
+            ([key for key in keys if key != "[key]"], message) for keys, message in validation_messages(error, known)
+        ]
         problems = [f"{key_path(keys)}: {message}" if keys else message for keys, message in places]
         raise ValueError(listing(problems, "; ", 5)) from None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from attestd.checks.text import Regex
+from attestd.patterns import Regex
 from attestd.traces.messages import Call, Message, Result, result_of
 from attestd.wire.display import clip
 from attestd.wire.trace import Step, StepError, Turn

@@ -84,6 +84,8 @@ class Row(Struct, omit_defaults=True, gc=False):
     failure_class: FailureClass | None = None
     judge_metadata: JudgeMetadata | None = None
     drift: DriftReport | None = None
+    # The least score that passes, for an embedding or judge check.
+    threshold: float | None = None
 
 
 class Usage(Struct, gc=False):

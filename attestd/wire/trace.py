@@ -14,6 +14,8 @@ STEP_TYPES: Final = frozenset(get_args(StepType))
 
 # An empty Raw: the member was not sent at all.
 ABSENT: Final = Raw()
+# A row names only the first, and a source can have one for each message.
+_MOST_GAPS = 10
 
 
 class StepError(Struct, omit_defaults=True, gc=False):
@@ -38,6 +40,8 @@ class Step(Struct, omit_defaults=True, gc=False):
     retry_of: int | None = None
     error: StepError | None = None
     exchange: Raw = ABSENT
+    # Calls of one trace with the same value came from one model reply, so none had seen another's result.
+    reply_id: str | None = None
 
 
 class Turn(Struct, omit_defaults=True, gc=False):
@@ -56,6 +60,15 @@ class Handoff(Struct, gc=False):
     step_index: int
 
 
+class Gap(Struct, frozen=True, gc=False):
+    """A reason why a trace may lack calls."""
+
+    # The part of the source that is to blame, as a clause: "messages[3] has a block of unknown type 'x'".
+    cause: str
+    # How to record what is missing, as a sentence.
+    remedy: str
+
+
 class TraceMetadata(Struct, omit_defaults=True, gc=False):
     total_tokens: int | float | None = None
     cost_usd: int | float | None = None
@@ -66,8 +79,9 @@ class TraceMetadata(Struct, omit_defaults=True, gc=False):
     aggregate_cost_usd: int | float | None = None
     aggregate_latency_ms: int | float | None = None
     agent_count: int | None = None
-    # False when the source hides tool calls, so that their absence proves nothing.
+    # False when the source may lack calls, so that their absence proves nothing. `recording_gaps` says why.
     tool_calls_recorded: bool | None = None
+    recording_gaps: list[Gap] | None = None
 
 
 class Trace(Struct, omit_defaults=True, gc=False):
@@ -100,6 +114,15 @@ def walk(root: Trace, parent: Trace | None = None, depth: int = 0, path: str = "
     """The root and every delegated trace, depth first."""
     nodes, steps = [Node(root, parent, depth, path)], root.steps or ()
     for index in compress(range(len(steps)), map(_sub_trace, steps)):
-        if (step := steps[index]).sub_trace is not None and step.type == "agent_call":
-            nodes += walk(step.sub_trace, root, depth + 1, f"{path}steps[{index}].sub_trace.")
+        if (sub_trace := steps[index].sub_trace) is not None:
+            nodes += walk(sub_trace, root, depth + 1, f"{path}steps[{index}].sub_trace.")
     return nodes
+
+
+def mark_incomplete(trace: Trace, gap: Gap) -> None:
+    """Notes that the trace may lack calls, and why."""
+    metadata = trace.metadata = trace.metadata or TraceMetadata()
+    metadata.tool_calls_recorded = False
+    gaps = metadata.recording_gaps = metadata.recording_gaps or []
+    if len(gaps) < _MOST_GAPS and gap not in gaps:
+        gaps.append(gap)

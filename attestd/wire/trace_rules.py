@@ -29,7 +29,7 @@ def _validate_steps(steps: list[Step], depth: int, path: str) -> None:
     for index, step in enumerate(steps):
         if problem := _step_problem(index, step):
             raise InvalidTrace(problem, f"in {_step_path(path, index)}")
-        if step.sub_trace is not None and step.type == "agent_call":
+        if step.sub_trace is not None:
             validate_trace(step.sub_trace, depth + 1, f"{_step_path(path, index)}.sub_trace")
 
 

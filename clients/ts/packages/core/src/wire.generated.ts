@@ -63,6 +63,7 @@ export interface Step {
   retry_of?: number;
   error?: StepError;
   exchange?: unknown;
+  reply_id?: string;
 }
 export interface StepError {
   type?: string;
@@ -79,6 +80,14 @@ export interface TraceMetadata {
   aggregate_latency_ms?: number;
   agent_count?: number;
   tool_calls_recorded?: boolean;
+  recording_gaps?: Gap[];
+}
+/**
+ * A reason why a trace may lack calls.
+ */
+export interface Gap {
+  cause: string;
+  remedy: string;
 }
 /**
  * A user message (`input`), the steps that followed it, then an assistant message (`output`).
@@ -150,6 +159,7 @@ export interface Row {
     "bad_rubric" | "broken_code" | "flaky_judge" | "missing_trace_data" | "spec_error" | "stochastic_variance";
   judge_metadata?: JudgeMetadata;
   drift?: DriftReport;
+  threshold?: number;
 }
 export interface JudgeMetadata {
   provider?: string;

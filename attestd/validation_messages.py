@@ -25,7 +25,9 @@ _WORDING = {
 }
 
 
-def mistakes(error: ValidationError, known_keys: Iterable[str] = ()) -> list[tuple[Sequence[str | int], str]]:
+def validation_messages(
+    error: ValidationError, known_keys: Iterable[str] = ()
+) -> list[tuple[Sequence[str | int], str]]:
     """(keys, message) pairs. Unknown keys come first, since a typo also explains a missing key."""
     found: list[tuple[Sequence[str | int], str]] = []
     problems = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] != "extra_forbidden")

@@ -1,0 +1,27 @@
+"""Users' regular expressions, run by RE2 in time linear in the text."""
+
+import re2
+
+from attestd.wire.limits import MAX_REGEX_BYTES
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.never_capture = True
+
+
+class Regex:
+    """Raises ValueError for a pattern that RE2 does not take."""
+
+    def __init__(self, source: str) -> None:
+        encoded = source.encode()
+        if len(encoded) > MAX_REGEX_BYTES:
+            raise ValueError(f"the pattern is over {MAX_REGEX_BYTES} bytes")
+        try:
+            self._search = re2.compile(encoded, _OPTIONS).search
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            raise ValueError(f"not an RE2 pattern (which has no lookaround or backreferences): {cause}") from None
+        self.source = source
+
+    def matches(self, utf8: bytes) -> bool:
+        return self._search(utf8) is not None
