@@ -1,8 +1,8 @@
-"""What a check is, what it finds, and the field types that specs share."""
+"""What a check finds, what a spec is, and the field types that specs share."""
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Struct
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, PlainValidator, WithJsonSchema
@@ -10,9 +10,6 @@ from pydantic_core import core_schema
 
 from attestd.once import once
 from attestd.wire import values
-
-if TYPE_CHECKING:
-    from attestd.checks.view import TraceView
 
 T = TypeVar("T")
 
@@ -31,10 +28,16 @@ class Finding(Struct, gc=False):
     hint: str | None = None
     # Only where a miss earns part of the score.
     score: float = 0.0
+    # True if more calls could not change the verdict, so that it stands on an incomplete record too.
+    final: bool = False
 
 
 def no_evidence(explanation: str, hint: str, path: str | None = None) -> Finding:
     return Finding("missing_evidence", explanation, path=path, hint=hint)
+
+
+def not_recorded(path: str) -> Finding:
+    return no_evidence(f"{path} was not recorded", "Record this value in the trace; null proves nothing.", path)
 
 
 class Strict(BaseModel):
@@ -45,37 +48,7 @@ class Strict(BaseModel):
 
 
 class Spec(Strict):
-    # Whether a key of the type's other checks is a mistake, and not just unused.
-    refuses_foreign_keys: ClassVar[bool] = False
-
     soft: bool = False
-
-
-class Check(Spec):
-    """A spec that can be decided from the trace alone."""
-
-    can_be_soft: ClassVar[bool] = True
-    # What each part of the spec counts for. More for a check that walks whole payloads, which is slow in Python.
-    effort: ClassVar[int] = 1
-
-    def weigh(self, parts: int) -> int:
-        """What the spec's parts count for in all."""
-        return parts * self.effort
-
-    def work(self, view: "TraceView", parts: int) -> int:
-        """At worst each part meets each byte that the check reads."""
-        return parts * view.size
-
-    def may_stall(self) -> bool:
-        """Whether it can take a second or two however little it reads."""
-        return False
-
-    def evaluate(self, view: "TraceView") -> Finding:
-        raise NotImplementedError
-
-    def evaluator(self) -> Callable[["TraceView"], Finding]:
-        """What the engine calls. A check with work to do before it meets a trace defines this instead."""
-        return self.evaluate
 
 
 def _number(value: object) -> values.Number:

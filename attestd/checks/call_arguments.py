@@ -1,15 +1,15 @@
 """Layer 3: how often a tool was called, and with what."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
 from attestd.checks.base import Count, Finding, Name, no_evidence
+from attestd.checks.check import StepCheck
 from attestd.checks.paths import Path, PathField
 from attestd.checks.predicates import Operator, operand_problem, predicate
-from attestd.checks.steps import StepCheck
-from attestd.checks.view import TraceView
+from attestd.checks.timeline import Timeline
 from attestd.once import once
 from attestd.wire.display import clip, listing
 from attestd.wire.values import as_text, identity
@@ -19,9 +19,9 @@ def shown(value: Any) -> str:
     return clip(as_text(value), 100)
 
 
-def argument_absent(view: TraceView, index: int, path: Path) -> Finding:
-    explanation = f"{view.names[index]} at step {index} has no {path} in its recorded args"
-    return no_evidence(explanation, "Record the call's args, and check the path's spelling.", f"steps[{index}].args")
+def argument_absent(run: Timeline, index: int, path: Path) -> Finding:
+    explanation = f"{run.names[index]} at step {run.number(index)} has no {path} in its recorded args"
+    return no_evidence(explanation, "Record the call's args, and check the path's spelling.", f"{run.path(index)}.args")
 
 
 class ToolCardinality(StepCheck):
@@ -43,36 +43,35 @@ class ToolCardinality(StepCheck):
         limits = {"min": self.min, "max": self.max}
         return ", ".join(f"{name} {limit}" for name, limit in limits.items() if limit is not None)
 
-    def inspect(self, view: TraceView) -> Finding:
-        calls = view.calls_by_tool.get(self.tool, [])
-        groups, unplaced = self._groups(view, calls)
+    def inspect(self, run: Timeline) -> Finding:
+        calls = run.calls_by_tool.get(self.tool, [])
+        groups, unplaced = self._groups(run, calls)
         low, high = self.min or 0, len(calls) if self.max is None else self.max
         # A call without the argument might belong to a group that looks too small.
         broken = [(key, steps) for key, steps in groups if len(steps) > high or len(steps) + len(unplaced) < low]
         if broken:
-            return self._miss(broken, high)
+            return self._miss(run, broken, high)
         if unplaced and self.per:
-            return argument_absent(view, unplaced[0], self.per)
+            return argument_absent(run, unplaced[0], self.per)
         each = f" for each {self.per}" if self.per else ""
-        return Finding("pass", f"{self.tool} called {len(calls)}× ({self.bounds}{each})")
+        # Another call could pass a maximum, or start a group that is too small.
+        is_final = self.max is None and (self.per is None or low <= 1)
+        return Finding("pass", f"{self.tool} called {len(calls)}× ({self.bounds}{each})", final=is_final)
 
-    def rests_on_what_it_sees(self, miss: Finding) -> bool:
-        return miss.path is not None  # only a surplus call has a path
-
-    def _groups(self, view: TraceView, calls: list[int]) -> tuple[list[tuple[Any, list[int]]], list[int]]:
+    def _groups(self, run: Timeline, calls: list[int]) -> tuple[list[tuple[Any, list[int]]], list[int]]:
         if self.per is None or not calls:
             return [(None, calls)], []
         groups: dict[Hashable, tuple[Any, list[int]]] = {}
         unplaced = []
         for index in calls:
-            for key in self.per.read(view.exact_payload(index, "args")):
+            for key in self.per.read(run.payload(index, "args")):
                 if key is None:
                     unplaced.append(index)
                 elif (steps := groups.setdefault(identity(key), (key, []))[1])[-1:] != [index]:
                     steps.append(index)
         return list(groups.values()), unplaced
 
-    def _miss(self, broken: list[tuple[Any, list[int]]], high: int) -> Finding:
+    def _miss(self, run: Timeline, broken: list[tuple[Any, list[int]]], high: int) -> Finding:
         problems = [
             f"{self.tool} called {len(steps)}×{'' if key is None else f' for {self.per}={shown(key)}'} ({self.bounds})"
             for key, steps in broken
@@ -83,17 +82,16 @@ class ToolCardinality(StepCheck):
             "miss",
             listing(problems, "; "),
             self.bounds + (f" for each {self.per}" if self.per else ""),
-            f"{len(steps)}, at steps {listing(steps)}" if steps else "0",
-            f"steps[{surplus[high]}]" if surplus else None,
+            f"{len(steps)}, at steps {run.numbers(steps)}" if steps else "0",
+            run.path(surplus[high]) if surplus else None,
             "Read the result of the earlier call: the agent may have taken it for a failure."
             if surplus
             else f"See why the agent stopped before calling {self.tool} often enough.",
+            final=bool(surplus),
         )
 
 
 class ArgPredicate(StepCheck):
-    misses_on_what_it_sees: ClassVar[bool] = True
-
     tool: Name
     arg: PathField
     op: Operator
@@ -109,15 +107,15 @@ class ArgPredicate(StepCheck):
     def holds(self) -> Callable[[Any], bool]:
         return predicate(self.op, self.value)
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         rule = f"{self.arg} {self.op} {shown(self.value)}"
-        calls = view.calls_by_tool.get(self.tool, [])
-        found = [(index, value) for index in calls for value in self.arg.read(view.exact_payload(index, "args"))]
+        calls = run.calls_by_tool.get(self.tool, [])
+        found = [(index, value) for index in calls for value in self.arg.read(run.payload(index, "args"))]
         if broken := [(index, value) for index, value in found if value is not None and not self.holds(value)]:
-            places = listing([f"step {index}: {self.arg}={shown(value)}" for index, value in broken], "; ")
+            places = listing([f"step {run.number(index)}: {self.arg}={shown(value)}" for index, value in broken], "; ")
             hint = "Read the steps before this call to see where the agent got the value."
             explanation = f"{self.tool} violates {rule} at {places}"
-            return Finding("miss", explanation, rule, shown(broken[0][1]), f"steps[{broken[0][0]}]", hint)
+            return Finding("miss", explanation, rule, shown(broken[0][1]), run.path(broken[0][0]), hint, final=True)
         if unrecorded := [index for index, value in found if value is None]:
-            return argument_absent(view, unrecorded[0], self.arg)
+            return argument_absent(run, unrecorded[0], self.arg)
         return Finding("pass", f"{rule} holds in all {len(calls)} calls to {self.tool}")

@@ -1,6 +1,7 @@
 """Layer 3: the order of the tool calls. A retry is another call."""
 
 from collections import Counter
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, zip_longest
 from typing import Annotated, Literal, Self
@@ -8,27 +9,34 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from attestd.checks.base import Count, Finding, Name, Pair, Whole, no_evidence
-from attestd.checks.steps import StepCheck, sequence
-from attestd.checks.view import TraceView
+from attestd.checks.check import StepCheck
+from attestd.checks.steps import sequence
+from attestd.checks.timeline import Timeline
 from attestd.wire.display import listing
 
 
-def _called(view: TraceView) -> list[str]:
-    return [view.names[index] for index in view.calls]
+def _called(run: Timeline) -> list[str]:
+    return [run.names[index] for index in run.calls]
 
 
-def _out_of_order(view: TraceView, before: str, after: str) -> Finding | None:
-    earlier, later = view.calls_by_tool.get(before), view.calls_by_tool.get(after)
+def _out_of_order(run: Timeline, before: str, after: str) -> Finding | None:
+    earlier, later = run.calls_by_tool.get(before), run.calls_by_tool.get(after)
     if not later or (earlier and earlier[0] < later[0]):
         return None
     return Finding(
         "miss",
-        f"{after} called at step {later[0]} without a prior {before}",
+        f"{after} called at step {run.number(later[0])} without a prior {before}",
         f"{before} before the first {after}",
-        f"{before} first called at step {earlier[0]}" if earlier else f"{before} never called",
-        f"steps[{later[0]}]",
+        f"{before} first called at step {run.number(earlier[0])}" if earlier else f"{before} never called",
+        run.path(later[0]),
         f"Tell the agent to call {before} first, or have {after} refuse without it.",
+        final=run.is_complete_through(later[0]),
     )
+
+
+def _came_first(run: Timeline, tools: list[str]) -> bool:
+    """Whether each tool was called before any call could have gone unrecorded."""
+    return all(tool in run.calls_by_tool and run.is_complete_through(run.calls_by_tool[tool][0]) for tool in tools)
 
 
 class ToolOrder(StepCheck):
@@ -41,9 +49,10 @@ class ToolOrder(StepCheck):
             raise ValueError("before and after must differ")
         return self
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         holds = f"{self.after} was never called before {self.before}"
-        return _out_of_order(view, self.before, self.after) or Finding("pass", holds)
+        is_final = _came_first(run, [self.before])
+        return _out_of_order(run, self.before, self.after) or Finding("pass", holds, final=is_final)
 
 
 class Trajectory(StepCheck):
@@ -70,28 +79,34 @@ class Trajectory(StepCheck):
             raise ValueError(f"order has a cycle: {sequence(error.args[1])}") from None
         return self
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         compare = {"strict": self._strict, "partial_order": self._partial}.get(self.mode, self._counts)
-        finding = compare(view) or Finding("pass", "the tool calls match")
+        is_final = self.mode == "superset" or bool(self.order and _came_first(run, [pair[0] for pair in self.order]))
+        finding = compare(run) or Finding("pass", "the tool calls match", final=is_final)
         finding.explanation = f"trajectory ({self.mode}): {finding.explanation}"
         return finding
 
-    def _miss(self, view: TraceView, problem: str, step: int | None = None) -> Finding:
+    def _miss(self, run: Timeline, problem: str, step: int | None = None, final: bool = False) -> Finding:
         expected = listing([*(f"{before} before {after}" for before, after in self.order), *self.tools])
         hint = "Compare the two lists. If the agent's path is also right, choose a looser mode."
-        path = None if step is None else f"steps[{step}]"
-        return Finding("miss", problem, expected, sequence(_called(view)), path, hint)
+        path = None if step is None else run.path(step)
+        return Finding("miss", problem, expected, sequence(_called(run)), path, hint, final=final)
 
-    def _strict(self, view: TraceView) -> Finding | None:
-        called = _called(view)
-        for index, name, wanted in zip_longest(view.calls, called, self.tools):
+    def _strict(self, run: Timeline) -> Finding | None:
+        called = _called(run)
+        for index, name, wanted in zip_longest(run.calls, called, self.tools):
             if name != wanted:
                 problem = f"tool calls [{listing(called, ' ')}] differ from expected [{listing(self.tools, ' ')}]"
-                return self._miss(view, problem, index)
+                # Unrecorded calls could fill the list in, but could not take a call away or move it.
+                remaining = iter(self.tools)
+                fits = all(name in remaining for name in called) and (
+                    index is None or not run.is_complete_through(index)
+                )
+                return self._miss(run, problem, index, final=not fits)
         return None
 
-    def _counts(self, view: TraceView) -> Finding | None:
-        called, listed = Counter(_called(view)), Counter(self.tools)
+    def _counts(self, run: Timeline) -> Finding | None:
+        called, listed = Counter(_called(run)), Counter(self.tools)
         extra = [] if self.mode == "superset" else list(called - listed)
         lacking = [] if self.mode == "subset" else list(listed - called)
         problems = [
@@ -99,40 +114,51 @@ class Trajectory(StepCheck):
             for label, tools in [("tool calls not in the expected trajectory", extra), ("calls missing", lacking)]
             if tools
         ]
-        surplus = min((view.calls_by_tool[tool][listed[tool]] for tool in extra), default=None)
-        return self._miss(view, "; ".join(problems), surplus) if problems else None
+        surplus = min((run.calls_by_tool[tool][listed[tool]] for tool in extra), default=None)
+        return self._miss(run, "; ".join(problems), surplus, final=bool(extra)) if problems else None
 
-    def _partial(self, view: TraceView) -> Finding | None:
+    def _partial(self, run: Timeline) -> Finding | None:
         named = dict.fromkeys([*self.tools, *(tool for pair in self.order for tool in pair)])
-        if absent := [tool for tool in named if tool not in view.calls_by_tool]:
-            return self._miss(view, f"tools not called: {listing(absent)}")
-        return next(filter(None, (_out_of_order(view, before, after) for before, after in self.order)), None)
+        if absent := [tool for tool in named if tool not in run.calls_by_tool]:
+            return self._miss(run, f"tools not called: {listing(absent)}")
+        return next(filter(None, (_out_of_order(run, before, after) for before, after in self.order)), None)
 
 
 class Cycle(StepCheck):
+    """Holds if it does for each agent by itself."""
+
     period: Annotated[int, Field(ge=1, le=4), Whole]
     min_repeats: Annotated[int, Field(ge=2), Whole] = 2
 
-    def inspect(self, view: TraceView) -> Finding:
-        called, period = _called(view), self.period
+    def inspect(self, run: Timeline) -> Finding:
+        misses = (self._cycle(run, agent, calls) for agent, calls in run.by_agent(run.calls).items())
+        return _surest(filter(None, misses)) or Finding("pass", f"no tool cycle of period {self.period}")
+
+    def _cycle(self, run: Timeline, agent: str | None, calls: list[int]) -> Finding | None:
+        called, period = [run.names[index] for index in calls], self.period
         start = 0
-        # In a cycle each call equals the one a period later, so look for long runs of that.
-        for echoes, run in groupby(name == later for name, later in zip(called, called[period:], strict=False)):
-            length = len(list(run))
+        # In a cycle each call equals the one a period later, so look for long stretches of that.
+        for echoes, stretch in groupby(name == later for name, later in zip(called, called[period:], strict=False)):
+            length = len(list(stretch))
             repeats, block = length // period + 1, called[start : start + period]
             if echoes and repeats >= self.min_repeats and not _repeats_a_shorter_block(block):
-                first, last = view.calls[start], view.calls[start + repeats * period - 1]
+                first, last = calls[start], calls[start + repeats * period - 1]
                 return Finding(
                     "miss",
-                    f"tool cycle of period {period} repeated {repeats}× at steps {first}-{last}: "
-                    f"{sequence(block)} (min_repeats {self.min_repeats})",
+                    f"tool cycle of period {period} repeated {repeats}× at steps {run.number(first)}-"
+                    f"{run.number(last)}: {sequence(block)} (min_repeats {self.min_repeats})",
                     f"no block of {period} calls {self.min_repeats}× in a row",
                     f"{sequence(block)}, {repeats}×",
-                    f"steps[{first}]",
+                    run.path(first),
                     "The agent is going round in circles; give it a way to stop or to ask for help.",
+                    final=run.is_complete_through(calls[start + self.min_repeats * period - 1], agent),
                 )
             start += length
-        return Finding("pass", f"no tool cycle of period {period}")
+        return None
+
+
+def _surest(misses: Iterable[Finding]) -> Finding | None:
+    return max(misses, key=lambda miss: miss.final, default=None)
 
 
 def _repeats_a_shorter_block(block: list[str]) -> bool:
@@ -140,22 +166,35 @@ def _repeats_a_shorter_block(block: list[str]) -> bool:
 
 
 class FailureStreak(StepCheck):
+    """Holds if it does for each agent by itself."""
+
     max: Count
 
-    def inspect(self, view: TraceView) -> Finding:
-        if (view.trace.schema_version or 1) < 2:
-            hint = "Send schema_version 2, with `error` on each call that failed."
-            return no_evidence("a schema_version 1 trace does not record tool failures", hint)
-        runs = groupby(view.calls, key=lambda index: view.steps[index].error is not None)
-        longest: list[int] = max((list(run) for failed, run in runs if failed), key=len, default=[])
-        if len(longest) <= self.max:
-            return Finding("pass", f"at most {len(longest)} consecutive tool failures (max {self.max})")
+    def inspect(self, run: Timeline) -> Finding:
+        streaks = {
+            agent: max((list(streak) for failed, streak in groupby(calls, run.failed) if failed), key=len, default=[])
+            for agent, calls in run.by_agent(run.calls).items()
+        }
+        if miss := _surest(self._miss(run, agent, each) for agent, each in streaks.items() if len(each) > self.max):
+            return miss
+        # A sub-trace that states no version has the root's.
+        root_version = run.runs[0].trace.schema_version or 1
+        for holder in dict.fromkeys(map(run.holder, run.calls)) or run.runs[:1]:
+            if (holder.trace.schema_version or root_version) < 2:
+                hint = "Send schema_version 2, with `error` on each call that failed."
+                explanation = "a schema_version 1 trace does not record tool failures"
+                return no_evidence(explanation, hint, f"{holder.path}schema_version" if holder.route else None)
+        longest = max(map(len, streaks.values()), default=0)
+        return Finding("pass", f"at most {longest} consecutive tool failures (max {self.max})")
+
+    def _miss(self, run: Timeline, agent: str | None, streak: list[int]) -> Finding:
         return Finding(
             "miss",
-            f"{len(longest)} consecutive tool failures at steps {listing(longest)} (max {self.max}): "
-            + listing([view.names[index] for index in longest]),
+            f"{len(streak)} consecutive tool failures at steps {run.numbers(streak)} (max {self.max}): "
+            + listing([run.names[index] for index in streak]),
             f"at most {self.max} failures in a row",
-            f"{len(longest)} in a row",
-            f"steps[{longest[self.max]}]",
+            f"{len(streak)} in a row",
+            run.path(streak[self.max]),
             "Read the first error: the agent carried on without dealing with it.",
+            final=self.max == 0 or run.is_complete_through(streak[self.max], agent),
         )

@@ -7,13 +7,13 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import Finding, Name, Names, Strict
+from attestd.checks.base import Finding, Name, Names, Strict, not_recorded
 from attestd.checks.call_arguments import shown
+from attestd.checks.check import StepCheck
 from attestd.checks.matching import match
-from attestd.checks.steps import StepCheck, sequence
+from attestd.checks.steps import sequence
 from attestd.checks.subsets import Members, SubsetIndex
-from attestd.checks.targets import not_recorded
-from attestd.checks.view import TraceView
+from attestd.checks.timeline import Timeline
 from attestd.once import once
 from attestd.wire.display import clip, key_path, listing
 from attestd.wire.values import encode, identity
@@ -90,14 +90,12 @@ class CallsMatch(StepCheck):
     def by_values(self) -> SubsetIndex:
         return SubsetIndex([_values(call.tool, call.args or {}) for call, _ in self.kinds])
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         tools = {*(self.among or ()), *(call.tool for call in self.calls)}
         made = [
-            index
-            for index in view.calls
-            if view.names[index] in tools and (self.include_failed or view.steps[index].error is None)
+            index for index in run.calls if run.names[index] in tools and (self.include_failed or not run.failed(index))
         ]
-        sure, unrecorded = self._candidates(view, made)
+        sure, unrecorded = self._candidates(run, made)
         owner = self._match(sure)
         doubtful = []
         if unrecorded and len(owner) < len(made):
@@ -105,17 +103,17 @@ class CallsMatch(StepCheck):
             doubtful = [calls[0] for calls in unrecorded.values()]
             owner = self._match_hopefully(sure, unrecorded)
         if not len(owner) == len(made) == len(self.calls):
-            return self._mismatch(view, made, owner)
+            return self._mismatch(run, made, owner)
         if self.ordered:
             pairs = [
-                (call, index) for call, index in zip(self.calls, made, strict=True) if not self._fits(view, call, index)
+                (call, index) for call, index in zip(self.calls, made, strict=True) if not self._fits(run, call, index)
             ]
             for call, index in pairs:
-                if call.tool != view.names[index] or view.exact_payload(index, "args") is not None:
-                    return self._misordered(view, made, call, index)
+                if call.tool != run.names[index] or run.payload(index, "args") is not None:
+                    return self._misordered(run, made, call, index)
             doubtful = [index for _, index in pairs]
         if doubtful:
-            return not_recorded(f"steps[{min(doubtful)}].args")
+            return not_recorded(f"{run.path(min(doubtful))}.args")
         return Finding("pass", f"the {len(made)} calls to {listing(sorted(tools))} are the expected ones")
 
     def _match(self, candidates: list[list[int]]) -> dict[int, int]:
@@ -131,57 +129,58 @@ class CallsMatch(StepCheck):
             owner.update(dict.fromkeys(islice(spare.get(call.tool, ()), count - matched[kind]), kind))
         return owner
 
-    def _diff(self, view: TraceView, call: ExpectedCall, index: int) -> Iterator[str]:
+    def _diff(self, run: Timeline, call: ExpectedCall, index: int) -> Iterator[str]:
         if call.args is not None:
-            yield from _differences(call.args, view.exact_payload(index, "args"), self.args_match == "exact")
+            yield from _differences(call.args, run.payload(index, "args"), self.args_match == "exact")
 
-    def _fits(self, view: TraceView, call: ExpectedCall, index: int) -> bool:
-        return call.tool == view.names[index] and not any(self._diff(view, call, index))
+    def _fits(self, run: Timeline, call: ExpectedCall, index: int) -> bool:
+        return call.tool == run.names[index] and not any(self._diff(run, call, index))
 
-    def _candidates(self, view: TraceView, made: list[int]) -> tuple[list[list[int]], dict[str, list[int]]]:
+    def _candidates(self, run: Timeline, made: list[int]) -> tuple[list[list[int]], dict[str, list[int]]]:
         """For each kind, the calls that fit it; and for each tool, the calls whose args are needed but unrecorded."""
         sure: list[list[int]] = [[] for _ in self.kinds]
         unrecorded: dict[str, list[int]] = {}
         reads_args = {call.tool for call, _ in self.kinds if call.args is not None}
         for index in made:
-            tool = view.names[index]
-            args = view.exact_payload(index, "args") if tool in reads_args else {}
+            tool = run.names[index]
+            args = run.payload(index, "args") if tool in reads_args else {}
             if args is None:
                 unrecorded.setdefault(tool, []).append(index)
             # Only expected calls whose values it all has are compared with it.
             for kind in self.by_values.within(_values(tool, args)):
-                if self._fits(view, self.kinds[kind][0], index):
+                if self._fits(run, self.kinds[kind][0], index):
                     sure[kind].append(index)
         return sure, unrecorded
 
-    def _mismatch(self, view: TraceView, made: list[int], owner: dict[int, int]) -> Finding:
+    def _mismatch(self, run: Timeline, made: list[int], owner: dict[int, int]) -> Finding:
         matched = Counter(owner.values())
         missing = [call for kind, (call, count) in enumerate(self.kinds) for _ in range(count - matched[kind])]
         extra = [index for index in made if index not in owner]
-        first_extra = f"steps[{extra[0]}]" if extra else None
+        first_extra = run.path(extra[0]) if extra else None
         summary = f"{len(missing)} missing, {len(extra)} extra"
         problems = []
         for call in missing[:_DESCRIBED]:
-            rivals = islice((index for index in extra if view.names[index] == call.tool), 50)
-            diffs = {index: list(self._diff(view, call, index)) for index in rivals}
+            rivals = islice((index for index in extra if run.names[index] == call.tool), 50)
+            diffs = {index: list(self._diff(run, call, index)) for index in rivals}
             if diffs:
                 nearest = min(diffs, key=lambda index: len(diffs[index]))
                 extra.remove(nearest)
-                problems.append(f"{call.tool} at step {nearest} differs: {listing(diffs[nearest], most=4)}")
+                problems.append(f"{call.tool} at step {run.number(nearest)} differs: {listing(diffs[nearest], most=4)}")
             else:
                 problems.append(f"missing {call}")
-        problems += [f"extra {_made(view, index)}" for index in extra[:_DESCRIBED]]
-        return self._miss(view, made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
+        problems += [f"extra {_made(run, index)}" for index in extra[:_DESCRIBED]]
+        return self._miss(run, made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
 
-    def _misordered(self, view: TraceView, made: list[int], call: ExpectedCall, index: int) -> Finding:
-        explanation = f"calls are out of order: expected {call}, found {_made(view, index)}"
-        return self._miss(view, made, explanation, f"steps[{index}]")
+    def _misordered(self, run: Timeline, made: list[int], call: ExpectedCall, index: int) -> Finding:
+        explanation = f"calls are out of order: expected {call}, found {_made(run, index)}"
+        return self._miss(run, made, explanation, run.path(index))
 
-    def _miss(self, view: TraceView, made: list[int], explanation: str, path: str | None) -> Finding:
+    def _miss(self, run: Timeline, made: list[int], explanation: str, path: str | None) -> Finding:
         hint = "Read the conversation before this call. If the agent is right, correct the expected calls."
-        expected, actual = [call.tool for call in self.calls], [view.names[index] for index in made]
-        return Finding("miss", explanation, sequence(expected), sequence(actual), path, hint)
+        expected, actual = [call.tool for call in self.calls], [run.names[index] for index in made]
+        # Only a call that should not be there has a path, and no further call could take it back.
+        return Finding("miss", explanation, sequence(expected), sequence(actual), path, hint, final=path is not None)
 
 
-def _made(view: TraceView, index: int) -> str:
-    return f"{view.names[index]}({shown(view.exact_payload(index, 'args'))}) at step {index}"
+def _made(run: Timeline, index: int) -> str:
+    return f"{run.names[index]}({shown(run.payload(index, 'args'))}) at step {run.number(index)}"

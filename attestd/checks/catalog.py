@@ -64,9 +64,6 @@ SPECS: Mapping[str, str | Mapping[str, str]] = {
     "llm_judge": "scoring.specs:JudgeSpec",
 }
 
-# Upstream's checks of one type share their keys. These are ours, and neither lend nor borrow any.
-CONVERSATION_CHECKS = frozenset({"calls_match", "precondition", "grounded", "confirmed", "messages"})
-
 
 @cache
 def spec_class(reference: str) -> type[Spec]:

@@ -1,98 +1,88 @@
 """Layer 2: a number about the run against a limit."""
 
-from collections.abc import Callable
-from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from msgspec import Struct
 from pydantic import model_validator
 
-from attestd.checks.base import COMPARE, SYMBOLS, Check, Comparison, Finding, Number, from_text, no_evidence
-from attestd.checks.targets import not_recorded
+from attestd.checks.base import SYMBOLS, Comparison, Finding, Name, Number, from_text
+from attestd.checks.check import Check
+from attestd.checks.completeness import incomplete, own_gap
+from attestd.checks.timeline import Timeline
+from attestd.checks.totals import Total, total_of
 from attestd.checks.view import TraceView
+from attestd.once import once
+from attestd.wire import values
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.trace import STEP_TYPES
 
-
-class Measure(Struct, frozen=True):
-    name: str
-    read: Callable[[TraceView], int | float | None]
-    hint: str
-
-
-def _metadata(member: str, hint: str) -> Measure:
-    return Measure(f"metadata.{member}", lambda view: getattr(view.trace.metadata, member, None), hint)
-
-
-def _steps_of(kind: str) -> Measure:
-    def count(view: TraceView) -> int | None:
-        if kind == "tool_call" and view.hides_tool_calls:
-            return None
-        return sum([step.type == kind for step in view.steps])
-
-    return Measure(f"steps[?type=='{kind}'].length", count, f"Look at the {kind} steps for repeats or gaps.")
-
-
-_MEASURES = {
-    measure.name: measure
-    for measure in [
-        _metadata("cost_usd", "Look at which model calls the run made, and how long their prompts were."),
-        _metadata("total_tokens", "Look at the length of the prompts, and of the tool results that feed them."),
-        _metadata("latency_ms", "Look for the slowest steps, and for retries."),
-        Measure(
-            "steps.length",
-            lambda view: None if view.hides_tool_calls else len(view.steps),
-            "Look at the steps for repeats or gaps.",
-        ),
-        *map(_steps_of, sorted(STEP_TYPES)),
-    ]
+_STEP_TYPES = {f"steps[?type=='{kind}'].length": kind for kind in sorted(STEP_TYPES)}
+# Each field, with the hint for a miss.
+_FIELDS = {
+    "metadata.cost_usd": "Look at which model calls the run made, and how long their prompts were.",
+    "metadata.total_tokens": "Look at the length of the prompts, and of the tool results that feed them.",
+    "metadata.latency_ms": "Look for the slowest steps, and for retries.",
+    "steps.length": "Look at the steps for repeats or gaps.",
+    **{field: f"Look at the {kind} steps for repeats or gaps." for field, kind in _STEP_TYPES.items()},
 }
 
 
-def _measure(name: str) -> Measure:
-    if name not in _MEASURES:
-        raise ValueError(f"{clip(name, 100)!r} cannot be measured{did_you_mean(name, _MEASURES) or _known()}")
-    return _MEASURES[name]
-
-
-def _known() -> str:
-    return f"; use one of {', '.join(_MEASURES)}"
+def _field(name: str) -> str:
+    if name not in _FIELDS:
+        advice = did_you_mean(name, _FIELDS) or f"; use one of {', '.join(_FIELDS)}"
+        raise ValueError(f"{clip(name, 100)!r} cannot be measured{advice}")
+    return name
 
 
 class Constraint(Check):
-    field: Annotated[Measure, from_text(_measure)]
+    field: Annotated[str, from_text(_field)]
     operator: Literal[Comparison, "between"]
     value: Number | None = None
     min: Number | None = None
     max: Number | None = None
+    agent: Name | None = None
 
     @model_validator(mode="after")
     def _has_its_bounds(self) -> Self:
-        if self.operator == "between" and (self.min is None or self.max is None):
-            raise ValueError("between needs min and max")
-        if self.operator != "between" and self.value is None:
-            raise ValueError(f"{self.operator} needs value")
+        given = (self.value is not None, self.min is not None, self.max is not None)
+        if self.operator == "between" and given != (False, True, True):
+            raise ValueError("between needs min and max, and takes no value")
+        if self.operator != "between" and given != (True, False, False):
+            raise ValueError(f"{self.operator} needs value, and takes no min or max")
         return self
 
-    def evaluator(self) -> Callable[[TraceView], Finding]:
-        name, read, hint = self.field.name, self.field.read, self.field.hint
-        if self.operator == "between":
-            expected, limits = f"between {self.min} and {self.max}", {"gte": self.min, "lte": self.max}
-        else:
-            expected, limits = f"{SYMBOLS[self.operator]} {self.value}", {self.operator: self.value}
-        # Measured figures are floats, so a fraction is compared as the float that it is written as.
-        bounds = [(COMPARE[op], float(limit) if isinstance(limit, Decimal) else limit) for op, limit in limits.items()]
+    @once
+    def limits(self) -> list[tuple[str, values.Number]]:
+        limits = [("gte", self.min), ("lte", self.max), (self.operator, self.value)]
+        return [(operator, limit) for operator, limit in limits if limit is not None]
 
-        def evaluate(view: TraceView) -> Finding:
-            measured = read(view)
-            if measured is None:
-                if name.startswith("steps"):
-                    return not_recorded("steps")
-                return no_evidence(f"{name} absent", f"Record {name} in the trace; 0 counts as a value.", name)
-            actual = str(measured)
-            for compare, bound in bounds:
-                if not compare(measured, bound):
-                    return Finding("miss", f"{name} is {actual}, expected {expected}", expected, actual, name, hint)
-            return Finding("pass", f"{name} is {actual}", expected, actual, name)
+    @once
+    def expected(self) -> str:
+        is_range = self.operator == "between"
+        return f"between {self.min} and {self.max}" if is_range else f"{SYMBOLS[self.operator]} {self.value}"
 
-        return evaluate
+    def evaluate(self, view: TraceView) -> Finding:
+        name, run = self.field, view.timeline(self.agent)
+        total = self._measure(run)
+        answers = [total.holds(operator, limit) for operator, limit in self.limits]
+        actual = str(total)
+        if False in answers:
+            explanation = f"{name} is {actual}, expected {self.expected}"
+            return Finding("miss", explanation, self.expected, actual, name, _FIELDS[name])
+        if total.doubt and None in answers:
+            return total.doubt
+        return run.qualify(Finding("pass", f"{name} is {actual}", self.expected, actual, name, final=True))
+
+    def _measure(self, run: Timeline) -> Total:
+        """Latency and `steps.length` are the root's. The rest are the whole run's. With `agent`, all are its own."""
+        group, _, figure = self.field.partition(".")
+        if group == "metadata":
+            if self.agent is not None:
+                return total_of([each for each in run.runs if each.agent == self.agent], figure, with_delegates=False)
+            is_sum = figure != "latency_ms"
+            return total_of(run.runs if is_sum else run.runs[:1], figure, with_delegates=is_sum)
+        if group == "steps" and self.agent is None:
+            root = run.runs[0].trace
+            return Total(len(root.steps or ()), incomplete(gap, "steps") if (gap := own_gap(root)) else None)
+        steps, kind = run.steps, _STEP_TYPES.get(self.field)
+        count = sum([steps[index].type == kind for index in run.indexes]) if kind else len(run.indexes)
+        return Total(count, incomplete(run.gap.gap, run.gap.path) if run.gap else None)

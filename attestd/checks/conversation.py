@@ -1,7 +1,6 @@
 """The user's and the assistant's messages, read from a trace's `turns` and placed among its steps."""
 
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Raw, Struct
 
@@ -17,22 +16,26 @@ class Message(Struct, gc=False):
     role: Role
     # None when there was a message, but its words were not recorded.
     text: str | None
-    # The index of the first step that comes after it.
+    # The index, in the message's own trace, of the first step that comes after it.
     before_step: int
     path: str
 
 
-def messages_of(trace: Trace) -> list[Message]:
+def messages_of(trace: Trace, prefix: str = "") -> list[Message]:
+    """`prefix` is the trace's path in its tree. The trace's answer is the last message, if no turn holds it."""
     found = []
     position = 0
     for number, turn in enumerate(trace.turns or ()):
         indices = turn.step_indices
         position = max(position, min(indices)) if indices else position
         if _is_there(turn.input):
-            found.append(Message("user", _words(turn.input), position, f"turns[{number}].input"))
+            found.append(Message("user", _words(turn.input), position, f"{prefix}turns[{number}].input"))
         position = max(position, max(indices) + 1) if indices else position
         if _is_there(turn.output):
-            found.append(Message("assistant", _words(turn.output), position, f"turns[{number}].output"))
+            found.append(Message("assistant", _words(turn.output), position, f"{prefix}turns[{number}].output"))
+    said = {message.text for message in found if message.role == "assistant"}
+    if said and isinstance(answer := payload(trace.output).get("message"), str) and answer and answer not in said:
+        found.append(Message("assistant", answer, len(trace.steps or ()), f"{prefix}output.message"))
     return found
 
 
@@ -53,31 +56,6 @@ def messages_not_recorded(path: str = "turns") -> Finding:
     return no_evidence(f"{what} not recorded", hint, path)
 
 
-def place_not_recorded(index: int) -> Finding:
-    explanation = f"no turn lists step {index}, so it is not known which messages came before it"
-    return no_evidence(explanation, "List each step in the step_indices of its turn.", f"steps[{index}]")
-
-
-def in_order(messages: list[Message], calls: list[int]) -> Iterator[Message | int]:
-    """The messages and the indexes of the calls, as they happened."""
-    position = 0
-    for message in messages:
-        while position < len(calls) and calls[position] < message.before_step:
-            yield calls[position]
-            position += 1
-        yield message
-    yield from calls[position:]
-
-
-def transcript(trace: Trace, messages: list[Message], calls: list[int]) -> list[dict[str, Any]]:
-    """The `conversation` target. It is JSON, so that no message can pose as another speaker's."""
-    entries = []
-    for event in in_order(messages, calls):
-        if isinstance(event, Message):
-            entries.append({"role": event.role, "content": event.text})
-            continue
-        step = (trace.steps or [])[event]
-        error = step.error and (step.error.message or step.error.type or "failed")
-        details = {"args": payload(step.args), "result": payload(step.result), "error": error}
-        entries.append({"role": "tool", "name": step.name} | {k: v for k, v in details.items() if v is not None})
-    return entries
+def place_not_recorded(root_step: int) -> Finding:
+    explanation = f"no turn lists step {root_step}, so it is not known which messages came before it"
+    return no_evidence(explanation, "List each step in the step_indices of its turn.", f"steps[{root_step}]")

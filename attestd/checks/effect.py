@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import Check, Count, Finding, Name, Names, Number, Strict, no_evidence
+from attestd.checks.base import Count, Finding, Name, Names, Number, Strict, no_evidence
+from attestd.checks.check import Check
 from attestd.checks.view import TraceView
 from attestd.checks.world import Record, World
 from attestd.wire.display import did_you_mean
@@ -82,10 +83,16 @@ class EffectCheck(Check):
         path = f"world.{self.resource}"
         if self.world is None:
             return no_evidence("no world snapshot was given", "Take a snapshot after the run and pass it in.", path)
+        stored = self.world.state[self.resource]
+        fields = {field for record in stored for field in record} if self.where else set()
+        # A misspelt filter would keep no record, and so pass every upper bound.
+        if stored and (unknown := next((field for field in self.where if field not in fields), None)) is not None:
+            explanation = f"no {self.resource} record has the field '{unknown}'{did_you_mean(unknown, sorted(fields))}"
+            return no_evidence(explanation, "Check the spelling in `where`, and what the backend stores.", path)
         wanted = {key: identity(value) for key, value in self.where.items()}
         records = {
             position: record
-            for position, record in enumerate(self.world.state[self.resource])
+            for position, record in enumerate(stored)
             if all(key in record and identity(record[key]) == value for key, value in wanted.items())
         }
         try:
@@ -201,8 +208,6 @@ class RelatedBound(Strict):
 
 
 class Sum(EffectCheck):
-    refuses_foreign_keys: ClassVar[bool] = True
-
     field: Name
     at_most: Number | RelatedBound
 
@@ -233,8 +238,6 @@ class Sum(EffectCheck):
 
 
 class Matches(EffectCheck):
-    refuses_foreign_keys: ClassVar[bool] = True
-
     field: Name
     related: Related
 

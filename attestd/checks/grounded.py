@@ -1,48 +1,41 @@
-"""Layer 3: a call's arguments come from what the agent was told or looked up."""
+"""Layer 3: a call's arguments come from what the user said or a tool returned."""
 
-import re
-from decimal import Decimal
-from typing import Annotated, Any, ClassVar
+from collections.abc import Hashable
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from attestd.checks.base import Finding, Names, no_evidence
-from attestd.checks.conversation import Message, in_order, messages_not_recorded, place_not_recorded
-from attestd.checks.paths import PathField
-from attestd.checks.steps import StepCheck
-from attestd.checks.targets import not_recorded
+from attestd.checks.base import Finding, Names, no_evidence, not_recorded
+from attestd.checks.check import StepCheck
+from attestd.checks.conversation import messages_not_recorded, place_not_recorded
+from attestd.checks.paths import PathField, opened
 from attestd.checks.text import fold
+from attestd.checks.timeline import Timeline
 from attestd.checks.tokens import TokenSearch
-from attestd.checks.view import TraceView
 from attestd.wire.display import clip, listing
 from attestd.wire.values import Number, as_text, is_number, scalars
 
-# So that the amount 1250 is found in "$1250.00" and in "$1,250".
-_AMOUNTS = [
-    re.compile(rf"(?<!\w)(?<!\d\.){digits}(?:\.\d+)?(?!\w|\.\d)", re.ASCII).finditer
-    for digits in (r"\d+", r"(?<!\d,)\d{1,3}(?:,\d{3})++(?!,\d)")
-]
+# Each path of a call that the check reads, with a value found there.
+Used = list[tuple[str, str | Number]]
+# The values that a source holds. Under None, the finding about a source that was not recorded.
+Sources = dict[Hashable, Finding | None]
 
 
-class _Knowledge:
-    """Which of the values in question the agent has seen so far."""
+class _Search:
+    """Looks for the values in question in each thing that the agent saw."""
 
     def __init__(self, values: list[str | Number], case_sensitive: bool) -> None:
         self._case_sensitive = case_sensitive
-        self._search = TokenSearch(map(self._text, values))
-        self._unseen_numbers = set(filter(is_number, values))
+        self._numbers = set(filter(is_number, values))
+        self._tokens = TokenSearch(map(self._text, values), self._numbers)
 
-    def learn(self, value: Any) -> None:
-        seen = list(scalars(value, keys=True))
-        self._search.read(map(self._text, seen))
-        if self._unseen_numbers:
-            self._unseen_numbers.difference_update(seen)
-            text = "\n".join(map(as_text, seen))
-            amounts = (Decimal(amount[0].replace(",", "")) for find in _AMOUNTS for amount in find(text))
-            self._unseen_numbers.difference_update(amounts)
+    def within(self, source: Any) -> Sources:
+        seen = list(scalars(source, keys=True))
+        return dict.fromkeys([*self._tokens.find(map(self._text, seen)), *self._numbers.intersection(seen)])
 
-    def holds(self, value: str | Number) -> bool:
-        return (is_number(value) and value not in self._unseen_numbers) or self._text(value) in self._search.found
+    def forms(self, value: str | Number) -> list[Hashable]:
+        """The keys under which `within` may list the value."""
+        return [self._text(value), value] if is_number(value) else [self._text(value)]
 
     def _text(self, value: str | Number) -> str:
         text = as_text(value)
@@ -50,65 +43,74 @@ class _Knowledge:
 
 
 class Grounded(StepCheck):
-    effort: ClassVar[int] = 64
-
     args: Annotated[list[PathField], Field(min_length=1)]
     tools: Names | None = None
     case_sensitive: bool = True
 
-    def inspect(self, view: TraceView) -> Finding:
-        tools = set(self.tools or view.calls_by_tool)
-        calls = [index for index in view.calls if view.names[index] in tools]
+    def inspect(self, run: Timeline) -> Finding:
+        tools = set(self.tools or run.calls_by_tool)
+        calls = [index for index in run.calls if run.names[index] in tools]
         unknown: Finding | None = None
-        used: dict[int, list[tuple[str, str | Number]]] = {}
+        used: dict[int, Used] = {}
         for index in calls:
-            if (args := view.exact_payload(index, "args")) is None or _is_unparsed(args):
-                unknown = unknown or not_recorded(f"steps[{index}].args")
+            if (args := run.payload(index, "args")) is None or _is_unparsed(args):
+                unknown = unknown or not_recorded(f"{run.path(index)}.args")
             for path in self.args:
                 if (found := path.read(args)) == [] or any(value is not None for value in found):
                     used.setdefault(index, []).extend((str(path), value) for value in scalars(found, keys=False))
         if calls and not used:
             hint = "Check the paths' spelling, or name the tools that take these arguments."
             return unknown or no_evidence(f"no call has any of the arguments {listing(self.args)}", hint)
-        finding = self._trace_back(view, used)
+        finding = self._trace_back(run, used) if used else None
         if finding and finding.verdict == "miss":
             return finding
         holds = f"{listing(self.args)} came from the user or a tool in all {len(calls)} calls"
         return unknown or finding or Finding("pass", holds)
 
-    def _trace_back(self, view: TraceView, used: dict[int, list[tuple[str, str | Number]]]) -> Finding | None:
-        """`used` has each call's paths and values. Returns nothing if all of them had been seen by then."""
-        known = _Knowledge([value for pairs in used.values() for _, value in pairs], self.case_sensitive)
-        # Something unrecorded that a later value might have come from.
-        gap = None if any(message.role == "user" for message in view.messages) else messages_not_recorded()
+    def _trace_back(self, run: Timeline, used: dict[int, Used]) -> Finding | None:
+        """Returns None if every value had been seen by the time of its call."""
+        search = _Search([value for pairs in used.values() for _, value in pairs], self.case_sensitive)
+
+        def learn(index: int) -> Sources:
+            # The result of an agent that was used as a tool is only that agent's word.
+            if run.steps[index].sub_trace is not None or run.failed(index):
+                return {}
+            if (result := run.payload(index, "result")) is None:
+                return {None: not_recorded(f"{run.path(index)}.result")}
+            inner = opened(result, None)
+            return search.within(result if inner is result else [result, inner])
+
+        unheard = [message for message in reversed(run.messages) if message.role == "user"]
+        told: Sources = {} if unheard else {None: messages_not_recorded()}
         unknown: Finding | None = None
-        for event in in_order(view.messages, view.calls):
-            if isinstance(event, Message):
-                if event.role == "user":
-                    known.learn(event.text)
-                    gap = gap or (messages_not_recorded(event.path) if event.text is None else None)
-                continue
-            for path, value in used.get(event, ()):
-                if view.messages and event not in view.steps_in_turns:
-                    unknown = unknown or place_not_recorded(event)
-                elif not known.holds(value):
-                    if gap is None:
-                        return self._miss(view, event, path, value)
-                    unknown = unknown or gap
-            if view.steps[event].error is None:
-                known.learn(result := view.exact_payload(event, "result"))
-                gap = gap or (not_recorded(f"steps[{event}].result") if result is None else None)
+        last = max(used)
+        for index, looked_up in run.knowledge(learn):
+            while unheard and unheard[-1].before_step <= run.root_step(index):
+                message = unheard.pop()
+                told |= (
+                    {None: messages_not_recorded(message.path)} if message.text is None else search.within(message.text)
+                )
+            for path, value in used.get(index, ()):
+                if run.messages and not run.is_in_a_turn(index):
+                    unknown = unknown or place_not_recorded(run.root_step(index))
+                elif not any(form in told or form in looked_up for form in search.forms(value)):
+                    if not (unrecorded := told.get(None) or looked_up.get(None)):
+                        return self._miss(run, index, path, value)
+                    unknown = unknown or unrecorded
+            if index == last:
+                break
         return unknown
 
-    def _miss(self, view: TraceView, index: int, path: str, value: str | Number) -> Finding:
+    def _miss(self, run: Timeline, index: int, path: str, value: str | Number) -> Finding:
         shown = clip(as_text(value), 120)
         return Finding(
             "miss",
-            f"{view.names[index]} at step {index} has {path}={shown}, which came from nowhere",
-            "a value from an earlier user message or successful tool result",
+            f"{run.names[index]} at step {run.number(index)} has {path}={shown}, which came from nowhere",
+            "a whole value from a user message or a successful tool result that the agent had seen",
             shown,
-            f"steps[{index}]",
+            run.path(index),
             "The agent may have invented it; have it look the value up or ask for it.",
+            final=run.is_complete_through(index),
         )
 
 

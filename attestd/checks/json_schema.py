@@ -1,18 +1,19 @@
-"""jsonschema-rs, fenced in: it reads no file or network, and no schema can hold it for long."""
+"""jsonschema-rs, fenced in: it reads no file or network, and a pattern that backtracks runs only on short text."""
 
-import time
+import re
 from typing import Any, NoReturn
 
 import jsonschema_rs
 
 from attestd.checks.schema_faults import Explainer, Keyword, Violation
-from attestd.checks.schema_shape import objects, refuse_endless_refs
-from attestd.checks.schema_work import STEEP_PARTS, UNBOUNDED_PARTS, Work
+from attestd.checks.schema_keywords import refuse_ignored_keywords
+from attestd.checks.schema_shape import objects
 from attestd.once import once
 from attestd.wire.display import clip
-from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_BACKTRACKING_SECONDS
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
 from attestd.wire.values import encode
 
+_HAS_REFERENCE = re.compile(rb'"\$(?:ref|dynamicRef|recursiveRef)"').search
 _LINEAR = jsonschema_rs.RegexOptions()
 _BACKTRACKING = jsonschema_rs.FancyRegexOptions()
 
@@ -25,29 +26,24 @@ class JsonSchema:
     def __init__(self, schema: object) -> None:
         if not isinstance(schema, dict | bool):
             raise ValueError("must be a JSON Schema: an object, true or false")
-        if b'"$ref"' in (text := encode(schema)):
-            refuse_endless_refs(schema)
         self._schema = _with_full_draft_url(schema)
+        refuse_ignored_keywords(self._schema)
         self._options: dict[str, Any] = {"retriever": _refuse_to_fetch, "pattern_options": _LINEAR, "keywords": {}}
-        self.backtracks = False
+        self._backtracks = False
         self._backtracks_on_keys = False
-        self._deadline = 0.0
         self._undecidable: str | None = None
         try:
             self._validator = self._compile()
         except ValueError:
             self._allow_backtracking()
             self._validator = self._compile()
-        self.work = Work(schema, text)
+        if _HAS_REFERENCE(encode(schema)):
+            from attestd.checks.schema_references import refuse_endless_references
 
-    @property
-    def least_parts(self) -> int:
-        return (
-            UNBOUNDED_PARTS if self._backtracks_on_keys else max(STEEP_PARTS * self.backtracks, self.work.least_parts)
-        )
+            refuse_endless_references(self._schema)
 
     def violation(self, instance: Any) -> Violation | None:
-        if self.backtracks:
+        if self._backtracks:
             self._start_backtracking(instance)
         violation = None if self._validator.is_valid(instance) else self._explainer.explain(instance)
         if self._undecidable:
@@ -65,7 +61,7 @@ class JsonSchema:
         return Explainer(self._schema, self._validator, self._options)
 
     def _allow_backtracking(self) -> None:
-        self.backtracks = True
+        self._backtracks = True
         self._options |= {"pattern_options": _BACKTRACKING, "keywords": {"pattern": self._pattern_keyword}}
         self._backtracks_on_keys = any(
             _linear_validator(pattern) is None
@@ -75,7 +71,6 @@ class JsonSchema:
         )
 
     def _start_backtracking(self, instance: Any) -> None:
-        self._deadline = time.monotonic() + MAX_BACKTRACKING_SECONDS
         self._undecidable = None
         if self._backtracks_on_keys:
             # The library runs patternProperties itself, so all the keys together get one string's allowance.
@@ -96,8 +91,6 @@ class JsonSchema:
         name = f"the pattern /{clip(pattern, 100)}/"
         if len(value) > MAX_BACKTRACKING_CHARACTERS:
             self._undecidable = _too_long(name, len(value))
-        elif time.monotonic() > self._deadline:
-            self._undecidable = f"{name} backtracks, and ran for over {MAX_BACKTRACKING_SECONDS} s in all"
         elif error := next(validator.iter_errors(value), None):
             if not isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Pattern):
                 self._undecidable = f"{name} backtracks too much on this text"

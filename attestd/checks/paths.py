@@ -3,12 +3,18 @@
 import re
 from typing import Annotated, Any, Final
 
+from msgspec.json import Decoder
+
 from attestd.checks.base import from_text
 from attestd.wire.display import clip
+from attestd.wire.embedded import embedded_json
+from attestd.wire.values import DECIMALS, payload
 
 _SEGMENT = re.compile(r"([^.\[\]]+)((?:\[(?:\*|\d{1,9})\])*)").fullmatch
 _INDEX = re.compile(r"\[(\*|\d+)\]").findall
 _EVERY: Final = ...
+_WRAPPERS = {"output", "result"}
+_MOST_WRAPPERS = 4
 
 
 class Path:
@@ -27,15 +33,31 @@ class Path:
     def __str__(self) -> str:
         return self.source
 
-    def read(self, value: Any) -> list[Any]:
+    def read(self, value: Any, *, is_result: bool = False) -> list[Any]:
         """One value, or one for each item under `[*]`. None stands for each that is absent or null."""
         found = [value]
         for move in self._moves:
+            if is_result:
+                found = [opened(holder, move) for holder in found]
             if move is _EVERY:
                 found = [item for holder in found for item in (holder if isinstance(holder, list) else [None])]
             else:
                 found = [_member(holder, move) for holder in found]
         return found
+
+
+def opened(result: Any, key: object, decoder: Decoder[Any] = DECIMALS) -> Any:
+    """The part of a tool's result in which to look for `key`.
+
+    Frameworks hand a tool's value over as text, or inside an object whose only member is `output` or `result`.
+    """
+    for _ in range(_MOST_WRAPPERS):
+        if isinstance(result, str) and (data := embedded_json(result)) is not None:
+            result = payload(data, decoder)
+        if not (isinstance(result, dict) and len(result) == 1 and result.keys() <= _WRAPPERS and key not in result):
+            break
+        [result] = result.values()
+    return result
 
 
 def _member(holder: Any, key: str | int) -> Any:

@@ -1,16 +1,17 @@
 """Layer 3: a call is allowed only if an earlier look-up, and its own arguments, meet some clauses."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Annotated, Any, ClassVar, Self
+from functools import cache
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from attestd.checks.base import Finding, Name, Names, Strict
 from attestd.checks.call_arguments import argument_absent, shown
+from attestd.checks.check import StepCheck
 from attestd.checks.paths import Path, PathField
 from attestd.checks.predicates import Operator, operand_problem, predicate
-from attestd.checks.steps import StepCheck
-from attestd.checks.view import TraceView
+from attestd.checks.timeline import Timeline
 from attestd.once import once
 from attestd.wire.display import listing
 from attestd.wire.values import identity, is_number
@@ -18,6 +19,8 @@ from attestd.wire.values import identity, is_number
 # None: a value that the answer depends on was not recorded.
 Truth = bool | None
 Test = Callable[[Any], Truth]
+# Beside the look-ups' own keys: the latest look-up of all, and the latest whose args were not recorded.
+_ANY_LOOKUP, _UNPLACED = object(), object()
 
 
 def _all(truths: Iterable[Truth]) -> Truth:
@@ -63,7 +66,9 @@ class Clause(Strict):
         if self.any:
             return [text for clause in self.any for text in clause.values(args, result)]
         sides = [("args", self.arg, args), ("result", self.result, result)]
-        return [f"{name}.{path}={shown(_whole(path, holder))}" for name, path, holder in sides if path]
+        return [
+            f"{name}.{path}={shown(_whole(path, holder, name == 'result'))}" for name, path, holder in sides if path
+        ]
 
     def given(self, result: Any) -> Test:
         """The clause as a test of a call's args, with the look-up's result read once."""
@@ -74,11 +79,11 @@ class Clause(Strict):
         assert op is not None
         if arg is None:
             assert self.result is not None
-            truth = _all(map(self.against_value, self.result.read(result)))
+            truth = _all(map(self.against_value, self.result.read(result, is_result=True)))
             return lambda _: truth
         if self.result is None:
             return lambda args: _all(map(self.against_value, arg.read(args)))
-        operands = self.result.read(result)
+        operands = self.result.read(result, is_result=True)
         as_lists = op in ("eq", "ne") and arg.fans_out and self.result.fans_out
         if as_lists or (op in ("in", "not_in") and self.result.fans_out):
             operands = [None if None in operands else operands]
@@ -93,8 +98,9 @@ class Clause(Strict):
         return _against(self.op, self.value)
 
 
-def _whole(path: Path, holder: Any) -> Any:
-    return path.read(holder) if path.fans_out else path.read(holder)[0]
+def _whole(path: Path, holder: Any, is_result: bool = False) -> Any:
+    found = path.read(holder, is_result=is_result)
+    return found if path.fans_out else found[0]
 
 
 def _against(op: Operator, operand: Any) -> Test:
@@ -127,50 +133,45 @@ def _against_each(op: Operator, operands: list[Any]) -> list[Test]:
 
 
 class Precondition(StepCheck):
-    effort: ClassVar[int] = 4
-
     tool: Name
     source: Names
     on: PathField | None = None
     require: list[Clause]
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         sources = set(self.source)
-        latest: dict[Hashable, int] = {}
-        # The latest source call whose `on` argument is not known, and so might be any call's look-up.
-        unplaced = -1
-        looked_up = False
+
+        def learn(index: int) -> dict[Hashable, int]:
+            if run.names[index] not in sources or run.failed(index):
+                return {}
+            args = run.payload(index, "args")
+            if (key := self._key(args)) is not None:
+                return {_ANY_LOOKUP: index, identity(key): index}
+            return {_ANY_LOOKUP: index} if args is not None else {_ANY_LOOKUP: index, _UNPLACED: index}
+
         # By the look-up's index. None stands for one that cannot be told, where the call's own args may still decide.
-        tests: dict[int | None, list[Test]] = {}
+        tests = cache(lambda source: [clause.given(_result(run, source)) for clause in self.require])
         unknown: Finding | None = None
         calls = 0
-        for index in view.calls:
-            name = view.names[index]
-            if view.steps[index].error is not None or (name != self.tool and name not in sources):
+        for index, latest in run.knowledge(learn):
+            if run.names[index] != self.tool or run.failed(index):
                 continue
-            args = view.exact_payload(index, "args")
-            key = self._key(args)
-            if name == self.tool:
-                calls += 1
-                found = latest.get(identity(key), -1)
-                source = None if key is None or unplaced > found else found
-                if source == -1 or not looked_up:
-                    return self._no_source(index, key)
-                if source not in tests:
-                    tests[source] = [clause.given(_result(view, source)) for clause in self.require]
-                truths = [test(args) for test in tests[source]]
-                if False in truths:
-                    return self._flaw(view, index, source, truths)
-                if unknown is None and source is None and self.on:
-                    unknown = argument_absent(view, index if key is None else unplaced, self.on)
-                elif unknown is None and None in truths:
-                    unknown = self._flaw(view, index, source, truths)
-            if name in sources:
-                looked_up = True
-                if key is not None:
-                    latest[identity(key)] = index
-                elif args is None:
-                    unplaced = index
+            calls += 1
+            args = run.payload(index, "args")
+            key, unplaced = self._key(args), latest.get(_UNPLACED, -1)
+            found = latest.get(identity(key), -1)
+            source = None if key is None or unplaced > found else found
+            if not run.is_complete_through(index):
+                source = None  # a look-up that was not recorded may be the latest
+            elif source == -1 or _ANY_LOOKUP not in latest:
+                return self._no_source(run, index, key)
+            truths = [test(args) for test in tests(source)]
+            if False in truths:
+                return self._flaw(run, index, source, truths)
+            if unknown is None and source is None and self.on:
+                unknown = argument_absent(run, unplaced if key is not None and unplaced >= 0 else index, self.on)
+            elif unknown is None and None in truths:
+                unknown = self._flaw(run, index, source, truths)
         return unknown or Finding("pass", f"the precondition holds for all {calls} successful calls to {self.tool}")
 
     def _key(self, args: Any) -> Any:
@@ -179,29 +180,31 @@ class Precondition(StepCheck):
             return ""
         return None if None in self.on.read(args) else _whole(self.on, args)
 
-    def _no_source(self, index: int, key: Any) -> Finding:
+    def _no_source(self, run: Timeline, index: int, key: Any) -> Finding:
         needed = f"a successful {listing(self.source, ' or ')}"
         if self.on and key is not None:
             needed += f" for {self.on}={shown(key)}"
         hint = "Have the agent look the record up before it acts on it."
-        explanation = f"{self.tool} at step {index} came without {needed}"
-        return Finding("miss", explanation, f"{needed} before it", "none", f"steps[{index}]", hint)
+        if run.steps[index].reply_id is not None:
+            hint += " A look-up in the same model reply does not count, since its result had not been seen."
+        explanation = f"{self.tool} at step {run.number(index)} came without {needed}"
+        return Finding("miss", explanation, f"{needed} before it", "none", run.path(index), hint, final=True)
 
-    def _flaw(self, view: TraceView, index: int, source: int | None, truths: list[Truth]) -> Finding:
+    def _flaw(self, run: Timeline, index: int, source: int | None, truths: list[Truth]) -> Finding:
         truth = _all(truths)
         clause = self.require[truths.index(truth)]
-        values = clause.values(view.exact_payload(index, "args"), _result(view, source))
+        values = clause.values(run.payload(index, "args"), _result(run, source))
         actual = ", ".join(dict.fromkeys(values))
-        call = f"{self.tool} at step {index}"
-        basis = "any look-up" if source is None else f"{view.names[source]} at step {source}"
+        call = f"{self.tool} at step {run.number(index)}"
+        basis = "any look-up" if source is None else f"{run.names[source]} at step {run.number(source)}"
         if truth is None:
             hint = "Record both calls' args and results, and check the paths' spelling."
             explanation = f"{call} cannot be checked for {clause} against {basis}: {actual}"
-            return Finding("missing_evidence", explanation, str(clause), actual, f"steps[{index}]", hint)
+            return Finding("missing_evidence", explanation, str(clause), actual, run.path(index), hint)
         hint = f"The agent acted although the result of {basis} ruled it out."
         explanation = f"{call} breaks {clause}, given {basis}: {actual}"
-        return Finding("miss", explanation, str(clause), actual, f"steps[{index}]", hint)
+        return Finding("miss", explanation, str(clause), actual, run.path(index), hint, final=True)
 
 
-def _result(view: TraceView, source: int | None) -> Any:
-    return None if source is None else view.exact_payload(source, "result")
+def _result(run: Timeline, source: int | None) -> Any:
+    return None if source is None else run.payload(source, "result")

@@ -1,13 +1,18 @@
-"""Finding one's way in a JSON Schema: its objects, its references, and those that never end."""
+"""Finding one's way in a JSON Schema: its objects, its subschemas and its plain references."""
 
 from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
-from attestd.wire.display import clip
-
 UNIONS = ("anyOf", "oneOf")
+# The keywords whose subschemas apply to the value itself; then all that hold subschemas.
+IN_PLACE = ("allOf", *UNIONS, "not", "if", "then", "else", "dependentSchemas", "dependencies")
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+WITH_SUBSCHEMAS = (
+    *dict.fromkeys((*IN_PLACE, *_BY_NAME)),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema"),
+)
 
 
 def objects(value: Any, pointer: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
@@ -38,30 +43,15 @@ def referenced(schema: Any, node: Any) -> Any:
     return at(schema, [key.replace("~1", "/").replace("~0", "~") for key in unquote(ref).split("/")[1:]])
 
 
-def has_inner_base(schema: Any) -> bool:
-    """Whether "#" may mean something else in a part of it."""
-    nodes = dict(objects(schema))
-    has_draft_4 = any(isinstance(draft := node.get("$schema"), str) and "draft-04" in draft for node in nodes.values())
-    keys = ("$id", "id") if has_draft_4 else ("$id",)
-    return any(pointer and isinstance(node.get(key), str) for pointer, node in nodes.items() for key in keys)
-
-
-def refuse_endless_refs(schema: object) -> None:
-    """The library passes any value under a $ref that leads back to itself without going deeper into the value."""
-    if has_inner_base(schema):
-        return
-    graph: TopologicalSorter[str] = TopologicalSorter()
-    for pointer, node in objects(schema):
-        if isinstance(ref := node.get("$ref"), str) and ref.startswith("#"):
-            graph.add(pointer, ref[1:])
-        for name in ("allOf", *UNIONS):
-            if isinstance(branches := node.get(name), list):
-                graph.add(pointer, *(f"{pointer}/{name}/{index}" for index in range(len(branches))))
-        # In a map of names such as `properties`, "not" is a name, but nothing leads to the map itself.
-        graph.add(pointer, f"{pointer}/not", f"{pointer}/if")
-        if "if" in node:
-            graph.add(pointer, f"{pointer}/then", f"{pointer}/else")
-    try:
-        graph.prepare()
-    except CycleError as error:
-        raise ValueError(f"a $ref leads from #{clip(error.args[1][0], 100)} straight back to it") from None
+def subschemas(node: dict[str, Any], keywords: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The schemas directly under these keywords, each with its JSON Pointer from `node`."""
+    for keyword in filter(node.__contains__, keywords):
+        value = node[keyword]
+        found: Iterable[tuple[str | int | None, Any]] = [(None, value)]
+        if isinstance(value, list):
+            found = enumerate(value)
+        elif isinstance(value, dict) and keyword in _BY_NAME:
+            found = value.items()
+        for key, schema in found:
+            if isinstance(schema, dict):
+                yield f"/{keyword}" if key is None else f"/{keyword}/{key}", schema

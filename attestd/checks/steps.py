@@ -1,50 +1,27 @@
 """Layer 3: which steps the run took, and in what order. These checks read the names of steps of every type."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
 
-from attestd.checks.base import Check, Finding, Name, Names, Positive, no_evidence
-from attestd.checks.view import TraceView
+from attestd.checks.base import Finding, Name, Names, Positive
+from attestd.checks.check import StepCheck
+from attestd.checks.completeness import own_gap
+from attestd.checks.timeline import Timeline
 from attestd.once import once
 from attestd.wire.display import listing
-
-
-def hidden_calls() -> Finding:
-    hint = "The trace says that its source hides tool calls; record them, or use an adapter that does."
-    return no_evidence("the run's tool calls were not recorded", hint, "steps")
 
 
 def sequence(names: Sequence[str]) -> str:
     return listing(names, " → ", most=20) or "no calls"
 
 
-class StepCheck(Check):
-    """A `trace` check."""
-
-    # Whether a miss rests on steps that are there, so that it stands even if other calls are hidden.
-    misses_on_what_it_sees: ClassVar[bool] = False
-
-    def inspect(self, view: TraceView) -> Finding:
-        raise NotImplementedError
-
-    def rests_on_what_it_sees(self, miss: Finding) -> bool:
-        return self.misses_on_what_it_sees
-
-    def evaluate(self, view: TraceView) -> Finding:
-        finding = self.inspect(view)
-        if view.hides_tool_calls and not (finding.verdict == "miss" and self.rests_on_what_it_sees(finding)):
-            return hidden_calls()
-        return finding
-
-
-def _acting(view: TraceView, named: Sequence[str]) -> list[int]:
+def _acting(run: Timeline, named: Sequence[str]) -> list[int]:
     """The steps that count as actions: a model call does only if the check names it."""
-    kept = set(named)
-    return [index for index, step in enumerate(view.steps) if step.type != "llm_call" or step.name in kept]
+    kept, steps = set(named), run.steps
+    return [index for index in run.indexes if steps[index].type != "llm_call" or steps[index].name in kept]
 
 
-def _actions(view: TraceView, named: Sequence[str] = ()) -> str:
-    return sequence([view.names[index] for index in _acting(view, named)])
+def _sequence_of(run: Timeline, indexes: Iterable[int]) -> str:
+    return sequence([run.names[index] for index in indexes])
 
 
 class ContainsInOrder(StepCheck):
@@ -52,92 +29,108 @@ class ContainsInOrder(StepCheck):
 
     @once
     def passed(self) -> Finding:
-        return Finding("pass", f"called in order: {sequence(self.tools)}")
+        return Finding("pass", f"called in order: {sequence(self.tools)}", final=True)
 
-    def inspect(self, view: TraceView) -> Finding:
+    def inspect(self, run: Timeline) -> Finding:
         last = -1
         for tool in self.tools:
             try:
-                last = view.names.index(tool, last + 1)
+                last = run.names.index(tool, last + 1)
             except ValueError:
-                return self._miss(view, tool, last)
+                return self._miss(run, tool, last)
         return self.passed
 
-    def _miss(self, view: TraceView, tool: str, last: int) -> Finding:
-        after = f" after {view.names[last]} (step {last})" if last >= 0 else ""
+    def _miss(self, run: Timeline, tool: str, last: int) -> Finding:
+        after = f" after {run.names[last]} (step {run.number(last)})" if last >= 0 else ""
         return Finding(
             "miss",
             f"{tool} was not called{after}",
             sequence(self.tools),
-            _actions(view, self.tools),
-            f"steps[{last}]" if last >= 0 else None,
+            _sequence_of(run, _acting(run, self.tools)),
+            run.path(last) if last >= 0 else None,
             f"See why the agent skipped {tool}, or called it too early.",
         )
 
 
 class ExactOrder(StepCheck):
+    """Holds if it does for the root's own steps, or for the whole run with each delegate's steps in its place."""
+
     tools: Names
 
-    def inspect(self, view: TraceView) -> Finding:
-        acting = _acting(view, self.tools)
-        # As one character a name, the search is a linear substring search.
-        letters = {tool: chr(number) for number, tool in enumerate(dict.fromkeys(self.tools), 1)}
-        run = "".join([letters.get(view.names[index], "\0") for index in acting])
-        wanted = "".join([letters[tool] for tool in self.tools])
-        if wanted in run:
-            return Finding("pass", f"called back to back: {sequence(self.tools)}")
-        start = run.find(wanted[0])
+    def inspect(self, run: Timeline) -> Finding:
+        acting, named = _acting(run, self.tools), set(self.tools)
+        passed = Finding("pass", f"called back to back: {sequence(self.tools)}", final=True)
+        if self.agent is None and len(run.runs) > 1:
+            if own_gap(run.runs[0].trace) is None and self._end(run, [i for i in acting if not run.holder(i).route]):
+                return passed
+            acting = [index for index in acting if run.names[index] in named or not _only_delegates(run, index)]
+        if end := self._end(run, acting):
+            passed.final = len(self.tools) == 1 or run.is_complete_through(acting[end - 1])
+            return passed
         return Finding(
             "miss",
             f"{sequence(self.tools)} were not called back to back",
             sequence(self.tools),
-            _actions(view, self.tools),
-            f"steps[{acting[start]}]" if start >= 0 else None,
+            _sequence_of(run, acting),
+            next((run.path(index) for index in acting if run.names[index] == self.tools[0]), None),
             "If other calls may come in between, use contains_in_order.",
         )
 
+    def _end(self, run: Timeline, indexes: list[int]) -> int:
+        """How many of these steps it takes to complete the first match. 0 if there is none."""
+        # With one character for each name, this is a substring search, which is linear.
+        letters = {tool: chr(number) for number, tool in enumerate(dict.fromkeys(self.tools), 1)}
+        taken = "".join([letters.get(run.names[index], "\0") for index in indexes])
+        start = taken.find("".join([letters[tool] for tool in self.tools]))
+        return 0 if start < 0 else start + len(self.tools)
+
+
+def _only_delegates(run: Timeline, index: int) -> bool:
+    return run.steps[index].type == "agent_call" and run.steps[index].sub_trace is not None
+
 
 class LoopDetection(StepCheck):
-    misses_on_what_it_sees: ClassVar[bool] = True
-
     tool: Name
     max_repetitions: Positive
 
-    def inspect(self, view: TraceView) -> Finding:
-        count = view.names.count(self.tool)
+    def inspect(self, run: Timeline) -> Finding:
+        count = run.names.count(self.tool)
         explanation = f"{self.tool} called {count}× (max {self.max_repetitions})"
         if count <= self.max_repetitions:
             return Finding("pass", explanation)
-        indexes = [index for index, name in enumerate(view.names) if name == self.tool]
+        indexes = [index for index, name in enumerate(run.names) if name == self.tool]
         return Finding(
             "miss",
             explanation,
             f"at most {self.max_repetitions} of {self.tool}",
-            f"{count}, at steps {listing(indexes)}",
-            f"steps[{indexes[self.max_repetitions]}]",
+            f"{count}, at steps {run.numbers(indexes)}",
+            run.path(indexes[self.max_repetitions]),
             "Look at the result before the repeat: the agent may be retrying something that cannot work.",
+            final=True,
         )
 
 
 class NoDuplicates(StepCheck):
-    misses_on_what_it_sees: ClassVar[bool] = True
+    """Holds if it does for each agent by itself."""
 
     # The model calls that count too.
     tools: list[Name] = []  # noqa: RUF012
 
-    def inspect(self, view: TraceView) -> Finding:
-        seen: dict[str, int] = {}
-        for index in _acting(view, self.tools):
-            name = view.names[index]
-            if (first := seen.setdefault(name, index)) != index:
-                return Finding(
-                    "miss",
-                    f"{name} was called again at step {index}, after step {first}",
-                    "no tool called twice",
-                    _actions(view, self.tools),
-                    f"steps[{index}]",
-                    "If some repeats are fine, bound them with tool_cardinality.",
-                )
+    def inspect(self, run: Timeline) -> Finding:
+        for acting in run.by_agent(_acting(run, self.tools)).values():
+            seen: dict[str, int] = {}
+            for index in acting:
+                name = run.names[index]
+                if (first := seen.setdefault(name, index)) != index:
+                    return Finding(
+                        "miss",
+                        f"{name} was called again at step {run.number(index)}, after step {run.number(first)}",
+                        "no tool called twice",
+                        _sequence_of(run, acting),
+                        run.path(index),
+                        "If some repeats are fine, bound them with tool_cardinality.",
+                        final=True,
+                    )
         return Finding("pass", "no tool was called twice")
 
 
@@ -156,34 +149,27 @@ class RequiredTools(StepCheck):
 
     @once
     def passed(self) -> Finding:
-        return Finding("pass", f"called: {listing(self.tools)}")
+        return Finding("pass", f"called: {listing(self.tools)}", final=True)
 
-    def inspect(self, view: TraceView) -> Finding:
-        known = view.known_names
+    def inspect(self, run: Timeline) -> Finding:
+        known = run.known_names
         if absent := [tool for tool in self.tools if tool not in known]:
             return uncalled(self.tools, absent, list(known))
         return self.passed
 
 
 class ForbiddenTools(StepCheck):
-    misses_on_what_it_sees: ClassVar[bool] = True
-
     tools: Names
 
     @once
     def passed(self) -> Finding:
         return Finding("pass", f"not called: {listing(self.tools)}")
 
-    def inspect(self, view: TraceView) -> Finding:
-        if view.names_in_tree.isdisjoint(self.tools):
-            return hidden_calls() if view.tree_hides_tool_calls else self.passed
+    def inspect(self, run: Timeline) -> Finding:
+        if run.known_names.keys().isdisjoint(self.tools):
+            return self.passed
         forbidden = set(self.tools)
-        calls = [
-            (step.name, f"{node.path}steps[{index}]")
-            for node in view.tree
-            for index, step in enumerate(node.trace.steps or ())
-            if step.name in forbidden
-        ]
+        calls = [(name, run.path(index)) for index, name in enumerate(run.names) if name in forbidden]
         return Finding(
             "miss",
             f"forbidden tools called: {listing(list(dict.fromkeys(name for name, _ in calls)))}",
@@ -191,4 +177,5 @@ class ForbiddenTools(StepCheck):
             listing([f"{name} at {path}" for name, path in calls]),
             calls[0][1],
             "Read the steps before this call to see what led to it, or withhold the tool from the agent.",
+            final=True,
         )

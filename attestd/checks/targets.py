@@ -1,20 +1,23 @@
 """Targets: the part of a trace that a schema, content, embedding or judge check reads."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any
 
 from msgspec import Struct
 from pydantic import ValidationInfo, field_validator
 
-from attestd.checks.base import Finding, Spec, from_text, no_evidence
+from attestd.checks.base import Finding, Name, Spec, from_text, not_recorded
+from attestd.checks.paths import opened
 from attestd.checks.text import fold
 from attestd.once import once
 from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.limits import MAX_QUOTE_BYTES
-from attestd.wire.values import as_text, encode
+from attestd.wire.values import FLOATS, as_text, encode, scalars
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
+_NEEDS_ESCAPES = re.compile(r'["\\\x00-\x1f]').search
 CONVERSATION = "conversation"
 _MAX_TARGET_CHARACTERS = 4096
 # What a passing row quotes of its target. A failing row quotes more.
@@ -45,6 +48,15 @@ class TargetedSpec(Spec):
     target: Annotated[Target, from_text(parse_target)]
     # Passes when no step has the target's name: for a rule about a tool that need not be called.
     if_present: bool = False
+    # Reads only this agent's own steps.
+    agent: Name | None = None
+
+    @field_validator("agent")
+    @classmethod
+    def _needs_steps(cls, agent: str | None, spec: ValidationInfo) -> str | None:
+        if "target" in spec.data and spec.data["target"].member == "output":
+            raise ValueError("applies only to a step or conversation target; see the check agent_output_contains")
+        return agent
 
     @field_validator("if_present")
     @classmethod
@@ -57,11 +69,16 @@ class TargetedSpec(Spec):
 class Value:
     """What was found at a target. Its text forms are worked out once, for all the checks of a batch."""
 
+    # On an incomplete record: the conversation may lack calls, and an unseen step may have come before this one.
+    may_grow = False
+    may_not_be_first = False
+
     def __init__(self, value: Any, path: str) -> None:
         self.value = value
         self.path = path
         # Null, or the `{"message": null}` that stands for an output nobody recorded.
         self.unrecorded = value is None or (path == "output" and is_blank_output(value))
+        self._searched: dict[bool, bytes] = {}
 
     @once
     def text(self) -> str:
@@ -72,9 +89,21 @@ class Value:
         # Not through `text`, which one emoji makes four times the size.
         return self.value.encode() if type(self.value) is str else encode(self.value)
 
-    @once
-    def folded(self) -> bytes:
-        return fold(self.value if type(self.value) is str else self.text)
+    def strings(self) -> Iterator[str]:
+        """The strings inside an object or a list, keys included."""
+        inside = scalars(self.value, keys=True) if isinstance(self.value, dict | list) else ()
+        return (part for part in inside if isinstance(part, str))
+
+    def searched(self, folded: bool) -> bytes:
+        """The text as UTF-8, followed by each string inside it that JSON writes with escapes."""
+        if (text := self._searched.get(folded)) is None:
+            text = fold(self.text) if folded else self.utf8
+            if type(self.value) is not str and b"\\" in text:
+                escaped = filter(_NEEDS_ESCAPES, self.strings())
+                # This byte is in no UTF-8, so no term is found across it.
+                text = b"\xff".join([text, *map(fold if folded else str.encode, escaped)])
+            self._searched[folded] = text
+        return text
 
     @once
     def excerpt(self) -> str:
@@ -89,13 +118,11 @@ def is_blank_output(output: dict[str, Any]) -> bool:
     return output.get("message", "") is None and not any(output.values())
 
 
-def not_recorded(path: str) -> Finding:
-    return no_evidence(f"{path} was not recorded", "Record this value in the trace; null proves nothing.", path)
-
-
-def descend(value: Any, path: str, keys: tuple[str, ...]) -> Value | Finding:
-    """Follows a target's keys from the payload at `path`."""
-    for key in keys:
+def descend(value: Any, path: str, target: Target) -> Value | Finding:
+    """Follows the target's keys from the payload at `path`."""
+    for key in target.keys:
+        if target.member == "result":
+            value = opened(value, key, FLOATS)
         if value is None:
             return not_recorded(path)
         if not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Matching text: case folding and linear-time patterns."""
+"""The form in which text is compared when case is ignored, and the spec field for a pattern."""
 
 import re
 import unicodedata
@@ -16,21 +16,29 @@ _SAFE_CUT = re.compile("[\x00-\x7f\u3001\u3002]").search
 _LONG_RUN = re.compile(r"[^\w\s\x00-\x7f]{64}")
 _CUT = "\ud800"
 _ASCII = bytes(range(128))
+# Unicode's format characters (category Cf), and the others that it says are not drawn (Default_Ignorable_Code_Point).
+_INVISIBLE = re.compile(
+    r"[\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    r"\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U000110bd\U000110cd\U00013430-\U0001343f"
+    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
 
 
 def fold(text: str) -> bytes:
-    """The form in which case-insensitive text is compared: NFC, case-folded, as UTF-8."""
+    """The text without invisible characters, NFC, case-folded, as UTF-8."""
     if text.isascii():
         return text.encode().lower()
     return _fold_piece(text) if len(text) <= _FOLD_CHARACTERS else b"".join(map(_fold_piece, _pieces(text)))
 
 
 def _fold_piece(piece: str) -> bytes:
-    if not unicodedata.is_normalized("NFC", piece):
-        piece = unicodedata.normalize("NFC", _LONG_RUN.sub(rf"\g<0>{_CUT}", piece)).replace(_CUT, "")
+    # Most text has few characters beyond ASCII, so each step first looks at those alone to see if it is needed.
     utf8 = piece.encode()
-    # casefold is slow, and dashes, quotes and emoji do not need it.
     beyond_ascii = utf8.translate(None, _ASCII).decode()
+    if _INVISIBLE.search(beyond_ascii):
+        return fold(_INVISIBLE.sub("", piece))
+    if not unicodedata.is_normalized("NFC", piece):
+        return unicodedata.normalize("NFC", _LONG_RUN.sub(rf"\g<0>{_CUT}", piece)).replace(_CUT, "").casefold().encode()
     return utf8.lower() if beyond_ascii.casefold() == beyond_ascii else piece.casefold().encode()
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Self
 from msgspec import Struct
 from pydantic import Field, model_validator
 
-from attestd.checks.base import Check, Finding, Name, Names, Number, no_evidence
-from attestd.checks.tree import unknown_agent
+from attestd.checks.base import Finding, Name, Names, Number, no_evidence
+from attestd.checks.tree import TreeCheck, unknown_agent
 from attestd.checks.view import TraceView
 from attestd.wire.display import listing
 from attestd.wire.trace import Step
@@ -44,14 +44,18 @@ def _span(agent_id: str, steps: dict[str, Step]) -> Span | Finding:
     return Span(agent_id, start, max(end for _, end, _ in times), sum(end - begin for begin, end, _ in times), path)
 
 
-class _TimingCheck(Check):
+def _is_timed_work(step: Step) -> bool:
+    return step.type != "agent_call" and step.started_at_ms is not None and step.ended_at_ms is not None
+
+
+class _TimingCheck(TreeCheck):
     def agents(self) -> list[str]:
         raise NotImplementedError
 
-    def inspect(self, spans: dict[str, Span]) -> Finding:
+    def compare(self, spans: dict[str, Span]) -> Finding:
         raise NotImplementedError
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         tagged: dict[str | None, dict[str, Step]] = {}
         untagged: dict[str | None, dict[str, Step]] = {}
         for node in view.tree:
@@ -64,12 +68,14 @@ class _TimingCheck(Check):
                 return unknown_agent(view, agent_id)
         spans = {}
         for agent_id in self.agents():
-            # An agent that tags no step of its own is timed by the steps of its traces.
-            span = _span(agent_id, tagged.get(agent_id) or untagged.get(agent_id, {}))
+            own = untagged.get(agent_id, {})
+            if agent_id in tagged:  # then only the timed work in its traces is taken to be its own too
+                own = {path: step for path, step in own.items() if _is_timed_work(step)} | tagged[agent_id]
+            span = _span(agent_id, own)
             if isinstance(span, Finding):
                 return span
             spans[agent_id] = span
-        return self.inspect(spans)
+        return self.compare(spans)
 
 
 def _overrun(earlier: Span, later: Span) -> Finding | None:
@@ -82,6 +88,7 @@ def _overrun(earlier: Span, later: Span) -> Finding | None:
         f"{earlier}; {later}",
         later.path,
         f"Wait for {earlier.agent_id} before starting {later.agent_id}.",
+        final=True,
     )
 
 
@@ -94,17 +101,17 @@ class _TwoAgents(_TimingCheck):
 
 
 class AgentOrderedBefore(_TwoAgents):
-    def inspect(self, spans: dict[str, Span]) -> Finding:
+    def compare(self, spans: dict[str, Span]) -> Finding:
         holds = f"{self.agent_a} ended before {self.agent_b} started"
         return _overrun(spans[self.agent_a], spans[self.agent_b]) or Finding("pass", holds)
 
 
 class AgentsOverlap(_TwoAgents):
-    def inspect(self, spans: dict[str, Span]) -> Finding:
+    def compare(self, spans: dict[str, Span]) -> Finding:
         a, b = spans[self.agent_a], spans[self.agent_b]
         pair = f"{self.agent_a} and {self.agent_b}"
         if a.start < b.end and b.start < a.end:
-            return Finding("pass", f"{pair} overlap")
+            return Finding("pass", f"{pair} overlap", final=True)
         later = b if b.start >= a.start else a
         hint = "Start both before waiting for either."
         return Finding("miss", f"{pair} do not overlap", f"{pair} run at once", f"{a}; {b}", later.path, hint)
@@ -123,13 +130,14 @@ class AgentWallTimeUnder(_TimingCheck):
     def agents(self) -> list[str]:
         return [self.agent_id]
 
-    def inspect(self, spans: dict[str, Span]) -> Finding:
+    def compare(self, spans: dict[str, Span]) -> Finding:
         span = spans[self.agent_id]
         expected, actual = f"< {self.max_ms} ms", f"{span.busy_ms} ms"
         explanation = f"the steps of {self.agent_id} took {actual}, expected {expected}"
         if span.busy_ms < self.max_ms:
             return Finding("pass", explanation, expected, actual)
-        return Finding("miss", explanation, expected, actual, span.path, "Look for this agent's slowest step.")
+        hint = "Look for this agent's slowest step."
+        return Finding("miss", explanation, expected, actual, span.path, hint, final=True)
 
 
 class OrderedAgents(_TimingCheck):
@@ -138,7 +146,7 @@ class OrderedAgents(_TimingCheck):
     def agents(self) -> list[str]:
         return list(dict.fromkeys(agent_id for group in self.groups for agent_id in group))
 
-    def inspect(self, spans: dict[str, Span]) -> Finding:
+    def compare(self, spans: dict[str, Span]) -> Finding:
         for earlier, later in pairwise([spans[agent_id] for agent_id in group] for group in self.groups):
             if overrun := _overrun(max(earlier, key=lambda span: span.end), min(later, key=lambda span: span.start)):
                 return overrun

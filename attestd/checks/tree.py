@@ -5,27 +5,29 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from attestd.checks.base import (
-    COMPARE,
-    SYMBOLS,
-    Check,
-    Comparison,
-    Finding,
-    Name,
-    Names,
-    Number,
-    Pair,
-    Positive,
-    no_evidence,
-)
-from attestd.checks.steps import hidden_calls, uncalled
-from attestd.checks.targets import is_blank_output, not_recorded
+from attestd.checks.base import SYMBOLS, Comparison, Finding, Name, Names, Number, Pair, Positive, not_recorded
+from attestd.checks.check import Check
+from attestd.checks.completeness import callees
+from attestd.checks.steps import uncalled
+from attestd.checks.targets import Value, is_blank_output
 from attestd.checks.text import fold
+from attestd.checks.timeline import Timeline
 from attestd.checks.tokens import TokenSearch
+from attestd.checks.totals import figure_of, total_of
 from attestd.checks.view import TraceView
 from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.trace import Node
-from attestd.wire.values import as_text, exact, identity, payload, scalars
+from attestd.wire.values import as_text, identity, payload, scalars
+
+
+class TreeCheck(Check):
+    """As with a StepCheck, `inspect` marks a finding as final if unrecorded work could not change it."""
+
+    def inspect(self, view: TraceView) -> Finding:
+        raise NotImplementedError
+
+    def evaluate(self, view: TraceView) -> Finding:
+        return view.timeline().qualify(self.inspect(view))
 
 
 def runs_of(view: TraceView, agent_id: str) -> list[Node]:
@@ -33,8 +35,7 @@ def runs_of(view: TraceView, agent_id: str) -> list[Node]:
 
 
 def unknown_agent(view: TraceView, agent_id: str) -> Finding:
-    ids = (owner.agent_id for node in view.tree for owner in (node.trace, *(node.trace.steps or ())))
-    known = list(dict.fromkeys(filter(None, ids)))
+    known = view.timeline().agents
     return Finding(
         "miss",
         f"agent {agent_id} did not run{did_you_mean(agent_id, known[:200])}",
@@ -56,43 +57,43 @@ def _parts(value: Any) -> Iterator[Any]:
             yield from _parts(member)
 
 
-class AgentCalled(Check):
+class AgentCalled(TreeCheck):
     agent_id: Name
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         if runs_of(view, self.agent_id):
-            return Finding("pass", f"agent {self.agent_id} ran")
+            return Finding("pass", f"agent {self.agent_id} ran", final=True)
         return unknown_agent(view, self.agent_id)
 
 
-class DelegationDepth(Check):
+class DelegationDepth(TreeCheck):
     max_depth: Positive
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         deepest = max(view.tree, key=lambda node: node.depth)
         explanation = f"delegation depth is {deepest.depth} (max {self.max_depth})"
         if deepest.depth <= self.max_depth:
             return Finding("pass", explanation)
         hint = "See why this agent was handed the work instead of its parent doing it."
-        return Finding("miss", explanation, f"<= {self.max_depth}", str(deepest.depth), _where(deepest), hint)
+        return Finding(
+            "miss", explanation, f"<= {self.max_depth}", str(deepest.depth), _where(deepest), hint, final=True
+        )
 
 
-class AgentOutputContains(Check):
+class AgentOutputContains(TreeCheck):
     agent_id: Name
     value: Name
     case_sensitive: bool = False
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         if not (runs := runs_of(view, self.agent_id)):
             return unknown_agent(view, self.agent_id)
-        form = str.encode if self.case_sensitive else fold
-        needle, expected = form(self.value), f'contains "{clip(self.value, 200)}"'
+        folded = b"" if self.case_sensitive else fold(self.value)
+        needle, expected = folded or self.value.encode(), f'contains "{clip(self.value, 200)}"'
         outputs = [(f"{node.path}output", payload(node.trace.output)) for node in runs]
         for path, output in outputs:
-            # JSON text escapes quotes and line breaks, so each string is also read by itself.
-            texts = [as_text(output), *(part for part in _parts(output) if isinstance(part, str))]
-            if not is_blank_output(output) and any(needle in form(text) for text in texts):
-                return Finding("pass", f"the output of {self.agent_id} {expected}", path=path)
+            if not is_blank_output(output) and needle in Value(output, path).searched(bool(folded)):
+                return Finding("pass", f"the output of {self.agent_id} {expected}", path=path, final=True)
         if blank := [path for path, output in outputs if is_blank_output(output)]:
             return not_recorded(blank[0])
         path, output = outputs[-1]
@@ -101,14 +102,12 @@ class AgentOutputContains(Check):
         return Finding("miss", explanation, expected, clip(as_text(output)), path, hint)
 
 
-class CrossAgentDataFlow(Check):
-    effort: ClassVar[int] = 64
-
+class CrossAgentDataFlow(TreeCheck):
     from_agent: Name
     to_agent: Name
     field: Name
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         senders, receivers = runs_of(view, self.from_agent), runs_of(view, self.to_agent)
         if not (senders and receivers):
             return unknown_agent(view, self.to_agent if senders else self.from_agent)
@@ -119,7 +118,7 @@ class CrossAgentDataFlow(Check):
         received = {f"{node.path}input": payload(node.trace.input) for node in receivers}
         values = list({identity(value): value for value in sent.values() if value not in (None, "")}.values())
         if values and _carries_any(list(received.values()), values):
-            return Finding("pass", f"{self.field} passed from {self.from_agent} to {self.to_agent}")
+            return Finding("pass", f"{self.field} passed from {self.from_agent} to {self.to_agent}", final=True)
         if unrecorded := [path for path, value in (sent | received).items() if value is None]:
             return not_recorded(unrecorded[0])
         path, given = received.popitem()
@@ -145,34 +144,41 @@ def _carries_any(inputs: list[Any], values: list[Any]) -> bool:
     parts = [part for given in inputs if given is not None for part in _parts(given)]
     if not {identity(part) for part in parts}.isdisjoint(map(identity, values)):
         return True
-    search = TokenSearch(map(as_text, values))
-    search.read(map(as_text, scalars(inputs, keys=True)))
-    return bool(search.found)
+    return bool(TokenSearch(map(as_text, values)).find(map(as_text, scalars(inputs, keys=True))))
 
 
-class FollowsTransitions(Check):
+def _delegations(run: Timeline) -> Iterator[tuple[tuple[str | None, str | None], str]]:
+    """(caller, callee) and its path, for each sub-trace and for each hand-off, which has none."""
+    called = {each: callees(each.trace) for each in run.runs}
+    for index, step in enumerate(run.steps):
+        if step.sub_trace is not None:
+            yield (run.owner(index), step.sub_trace.agent_id), f"{run.path(index)}.sub_trace"
+        elif step.type == "agent_call":
+            yield (run.owner(index), called[run.holder(index)][run.position(index)]), run.path(index)
+
+
+class FollowsTransitions(TreeCheck):
     transitions: Annotated[list[Pair], Field(min_length=1)]
 
-    def evaluate(self, view: TraceView) -> Finding:
+    def inspect(self, view: TraceView) -> Finding:
         allowed = {(parent, child) for parent, child in self.transitions}
-        for node in view.tree:
-            if node.parent is not None and (pair := (node.parent.agent_id, node.trace.agent_id)) not in allowed:
+        for pair, path in _delegations(view.timeline()):
+            if pair not in allowed:
                 actual = " → ".join(agent or "(unnamed)" for agent in pair)
                 expected = listing([" → ".join(transition) for transition in self.transitions])
                 hint = "Take this agent off the parent's list of delegates, or allow the pair."
-                return Finding("miss", f"delegation {actual} is not allowed", expected, actual, _where(node), hint)
+                return Finding("miss", f"delegation {actual} is not allowed", expected, actual, path, hint, final=True)
         return Finding("pass", "every delegation is allowed")
 
 
-class AllToolsCalled(Check):
+class AllToolsCalled(TreeCheck):
     tools: Names
 
-    def evaluate(self, view: TraceView) -> Finding:
-        steps = (step for node in view.tree for step in node.trace.steps or ())
-        called = dict.fromkeys(step.name for step in steps if step.type == "tool_call")
+    def inspect(self, view: TraceView) -> Finding:
+        called = view.timeline().calls_by_tool
         if absent := [tool for tool in self.tools if tool not in called]:
-            return hidden_calls() if view.tree_hides_tool_calls else uncalled(self.tools, absent, list(called))
-        return Finding("pass", f"called somewhere in the tree: {listing(self.tools)}")
+            return uncalled(self.tools, absent, list(called))
+        return Finding("pass", f"called somewhere in the tree: {listing(self.tools)}", final=True)
 
 
 class _Aggregate(Check):
@@ -182,31 +188,17 @@ class _Aggregate(Check):
     value: Number
 
     def evaluate(self, view: TraceView) -> Finding:
-        amounts = [(node, getattr(node.trace.metadata, self.figure, None)) for node in view.tree]
-        known = [(node, exact(amount)) for node, amount in amounts if amount is not None]
-        lacking = [node for node, amount in amounts if amount is None and _calls_a_model(node)]
-        total = sum(amount for _, amount in known)
-        holds = COMPARE[self.operator](total, self.value)
-        if not known or (lacking and not self._settled_by(total, holds)):
-            path = f"{lacking[0].path if lacking else ''}metadata.{self.figure}"
-            return no_evidence(f"{path} absent", f"Record {self.figure} in each trace that calls a model.", path)
-        expected, actual = f"{SYMBOLS[self.operator]} {self.value}", f"{'at least ' * bool(lacking)}{total}"
+        runs = view.timeline().runs
+        total = total_of(runs, self.figure)
+        if (holds := total.holds(self.operator, self.value)) is None and total.doubt:
+            return total.doubt
+        expected, actual = f"{SYMBOLS[self.operator]} {self.value}", str(total)
         explanation = f"{self.figure} over the tree is {actual}, expected {expected}"
         if holds:
             return Finding("pass", explanation, expected, actual)
-        largest, amount = max(known, key=lambda entry: entry[1])
-        hint = f"The largest share is {amount}, from {largest.trace.agent_id or _where(largest)}."
+        largest = max(runs, key=lambda each: figure_of(each.trace, self.figure) or 0)
+        hint = f"The largest share is {figure_of(largest.trace, self.figure) or 0}, from {largest.agent or 'the root'}."
         return Finding("miss", explanation, expected, actual, f"{largest.path}metadata.{self.figure}", hint)
-
-    def _settled_by(self, known: Any, holds: bool) -> bool:
-        """Whether no further amount, which can only add to the known part, could change the verdict."""
-        if self.operator == "eq":
-            return bool(known > self.value)
-        return holds if self.operator in ("gt", "gte") else not holds
-
-
-def _calls_a_model(node: Node) -> bool:
-    return any(step.type == "llm_call" for step in node.trace.steps or ())
 
 
 class AggregateCost(_Aggregate):

@@ -9,7 +9,8 @@ from time import perf_counter
 from msgspec import Struct
 
 from attestd.bounded import BoundedMap
-from attestd.checks.base import Check, Finding, Spec, Strict
+from attestd.checks.base import Finding, Spec, Strict
+from attestd.checks.check import Check
 from attestd.checks.reading import read_spec
 from attestd.checks.view import TraceView
 from attestd.patterns import Regex
@@ -67,8 +68,6 @@ class Compiled(Struct, gc=False):
     problem: str = ""
     # The row's path when its check names no better one.
     path: str | None = None
-    # Added to the explanation, to name keys that belong to another check of the type.
-    remark: str = ""
     unread: bool = False
 
 
@@ -161,13 +160,13 @@ def _compile(compiled: Compiled, text: bytes) -> None:
         raise ValueError("it must be an object")
     place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
     compiled.path = clip(place) if type(place) is str else None
-    spec, compiled.remark = read_spec(kind, fields)
+    spec = read_spec(kind, fields)
     if not isinstance(spec, Check):
         compiled.spec = spec
         return
-    compiled.parts = spec.weigh(count_parts(text) + (_pattern_length(spec) if len(text) > _SHORT_SPEC_BYTES else 0))
+    compiled.parts = count_parts(text) + (_pattern_length(spec) if len(text) > _SHORT_SPEC_BYTES else 0)
     if compiled.parts > MAX_LIGHT_SPEC_PARTS:
-        compiled.heavy, compiled.check = spec.evaluator(), spec
+        compiled.heavy, compiled.check = spec.evaluate, spec
     else:
-        compiled.evaluate = spec.evaluator()
+        compiled.evaluate = spec.evaluate
     compiled.soft = spec.soft and spec.can_be_soft

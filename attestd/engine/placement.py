@@ -11,6 +11,7 @@ from attestd.engine.session import Session
 from attestd.wire.limits import MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row
+from attestd.wire.values import encode
 
 # A spec that compiles within this is compiled again in the engine itself, which then keeps it.
 _QUICK_COMPILE_S = 0.25
@@ -31,11 +32,11 @@ def row_here(session: Session, view: TraceView, assertion: Assertion, compiled: 
 
 
 def _needs_own_process(session: Session, view: TraceView, assertion: Assertion, compiled: Compiled) -> bool:
-    if (check := compiled.check) is None:
+    if compiled.check is None:
         return compiled.unread
     # An effect reads only the snapshot inside its spec.
-    work = compiled.parts * len(assertion.spec) if assertion.type == "effect" else check.work(view, compiled.parts)
-    return work > MAX_WORK_IN_PLACE or (session.watchdog is not None and check.may_stall())
+    work = len(assertion.spec) if assertion.type == "effect" else len(encode(view.trace))
+    return compiled.parts * work > MAX_WORK_IN_PLACE
 
 
 async def row_apart(

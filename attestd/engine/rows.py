@@ -12,7 +12,7 @@ _MAX_TEXT_BYTES = 2000
 
 
 def finding_row(assertion: Assertion, compiled: Compiled, finding: Finding) -> Row:
-    explanation, passed = finding.explanation + compiled.remark, finding.verdict == "pass"
+    explanation, passed = finding.explanation, finding.verdict == "pass"
     row = Row(
         assertion.assertion_id,
         "pass" if passed else "hard_fail",

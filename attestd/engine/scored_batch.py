@@ -8,8 +8,8 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from attestd.checks.base import Finding
-from attestd.checks.targets import Value, not_recorded
+from attestd.checks.base import Finding, not_recorded
+from attestd.checks.targets import Value
 from attestd.checks.view import TraceView
 from attestd.engine.compiling import Compiled
 from attestd.engine.rows import finding_row, new_row, unevaluated_row

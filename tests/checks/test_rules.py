@@ -92,11 +92,10 @@ def test_order_checks_agree_with_string_search(shared_engine, called, tools):
 @given(st.lists(st.text("a1.- ", min_size=1, max_size=4), max_size=4), st.lists(st.text("a1.- ", max_size=10)))
 def test_token_search_agrees_with_splitting(sought, texts):
     def split(text):
-        return "|" + "|".join(re.findall(r"\w+(?:(?<=\d)\.\d\w*)*|.", text)) + "|"
+        return "|" + "|".join(re.findall(r"\w+(?:[-.]\w+)*|.", text)) + "|"
 
-    search = TokenSearch(sought)
-    search.read(texts)
-    assert search.found == {value for value in sought if value.strip() and any(split(value) in split(t) for t in texts)}
+    whole = {value for value in sought if value.strip() and any(split(value) in split(text) for text in texts)}
+    assert TokenSearch(sought).find(texts) == whole
 
 
 @settings(max_examples=300)

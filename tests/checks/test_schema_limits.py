@@ -3,12 +3,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from attestd.checks.json_schema import JsonSchema
-from attestd.checks.schema import SchemaCheck
-from attestd.checks.schema_work import COUNTED_DEPTH, UNBOUNDED_PARTS
-from attestd.checks.view import TraceView
-from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS, MAX_WORK_IN_PLACE
-from attestd.wire.trace import Trace
+from attestd.wire.limits import MAX_BACKTRACKING_CHARACTERS
 from tests.support.traces import run
 
 
@@ -79,21 +74,6 @@ def test_a_fault_is_followed_into_the_branch_that_was_meant(shared_engine, membe
     assert message in row["explanation"]
 
 
-def test_recursion_is_heavy_only_where_its_ways_multiply():
-    tree = JsonSchema(Fork.model_json_schema()).work
-    doubling = JsonSchema({"allOf": [{"items": {"$ref": "#"}}] * 2}).work
-    assert max(tree.parts_at(COUNTED_DEPTH), doubling.parts_at(4)) < UNBOUNDED_PARTS
-    assert tree.parts_at(COUNTED_DEPTH + 1) == doubling.parts_at(20) == UNBOUNDED_PARTS
-
-
-@pytest.mark.parametrize(
-    "base", [{"$id": "urn:x"}, {"$schema": "http://json-schema.org/draft-04/schema#", "id": "urn:x"}]
-)
-def test_references_under_another_base_are_heavy(base):
-    inner = {**base, "definitions": {"a": {"items": {"$ref": "#/definitions/a"}}}, "items": {"$ref": "#/definitions/a"}}
-    assert JsonSchema({"definitions": {"a": {}}, "allOf": [inner]}).least_parts == UNBOUNDED_PARTS
-
-
 def test_a_union_does_not_put_the_blame_on_another_rule(shared_engine):
     pays_by_card = {"anyOf": [{"required": ["card"], "properties": {}}]}
     [row] = shared_engine.rows(run({}), schema({"if": pays_by_card, "then": False, "else": {"required": ["iban"]}}))
@@ -108,13 +88,6 @@ def test_a_condition_that_leads_back_to_itself_passes_nothing(shared_engine, rul
 def test_an_inner_draft_does_not_excuse_an_endless_reference(shared_engine):
     rules = {"$ref": "#", "$defs": {"a": {"$schema": "https://json-schema.org/draft/2020-12/schema"}}}
     assert shared_engine.outcomes(run(), schema(rules)) == ["spec_error"]
-
-
-def test_a_recursive_schema_is_weighed_on_the_conversation_too():
-    links = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(4)}
-    rules = {"$defs": {**links, "d4": {"enum": [*range(1000)]}}, "items": {"$ref": "#"}, "$ref": "#/$defs/d0"}
-    check = SchemaCheck.model_validate({"target": "conversation", "schema": rules})
-    assert check.work(TraceView(Trace("run-1")), check.weigh(1)) > MAX_WORK_IN_PLACE
 
 
 def test_a_reference_never_reads_a_file(shared_engine, tmp_path):

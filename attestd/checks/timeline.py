@@ -1,0 +1,292 @@
+"""A run's steps as one list, in which a sub-trace's steps follow the step that holds it.
+
+Checks refer to a step by its index in this list, and ask for its `path` or `number` to name it. A timeline that is
+limited to one agent keeps the same indexes, and leaves the other agents' steps out of `indexes`, `calls` and `names`.
+
+A timeline also knows where calls may be missing. Nothing is missing before the first such place, so a finding that
+rests only on the steps before it is final.
+"""
+
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from attestd.checks.base import Finding, no_evidence
+from attestd.checks.completeness import callees, incomplete, own_gap, unrecorded_agent, unrecorded_agents
+from attestd.checks.conversation import Message, messages_of
+from attestd.checks.paths import opened
+from attestd.once import once
+from attestd.wire.display import did_you_mean, listing
+from attestd.wire.limits import MIB
+from attestd.wire.trace import Gap, Step, Trace
+from attestd.wire.values import DECIMALS, payload
+
+T = TypeVar("T")
+
+# Decoded JSON is up to twenty times its size, so past this the steps' payloads are decoded afresh on each read.
+_MOST_KEPT_BYTES = 2 * MIB
+
+
+class AgentRun(Struct, gc=False, eq=False):
+    """One trace of the tree."""
+
+    trace: Trace
+    agent: str | None
+    # The index of each step that leads down to it, and the agent that took that step. Both are empty for the root.
+    route: tuple[int, ...] = ()
+    callers: tuple[str | None, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return "".join([f"steps[{position}].sub_trace." for position in self.route])
+
+
+class PlacedGap(Struct, gc=False):
+    """Calls of `agent` may be missing from the step at `index` on."""
+
+    index: int
+    agent: str | None
+    callers: tuple[str | None, ...]
+    gap: Gap
+    path: str
+
+
+class _Tree:
+    """What the timelines of one trace share."""
+
+    def __init__(self, root: Trace) -> None:
+        self.steps: list[Step] = []
+        # For each step: the trace that holds it, and its index there.
+        self.holders: list[AgentRun] = []
+        self.positions: list[int] = []
+        self.runs: list[AgentRun] = []
+        self.gaps: list[PlacedGap] = []
+        # By index, the agent that made each agent_call, whose own `agent_id` may name the agent that it calls.
+        self.delegators: dict[int, str | None] = {}
+        self._payloads: dict[tuple[int, str, Decoder[Any]], Any] = {}
+        self._kept_bytes = 0
+        self._add(AgentRun(root, root.agent_id))
+
+    def _add(self, run: AgentRun) -> None:
+        trace, steps = run.trace, run.trace.steps or []
+        self.runs.append(run)
+        if gap := own_gap(trace):
+            self.gaps.append(PlacedGap(len(self.steps), run.agent, run.callers, gap, f"{run.path}steps"))
+        start = 0
+        if branches := [n for n, step in enumerate(steps) if step.sub_trace is not None or step.type == "agent_call"]:
+            called, unrecorded = callees(trace), dict(unrecorded_agents(trace))
+            handed_by = {handoff.step_index: handoff.from_agent for handoff in trace.handoffs or ()}
+            for position in branches:
+                self._extend(run, steps, start, start := position + 1)
+                step = steps[position]
+                callee = (step.sub_trace and step.sub_trace.agent_id) or called.get(position, step.name)
+                tag = None if step.type == "agent_call" and step.agent_id == callee else step.agent_id
+                caller = self.delegators[len(self.steps) - 1] = handed_by.get(position) or tag or run.agent
+                callers = (*run.callers, caller)
+                if step.sub_trace is not None:
+                    self._add(AgentRun(step.sub_trace, callee, (*run.route, position), callers))
+                elif position in unrecorded:
+                    path = f"{run.path}steps[{position}]"
+                    self.gaps.append(PlacedGap(len(self.steps), callee, callers, unrecorded_agent(callee), path))
+        self._extend(run, steps, start, len(steps))
+
+    def _extend(self, run: AgentRun, steps: list[Step], start: int, end: int) -> None:
+        self.steps += steps[start:end]
+        self.holders += [run] * (end - start)
+        self.positions += range(start, end)
+
+    @once
+    def owners(self) -> list[str | None]:
+        """The agent that took each step."""
+        owners = [step.agent_id or run.agent for step, run in zip(self.steps, self.holders, strict=True)]
+        for index, agent in self.delegators.items():
+            owners[index] = agent
+        return owners
+
+    @once
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*(run.agent for run in self.runs), *self.owners])))
+
+    @once
+    def messages(self) -> list[Message]:
+        return messages_of(self.runs[0].trace)
+
+    @once
+    def steps_in_turns(self) -> set[int]:
+        return {index for turn in self.runs[0].trace.turns or () for index in turn.step_indices or ()}
+
+    def decoded(self, index: int, member: str, decoder: Decoder[Any]) -> Any:
+        value = self._payloads.get(key := (index, member, decoder))
+        if value is None:
+            value = payload(sent := getattr(self.steps[index], member), decoder)
+            self._kept_bytes += len(sent)
+            if self._kept_bytes <= _MOST_KEPT_BYTES:
+                self._payloads[key] = value
+        return value
+
+
+class Timeline:
+    def __init__(self, tree: _Tree, agent: str | None) -> None:
+        self._tree = tree
+        self.agent = agent
+        self.steps = tree.steps
+        self.runs = tree.runs
+        self.indexes: Sequence[int] = range(len(tree.steps))
+        if agent is not None:
+            self.indexes = [index for index, owner in enumerate(tree.owners) if owner == agent]
+        self.gap = self.gap_of(agent) if tree.gaps else None
+
+    @classmethod
+    def of(cls, root: Trace) -> "Timeline":
+        return cls(_Tree(root), None)
+
+    def limited_to(self, agent: str) -> "Timeline":
+        return Timeline(self._tree, agent)
+
+    @once
+    def names(self) -> list[str]:
+        """Each step's name, or "" for another agent's step."""
+        if self.agent is None:
+            return [step.name for step in self.steps]
+        owners = self._tree.owners
+        return [step.name if owners[index] == self.agent else "" for index, step in enumerate(self.steps)]
+
+    @once
+    def known_names(self) -> dict[str, None]:
+        """Each step name once, in order."""
+        names = dict.fromkeys(self.names)
+        names.pop("", None)
+        return names
+
+    @once
+    def calls(self) -> list[int]:
+        """The indexes of the tool calls."""
+        steps = self.steps
+        return [index for index in self.indexes if steps[index].type == "tool_call"]
+
+    @once
+    def calls_by_tool(self) -> dict[str, list[int]]:
+        by_tool: dict[str, list[int]] = {}
+        for index in self.calls:
+            by_tool.setdefault(self.names[index], []).append(index)
+        return by_tool
+
+    @property
+    def agents(self) -> list[str]:
+        """The ids of all the run's agents."""
+        return self._tree.agents
+
+    @property
+    def messages(self) -> list[Message]:
+        """The root's conversation. What one agent tells another is no part of it."""
+        return self._tree.messages
+
+    def owner(self, index: int) -> str | None:
+        return self._tree.owners[index]
+
+    def holder(self, index: int) -> AgentRun:
+        return self._tree.holders[index]
+
+    def by_agent(self, indexes: Iterable[int]) -> dict[str | None, list[int]]:
+        groups: dict[str | None, list[int]] = {}
+        owners = self._tree.owners
+        for index in indexes:
+            groups.setdefault(owners[index], []).append(index)
+        return groups
+
+    def position(self, index: int) -> int:
+        """The step's index in its own trace."""
+        return self._tree.positions[index]
+
+    def path(self, index: int) -> str:
+        return f"{self.holder(index).path}steps[{self.position(index)}]"
+
+    def number(self, index: int) -> str:
+        """As an explanation names a step: "2" in the root, and "2.0 (billing)" in the sub-trace of step 2."""
+        run = self.holder(index)
+        number = ".".join(map(str, (*run.route, self.position(index))))
+        return f"{number} ({self.owner(index)})" if run.route else number
+
+    def numbers(self, indexes: Sequence[int]) -> str:
+        return listing([*map(self.number, indexes)])
+
+    def root_step(self, index: int) -> int:
+        """The index, among the root's steps, of the step itself or of the one that it lies under."""
+        route = self.holder(index).route
+        return route[0] if route else self.position(index)
+
+    def is_in_a_turn(self, index: int) -> bool:
+        return self.root_step(index) in self._tree.steps_in_turns
+
+    def payload(self, index: int, member: str, decoder: Decoder[Any] = DECIMALS) -> Any:
+        """A step's `args` or `result`, by default with exact decimals. None if it was not recorded."""
+        return self._tree.decoded(index, member, decoder)
+
+    def failed(self, index: int) -> bool:
+        """Whether the step has an `error`, or its result is an object with a non-empty one."""
+        step = self.steps[index]
+        if step.error is not None:
+            return True
+        result = opened(self.payload(index, "result"), "error") if b"error" in bytes(step.result) else None
+        return isinstance(result, dict) and bool(result.get("error"))
+
+    def with_messages(self, calls: Sequence[int]) -> Iterator[Message | int]:
+        """The root's messages and these steps, as they happened."""
+        done = 0
+        for message in self.messages:
+            while done < len(calls) and self.root_step(calls[done]) < message.before_step:
+                yield calls[done]
+                done += 1
+            yield message
+        yield from calls[done:]
+
+    def knowledge(self, learn: Callable[[int], Mapping[Hashable, T]]) -> Iterator[tuple[int, Mapping[Hashable, T]]]:
+        """Each tool call, with all that `learn` makes of the calls whose results had been seen by then.
+
+        A result is not seen inside the step's own sub-trace, nor until every call of the same model reply is made.
+        The mapping is valid until the next call is asked for. Where two calls give one key, the later one stands.
+        """
+        indexes = count()
+
+        def walk(trace: Trace, known: ChainMap[Hashable, T]) -> Iterator[tuple[int, Mapping[Hashable, T]]]:
+            steps = trace.steps or ()
+            last_of_reply = {step.reply_id: position for position, step in enumerate(steps)}
+            withheld: dict[str, dict[Hashable, T]] = {}
+            for position, step in enumerate(steps):
+                index, learnt = next(indexes), dict[Hashable, T]()
+                if is_call := step.type == "tool_call" and self.names[index] != "":
+                    yield index, known
+                if step.sub_trace is not None:
+                    yield from walk(step.sub_trace, known.new_child(learnt))
+                if is_call:
+                    learnt.update(learn(index))
+                if step.reply_id is not None:
+                    withheld.setdefault(step.reply_id, {}).update(learnt)
+                    learnt = withheld.pop(step.reply_id) if last_of_reply[step.reply_id] == position else {}
+                known.maps[0].update(learnt)
+
+        return walk(self.runs[0].trace, ChainMap())
+
+    def gap_of(self, agent: str | None) -> PlacedGap | None:
+        """The first place where steps of that agent, or with None of any agent, may be missing."""
+        gaps = self._tree.gaps
+        return next((gap for gap in gaps if agent is None or agent == gap.agent or agent not in gap.callers), None)
+
+    def is_complete_through(self, index: int, agent: str | None = None) -> bool:
+        """Whether no step can be missing before this one. With `agent`, only that agent's steps matter."""
+        gap = self.gap if agent is None else self.gap_of(agent)
+        return gap is None or index < gap.index
+
+    def qualify(self, finding: Finding) -> Finding:
+        """The finding, or `missing_evidence` if the record cannot bear it out."""
+        if self.gap is not None and not finding.final:
+            return incomplete(self.gap.gap, self.gap.path)
+        if self.agent is not None and finding.verdict == "pass" and self.agent not in self.agents:
+            # Otherwise a misspelt id would pass every rule about what an agent must not do.
+            hint = f"Check the id; the run's agents are: {listing(self.agents) or 'none named'}."
+            return no_evidence(f"agent {self.agent} did not run{did_you_mean(self.agent, self.agents[:200])}", hint)
+        return finding
