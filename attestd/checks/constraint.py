@@ -61,26 +61,28 @@ class Constraint(Check):
         return f"between {self.min} and {self.max}" if is_range else f"{SYMBOLS[self.operator]} {self.value}"
 
     def evaluate(self, view: TraceView) -> Finding:
-        name, run = self.field, view.timeline(self.agent)
+        name, expected, run = self.field, self.expected, view.timeline(self.agent)
         total = self._measure(run)
-        answers = [total.holds(operator, limit) for operator, limit in self.limits]
-        actual = str(total)
-        if False in answers:
-            explanation = f"{name} is {actual}, expected {self.expected}"
-            return Finding("miss", explanation, self.expected, actual, name, _FIELDS[name])
-        if total.doubt and None in answers:
-            return total.doubt
-        return run.qualify(Finding("pass", f"{name} is {actual}", self.expected, actual, name, final=True))
+        actual, doubt = str(total), None
+        for operator, limit in self.limits:
+            if (holds := total.holds(operator, limit)) is None:
+                doubt = total.doubt
+            elif not holds:
+                return Finding(
+                    "miss", f"{name} is {actual}, expected {expected}", expected, actual, name, _FIELDS[name]
+                )
+        return doubt or run.qualify(Finding("pass", f"{name} is {actual}", expected, actual, name, final=True))
 
     def _measure(self, run: Timeline) -> Total:
         """Latency and `steps.length` are the root's. The rest are the whole run's. With `agent`, all are its own."""
         group, _, figure = self.field.partition(".")
         if group == "metadata":
-            if self.agent is not None:
-                return total_of([each for each in run.runs if each.agent == self.agent], figure, with_delegates=False)
-            is_sum = figure != "latency_ms"
-            return total_of(run.runs if is_sum else run.runs[:1], figure, with_delegates=is_sum)
-        if group == "steps" and self.agent is None:
+            if run.agent is not None:
+                return total_of([each for each in run.runs if each.agent == run.agent], figure)
+            if figure == "latency_ms":
+                return total_of(run.runs[:1], figure)
+            return total_of(run.runs, figure, run.unrecorded_agent)
+        if group == "steps" and run.agent is None:
             root = run.runs[0].trace
             return Total(len(root.steps or ()), incomplete(gap, "steps") if (gap := own_gap(root)) else None)
         steps, kind = run.steps, _STEP_TYPES.get(self.field)

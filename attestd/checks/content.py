@@ -25,8 +25,9 @@ class ContentCheck(TargetedCheck):
         """What a passing text is like."""
         raise NotImplementedError
 
-    def holds(self, found: Value, final: bool = False) -> Finding:
-        return Finding("pass", self.wanted, self.wanted, found.excerpt, found.path, final=final)
+    def holds(self, found: Value, final: bool) -> Finding:
+        wanted = self.wanted
+        return Finding("pass", wanted, wanted, found.excerpt, found.path, final=final)
 
     def miss(self, found: Value, problem: str, hint: str, actual: str | None = None) -> Finding:
         actual = clip(actual or found.opening()) or "(empty)"
@@ -47,22 +48,23 @@ class _TermCheck(ContentCheck):
     @once
     def needles(self) -> list[tuple[str, bytes, bool]]:
         """Each term, its UTF-8, and whether that is folded. A term of only invisible characters is sought as it is."""
-        folded = [b"" if self.case_sensitive else fold(term) for term in self.terms]
-        return [(term, form or term.encode(), bool(form)) for term, form in zip(self.terms, folded, strict=True)]
-
-    def absent(self, found: Value) -> list[str]:
-        return [term for term, needle, folded in self.needles if needle not in found.searched(folded)]
+        needles = []
+        for term in self.terms:
+            folded = b"" if self.case_sensitive else fold(term)
+            needles.append((term, folded or term.encode(), folded != b""))
+        return needles
 
 
 class _AllOf(_TermCheck):
     def inspect(self, found: Value) -> Finding:
-        if not (absent := self.absent(found)):
-            return self.holds(found, final=True)
+        absent = [term for term, needle, folded in self.needles if found.find(needle, folded) < 0]
+        if not absent:
+            return self.holds(found, True)
         hint = "Read the text: either the agent left this out, or it uses other words than the test."
-        if self.case_sensitive and all(fold(term) in found.searched(True) for term in absent):
+        if self.case_sensitive and all(found.find(fold(term), True) >= 0 for term in absent):
             hint = "The text differs only in case; drop case_sensitive if that is fine."
         finding = self.miss(found, f"does not contain {_quoted(absent)}", hint)
-        finding.score = 1 - len(set(absent)) / len(set(self.terms))
+        finding.score = len(set(self.terms) - set(absent)) / len(set(self.terms))
         return finding
 
 
@@ -73,13 +75,13 @@ class _NoneOf(_TermCheck):
         present = [
             (offset, term, folded)
             for term, needle, folded in self.needles
-            if (offset := found.searched(folded).find(needle)) >= 0
+            if (offset := found.find(needle, folded)) >= 0
         ]
         if not present:
-            return self.holds(found)
+            return self.holds(found, False)
         first, _, folded = min(present)
         # Folding can move offsets, and then only the folded text shows the right place.
-        source = found.searched(folded and len(found.searched(False)) != len(found.searched(True)))
+        source = found.folded if folded and len(found.folded) != len(found.written) else found.written
         start, end = max(first - _CONTEXT, 0), first + 2 * _CONTEXT
         context = "..." * (start > 0) + source[start:end].decode(errors="ignore") + "..." * (end < len(source))
         hint = "Find where this text enters the run, in a prompt or a tool result, and keep it out."
@@ -125,8 +127,9 @@ class KeywordAny(_ManyTerms):
     wording: ClassVar[str] = "contains one of"
 
     def inspect(self, found: Value) -> Finding:
-        if any(needle in found.searched(folded) for _, needle, folded in self.needles):
-            return self.holds(found, final=True)
+        for _, needle, folded in self.needles:
+            if found.find(needle, folded) >= 0:
+                return self.holds(found, True)
         hint = "Read the text: either the agent missed the point, or the list lacks the words that it used."
         return self.miss(found, f"contains none of {_quoted(self.terms)}", hint)
 
@@ -140,6 +143,6 @@ class RegexMatch(ContentCheck):
 
     def inspect(self, found: Value) -> Finding:
         if self.value.matches(found.utf8) or any(self.value.matches(text.encode()) for text in found.strings()):
-            return self.holds(found)
+            return self.holds(found, False)
         hint = "Patterns are RE2 and case-sensitive: start with (?i) to ignore case, or (?s) to let . cross lines."
         return self.miss(found, f"does not match /{clip(self.value.source, 200)}/", hint)

@@ -12,8 +12,6 @@ from attestd.wire.display import clip, key_path
 from attestd.wire.values import encode
 
 _EXPECTED = "valid against the schema"
-# How NaN and the infinities stand in a payload. Inside a string, its quotes would be escaped.
-_NON_FINITE = b'{"$nonfinite":'
 
 
 class SchemaCheck(TargetedCheck):
@@ -26,7 +24,7 @@ class SchemaCheck(TargetedCheck):
     ]
 
     def inspect(self, found: Value) -> Finding:
-        if isinstance(found.value, dict | list) and _NON_FINITE in found.utf8:
+        if found.holds_non_finite:
             hint = "Find the division by zero or the missing number where the agent builds this value."
             explanation = f"{found.path} holds NaN or an infinity, which no JSON Schema allows"
             return Finding("hard_fail", explanation, _EXPECTED, clip(found.opening()), found.path, hint)

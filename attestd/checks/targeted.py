@@ -24,7 +24,7 @@ class TargetedCheck(Check, TargetedSpec):
         finding = self._judge(found)
         if self.target.step_name is not None and self.reads_every_step:
             return self._every_step(view, finding)
-        if isinstance(found, Value) and (found.may_not_be_first or (found.may_grow and not finding.final)):
+        if type(found) is Value and (found.may_not_be_first or (found.may_grow and not finding.final)):
             return self._judge(view.first(self))
         return finding
 

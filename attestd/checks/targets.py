@@ -1,7 +1,7 @@
 """Targets: the part of a trace that a schema, content, embedding or judge check reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -18,6 +18,8 @@ from attestd.wire.values import FLOATS, as_text, encode, scalars
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
 _NEEDS_ESCAPES = re.compile(r'["\\\x00-\x1f]').search
+# How NaN and the infinities stand in a payload. Inside a string, its quotes would be escaped.
+_NON_FINITE = b'{"$nonfinite":'
 CONVERSATION = "conversation"
 _MAX_TARGET_CHARACTERS = 4096
 # What a passing row quotes of its target. A failing row quotes more.
@@ -78,7 +80,6 @@ class Value:
         self.path = path
         # Null, or the `{"message": null}` that stands for an output nobody recorded.
         self.unrecorded = value is None or (path == "output" and is_blank_output(value))
-        self._searched: dict[bool, bytes] = {}
 
     @once
     def text(self) -> str:
@@ -94,16 +95,27 @@ class Value:
         inside = scalars(self.value, keys=True) if isinstance(self.value, dict | list) else ()
         return (part for part in inside if isinstance(part, str))
 
-    def searched(self, folded: bool) -> bytes:
-        """The text as UTF-8, followed by each string inside it that JSON writes with escapes."""
-        if (text := self._searched.get(folded)) is None:
-            text = fold(self.text) if folded else self.utf8
-            if type(self.value) is not str and b"\\" in text:
-                escaped = filter(_NEEDS_ESCAPES, self.strings())
-                # This byte is in no UTF-8, so no term is found across it.
-                text = b"\xff".join([text, *map(fold if folded else str.encode, escaped)])
-            self._searched[folded] = text
-        return text
+    def find(self, needle: bytes, folded: bool) -> int:
+        return (self.folded if folded else self.written).find(needle)
+
+    @once
+    def written(self) -> bytes:
+        return self._with_strings(self.utf8, str.encode)
+
+    @once
+    def folded(self) -> bytes:
+        return self._with_strings(fold(self.text), fold)
+
+    def _with_strings(self, text: bytes, form: Callable[[str], bytes]) -> bytes:
+        """The text, followed by each string inside the value that JSON writes with escapes."""
+        if type(self.value) is str or text.find(b"\\") < 0:
+            return text
+        # This byte is in no UTF-8, so no term is found across it.
+        return b"\xff".join([text, *map(form, filter(_NEEDS_ESCAPES, self.strings()))])
+
+    @once
+    def holds_non_finite(self) -> bool:
+        return isinstance(self.value, dict | list) and self.utf8.find(_NON_FINITE) >= 0
 
     @once
     def excerpt(self) -> str:

@@ -65,6 +65,7 @@ class _Tree:
         self.positions: list[int] = []
         self.runs: list[AgentRun] = []
         self.gaps: list[PlacedGap] = []
+        self.unrecorded_agent: Finding | None = None
         # By index, the agent that made each agent_call, whose own `agent_id` may name the agent that it calls.
         self.delegators: dict[int, str | None] = {}
         self._payloads: dict[tuple[int, str, Decoder[Any]], Any] = {}
@@ -91,7 +92,8 @@ class _Tree:
                     self._add(AgentRun(step.sub_trace, callee, (*run.route, position), callers))
                 elif position in unrecorded:
                     path = f"{run.path}steps[{position}]"
-                    self.gaps.append(PlacedGap(len(self.steps), callee, callers, unrecorded_agent(callee), path))
+                    self.gaps.append(PlacedGap(len(self.steps), callee, callers, gap := unrecorded_agent(callee), path))
+                    self.unrecorded_agent = self.unrecorded_agent or incomplete(gap, path)
         self._extend(run, steps, start, len(steps))
 
     def _extend(self, run: AgentRun, steps: list[Step], start: int, end: int) -> None:
@@ -135,6 +137,8 @@ class Timeline:
         self.agent = agent
         self.steps = tree.steps
         self.runs = tree.runs
+        # The finding about the first agent that was called, and of whose work and cost nothing is known.
+        self.unrecorded_agent = tree.unrecorded_agent
         self.indexes: Sequence[int] = range(len(tree.steps))
         if agent is not None:
             self.indexes = [index for index, owner in enumerate(tree.owners) if owner == agent]

@@ -92,7 +92,7 @@ class AgentOutputContains(TreeCheck):
         needle, expected = folded or self.value.encode(), f'contains "{clip(self.value, 200)}"'
         outputs = [(f"{node.path}output", payload(node.trace.output)) for node in runs]
         for path, output in outputs:
-            if not is_blank_output(output) and needle in Value(output, path).searched(bool(folded)):
+            if not is_blank_output(output) and Value(output, path).find(needle, bool(folded)) >= 0:
                 return Finding("pass", f"the output of {self.agent_id} {expected}", path=path, final=True)
         if blank := [path for path, output in outputs if is_blank_output(output)]:
             return not_recorded(blank[0])
@@ -188,15 +188,15 @@ class _Aggregate(Check):
     value: Number
 
     def evaluate(self, view: TraceView) -> Finding:
-        runs = view.timeline().runs
-        total = total_of(runs, self.figure)
+        run = view.timeline()
+        total = total_of(run.runs, self.figure, run.unrecorded_agent)
         if (holds := total.holds(self.operator, self.value)) is None and total.doubt:
             return total.doubt
         expected, actual = f"{SYMBOLS[self.operator]} {self.value}", str(total)
         explanation = f"{self.figure} over the tree is {actual}, expected {expected}"
         if holds:
             return Finding("pass", explanation, expected, actual)
-        largest = max(runs, key=lambda each: figure_of(each.trace, self.figure) or 0)
+        largest = max(run.runs, key=lambda each: figure_of(each.trace, self.figure) or 0)
         hint = f"The largest share is {figure_of(largest.trace, self.figure) or 0}, from {largest.agent or 'the root'}."
         return Finding("miss", explanation, expected, actual, f"{largest.path}metadata.{self.figure}", hint)
 
