@@ -47,6 +47,8 @@ def tree(size):
 def cases(size):
     rng = random.Random(size)
     talk = conversation(size, rng)
+    # Each cancellation is made by a sub-agent of its own.
+    delegated = talk | {"steps": [handover(f"a{n}", step) if n % 2 else step for n, step in enumerate(talk["steps"])]}
     cancels = [{"tool": "cancel", "args": {"stay": step["args"]["stay"]}} for step in talk["steps"][1::2]]
     rng.shuffle(cancels)
     # No value tells these calls apart, only their combination.
@@ -94,6 +96,9 @@ def cases(size):
             {"check": "agent_ordered_before", "agent_a": "first", "agent_b": "second"},
         ),
         "aggregate_cost, deep": (tree(size), "trace_tree", {"check": "aggregate_cost", "operator": "gt", "value": 0}),
+        "precondition, delegated": (delegated, "trace", {"check": "precondition", **on_steps["precondition"]}),
+        "grounded, delegated": (delegated, "trace", {"check": "grounded", **on_steps["grounded"]}),
+        "cycle, many agents": (delegated, "trace", {"check": "cycle", "period": 1}),
         "effect sum": (
             run(),
             "effect",

@@ -7,6 +7,7 @@ import pytest
 
 from attestd.checks.text import fold
 from tests.checks.support import conversation, on_calls, text, without_steps
+from tests.support.provider import ScriptedProvider
 from tests.support.traces import call, handover, run, thought
 
 PAY = call("pay", {"id": "A-1"}, result={})
@@ -179,9 +180,11 @@ def test_an_answer_that_no_turn_holds_is_still_a_message(shared_engine):
 
 
 def test_a_judge_gets_no_conversation_that_may_lack_calls(start_engine):
-    engine = start_engine(ATTEST_JUDGE_BASE_URL="http://127.0.0.1:1", ATTEST_MAX_JUDGE_CALLS=0)
-    judged = "llm_judge", {"target": "conversation"}
-    assert engine.outcomes(conversation([("hi", [HANDOFF])]), judged) == ["missing_evidence"]
+    with ScriptedProvider() as provider:
+        engine = start_engine(**provider.environment("openai"))
+        judged = "llm_judge", {"target": "conversation"}
+        assert engine.outcomes(conversation([("hi", [HANDOFF])]), judged) == ["missing_evidence"]
+        assert provider.requests == []
 
 
 @pytest.mark.parametrize("secret", ["C:\\Users", 'say "hi"', "one\ntwo"])
