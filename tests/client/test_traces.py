@@ -43,10 +43,21 @@ def test_a_step_sends_every_field_that_is_set():
 
 
 def test_from_dict_reads_null_as_absent_and_names_a_wrong_type():
-    trace = Trace.from_dict({"trace_id": "t", "output": {"message": None}, "steps": None, "schema_version": None})
+    trace = Trace.from_dict({"trace_id": "t", "output": {"message": None}, "steps": [], "schema_version": None})
     assert trace == Trace("t", {"message": None})
     with pytest.raises(ValueError, match=r"steps\[0\]\.name"):
         Trace.from_dict({"trace_id": "t", "output": {}, "steps": [{"type": "tool_call", "name": 3}]})
+
+
+@pytest.mark.parametrize("steps", [{}, {"steps": None}])
+def test_a_trace_read_without_steps_does_not_claim_that_there_were_none(steps):
+    bare = {"trace_id": "t", "output": {"message": "hi"}, **steps}
+    holder = Trace.from_dict({**bare, "steps": [{"type": "tool_call", "name": "ask", "sub_trace": bare}]})
+    assert holder.metadata is None
+    for trace in (Trace.from_dict(bare), holder.steps[0].sub_trace):
+        assert (trace.steps, trace.metadata.tool_calls_recorded) == ([], False)
+        assert "`steps`" in trace.to_dict()["metadata"]["recording_gaps"][0]["cause"]
+        assert Trace.from_dict(trace.to_dict()) == trace
 
 
 def test_a_transcript_may_hold_an_sdks_own_objects():

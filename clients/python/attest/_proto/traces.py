@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
@@ -48,6 +48,8 @@ class Step(Record):
     retry_of: int | None = None
     error: StepError | None = None
     exchange: Exchange | None = None
+    # Calls of one trace with the same value came from one model reply, so none had seen another's result.
+    reply_id: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         # Spelt out, since a loop over the fields took a third of the client's time for an evaluation.
@@ -80,6 +82,8 @@ class Step(Record):
             members["error"] = wire_form(self.error)
         if self.exchange is not None:
             members["exchange"] = wire_form(self.exchange)
+        if self.reply_id is not None:
+            members["reply_id"] = self.reply_id
         return members
 
 
@@ -102,14 +106,25 @@ class Handoff(Record):
 
 
 @dataclass
+class Gap(Record):
+    """A reason why a trace may lack calls: the `cause`, as a clause, and the `remedy`, as a sentence."""
+
+    cause: str
+    remedy: str
+
+
+@dataclass
 class TraceMetadata(Record):
     total_tokens: int | float | None = None
     cost_usd: int | float | None = None
     latency_ms: int | float | None = None
     model: str | None = None
     timestamp: str | None = None
-    # False when the source hides tool calls, so that their absence proves nothing.
+    # False when the source may lack calls, so that their absence proves nothing. `recording_gaps` says why.
     tool_calls_recorded: bool | None = None
+    recording_gaps: list[Gap] | None = None
+
+    _nested = ("recording_gaps",)
 
 
 @dataclass
@@ -131,7 +146,11 @@ class Trace(Record):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        return super().from_dict(_without_nulls(data))
+        """Reads the wire form. A trace with no `steps` gets an empty list, and is marked as incomplete."""
+        data = _without_nulls(data)
+        trace = super().from_dict(data)
+        _mark_absent_steps(trace, data)
+        return trace
 
     @classmethod
     def from_messages(
@@ -147,9 +166,27 @@ class Trace(Record):
         return cls.from_dict(msgspec.json.decode(encode(trace)))
 
 
+def mark_incomplete(trace: Trace, gap: Gap) -> None:
+    """Notes that the trace may lack calls, and why. The old metadata is left as it was: copies may share it."""
+    metadata = trace.metadata or TraceMetadata()
+    gaps = metadata.recording_gaps or []
+    trace.metadata = replace(metadata, tool_calls_recorded=False, recording_gaps=gaps if gap in gaps else [*gaps, gap])
+
+
+_NO_STEPS = Gap("the trace has no `steps`", 'List its calls there, or write "steps": [] if there were none.')
+
+
+def _mark_absent_steps(trace: Trace, data: Mapping[str, Any]) -> None:
+    if "steps" not in data:
+        mark_incomplete(trace, _NO_STEPS)
+    for step, members in zip(trace.steps, data.get("steps", ()), strict=True):
+        if step.sub_trace is not None:
+            _mark_absent_steps(step.sub_trace, members["sub_trace"])
+
+
 def _without_nulls(record: Any) -> Any:
     """On the wire, null in an optional member means absent. Payloads keep their nulls."""
-    if isinstance(record, list):
+    if isinstance(record, (list, tuple)):
         return [_without_nulls(item) for item in record]
     if not isinstance(record, Mapping):
         return record
