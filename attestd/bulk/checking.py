@@ -1,4 +1,4 @@
-"""Checks one record, through the same pipeline as a request on the wire."""
+"""Checks one record, in a worker, by the same functions as a request on the wire."""
 
 from typing import Any, Literal
 
@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from attestd.bulk.suite import Suite, suite_from
-from attestd.engine.pipeline import evaluate_batch
-from attestd.engine.session import Session
+from attestd.core import Question
+from attestd.engine.preparing import run_checks
 from attestd.traces.records import Record
 from attestd.traces.runs import Run, read_run
 from attestd.wire.display import clip
@@ -16,6 +16,7 @@ from attestd.wire.messages import Assertion, BatchParams
 from attestd.wire.repair import mask
 from attestd.wire.rows import Row, Usage
 from attestd.wire.values import encode, payload
+from attestd.worker.steps import guard
 
 Outcome = Literal["passed", "failed", "not_evaluated", "unusable"]
 
@@ -33,6 +34,8 @@ class Checked(Struct, gc=False):
     good: bool | None = None
     # The trace's JSON, if it is to be kept.
     trace: bytes | None = None
+    # For the rows that still wait for a model.
+    questions: list[Question] = []
 
     @property
     def outcome(self) -> Outcome:
@@ -46,28 +49,31 @@ class _Written(Struct):
     assertions: list[dict[str, Any]]
 
 
-async def check_record(session: Session, suite: Suite, record: Record, keep_trace: bool) -> Checked:
+def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
+    def unusable(problem: object, name: str = "") -> Checked:
+        return Checked(record.file, record.line, name, clip(str(problem)))
+
+    def read(record: Record) -> tuple[Run, list[Assertion]] | Checked:
+        try:
+            run = read_run(record, suite.error_pattern)
+            return run, _assertions(suite, run, record)
+        except (ValueError, Refusal) as error:
+            return unusable(error)
+
     if record.problem is not None:
-        return Checked(record.file, record.line, problem=record.problem)
-    try:
-        run = read_run(record, suite.error_pattern)
-        assertions = _assertions(suite, run, record)
-    except (ValueError, Refusal) as error:
-        return Checked(record.file, record.line, problem=clip(str(error)))
+        return unusable(record.problem)
+    [found] = guard(read, [record], lambda _, cause: unusable(f"the record cannot be read: {cause}"))
+    if isinstance(found, Checked):
+        return found
+    run, assertions = found
     name = clip(run.name, 200)
     try:
-        result = await evaluate_batch(session, BatchParams(run.trace, assertions))
+        _, rows, questions = run_checks(BatchParams(run.trace, assertions))
     except Refusal as refusal:
-        return Checked(record.file, record.line, name, clip(str(refusal)))
+        return unusable(refusal, name)
+    trace = encode(run.trace) if keep_trace else None
     return Checked(
-        record.file,
-        record.line,
-        name,
-        rows=result.results,
-        usage=result.usage,
-        group=run.group,
-        good=run.good,
-        trace=encode(run.trace) if keep_trace else None,
+        record.file, record.line, name, rows=rows, group=run.group, good=run.good, trace=trace, questions=questions
     )
 
 

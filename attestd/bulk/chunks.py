@@ -3,9 +3,6 @@
 Laying results out costs as much as checking them, so it is done here, where there are many processes.
 """
 
-from time import perf_counter
-
-import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,7 +11,6 @@ from attestd.bulk.reporting import as_tests
 from attestd.bulk.scores import Scores, scores_of
 from attestd.bulk.suite import Suite
 from attestd.bulk.tally import Tally
-from attestd.engine.session import Session
 from attestd.results.recorded_report import Prepared, prepare
 from attestd.traces.records import Record
 from attestd.wire.rows import Usage
@@ -48,51 +44,27 @@ class Digest(Struct):
     # One for each run that asked anything of a model.
     usages: list[Usage]
     simulated: bool
-    seconds: float
+    # How long the chunk took, without its wait for a worker.
+    seconds: float = 0.0
 
 
-class Checker:
-    def __init__(self, session: Session, job: Job) -> None:
-        self._session = session
-        self._job = job
-        self._lanes = anyio.Semaphore(_runs_at_once(session), fast_acquire=True)
-
-    async def check(self, chunk: Chunk) -> Digest:
-        started, job = perf_counter(), self._job
-        waiting = iter(enumerate(chunk.records))
-        done: dict[int, Checked] = {}
-
-        async def take_a_lane() -> None:
-            # Only a model call gives way, so without one the first lane does all the work.
-            async with self._lanes:
-                for position, record in waiting:
-                    done[position] = await check_record(self._session, job.suite, record, job.wants_traces)
-
-        async with anyio.create_task_group() as lanes:
-            for _ in range(min(_runs_at_once(self._session), len(chunk.records))):
-                lanes.start_soon(take_a_lane)
-        runs = [done[position] for position in range(len(done))]
-        return Digest(
-            self._notable(runs),
-            Tally.of(runs),
-            prepare(*as_tests(runs, chunk.number, chunk.paths), job.wants_report, job.wants_stored),
-            scores_of(runs),
-            [run.usage for run in runs if run.usage and (run.usage.model_calls or run.usage.budget_refused)],
-            self._session.settings.simulation,
-            perf_counter() - started,
-        )
-
-    def _notable(self, runs: list[Checked]) -> list[Checked]:
-        shown = self._job.shown
-        return [
-            replace(run, rows=rows, trace=None)
-            for run in runs
-            if (rows := [row for row in run.rows if row.status in shown]) or run.problem is not None
-        ]
+def check_chunk(job: Job, chunk: Chunk, simulated: bool) -> Digest | list[Checked]:
+    """Runs in a worker. Returns the runs themselves if some of them have questions for a model."""
+    runs = [check_record(job.suite, record, job.wants_traces) for record in chunk.records]
+    return runs if any(run.questions for run in runs) else digest_of(job, chunk, runs, simulated)
 
 
-def _runs_at_once(session: Session) -> int:
-    """Under a rate limit, few enough that waiting for a turn takes seconds and not a run's whole deadline."""
-    settings = session.settings
-    per_minute = [rate for name, rate in settings.rate_limits.items() if not name.endswith("_burst")]
-    return min([settings.eval_concurrency, *(max(rate // 30, 1) for rate in per_minute)])
+def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> Digest:
+    notable = [
+        replace(run, rows=rows, trace=None)
+        for run in runs
+        if (rows := [row for row in run.rows if row.status in job.shown]) or run.problem is not None
+    ]
+    return Digest(
+        notable,
+        Tally.of(runs),
+        prepare(*as_tests(runs, chunk.number, chunk.paths), job.wants_report, job.wants_stored),
+        scores_of(runs),
+        [run.usage for run in runs if run.usage and (run.usage.model_calls or run.usage.budget_refused)],
+        simulated,
+    )

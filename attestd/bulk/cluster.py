@@ -14,9 +14,9 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
 from attestd import __version__
+from attestd.bulk.checker import Order, checker_for
 from attestd.bulk.chunks import Chunk, Digest
 from attestd.bulk.ordering import WorkersFailed, always_lost
-from attestd.bulk.worker import Order, fulfil, session_for
 from attestd.providers.budget import ledger_accounts
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
@@ -105,13 +105,13 @@ def _accept(order: Order, version: str, mark: str | None) -> None:
     """Runs on a worker. Raises if it would not give the answers, or keep to the caps, that the command expects."""
     if version != __version__:
         raise WorkersFailed(f"a worker has attestd {__version__}; install {version} on every one")
-    session = session_for(order)
-    if mark is None and ledger_accounts(session.settings):
+    checker = checker_for(order)
+    if mark is None and ledger_accounts(checker.settings):
         raise WorkersFailed("a worker has a cap of its own; set it for this command too, so that all share it")
     if mark is not None and mark not in _marks_seen:
         try:
-            if not Ledger(session.engine.store, DEFAULT_OWNER).balance(mark).calls:
-                raise WorkersFailed(f"{_NEEDS_STORE} on every worker; one has {session.engine.store.location}")
+            if not Ledger(checker.engine.store, DEFAULT_OWNER).balance(mark).calls:
+                raise WorkersFailed(f"{_NEEDS_STORE} on every worker; one has {checker.engine.store.location}")
         except StoreError as fault:
             raise WorkersFailed(f"a cap on a cluster needs the shared store, and on a worker {fault}") from None
         _marks_seen.add(mark)
@@ -119,4 +119,4 @@ def _accept(order: Order, version: str, mark: str | None) -> None:
 
 def _check(order: Order, version: str, mark: str | None, chunk: Chunk) -> Digest:
     _accept(order, version, mark)  # this worker may have joined since the start
-    return fulfil(order, chunk)
+    return checker_for(order).submit(chunk)()

@@ -2,21 +2,32 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from msgspec import Raw, Struct
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
+from attestd import core
 from attestd.documents import read_document
-from attestd.engine.compiling import compile_assertion
+from attestd.engine import WARM_UP
 from attestd.patterns import Regex
 from attestd.validation_messages import validation_messages
 from attestd.wire.display import key_path
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
 from attestd.wire.messages import Assertion
+from attestd.worker.job import Job
+from attestd.worker.launch import Forker
+from attestd.worker.process import Worker
+from attestd.worker.steps import guard
 
 _KEYS = ("assertions", "error_pattern", "name", "description", "id", "type", "spec")
+# Twice what one spec may take to compile, in processor time.
+_COMPILING_S = 30
+
+# Starts the worker that compiles the suite, and then those that check the runs.
+LAUNCHER = Forker(WARM_UP)
 
 
 class Suite(Struct):
@@ -55,14 +66,20 @@ def read_suite(path: Path) -> Suite:
     document = read_document(path)
     try:
         suite = suite_from({"assertions": document.value} if isinstance(document.value, list) else document.value or {})
+        with closing(Worker(LAUNCHER)) as worker:
+            problems = worker.run(Job(_problems, (suite.assertions,), _COMPILING_S, steps_share_time=False))
         for position, assertion in enumerate(suite.assertions):
-            if problem := compile_assertion(assertion).problem:
+            if problem := problems[assertion.assertion_id]:
                 raise SuiteMistake(["assertions", position, "spec"], problem)
         if not (suite.assertions or suite.error_pattern):
             raise SuiteMistake(["assertions"], "the suite has none")
     except SuiteMistake as mistake:
         raise document.problem(mistake.keys[isinstance(document.value, list) :], mistake.message) from None
     return suite
+
+
+def _problems(assertions: list[Assertion]) -> dict[str, str]:
+    return {assertion.assertion_id: compiled.problem for assertion, compiled in core.compile(assertions, guard)}
 
 
 def suite_from(value: object, id_prefix: str = "") -> Suite:

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from attestd.bulk.checker import Order, ThisMachine
 from attestd.bulk.chunks import Chunk, Digest, Job
 from attestd.bulk.ordering import Workers, WorkersFailed, check_in_order
 from attestd.bulk.scores import WaitingScores
 from attestd.bulk.suite import Suite, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
-from attestd.bulk.worker import Order, ThisProcess
 from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
 from attestd.extras import install_extra
 from attestd.files import FileProblem
@@ -28,6 +28,7 @@ from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.traces.records import Record, read_records
 from attestd.wire.display import printable
+from attestd.worker.job import NoWorker
 
 UNUSABLE = 3
 # The first outcome that any run has decides.
@@ -64,7 +65,7 @@ def _count(text: str) -> int:
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     with (
-        exit_with(UNUSABLE, FileProblem, SettingsError, WorkersFailed),
+        exit_with(UNUSABLE, FileProblem, SettingsError, WorkersFailed, NoWorker),
         RecordedReport() as report,
         WaitingScores() as scores,
     ):
@@ -72,7 +73,7 @@ def main(arguments: list[str]) -> int:
         suite = _suite(options)
         settings = Settings.from_environment(os.environ)
         output = _Output(options, suite, report, settings.max_soft_failures)
-        if not settings.run_id and (options.jobs > 1 or options.cluster is not None):
+        if not settings.run_id and options.cluster is not None:
             # Processes share a cap only as a run.
             settings = settings.model_copy(update={"run_id": secrets.token_hex(6)})
         with closing(_workers(options, settings, output.job)) as workers, output.progress:
@@ -98,11 +99,7 @@ def _workers(options: argparse.Namespace, settings: Settings, job: Job) -> Worke
         from attestd.bulk.cluster import Cluster
 
         return Cluster(Order.of(job, settings), settings, options.cluster)
-    if options.jobs > 1:
-        from attestd.bulk.processes import Processes
-
-        return Processes(Order.of(job, settings, sharers=options.jobs), options.jobs)
-    return ThisProcess(settings, job)
+    return ThisMachine(settings, job, options.jobs)
 
 
 def _check_paths(options: argparse.Namespace) -> None:

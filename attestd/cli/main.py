@@ -66,6 +66,10 @@ def _route(arguments: list[str]) -> int:
             return _route([name, "--help"])
         case ["help" | "-h" | "--help", *_] | ["version", "-h" | "--help"]:
             print(_usage())
+        case ["__worker__", *rest]:  # how a single-file build starts its workers
+            from attestd.worker.child import main
+
+            main(rest)
         case [name, *rest] if name in COMMANDS:
             from attestd.cli.command import run_command
 

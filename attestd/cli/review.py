@@ -135,7 +135,7 @@ def _params(options: argparse.Namespace) -> ReviewParams:
 
 def _json(path: Path) -> Any:
     text = text_of(sys.stdin.buffer.read(), path) if path == Path("-") else read_text(path)
-    return load_json(repair(text.encode()).decode(), path)
+    return load_json(repair(text.encode(), b"null").decode(), path)
 
 
 def _document(path: Path, members: object) -> Document:

@@ -34,15 +34,18 @@ def main(arguments: list[str]) -> int:
 
 def _serve(path: str, group_id: int | None) -> None:
     # Methods load on their first call, and no client should wait for this one.
-    from attestd.engine import pipeline  # noqa: F401
+    from attestd.engine import WARM_UP, batch  # noqa: F401
     from attestd.engine.engine import Engine
     from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.daemon import Daemon
     from attestd.server.listener import ListenError, inherited_listener, listen
     from attestd.settings import Settings, SettingsError
+    from attestd.worker.job import NoWorker
+    from attestd.worker.launch import Forker
+    from attestd.worker.pool import Pool
 
-    with exit_with(1, SettingsError, ListenError):
+    with exit_with(1, SettingsError, ListenError, NoWorker):
         settings = Settings.from_environment(os.environ)
         require_priced_judge(settings)
         listener = inherited_listener()
@@ -52,7 +55,8 @@ def _serve(path: str, group_id: int | None) -> None:
             if settings.run_id:
                 log.warn("ignoring the run id in the daemon's environment; each client sends its own")
             _allow_open_files()
-            loop.run(Daemon(Engine(settings.model_copy(update={"run_id": None})), listener, group_id).serve)
+            engine = Engine(settings.model_copy(update={"run_id": None}), Pool(Forker(WARM_UP)))
+            loop.run(Daemon(engine, listener, group_id).serve)
 
 
 def _group_id(name: str) -> int:

@@ -58,21 +58,36 @@ def main(arguments: list[str]) -> int:
 def _serve() -> int:
     # Imports make no garbage, so collecting during them only delays the first verdict.
     gc.disable()
+    from attestd.engine import WARM_UP
+    from attestd.wire.limits import MAX_LINE_BYTES
+    from attestd.worker.job import NoWorker
+    from attestd.worker.launch import Spawner
+    from attestd.worker.process import Worker
+
+    try:
+        # First, so that it loads the checks while this process loads the rest.
+        worker = Worker(Spawner(WARM_UP), MAX_LINE_BYTES + len(b"\r\n"))
+    except NoWorker as error:
+        print(f"attestd: {error}", file=sys.stderr)
+        return 1
+
     from attestd import log
     from attestd.engine.engine import Engine
     from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.stdio import serve_stdio
     from attestd.settings import Settings, SettingsError
+    from attestd.worker.pool import SoleWorker
 
     gc.enable()
     try:
         settings = Settings.from_environment(os.environ)
         require_priced_judge(settings)
-        engine = Engine(settings)
+        engine = Engine(settings, SoleWorker(worker))
     except SettingsError as error:
+        worker.close()
         print(f"attestd: {error}", file=sys.stderr)
         return 1
-    loop.run(lambda: serve_stdio(engine))
+    loop.run(lambda: serve_stdio(engine, worker.space))
     log.drain()
     return 0

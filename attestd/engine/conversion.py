@@ -1,24 +1,19 @@
 """`convert_trace`: OTLP spans or chat messages into a trace, or a trace into spans."""
 
-from functools import partial
 from typing import Any
 
-from anyio import to_thread
 from msgspec import Raw, Struct
 
-from attestd.engine.apart import Stopped, run_apart
-from attestd.engine.compiling import count_parts
 from attestd.engine.session import Session
 from attestd.traces.otlp.conversion import Issue, convert
 from attestd.traces.otlp.files import spans_in_text
 from attestd.traces.otlp.writing import spans_of
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidParams, InvalidTrace
-from attestd.wire.limits import MAX_LIGHT_SPEC_PARTS, MAX_WORK_IN_PLACE, SHARE_OF_TIMEOUT
 from attestd.wire.requests import read_params
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.trace_rules import validate_trace
-from attestd.wire.values import encode, payload
+from attestd.wire.values import payload, raw
 
 
 class ConvertParams(Struct, omit_defaults=True):
@@ -39,23 +34,13 @@ class ConvertResult(Struct, omit_defaults=True):
     spans: list[dict[str, Any]] | None = None
 
 
-async def convert_trace(session: Session, sent: Raw) -> ConvertResult | Raw:
-    params = read_params("convert_trace", sent, ConvertParams)
-    work = partial(_convert_or_refuse, params)
-    pattern = params.error_pattern or ""
-    parts = count_parts(pattern.encode()) + len(pattern)
-    if parts <= MAX_LIGHT_SPEC_PARTS or parts * len(sent) <= MAX_WORK_IN_PLACE:
-        return await to_thread.run_sync(work)
-    seconds = session.settings.engine_timeout * SHARE_OF_TIMEOUT
-    try:
-        return Raw(await run_apart(lambda: encode(work()), seconds, session.owner))
-    except Stopped as stop:
-        raise InvalidParams("error_pattern asks too much of these messages", str(stop)) from None
+async def convert_trace(session: Session, sent: Raw) -> Raw:
+    return await session.work(_converted, sent)
 
 
-def _convert_or_refuse(params: ConvertParams) -> ConvertResult:
+def _converted(sent: Raw) -> Raw:
     try:
-        return _convert(params)
+        return raw(_convert(read_params("convert_trace", sent, ConvertParams)))
     except ValueError as error:
         raise InvalidTrace("cannot convert", str(error)) from None
 

@@ -12,14 +12,17 @@ from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 from attestd.wire import messages
 from attestd.wire.errors import EngineFault, InvalidTrace, SessionError
-from attestd.wire.limits import MAX_STEPS, MAX_TRACE_BYTES
+from attestd.wire.limits import MAX_INITIALIZE_BYTES, MAX_STEPS, MAX_TRACE_BYTES
 from attestd.wire.requests import read_params
 from attestd.wire.tree_summary import summarize_tree
+from attestd.wire.values import raw
 
 
 async def initialize(session: Session, sent: Raw) -> messages.InitializeResult:
     if session.initialized:
         raise SessionError("initialize was already called in this session")
+    if len(sent) > MAX_INITIALIZE_BYTES:
+        raise SessionError("invalid initialize params", f"they may have at most {MAX_INITIALIZE_BYTES} bytes")
     params = read_params("initialize", sent, messages.InitializeParams, SessionError)
     if params.protocol_version != PROTOCOL_VERSION:
         raise SessionError(f"unsupported protocol_version {params.protocol_version}: send {PROTOCOL_VERSION}")
@@ -49,8 +52,12 @@ async def submit_plugin_result(session: Session, sent: Raw) -> messages.Accepted
     return messages.Accepted(True)
 
 
-async def validate_trace_tree(session: Session, sent: Raw) -> messages.TreeResult:
-    return summarize_tree(read_params("validate_trace_tree", sent, messages.TreeParams, InvalidTrace).trace)
+async def validate_trace_tree(session: Session, sent: Raw) -> Raw:
+    return await session.work(_tree_summary, sent)
+
+
+def _tree_summary(sent: Raw) -> Raw:
+    return raw(summarize_tree(read_params("validate_trace_tree", sent, messages.TreeParams, InvalidTrace).trace))
 
 
 async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:

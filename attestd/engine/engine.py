@@ -7,15 +7,23 @@ import anyio
 from msgspec import Struct, field
 
 from attestd import log
+from attestd.engine import WARM_UP
 from attestd.engine.contracts import ContractLog
 from attestd.settings import Settings
 from attestd.store.database import StoreError
 from attestd.store.history import History
 from attestd.store.opening import open_store
 from attestd.wire.rows import Usage
+from attestd.worker.launch import Forker
+from attestd.worker.pool import Pool, Workers
 
 if TYPE_CHECKING:
+    from attestd.providers.budget import Account
+    from attestd.providers.caller import Caller
     from attestd.providers.hub import Hub
+
+# For one request, repeats and probes included, so that it leaves connections for other sessions.
+_MAX_OPEN_CALLS = 128
 
 
 class ModelTotals(Struct):
@@ -27,7 +35,7 @@ class ModelTotals(Struct):
 class Engine:
     """Use it as `async with Engine(settings)`. Raises SettingsError if the settings cannot work."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, workers: Workers | None = None) -> None:
         self.settings = settings
         self.contracts = ContractLog(settings.contracts_dir) if settings.contracts_dir else None
         self.store = open_store(settings)
@@ -36,6 +44,14 @@ class Engine:
         )
         self._store_fault_reported = False
         self._models: Hub | None = None
+        self._workers = workers
+
+    @property
+    def workers(self) -> Workers:
+        """Raises NoWorker."""
+        if self._workers is None:
+            self._workers = Pool(Forker(WARM_UP))
+        return self._workers
 
     @property
     def models(self) -> "Hub":
@@ -45,12 +61,24 @@ class Engine:
             self._models = Hub(self.settings, self.store, self.report_store_fault)
         return self._models
 
+    def caller(self, settings: Settings, owner: str, accounts: "list[Account]", seconds: float) -> "Caller":
+        """Makes model calls that are charged to `accounts` and end within `seconds`."""
+        from attestd.providers.caller import Caller
+        from attestd.providers.tally import Tally
+
+        tally = Tally(self.models.owner_totals[owner])
+        room = anyio.Semaphore(max(_MAX_OPEN_CALLS, settings.eval_concurrency), fast_acquire=True)
+        deadline = anyio.current_time() + seconds
+        return Caller(self.models, owner, settings, accounts, tally, room, deadline, "ATTEST_ENGINE_TIMEOUT")
+
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self._workers:
+            self._workers.close()
         self.history.close()
         self.store.close()
         if self._models:

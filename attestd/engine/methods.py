@@ -1,12 +1,13 @@
 """The protocol's methods. Each is `async def name(session, params)`, imported when it is first called.
 
 `params` is undecoded JSON, which `wire.requests.read_params` reads. A method refuses by raising a Refusal.
+It gives any work whose size the client controls to `session.work`, so that no other session waits for it.
 """
 
 # method: the module that defines it
 METHODS = {
     "initialize": "attestd.engine.core_methods",
-    "evaluate_batch": "attestd.engine.pipeline",
+    "evaluate_batch": "attestd.engine.batch",
     "submit_plugin_result": "attestd.engine.core_methods",
     "validate_trace_tree": "attestd.engine.core_methods",
     "query_drift": "attestd.engine.core_methods",

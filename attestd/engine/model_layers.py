@@ -1,26 +1,19 @@
 """The door to layers 5 and 6. What is behind it is imported when a model is first needed."""
 
-from collections.abc import Sequence
 from decimal import Decimal
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 import anyio
 
-from attestd.checks.view import TraceView
-from attestd.engine.compiling import Compiled
 from attestd.engine.session import Session
 from attestd.settings import DEFAULT_JUDGE_MODEL, Settings, SettingsError
 from attestd.wire.limits import SHARE_OF_TIMEOUT
-from attestd.wire.messages import Assertion, BatchBudget
-from attestd.wire.rows import Row, Usage
+from attestd.wire.messages import BatchBudget
 from attestd.wire.values import exact
 
 if TYPE_CHECKING:
     from attestd.providers.caller import Caller
-
-# For one request, repeats and probes included, so that it leaves connections for other sessions.
-_MAX_OPEN_CALLS = 128
 
 
 def model_capabilities(session: Session) -> list[str]:
@@ -49,10 +42,7 @@ async def model_caller(
     session: Session, budget: BatchBudget | None = None, started: float | None = None, seconds: float | None = None
 ) -> "Caller":
     """Makes one request's model calls. They end `seconds` after `started`; by default, within the client's timeout."""
-    started = started or perf_counter()
     from attestd.providers.budget import Account
-    from attestd.providers.caller import Caller
-    from attestd.providers.tally import Tally
     from attestd.store.ledger import Cap
 
     accounts = [session.account]
@@ -60,25 +50,7 @@ async def model_caller(
         usd = None if budget.max_cost_usd is None else Decimal(exact(budget.max_cost_usd))
         cap = Cap(budget.max_judge_calls, usd)
         accounts.insert(0, Account("the test's budget", cap, "its max_judge_calls", "its max_cost_usd"))
-    # On stdio the loop stood still while it waited for this request, and so did its clock.
-    await anyio.lowlevel.checkpoint()
-    left = (seconds or session.settings.engine_timeout * SHARE_OF_TIMEOUT) - (perf_counter() - started)
-    hub = session.engine.models
-    tally = Tally(hub.owner_totals[session.owner])
-    room = anyio.Semaphore(max(_MAX_OPEN_CALLS, session.settings.eval_concurrency), fast_acquire=True)
-    deadline = anyio.current_time() + left
-    return Caller(hub, session.owner, session.settings, accounts, tally, room, deadline, "ATTEST_ENGINE_TIMEOUT")
-
-
-async def evaluate_model_layers(
-    session: Session,
-    view: TraceView,
-    pending: Sequence[tuple[Assertion, Compiled]],
-    budget: BatchBudget | None,
-    started: float,
-) -> tuple[list[Row], Usage]:
-    """One row for each of `pending`, in order. `started` is the batch's start on time.perf_counter()."""
-    from attestd.engine.scored_batch import ScoredBatch
-
-    caller = await model_caller(session, budget, started)
-    return await ScoredBatch(session, caller, view).evaluate(pending), caller.tally.usage
+    await anyio.lowlevel.checkpoint()  # on stdio the loop's clock stood still while it waited for this request
+    left = seconds or session.settings.engine_timeout * SHARE_OF_TIMEOUT
+    left -= perf_counter() - started if started else 0
+    return session.engine.caller(session.settings, session.owner, accounts, left)

@@ -1,34 +1,53 @@
 """One client's state, from `initialize` to `shutdown`."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attestd.engine.engine import Engine
 from attestd.engine.plugins import PluginVerdicts
 from attestd.engine.replays import Replays
 from attestd.once import once
 from attestd.store.opening import DEFAULT_OWNER
+from attestd.wire.errors import EngineFault, InvalidParams
+from attestd.wire.limits import SHARE_OF_TIMEOUT
+from attestd.wire.requests import Line
+from attestd.worker.job import Job, NoWorker, Stopped
 
 if TYPE_CHECKING:
-    from attestd.engine.watchdog import Watchdog
     from attestd.providers.budget import Account
+
+T = TypeVar("T")
 
 
 class Session:
-    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER, watchdog: "Watchdog | None" = None) -> None:
+    def __init__(self, engine: Engine, owner: str = DEFAULT_OWNER) -> None:
         self.engine = engine
         # Whose history, caches, ledger and results this session sees.
         self.owner = owner
-        # Both are set only where other sessions wait while this one computes.
-        self.watchdog = watchdog
-        self.has_large_request = False
         # The engine's, until `initialize` adds the client's own.
         self.settings = engine.settings
         self.initialized = False
         self.finished = False
+        # When the present request came, on time.perf_counter().
+        self.request_started: float | None = None
         self.rows_returned = 0
         self.soft_failures = 0
         self.plugin_verdicts = PluginVerdicts()
         self.replays = Replays()
+
+    async def work(self, function: Callable[..., T] | str, *arguments: Any, data: Line | None = None) -> T:
+        """Calls a module-level function in a worker, and raises what it raises. See `worker.job.Job`.
+
+        The function may be run again, so it must have no effects. Its arguments and result are pickled.
+        """
+        job = Job(function, arguments, self.settings.engine_timeout * SHARE_OF_TIMEOUT, data)
+        try:
+            result: T = await self.engine.workers.run(job, self.owner)
+        except Stopped as stop:
+            raise InvalidParams("the request asks too much", f"{stop}; send less at a time") from None
+        except NoWorker as fault:
+            raise EngineFault("the engine cannot work", str(fault), retryable=True) from None
+        return result
 
     @once
     def account(self) -> "Account":

@@ -23,7 +23,7 @@ def parse_json(data: bytes, shape: type[T], source: object, noun: str, opaque: C
     if not data or data.isspace():
         raise FileProblem(f"{source}: is empty, so it is not a {noun}")
     try:
-        value = decode_leniently(msgspec.json.Decoder(shape), data)
+        value = decode_leniently(msgspec.json.Decoder(shape), data, b"null")
         refuse_repeated_keys(data, lambda name: name not in opaque)
     except (msgspec.ValidationError, RepeatedKey) as error:
         raise FileProblem(f"{source}: is not a valid {noun}: {log_excerpt(str(error))}") from None

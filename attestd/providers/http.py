@@ -64,7 +64,7 @@ class Connections:
     def _read(self, call: Call[T], response: httpx.Response, body: bytearray) -> tuple[T, Tokens | None]:
         text = body.decode(errors="replace")
         try:
-            document: Any = decode_leniently(FLOATS, text.encode())
+            document: Any = decode_leniently(FLOATS, text.encode(), b"null")
         except (msgspec.DecodeError, RecursionError):
             document = text
         if failure := find_failure(self._endpoint, response.status_code, response.headers, document):

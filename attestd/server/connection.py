@@ -2,8 +2,6 @@
 
 from typing import Protocol
 
-from anyio.lowlevel import checkpoint
-
 from attestd.engine.session import Session
 from attestd.server.dispatch import Dispatcher
 from attestd.server.framing import LineSplitter
@@ -23,14 +21,10 @@ async def serve_session(
     splitter = splitter or LineSplitter()
     while True:
         chunk = await stream.receive()
-        lines = splitter.feed(chunk)
-        lines.reverse()
-        while lines:
-            # Popped, so that no line outlives its reply.
-            await dispatcher.answer(session, lines.pop(), stream.send)
+        for line in splitter.feed(chunk):
+            await dispatcher.answer(session, line, stream.send)
+            del line  # no line outlives its reply
             if session.finished:
                 return
-            if lines:
-                await checkpoint()  # other sessions take turns with a client that sends ahead
         if not chunk:
             return

@@ -13,7 +13,6 @@ from attestd import log
 from attestd.engine.core_methods import initialize
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.engine.watchdog import Watchdog
 from attestd.server.connection import serve_session
 from attestd.server.listener import Listener
 from attestd.server.metering import MeteredDispatcher
@@ -50,9 +49,8 @@ class Daemon:
         self._listener = listener
         self._group_id = group_id
         self._dispatcher = MeteredDispatcher(listener.path, {"initialize": _initialize})
-        self._sessions: dict[SocketStream, Session] = {}
+        self._streams = self._dispatcher.streams
         self._places: Counter[tuple[str, object]] = Counter()
-        self._watchdog = Watchdog()
         self._refusing = 0
         self._stopping = False
 
@@ -60,7 +58,7 @@ class Daemon:
         """Returns after a signal, once the requests in progress are answered and the history is saved."""
         accepting = anyio.CancelScope()
         hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # nohup ignores it
-        with self._watchdog.running(), anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
             async with self._engine, anyio.create_task_group() as chores:
                 chores.start_soon(self._inspect_forever)
                 async with anyio.create_task_group() as sessions:
@@ -71,6 +69,8 @@ class Daemon:
                         with anyio.move_on_after(self._engine.settings.engine_timeout):
                             await anext(signals)
                         sessions.cancel_scope.cancel()
+                        for stream in self._streams.values():
+                            stream.drop()
 
                     chores.start_soon(stop_on_signal)
                     log.info("listening", socket=self._listener.path, group=self._group_id)
@@ -81,13 +81,13 @@ class Daemon:
         log.info("stopped")
 
     def _drain(self) -> None:
-        log.info("stopping", sessions=len(self._sessions))
+        log.info("stopping", sessions=len(self._streams))
         self._stopping = True
         self._listener.close()
-        for stream, session in self._sessions.items():
+        for session, stream in self._streams.items():
             session.finished = True  # after its next reply
             if stream.idle:
-                stream.scope.cancel()
+                stream.drop()
 
     async def _accept_forever(self, sessions: TaskGroup) -> None:
         while True:
@@ -150,7 +150,8 @@ class Daemon:
     async def _serve_session(self, connection: socket.socket, owner: str) -> None:
         user = self._dispatcher.users[owner]
         stream = SocketStream(connection, user.buffers)
-        self._sessions[stream] = session = Session(self._engine, owner, self._watchdog)
+        session = Session(self._engine, owner)
+        self._streams[session] = stream
         session.finished = self._stopping
         user.open += 1
         try:
@@ -163,19 +164,19 @@ class Daemon:
             log.error("internal error", exception=type(crash).__name__)
         finally:
             user.open -= 1
-            del self._sessions[stream]
+            del self._streams[session]
             stream.close()
 
     async def _inspect_forever(self) -> None:
         while True:
             await anyio.sleep(_INSPECTION_INTERVAL_S)
-            for stream, session in self._sessions.items():
+            for session, stream in self._streams.items():
                 stream.inspect()
                 user = self._dispatcher.users[session.owner]
                 in_the_way = self._stopping or (stream.held and user.buffers.scarce)
                 if in_the_way and stream.stalls >= _MAX_STALLS:
                     log.warn("dropped a stalled session", owner=session.owner, held_bytes=stream.held)
                     user.dropped += 1
-                    stream.scope.cancel()
+                    stream.drop()
                 elif self._stopping and stream.idle:
-                    stream.scope.cancel()
+                    stream.drop()

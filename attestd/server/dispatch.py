@@ -1,79 +1,114 @@
-"""One line in, at most one line out. The one boundary where an exception becomes a reply."""
+"""One line in, at most one line out. The one boundary where an exception becomes a reply.
 
+A worker decodes the line, since that can take long. jsonrpcserver then finds the method, calls it and makes the
+response, which is encoded here.
+"""
+
+import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
 from importlib import import_module
+from time import perf_counter
 from typing import Any
 
+from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
 from msgspec import UNSET
 
 from attestd import log
 from attestd.engine.methods import METHODS
 from attestd.engine.session import Session
-from attestd.server.rpc import Error, Left, Request, Result, Right, SuccessResult, call, get_method
 from attestd.wire.display import clip
 from attestd.wire.errors import EngineFault, MethodNotFound, Refusal, SessionError
 from attestd.wire.replies import error_line, result_line
-from attestd.wire.requests import Line, Unreadable, read_request
+from attestd.wire.requests import ID_SEARCH_BYTES, Line, Request, Unreadable, salvage_id
 
 Method = Callable[[Session, Any], Awaitable[object]]
 Send = Callable[[bytes], Awaitable[None]]
+
+# By name, so that this process does not load the checks.
+_PREPARE = "attestd.engine.preparing:prepare_request"
 
 
 class Dispatcher:
     """Serves the protocol's methods, and any `extra` ones that a transport adds."""
 
     def __init__(self, extra: Mapping[str, Method] | None = None) -> None:
-        self._methods: dict[str, Any] = {name: _guarded(name, None) for name in METHODS}
-        self._methods |= {name: _guarded(name, method) for name, method in (extra or {}).items()}
+        self._extra = extra or {}
+        self._methods = {name: self._entry_point(name) for name in [*METHODS, *self._extra]}
 
     async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
-        """Sends the reply from in here, so that the client does not wait while a large request is freed."""
-        request = line if isinstance(line, Unreadable) else read_request(line)
+        session.request_started = perf_counter()
+        request = line if isinstance(line, Unreadable) else await _prepare(session, line)
         if isinstance(request, Unreadable):
             await send(error_line(request.id, request.refusal))
+        elif (response := await self.dispatch(session, request)) is None:
             return
-        # The library's own entry points would parse the line again and check the arguments by reflection.
-        found = get_method(self._methods, request.method)
-        if type(found) is Left:
-            outcome = _refused(MethodNotFound("method not found", clip(request.method, 100)))
-        else:
-            outcome = await call(Request(request.method, [request.params], request.id), session, found._value)
-        if request.id is UNSET:
-            return
-        if type(outcome) is Left:
-            await send(error_line(request.id, outcome._error.data))
-        else:
-            await send(result_line(request.id, outcome._value.result))
+        elif (error := response.get("error")) is None:
+            await send(result_line(request.id, response["result"]))
+        elif isinstance(error["data"], Refusal):
+            await send(error_line(request.id, error["data"]))
+        else:  # the only error that the library can find itself
+            await send(error_line(request.id, MethodNotFound("method not found", clip(request.method, 100))))
+
+    async def dispatch(self, session: Session, request: Request) -> Any:
+        """The JSON-RPC response as a dict, or None for a notification."""
+        return await async_dispatch_to_serializable(
+            request, self._methods, context=session, deserializer=_as_message, validator=_already_validated
+        )
+
+    async def call(self, session: Session, name: str, params: object) -> object:
+        if not session.initialized and name != "initialize":
+            raise SessionError(f"{name} called before initialize")
+        if isinstance(params, Refusal):
+            raise params
+        return await (self._extra.get(name) or _load(name))(session, params)
+
+    def _entry_point(self, name: str) -> Callable[[Session, object], Awaitable[Result]]:
+        async def serve(session: Session, params: object) -> Result:
+            try:
+                return Success(await self.call(session, name, params))
+            except Exception as error:
+                refusal = _as_refusal(error, name)
+                log.debug("refused", method=name, code=refusal.code)
+                return Error(refusal.code, refusal.message, refusal)
+
+        # The library asks for the signature on every call.
+        serve.__signature__ = inspect.signature(serve)  # type: ignore[attr-defined]
+        return serve
 
 
-def _refused(refusal: Refusal) -> Result:
-    return Error(refusal.code, refusal.message, refusal.with_traceback(None))
+async def _prepare(session: Session, line: Line) -> Request | Unreadable:
+    try:
+        request: Request | Unreadable = await session.work(_PREPARE, session.engine.contracts is not None, data=line)
+    except Exception as error:
+        request_id = salvage_id(line[:ID_SEARCH_BYTES], line[-ID_SEARCH_BYTES:])
+        return Unreadable(_as_refusal(error, "reading the request"), request_id)
+    return request
+
+
+def _as_message(request: Request) -> dict[str, object]:
+    message: dict[str, object] = {"method": request.method, "params": [request.params]}
+    if request.id is not UNSET:
+        message["id"] = request.id
+    return message
+
+
+def _already_validated(message: object) -> object:
+    return message
+
+
+def _as_refusal(error: Exception, place: str) -> Refusal:
+    """The text of any other exception is kept out of the reply and the log, since it may quote a trace or a key."""
+    if isinstance(error, Refusal):
+        return error.with_traceback(None)
+    frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    frames += getattr(error, "worker_frames", [])
+    log.error("internal error", method=place, exception=type(error).__name__, frames=frames[-8:])
+    return EngineFault("internal error", f"{type(error).__name__} in {place}; the engine's log has more")
 
 
 @cache
 def _load(name: str) -> Method:
     method: Method = getattr(import_module(METHODS[name]), name)
     return method
-
-
-def _guarded(name: str, method: Method | None) -> Callable[[Session, Any], Awaitable[Result]]:
-    async def serve(session: Session, params: Any) -> Result:
-        try:
-            if not session.initialized and name != "initialize":
-                raise SessionError(f"{name} called before initialize")
-            if isinstance(params, Refusal):
-                raise params
-            return Right(SuccessResult(await (method or _load(name))(session, params)))
-        except Refusal as raised:
-            refusal = raised
-        except Exception as crash:
-            # Left to itself, jsonrpcserver would reply with the exception's text, which may quote a trace or a key.
-            frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(crash.__traceback__)]
-            log.error("internal error", method=name, exception=type(crash).__name__, frames=frames[-8:])
-            refusal = EngineFault("internal error", f"{type(crash).__name__} in {name}; the engine's log has more")
-        log.debug("refused", method=name, code=refusal.code)
-        return _refused(refusal)
-
-    return serve

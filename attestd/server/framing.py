@@ -1,53 +1,67 @@
 """Splits a byte stream into lines without ever holding an over-long one."""
 
+import re
+from collections.abc import Iterator
+
 from attestd.wire.errors import RequestTooLarge
 from attestd.wire.limits import MAX_LINE_BYTES
 from attestd.wire.requests import ID_SEARCH_BYTES, Line, Unreadable, salvage_id
 
+_is_blank = re.compile(rb"\s*+\Z").match
+_past_blank_lines = re.compile(rb"(?:[^\S\n]*+\n)*+").match
+_LINE_BREAK_BYTES = len(b"\r\n")
+
 
 class LineSplitter:
-    """Blank lines are dropped. A line over the limit, its line break aside, comes out as Unreadable."""
+    """Blank lines are dropped. A line over the limit, its line break aside, comes out as Unreadable.
 
-    def __init__(self, max_line_bytes: int = MAX_LINE_BYTES) -> None:
+    Lines are put together in `space` if that can hold the longest. Each is then good only until the next is taken.
+    """
+
+    def __init__(self, max_line_bytes: int = MAX_LINE_BYTES, space: memoryview | None = None) -> None:
         self._limit = max_line_bytes
-        self._partial = bytearray()
-        # While a line is being discarded: its start. `_partial` then holds only its latest end.
-        self._discarded_head: bytearray | None = None
+        self._space = space if space and len(space) >= max_line_bytes + _LINE_BREAK_BYTES else None
+        self._line = self._space or bytearray()
+        # How much of the present line is held.
+        self.buffered = 0
+        # While a line is being discarded: its start and its latest end.
+        self._ends: tuple[bytes, bytes] | None = None
 
-    @property
-    def buffered(self) -> int:
-        return len(self._partial)
-
-    def feed(self, chunk: bytes) -> list[Line | Unreadable]:
+    def feed(self, chunk: bytes) -> Iterator[Line | Unreadable]:
         """The lines that `chunk` completes. An empty chunk is the end of the stream."""
-        if not chunk:
-            return self.feed(b"\n")
-        lines: list[Line | Unreadable] = []
-        start = 0
-        # A line keeps its line break: the usual chunk is one whole line, and then nothing is copied.
+        chunk, start = chunk or b"\n", 0
         while end := chunk.find(b"\n", start) + 1:
-            piece = chunk[start:end]
-            line = self._complete(piece[:-1]) if self._partial or end - start > self._limit else piece
-            if isinstance(line, Unreadable) or (line and not line.isspace()):
-                lines.append(line)
+            self._extend(memoryview(chunk)[start:end])
+            if (line := self._take()) is None:
+                end = _past_blank_lines(chunk, end).end()  # type: ignore[union-attr]
+            else:
+                yield line
+                del line  # before the wait for the next chunk
             start = end
         if start < len(chunk):
-            self._extend(chunk[start:])
-        return lines
+            self._extend(memoryview(chunk)[start:])
 
-    def _extend(self, piece: bytes) -> None:
-        self._partial += piece
-        over = len(self._partial) - self._partial.endswith(b"\r") > self._limit
-        if over and self._discarded_head is None:
-            self._discarded_head = self._partial[:ID_SEARCH_BYTES]
-        if self._discarded_head is not None:
-            self._partial = self._partial[-ID_SEARCH_BYTES:]
+    def _extend(self, piece: memoryview) -> None:
+        size = self.buffered + len(piece)
+        if self._ends is None and size <= self._limit + _LINE_BREAK_BYTES:
+            self._line[self.buffered : size] = piece
+            self.buffered = size
+            return
+        head, tail = self._ends or _ends_of(self._release())
+        self._ends = (head + piece[:ID_SEARCH_BYTES])[:ID_SEARCH_BYTES], (tail + piece)[-ID_SEARCH_BYTES:]
 
-    def _complete(self, last_piece: bytes) -> Line | Unreadable:
-        self._extend(last_piece)
-        line, head = self._partial, self._discarded_head
-        self._partial, self._discarded_head = bytearray(), None
-        if head is None:
-            return line
+    def _take(self) -> Line | Unreadable | None:
+        line, ends, self._ends = self._release(), self._ends, None
+        if ends is None and (len(line) <= self._limit + 1 or bytes(line[-_LINE_BREAK_BYTES:]) == b"\r\n"):
+            return None if _is_blank(line) else line
         refusal = RequestTooLarge("request too large", f"a line may have at most {self._limit} bytes")
-        return Unreadable(refusal, salvage_id(head, line))
+        return Unreadable(refusal, salvage_id(*ends or _ends_of(line)))
+
+    def _release(self) -> memoryview:
+        line = memoryview(self._line)[: self.buffered]
+        self._line, self.buffered = self._space or bytearray(), 0
+        return line
+
+
+def _ends_of(line: memoryview) -> tuple[bytes, bytes]:
+    return bytes(line[:ID_SEARCH_BYTES]), bytes(line[-ID_SEARCH_BYTES:])

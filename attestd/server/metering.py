@@ -4,17 +4,20 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from time import monotonic, perf_counter
+from typing import Any
 
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec import Raw
 
 from attestd import __version__
 from attestd.engine.session import Session
 from attestd.server.buffers import Buffers
 from attestd.server.dispatch import Dispatcher, Method, Send
+from attestd.server.socket_stream import SocketStream
 from attestd.server.status import Cache, Sessions, Status, percentiles_ms
 from attestd.store.opening import DEFAULT_OWNER
-from attestd.wire.limits import MAX_SHARED_REQUEST_IN_PLACE
-from attestd.wire.requests import Line, Unreadable
+from attestd.wire.requests import Line, Request, Unreadable
 
 # Percentiles are over each user's latest batches.
 _LATENCY_SAMPLES = 10_000
@@ -32,12 +35,12 @@ class MeteredDispatcher(Dispatcher):
         super().__init__({**extra, "status": self._status})
         # By owner.
         self.users: defaultdict[str, User] = defaultdict(User)
+        self.streams: dict[Session, SocketStream] = {}
         self._socket_path = socket_path
         self._started = monotonic()
 
     async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
         rows_before, started = session.rows_returned, perf_counter()
-        session.has_large_request = not isinstance(line, Unreadable) and len(line) > MAX_SHARED_REQUEST_IN_PLACE
         await super().answer(session, line, send)
         if rows := session.rows_returned - rows_before:
             user = self.users[session.owner]
@@ -45,6 +48,21 @@ class MeteredDispatcher(Dispatcher):
             user.served += not rows_before
             user.batches += 1
             user.assertions += rows
+
+    async def dispatch(self, session: Session, request: Request) -> Any:
+        # jsonrpcserver runs the method in a plain asyncio task. Cancelling that would break through the shields
+        # that protect spent money, so the method gets an anyio scope of its own, which `SocketStream.drop` cancels.
+        await checkpoint_if_cancelled()
+        self.streams[session].method_scope = anyio.CancelScope()
+        with anyio.CancelScope(shield=True):
+            response = await super().dispatch(session, request)
+        await checkpoint_if_cancelled()
+        return response
+
+    async def call(self, session: Session, name: str, params: object) -> object:
+        with self.streams[session].method_scope:
+            return await super().call(session, name, params)
+        return None
 
     async def _status(self, session: Session, params: Raw) -> Status:
         """The daemon's own user holds the keys and pays, and so sees everyone's totals."""

@@ -25,6 +25,8 @@ class SocketStream(asyncio.Protocol):
 
     def __init__(self, connection: socket.socket, buffers: Buffers) -> None:
         self.scope = anyio.CancelScope()
+        # Set by the dispatcher, for the part of a request that runs in a task of its own.
+        self.method_scope = anyio.CancelScope()
         self.splitter = LineSplitter()
         # The room that this connection has taken in `buffers`.
         self.held = 0
@@ -90,6 +92,11 @@ class SocketStream(asyncio.Protocol):
             self.stalls += moved - self._moved_before < _LEAST_PROGRESS_BYTES
             self._moved_before = moved
 
+    def drop(self) -> None:
+        """Ends the session, and whatever it is doing."""
+        self.scope.cancel()
+        self.method_scope.cancel()
+
     def close(self) -> None:
         self._hold(0)
         if hasattr(self, "_transport"):
@@ -117,7 +124,7 @@ class SocketStream(asyncio.Protocol):
         return True
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.scope.cancel()
+        self.drop()
 
     def pause_writing(self) -> None:
         self._congested = True
@@ -132,7 +139,7 @@ class SocketStream(asyncio.Protocol):
         except BlockingIOError:
             pass
         except OSError:
-            self.scope.cancel()
+            self.drop()
 
     async def _wait_for_client(self) -> None:
         self._waiter = self._loop.create_future()

@@ -14,6 +14,7 @@ from attestd.engine.session import Session
 from attestd.server.connection import serve_session
 from attestd.server.descriptors import tune_descriptor
 from attestd.server.dispatch import Dispatcher
+from attestd.server.framing import LineSplitter
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _READ_BYTES = 256 * 1024
@@ -44,7 +45,8 @@ class _StandardStreams:
             sent += os.write(self.output, memoryview(data)[sent:])
 
 
-async def serve_stdio(engine: Engine) -> None:
+async def serve_stdio(engine: Engine, space: memoryview) -> None:
+    """Requests are read into `space`, where the worker finds them."""
     streams = _StandardStreams()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _exit_now(engine))
@@ -52,7 +54,7 @@ async def serve_stdio(engine: Engine) -> None:
         threading.Thread(target=_exit_with_client, args=(streams.output, engine), daemon=True).start()
     async with engine:
         with suppress(OSError):  # the client went away
-            await serve_session(streams, Session(engine), Dispatcher())
+            await serve_session(streams, Session(engine), Dispatcher(), LineSplitter(space=space))
 
 
 def _exit_with_client(output: int, engine: Engine) -> None:

@@ -18,20 +18,11 @@ MAX_NESTING = 250
 MAX_REGEX_BYTES = 10_000
 # A schema pattern with a lookaround or backreference can take time quadratic, or worse, in its text.
 MAX_BACKTRACKING_CHARACTERS = 2048
-MAX_BACKTRACKING_SECONDS = 2
 # Of the client's timeout. With the rest to spare, slow work gives a row and not an engine restart.
 SHARE_OF_TIMEOUT = 0.9
-# How long a batch runs before other sessions get a turn.
-TURN_S = 0.01
-# A check's work is at worst its spec's parts times the bytes that it reads. Past both of these limits it runs in a
-# process of its own, which can be stopped.
-MAX_LIGHT_SPEC_PARTS = 48
-MAX_WORK_IN_PLACE = 20_000_000
-# The checks of a larger request leave the shared daemon too, since even a light one could keep others waiting.
-MAX_SHARED_REQUEST_IN_PLACE = MIB
-# Processor time after which the shared daemon gives up a check, and starts it again in a process of its own.
-MAX_SHARED_CHECK_S = 0.2
-MAX_CHECK_MEMORY_BYTES = 1024 * MIB
+MAX_WORKER_MEMORY_BYTES = 1024 * MIB
+# For `initialize`, which the engine reads in its own process.
+MAX_INITIALIZE_BYTES = 64 * 1024
 # For plugin, embedding and judge specs, which only the engine's own process can use.
 MAX_KEPT_SPEC_BYTES = MIB
 # How much of a value a row quotes.

@@ -1,5 +1,6 @@
 """The params and results of the core methods. Null in an optional member means absent."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
@@ -64,7 +65,7 @@ class BatchParams(Struct, omit_defaults=True, gc=False):
 
 
 class BatchResult(Struct, omit_defaults=True, gc=False):
-    results: list[Row]
+    results: Sequence[Row]
     total_cost: float
     total_duration_ms: int
     simulated: bool

@@ -5,13 +5,14 @@ from msgspec.json import Encoder
 from msgspec.structs import replace
 
 from attestd.wire.display import clip
+from attestd.wire.encoded_rows import EncodedRows
 from attestd.wire.errors import Refusal
 from attestd.wire.limits import SHORT_REPLY_BYTES
 from attestd.wire.messages import BatchResult
 from attestd.wire.requests import RequestId
 from attestd.wire.rows import Row
 
-_encode_lines = Encoder(decimal_format="number").encode_lines
+_encode_lines = Encoder(decimal_format="number", enc_hook=EncodedRows.encodable).encode_lines
 
 # The sizes to which a long reply's texts shrink, in turn, until it fits.
 _SHRINK_STEPS = (256, 128, 64, 32, 16)
@@ -56,5 +57,6 @@ def _shrunk(row: Row, limit: int) -> Row:
         trace_node_path=row.trace_node_path and clip(row.trace_node_path, max(limit, 64)),
         expected=row.expected and clip(row.expected, limit),
         actual=row.actual and clip(row.actual, limit),
+        label=row.label and clip(row.label, max(limit, 32)),
         suggested_action=row.suggested_action if limit > 32 else None,
     )

@@ -12,12 +12,13 @@ from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, ParseError, Refusal
 from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
 from attestd.wire.messages import Assertion, BatchParams
-from attestd.wire.repair import mask, repair
+from attestd.wire.repair import decode_marked, mask, repair
+from attestd.wire.repeats import RepeatedKey, refuse_repeats_around_payloads
 from attestd.wire.trace import ABSENT, STEP_TYPES
 
 T = TypeVar("T")
 
-Line = bytes | bytearray
+Line = bytes | memoryview
 # UNSET: a notification, which is never answered.
 RequestId = str | int | float | None | UnsetType
 
@@ -29,7 +30,8 @@ class Request(Struct, gc=False):
     """Refused params are kept as their Refusal, since an unknown method or session is reported first."""
 
     method: str
-    params: BatchParams | Raw | Refusal
+    # Undecoded JSON, except for `evaluate_batch`.
+    params: object
     id: RequestId
 
 
@@ -64,6 +66,8 @@ class _Specs(Struct, gc=False):
 
 _decode_batch_request = Decoder(BatchRequest).decode
 _decode_envelope = Decoder(_Envelope).decode
+_encode_into = msgspec.json.Encoder().encode_into
+_scratch = bytearray()
 _UNDECODABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _TOO_DEEP = f"JSON is nested deeper than {MAX_NESTING} levels"
 
@@ -74,13 +78,18 @@ _ID_AT_START = rb"\A(?:\xef\xbb\xbf)?\s*\{(?:" + _MEMBER + rb",)*?" + _ID + rb"[
 _ID_AT_END = rb"[,]" + _ID + rb"(?:," + _MEMBER + rb")*\}\s*\Z"
 
 
-def read_request(line: Line) -> BatchRequest | Request | Unreadable:
+def read_request(line: Line) -> Request | Unreadable:
     # A sound batch, whose trace cannot be too large, is decoded in one pass over its bytes.
     if len(line) <= MAX_TRACE_BYTES:
         try:
-            return _decode_batch_request(line)
+            batch = _decode_batch_request(line)
         except _UNDECODABLE:
             pass
+        else:
+            # Compact JSON of which nothing was dropped is as long when it is encoded again, and repeats no key.
+            _encode_into(batch, _scratch)
+            is_whole = len(_scratch) == len(line) - (line[-1] == ord("\n"))
+            return Request(batch.method, (not is_whole and _repeated_key(bytes(line))) or batch.params, batch.id)
     try:
         envelope, masked = _read_envelope(line)
     except _UNDECODABLE as error:
@@ -91,6 +100,8 @@ def read_request(line: Line) -> BatchRequest | Request | Unreadable:
     try:
         if envelope.method in ("evaluate_batch", "validate_trace_tree"):
             check_trace_size(len(read_params(envelope.method, masked, _AsSent, InvalidTrace).trace))
+            if repeat := _repeated_key(b'{"params":%b}' % masked):
+                raise repeat
         params = _read_batch(envelope.params, masked) if envelope.method == "evaluate_batch" else envelope.params
     except Refusal as refusal:
         return Request(envelope.method, refusal, envelope.id)
@@ -99,7 +110,9 @@ def read_request(line: Line) -> BatchRequest | Request | Unreadable:
 
 def read_params(method: str, sent: Raw, shape: type[T], refusal: type[Refusal] = InvalidParams) -> T:
     try:
-        return msgspec.json.decode(sent if len(sent) > len(b"null") else b"{}", type=shape)
+        return decode_marked(
+            lambda text: msgspec.json.decode(text, type=shape), sent if len(sent) > len(b"null") else b"{}"
+        )
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise refusal(_contract_wording(str(error), sent) or f"invalid {method} params", clip(str(error))) from None
     except RecursionError:
@@ -116,6 +129,14 @@ def salvage_id(head: Line, tail: Line) -> RequestId:
     if found := re.match(_ID_AT_START, head) or re.search(_ID_AT_END, tail):
         with suppress(*_UNDECODABLE):
             return msgspec.json.decode(found[1], type=str | int | float | None)
+    return None
+
+
+def _repeated_key(request: bytes) -> InvalidTrace | None:
+    try:
+        refuse_repeats_around_payloads(request)
+    except RepeatedKey as error:
+        return InvalidTrace(f"trace holds a {error}")
     return None
 
 
@@ -161,7 +182,7 @@ def _envelope_problem(envelope: _Envelope) -> Refusal | None:
 def _parse_refusal(line: Line, error: Exception) -> Refusal:
     if isinstance(error, RecursionError):
         return InvalidRequest("invalid request", _TOO_DEEP)
-    if isinstance(error, msgspec.ValidationError) and line.lstrip().startswith(b"["):
+    if isinstance(error, msgspec.ValidationError) and bytes(line).lstrip().startswith(b"["):
         return InvalidRequest("invalid request", "arrays of requests are not supported; send one object a line")
     return ParseError("parse error", clip(str(error)))
 

@@ -86,6 +86,8 @@ class Row(Struct, omit_defaults=True, gc=False):
     drift: DriftReport | None = None
     # The least score that passes, for an embedding or judge check.
     threshold: float | None = None
+    # A few words from the spec that say which check this is.
+    label: str | None = None
 
 
 class Usage(Struct, gc=False):

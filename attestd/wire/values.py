@@ -8,6 +8,7 @@ import msgspec
 
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_NESTING
+from attestd.wire.repeats import RepeatedKey, refuse_lost_keys
 
 Number = int | float | Decimal
 
@@ -26,7 +27,7 @@ def raw(value: object) -> msgspec.Raw:
 
 
 def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> Any:
-    """A trace's payload as Python values. One that was not sent reads as None."""
+    """A trace's payload as Python values. One that was not sent reads as None. Raises InvalidTrace."""
     size = len(sent)
     if size == 0:
         return None
@@ -34,12 +35,16 @@ def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> A
         raise InvalidTrace(f"trace holds JSON nested deeper than {MAX_NESTING} levels")
     try:
         try:
-            return decoder.decode(sent)
+            value = decoder.decode(sent)
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Its syntax was checked with the request, but not its UTF-8.
-            return decoder.decode(bytes(sent).decode(errors="replace"))
+            value = decoder.decode(bytes(sent).decode(errors="replace"))
+        refuse_lost_keys(b"" + sent, value)
     except (msgspec.ValidationError, ArithmeticError):
         raise InvalidTrace("trace holds a number that is out of range") from None
+    except RepeatedKey as error:
+        raise InvalidTrace(f"trace holds a {error}") from None
+    return value
 
 
 def nests_too_deeply(text: bytes) -> bool:
@@ -48,11 +53,6 @@ def nests_too_deeply(text: bytes) -> bool:
         return False
     skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
     return skeleton.count(b"[") > MAX_NESTING and _depth(skeleton, MAX_NESTING) > MAX_NESTING
-
-
-def nesting(text: bytes, most: int) -> int:
-    """How deep valid JSON nests, or one more than `most`."""
-    return _depth(text.translate(_SAME_BRACKETS, _NOT_STRUCTURE), most)
 
 
 def _depth(skeleton: bytes, most: int) -> int:

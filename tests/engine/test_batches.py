@@ -47,9 +47,9 @@ def test_a_typo_is_named_with_the_nearest_key(shared_engine):
     assert row["explanation"] == "invalid content spec: case_sensitve: unknown key (did you mean 'case_sensitive'?)"
 
 
-def test_a_key_of_another_check_is_known_but_pointed_out(shared_engine):
+def test_a_key_of_another_check_is_a_mistake(shared_engine):
     [row] = shared_engine.rows(run(), says("lyon", values=["nice"]))
-    assert (row["status"], row["explanation"].endswith("(this check does not use values)")) == ("pass", True)
+    assert (outcome(row), "values" in row["explanation"]) == ("spec_error", True)
     world = {"world_version": 1, "definition_sha256": "0" * 64, "state": {"stays": [{"id": 1}]}}
     spec = {"check": "count", "resource": "stays", "equals": 1, "fields": ["id"], "world": world}
     [row] = shared_engine.rows(run(), ("effect", spec))

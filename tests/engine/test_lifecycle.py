@@ -132,12 +132,12 @@ def test_an_endless_line_is_not_held(start_engine):
     assert engine.exchange(b"\n")["error"]["data"]["error_type"] == "REQUEST_TOO_LARGE"
 
 
-def test_deterministic_checks_load_no_provider_library(cache_dir):
+def test_deterministic_checks_load_neither_providers_nor_checks_in_the_engine(cache_dir):
     env = isolated_environment(cache_dir, PYTHONVERBOSE=1)
     imported = subprocess.run([ENGINE], input=HELLO + BATCH, capture_output=True, env=env).stderr.decode()
-    assert "import 'attestd.checks.content'" in imported
+    assert "import 'attestd.server.dispatch'" in imported
     assert [
         name
-        for name in ("httpx", "tenacity", "genai_prices", "onnxruntime", "jsonschema")
+        for name in ("httpx", "tenacity", "genai_prices", "onnxruntime", "attestd.checks")
         if f"import '{name}'" in imported
     ] == []

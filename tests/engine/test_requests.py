@@ -127,7 +127,7 @@ def test_a_trace_is_repaired_but_a_spec_is_not(shared_engine):
     null_args = "schema", {"target": "steps[?name=='mean'].args.of", "schema": {"type": "null"}}
     limit = "constraint", {"field": "steps.length", "operator": "lt", "value": math.inf}
     rows = shared_engine.rows(trace, says("cut \ufffd"), null_args, says("\ud83d"), limit, says("x", soft=math.nan))
-    assert list(map(outcome, rows)) == ["pass", "pass", "spec_error", "spec_error", "spec_error"]
+    assert list(map(outcome, rows)) == ["pass", "hard_fail", "spec_error", "spec_error", "spec_error"]
     assert "invalid input" in rows[2]["explanation"]
 
 

@@ -88,7 +88,7 @@ def test_deterministic_checks_load_no_provider_library_and_open_no_connection(st
     assert engine.outcomes(run(), says("parcel")) == ["pass"]
     assert psutil.Process(engine.process.pid).net_connections("inet") == []
     loaded = set(engine.finish().split())
-    assert "attestd.engine.pipeline" in loaded
+    assert "attestd.engine.batch" in loaded
     assert not loaded & {"httpx", "tenacity", "genai_prices", "onnxruntime", "huggingface_hub", "attestd.providers"}
 
 

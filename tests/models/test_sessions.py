@@ -7,9 +7,10 @@ import msgspec
 import pytest
 from anyio import to_thread
 
+from attestd.engine.batch import evaluate_batch
 from attestd.engine.engine import Engine
 from attestd.engine.model_layers import model_caller
-from attestd.engine.pipeline import evaluate_batch
+from attestd.engine.preparing import prepare_batch
 from attestd.engine.session import Session
 from attestd.providers.calls import ChatRequest, Message, ModelFailure
 from attestd.settings import Settings
@@ -44,7 +45,7 @@ def session_with(engine, owner="", **variables):
 
 async def evaluate(session, outcomes=None, check=CHECK):
     batch = msgspec.json.decode(msgspec.json.encode(batch_params(run(), check)), type=BatchParams)
-    [row] = (await evaluate_batch(session, batch)).results
+    [row] = (await evaluate_batch(session, prepare_batch(batch))).results
     if outcomes is not None:
         outcomes.append(row.reason or row.status)
     return row.reason or row.status
@@ -176,14 +177,15 @@ def test_only_a_small_prompt_is_worked_through_on_the_loop(on_engine, characters
 
 
 def test_checks_that_wait_for_nothing_let_other_sessions_take_turns(on_engine, monkeypatch):
-    monkeypatch.setattr("attestd.engine.scored_batch.TURN_S", 0)
+    monkeypatch.setattr("attestd.scoring.batch._TIME_SLICE_S", 0)
     outcomes, checks = [], [CHECK] * 100
 
     async def scenario(engine):
         batch = msgspec.json.decode(msgspec.json.encode(batch_params(run(None), *checks)), type=BatchParams)
+        prepared = prepare_batch(batch)
 
         async def evaluate_many():
-            outcomes.extend(row.reason for row in (await evaluate_batch(Session(engine), batch)).results)
+            outcomes.extend(row.reason for row in (await evaluate_batch(Session(engine), prepared)).results)
 
         async with anyio.create_task_group() as group:
             group.start_soon(evaluate_many)

@@ -89,9 +89,8 @@ def read_requests(data):
 
 
 def read_records(data):
-    loop, engine = _engine()
     for record in values_in("runs.json", io.BytesIO(data)):
-        checked = loop.run_until_complete(check_record(Session(engine), _SUITE, record, keep_trace=True))
+        checked = check_record(_SUITE, record, keep_trace=True)
         assert checked.problem or checked.rows
         encode(checked.rows)
 

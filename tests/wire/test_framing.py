@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attestd.server.framing import LineSplitter
-from attestd.wire.requests import BatchRequest, Request, Unreadable, read_request
+from attestd.wire.requests import Request, Unreadable, read_request
 from tests.support.engine import batch_params, request_line
 from tests.support.json_values import json_values
 from tests.support.traces import call, run, says
@@ -20,7 +20,7 @@ def test_lines_do_not_depend_on_how_bytes_arrive(lines, size):
     found = [line for chunk in chunks for line in splitter.feed(chunk)]
 
     expected = [None if len(line.removesuffix("\r")) > LIMIT else line.encode() for line in lines]
-    assert [None if isinstance(line, Unreadable) else line.removesuffix(b"\n") for line in found] == [
+    assert [None if isinstance(line, Unreadable) else bytes(line).removesuffix(b"\n") for line in found] == [
         line for line in expected if line is None or line.strip()
     ]
 
@@ -32,7 +32,7 @@ def test_a_damaged_request_is_read_or_refused(data):
         at = data.draw(st.integers(0, len(line)))
         pieces = st.binary(max_size=3) | st.sampled_from([b"NaN", b"\\ud800", b"1e999", b'"', b"[", b"null"])
         line[at : at + data.draw(st.integers(0, 9))] = data.draw(pieces)
-    assert isinstance(read_request(bytes(line)), BatchRequest | Request | Unreadable)
+    assert isinstance(read_request(bytes(line)), Request | Unreadable)
 
 
 @given(json_values, st.integers() | st.text(), st.booleans())

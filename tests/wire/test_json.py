@@ -40,7 +40,7 @@ def test_repair_changes_only_what_json_forbids(items):
     def expected(item):
         if isinstance(item, str):
             return item.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return item if math.isfinite(item) else None
+        return item if math.isfinite(item) else {"$nonfinite": json.dumps(item)}
 
     text = json.dumps(items).encode()
     assert msgspec.json.decode(repair(text)) == [expected(item) for item in items]

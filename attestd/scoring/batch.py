@@ -1,4 +1,8 @@
-"""Layers 5 and 6 of a batch whose cheap checks held."""
+"""Layers 5 and 6 of a batch whose cheap checks held.
+
+Checks that want the same measurement share one job. The cache is asked about all jobs at once, and those that it
+cannot answer are worked through, a few at a time.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -8,13 +12,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from attestd.checks.base import Finding, not_recorded
-from attestd.checks.targets import Value
-from attestd.checks.view import TraceView
-from attestd.engine.compiling import Compiled
-from attestd.engine.rows import finding_row, new_row, unevaluated_row
-from attestd.engine.session import Session
-from attestd.once import once
+from attestd.core import Question
 from attestd.providers.caller import Caller, require_judge
 from attestd.providers.calls import ModelFailure
 from attestd.scoring.drift import BASELINE_SCORES, Baseline
@@ -23,47 +21,58 @@ from attestd.scoring.judge import Judging
 from attestd.scoring.measures import Measure, Measurement, Text
 from attestd.scoring.similarity import Similarity, choose_model
 from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
-from attestd.store.history import ReusedRow
+from attestd.store.history import History, ReusedRow
 from attestd.store.model_cache import KINDS
 from attestd.wire.display import clip
-from attestd.wire.limits import TURN_S
-from attestd.wire.messages import Assertion
-from attestd.wire.rows import Row
-from attestd.wire.values import as_text, payload
+from attestd.wire.rows import Reason, Row
+
+# How long a batch runs before other sessions get to run.
+_TIME_SLICE_S = 0.01
 
 
-class _Check(Struct):
-    assertion: Assertion
-    compiled: Compiled
-    spec: EmbeddingSpec | JudgeSpec
-    target: Value
+async def score(questions: Sequence[Question], rows: list[Row], caller: Caller, history: History) -> None:
+    """Puts an answer into the row of each question. `history` is only read, for dynamic thresholds."""
+    if not caller.settings.simulation:
+        await _Batch(rows, caller, history).answer(questions)
+        return
+    for question in questions:
+        explanation = "simulation mode calls no model; unset ATTEST_SIMULATION to run this check"
+        _leave_open(rows[question.index], "simulation", explanation)
+
+
+def _leave_open(row: Row, reason: Reason, explanation: str) -> None:
+    row.reason, row.explanation = reason, clip(explanation, 2000)
+
+
+def _spec(question: Question) -> EmbeddingSpec | JudgeSpec:
+    assert isinstance(question.spec, EmbeddingSpec | JudgeSpec)
+    return question.spec
 
 
 class _Job(Struct):
     """One measurement, and the checks that want it. They may differ in their thresholds."""
 
     measure: Measure
-    checks: list[_Check]
+    questions: list[Question]
 
 
-class ScoredBatch:
-    def __init__(self, session: Session, caller: Caller, view: TraceView) -> None:
-        self._session = session
+class _Batch:
+    def __init__(self, rows: list[Row], caller: Caller, history: History) -> None:
+        self._rows = rows
         self._caller = caller
-        self._view = view
+        self._history = history
         self._text = cache(Text)
         self._jobs: dict[tuple[str, ...], _Job] = {}
         self._baselines: dict[str, Baseline] = {}
-        self._rows: dict[str, Row] = {}
         self._rested = perf_counter()
 
-    async def evaluate(self, pending: Sequence[tuple[Assertion, Compiled]]) -> list[Row]:
-        for assertion, compiled in pending:
+    async def answer(self, questions: Sequence[Question]) -> None:
+        for question in questions:
             await self._give_way()
             try:
-                self._plan(assertion, compiled)
+                self._plan(question)
             except ModelFailure as failure:
-                self._rows[assertion.assertion_id] = unevaluated_row(assertion, compiled, failure.reason, str(failure))
+                _leave_open(self._rows[question.index], failure.reason, str(failure))
         await self._read_store()
         waiting = []
         for keys, job in self._jobs.items():
@@ -77,51 +86,41 @@ class ScoredBatch:
                 self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
-        return [self._rows[assertion.assertion_id] for assertion, _ in pending]
-
-    @once
-    def _given(self) -> Text:
-        """The trace's input, or nothing if it has none."""
-        given = payload(self._view.trace.input)
-        return Text("" if given in (None, {}) else as_text(given))
 
     async def _give_way(self) -> None:
         """Checks that are cached, refused or alike wait for nothing, and there can be thousands."""
-        if perf_counter() - self._rested >= TURN_S:
+        if perf_counter() - self._rested >= _TIME_SLICE_S:
             await anyio.lowlevel.checkpoint()
             self._rested = perf_counter()
 
-    def _plan(self, assertion: Assertion, compiled: Compiled) -> None:
-        spec, caller = compiled.spec, self._caller
-        assert isinstance(spec, (EmbeddingSpec, JudgeSpec))
+    def _plan(self, question: Question) -> None:
+        spec, caller = _spec(question), self._caller
         if isinstance(spec, JudgeSpec):
             require_judge(caller.settings)
         else:
             model = choose_model(caller.settings, spec.model)
-        target = self._view.first(spec)
-        if isinstance(target, Finding) or target.unrecorded:
-            finding = target if isinstance(target, Finding) else not_recorded(target.path)
-            self._rows[assertion.assertion_id] = finding_row(assertion, compiled, finding)
+        if question.unaskable:
+            self._rows[question.index] = question.unaskable
             return
-        text = self._text(target.text)
+        text = self._text(question.text)
         measure: Measure
         if isinstance(spec, JudgeSpec):
-            measure = Judging(caller, spec, self._given, text)
+            measure = Judging(caller, spec, self._text(question.given), text)
         else:
             measure = Similarity(caller, model, text, self._text(spec.reference))
-        self._jobs.setdefault(measure.keys, _Job(measure, [])).checks.append(_Check(assertion, compiled, spec, target))
+        self._jobs.setdefault(measure.keys, _Job(measure, [])).questions.append(question)
 
     async def _read_store(self) -> None:
         jobs = self._jobs.values()
         for kind in KINDS:
             if keys := {key for job in jobs if job.measure.kind == kind for key in job.measure.keys}:
                 await self._caller.recall(kind, keys)
-        checks = (check for job in jobs for check in job.checks)
-        if dynamic := [check.assertion.assertion_id for check in checks if check.spec.threshold == "dynamic"]:
+        asked = (question for job in jobs for question in job.questions)
+        if dynamic := [self._rows[each.index].assertion_id for each in asked if _spec(each).threshold == "dynamic"]:
             self._baselines = await self._caller.use_store(lambda: self._read_baselines(dynamic)) or {}
 
     def _read_baselines(self, assertion_ids: list[str]) -> dict[str, Baseline]:
-        history, owner = self._session.engine.history, self._session.owner
+        history, owner = self._history, self._caller.owner
         return {name: Baseline(history.accepted_scores(owner, name, BASELINE_SCORES)) for name in assertion_ids}
 
     async def _work(self, queue: Iterator[_Job]) -> None:
@@ -138,19 +137,20 @@ class ScoredBatch:
             measured = failure
         duration_ms = int((perf_counter() - started) * 1000)
         reused = caller.tally.count("cache_hits") > 0 and caller.measured.isdisjoint(job.measure.keys)
-        for check in job.checks:
-            if isinstance(measured, ModelFailure):
-                row = unevaluated_row(check.assertion, check.compiled, measured.reason, str(measured))
-            else:
-                row = self._scored_row(check, measured, reused)
-            if check is job.checks[0]:
+        for question in job.questions:
+            row = self._rows[question.index]
+            if question is job.questions[0]:
                 row.cost, row.duration_ms = caller.tally.usd, duration_ms
-            self._rows[row.assertion_id] = row
+            if isinstance(measured, ModelFailure):
+                _leave_open(row, measured.reason, str(measured))
+            else:
+                self._grade(row, question, measured)
+                self._rows[question.index] = ReusedRow(*astuple(row)) if reused else row
             await self._give_way()
 
-    def _scored_row(self, check: _Check, measured: Measurement, reused: bool) -> Row:
-        row = new_row(check.assertion, check.compiled, "pass", measured.score, measured.explanation)
-        grade(row, check.spec, measured, self._baselines.get(row.assertion_id))
-        quoted = check.target.excerpt if row.status == "pass" else clip(check.target.text, 400)
+    def _grade(self, row: Row, question: Question, measured: Measurement) -> None:
+        row.status, row.reason = "pass", None
+        row.score, row.explanation = measured.score, clip(measured.explanation, 2000)
+        grade(row, _spec(question), measured, self._baselines.get(row.assertion_id))
+        quoted = question.excerpt if row.status == "pass" else clip(question.text, 400)
         row.actual = f"{measured.score:g} for: {quoted}"
-        return ReusedRow(*astuple(row)) if reused else row

@@ -1,0 +1,29 @@
+"""A few words that tell a reader which check a row is about."""
+
+from typing import Any
+
+from attestd.wire.display import clip
+from attestd.wire.values import encode
+
+_MAX_BYTES = 80
+_SUBJECTS = ("target", "field", "check", "operator")
+# These need no name beside their value.
+_OBJECTS = frozenset({"value", "values", "tool", "tools", "criteria", "prompt", "reference", "plugin_id"})
+_LEFT_OUT = frozenset({*_SUBJECTS, "soft", "case_sensitive", "schema", "world", "config"})
+
+
+def label_of(kind: str, fields: dict[str, Any]) -> str:
+    """For example: output.message contains "refund"."""
+    words = [word for key in _SUBJECTS if type(word := fields.get(key)) is str]
+    if "check" not in fields and "operator" not in fields:
+        words.append(kind)
+    named = []
+    for key, value in fields.items():
+        if key in _LEFT_OUT or value is None:
+            continue
+        if key in _OBJECTS:
+            words.append(encode(value).decode())
+        else:
+            named.append(f"{key}={encode(value).decode()}")
+    # Sorted, so that the label does not depend on the order in which a client wrote the keys.
+    return clip(" ".join(words + sorted(named)), _MAX_BYTES)

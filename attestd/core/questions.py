@@ -1,0 +1,61 @@
+"""What a model must be asked about a trace. A question holds only texts, so it can travel without the trace."""
+
+from functools import cache
+
+from msgspec import Struct
+
+from attestd.checks.base import Finding, not_recorded
+from attestd.checks.targets import TargetedSpec
+from attestd.checks.view import TraceView
+from attestd.core.compiling import Suite
+from attestd.core.evaluating import PAID_LAYERS
+from attestd.core.guard import Guard, each
+from attestd.core.rows import finding_row, stopped_row
+from attestd.wire.rows import Row
+from attestd.wire.trace import Trace
+from attestd.wire.values import as_text, payload
+
+
+class Question(Struct, gc=False):
+    # Of its row.
+    index: int
+    spec: TargetedSpec
+    # The row to report if there is no text to ask about.
+    unaskable: Row | None = None
+    # The target's text, the part of it that a passing row quotes, and the trace's input.
+    text: str = ""
+    excerpt: str = ""
+    given: str = ""
+
+
+def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard | None = None) -> list[Question]:
+    """One for each embedding or judge row that `evaluate` left open."""
+    if not rows or rows[-1].layer not in PAID_LAYERS:
+        return []
+    view = TraceView(trace)
+
+    @cache
+    def given() -> str:
+        value = payload(trace.input)
+        return "" if value in (None, {}) else as_text(value)
+
+    def fill_in(question: Question) -> Question:
+        entry, target = suite[question.index], view.first(question.spec)
+        if isinstance(target, Finding):
+            question.unaskable = finding_row(entry, target)
+        elif target.unrecorded:
+            question.unaskable = finding_row(entry, not_recorded(target.path))
+        else:
+            question.text, question.excerpt = target.text, target.excerpt
+            question.given = given() if entry[1].kind == "llm_judge" else ""
+        return question
+
+    def stand_in(question: Question, cause: str) -> Question:
+        return Question(question.index, question.spec, stopped_row(suite[question.index], cause))
+
+    blank = [
+        Question(index, spec)
+        for index, (_, compiled) in enumerate(suite)
+        if isinstance(spec := compiled.spec, TargetedSpec) and rows[index].reason == "missing_evidence"
+    ]
+    return each(fill_in, blank, stand_in, guard)

@@ -1,0 +1,54 @@
+"""`evaluate_batch`: adds what only the session knows to the rows that a worker has made (see `preparing`).
+
+That is earlier answers, plugins' verdicts and the paid checks. Most batches need none of them, and their rows go
+into the reply as the worker encoded them.
+"""
+
+from collections.abc import Sequence
+
+from attestd.engine.evaluated import Evaluated
+from attestd.engine.model_layers import model_caller
+from attestd.engine.session import Session
+from attestd.wire.display import clip
+from attestd.wire.encoded_rows import EncodedRows
+from attestd.wire.messages import BatchResult
+from attestd.wire.rows import Row, Usage
+
+_MAX_STORED_TRACE_ID_BYTES = 256
+_NO_USAGE = Usage()
+
+
+async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
+    engine = session.engine
+    if engine.contracts:
+        engine.contracts.append(batch.contracts)
+    result = BatchResult(EncodedRows(batch.rows, batch.count), 0.0, batch.duration_ms, False, _NO_USAGE)
+    new_rows, soft_failures = result.results, batch.soft_failures
+    if batch.replay_keys or batch.plugin_ids or batch.questions:
+        new_rows = await _complete(session, batch, result)
+        soft_failures = sum([row.status == "soft_fail" for row in new_rows])
+    engine.history.record(session.owner, clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES), new_rows)
+    session.rows_returned += batch.count
+    session.soft_failures += soft_failures
+    if soft_failures and (limit := session.settings.max_soft_failures) is not None:
+        result.budget_exceeded = session.soft_failures > limit
+    return result
+
+
+async def _complete(session: Session, batch: Evaluated, result: BatchResult) -> Sequence[Row]:
+    """Fills in `result`, and returns those of its rows that are not replays."""
+    rows = result.results = list(result.results)
+    replayed = session.replays.restore(batch.replay_keys, rows)
+    for index, plugin_id in batch.plugin_ids.items():
+        if index not in replayed:
+            session.plugin_verdicts.claim(batch.trace_id, plugin_id, rows[index])
+    if questions := [question for question in batch.questions if question.index not in replayed]:
+        from attestd.scoring.batch import score
+
+        caller = await model_caller(session, batch.budget, session.request_started)
+        await score(questions, rows, caller, session.engine.history)
+        result.usage = caller.tally.usage
+    session.replays.remember(batch.replay_keys, rows)
+    result.total_cost = sum([row.cost for row in rows], 0.0)
+    result.total_duration_ms = sum([row.duration_ms for row in rows])
+    return [row for index, row in enumerate(rows) if index not in replayed]

@@ -1,0 +1,27 @@
+"""What a worker makes of an `evaluate_batch` request. The trace itself never reaches the engine's process."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from attestd.wire.messages import BatchBudget, BatchContext
+
+if TYPE_CHECKING:
+    from attestd.core import Question
+
+
+class Evaluated(Struct, gc=False):
+    trace_id: str
+    # A JSON array, and three figures that save decoding it.
+    rows: bytes
+    count: int
+    soft_failures: int
+    duration_ms: int
+    budget: BatchBudget | None
+    context: BatchContext | None
+    # These three go by the index of a row.
+    plugin_ids: dict[int, str]
+    replay_keys: dict[int, bytes]
+    questions: "list[Question]"
+    # Lines for ATTEST_CONTRACTS_DIR, if they were asked for.
+    contracts: bytes

@@ -1,0 +1,121 @@
+"""The part of every request that runs in a worker: decoding the line and, for a batch, the checks that cost nothing.
+
+It has no effects, so it is done before the session has a say, and a batch needs only one trip to the worker.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
+from operator import attrgetter
+from typing import cast
+
+import msgspec
+
+from attestd import core
+from attestd.checks.plugin import PluginSpec
+from attestd.engine.evaluated import Evaluated
+from attestd.wire.display import clip
+from attestd.wire.errors import InvalidParams, Refusal
+from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
+from attestd.wire.messages import Assertion, BatchParams
+from attestd.wire.repair import repair
+from attestd.wire.requests import Request, Unreadable, read_request
+from attestd.wire.rows import LAYERS, Row
+from attestd.wire.trace import Trace
+from attestd.wire.trace_rules import validate_trace
+from attestd.wire.values import encode, raw
+from attestd.worker.steps import guard
+
+_MOST_CONTEXT_BYTES = 4096
+_request_id = attrgetter("request_id")
+_COMMON_SPECS = {
+    "schema": {"target": "output", "schema": {"type": "object"}},
+    "constraint": {"field": "steps.length", "operator": "eq", "value": 0},
+    "trace": {"check": "required_tools", "tools": ["tool"]},
+    "content": {"target": "output", "check": "regex_match", "value": "text"},
+}
+
+
+def warm_up() -> None:
+    """Loads the libraries of the common checks while the engine is still starting."""
+    core.compile([Assertion(kind, kind, raw(spec)) for kind, spec in _COMMON_SPECS.items()])
+
+
+def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request | Unreadable:
+    request = read_request(line)
+    if isinstance(request, Request) and isinstance(request.params, BatchParams):
+        try:
+            request.params = prepare_batch(request.params, wants_contracts)
+        except Refusal as refusal:
+            request.params = refusal
+    return request
+
+
+def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluated:
+    suite, rows, questions = run_checks(batch)
+    return Evaluated(
+        (batch.trace.trace_id or "").strip(),
+        encode(rows),
+        len(rows),
+        [row.status for row in rows].count("soft_fail"),
+        sum([row.duration_ms for row in rows]),
+        batch.budget,
+        batch.context,
+        {index: entry[1].spec.plugin_id for index, entry in enumerate(suite) if isinstance(entry[1].spec, PluginSpec)},
+        _replay_keys(batch.trace, suite) if any(map(_request_id, rows)) else {},
+        questions,
+        _contract_lines(batch) if wants_contracts else b"",
+    )
+
+
+def run_checks(batch: BatchParams) -> tuple[core.Suite, list[Row], list[core.Question]]:
+    """The core, with each spec and each check as a step that can be stopped. Raises a Refusal for a bad batch."""
+    _validate(batch, assertions := batch.assertions or [])
+    suite = core.compile(assertions, guard)
+    rows = core.evaluate(batch.trace, suite, _timed_guard)
+    return suite, rows, core.questions(batch.trace, suite, rows, guard)
+
+
+def _note_duration(row: Row, seconds: float) -> None:
+    row.duration_ms = int(seconds * 1000)
+
+
+_timed_guard = cast(core.Guard, partial(guard, on_slow=_note_duration))
+
+
+def _validate(batch: BatchParams, assertions: Sequence[Assertion]) -> None:
+    if len(assertions) > MAX_ASSERTIONS:
+        raise InvalidParams(f"too many assertions: {len(assertions)} > {MAX_ASSERTIONS}")
+    seen = set()
+    for assertion in assertions:
+        name = assertion.assertion_id
+        if len(name) * 4 > MAX_ASSERTION_ID_BYTES and len(name.encode()) > MAX_ASSERTION_ID_BYTES:
+            raise InvalidParams(f"assertion_id is over {MAX_ASSERTION_ID_BYTES} bytes", clip(name, 64))
+        if name in seen:
+            raise InvalidParams(f"duplicate assertion_id {name!r}")
+        seen.add(name)
+    validate_trace(batch.trace)
+    if batch.budget and min(batch.budget.max_judge_calls or 0, batch.budget.max_cost_usd or 0) < 0:
+        raise InvalidParams("budget must not be negative")
+
+
+def _replay_keys(trace: Trace, suite: core.Suite) -> dict[int, bytes]:
+    """Equal only for the same request id, trace and spec."""
+    digest = sha256(encode(trace)).hexdigest()
+    return {
+        index: sha256(encode([digest, assertion.request_id, assertion.type]) + bytes(assertion.spec)).digest()
+        for index, (assertion, _) in enumerate(suite)
+        if assertion.request_id
+    }
+
+
+def _contract_lines(batch: BatchParams) -> bytes:
+    # Each line repeats the context, so its size is bounded.
+    given = msgspec.to_builtins(batch.context) or {}
+    context = {key: clip(value, _MOST_CONTEXT_BYTES) if type(value) is str else value for key, value in given.items()}
+    contracts: list[dict[str, object]] = [
+        {**context, "assertion": {"assertion_id": item.assertion_id, "type": item.type, "spec": item.spec or {}}}
+        for item in batch.assertions or ()
+        if item.type in LAYERS
+    ]
+    return repair(msgspec.json.Encoder().encode_lines(contracts), b"null")

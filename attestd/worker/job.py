@@ -1,0 +1,44 @@
+"""What the parent and a worker say to each other: pickles on two pipes, and one block of shared memory."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+# The shared memory starts with two 64-bit numbers that the worker writes: its process id and its present step.
+# Any space after them holds a job's `data`.
+PID, STEP = 0, 1
+HEADER_BYTES = 16
+# In place of a step's number, which starts at 1.
+NOT_STARTED, BETWEEN_STEPS = -1, 0
+
+# A worker's message is one of these and a value.
+RETURNED, RAISED, SLOW_STEP = range(3)
+
+
+class Job(NamedTuple):
+    # A module-level function, or "module:name" for one that the parent should not have to import.
+    function: Callable[..., Any] | str
+    arguments: tuple[object, ...]
+    # Of processor time. One step may take half of what is left, so that an endless one leaves time for the others.
+    seconds: float
+    # Bytes that reach the function, as its first argument, through shared memory if there is space.
+    data: bytes | memoryview | None = None
+    # If this is false, each step has `seconds` / 2 to itself, however many there are.
+    steps_share_time: bool = True
+
+
+class Progress(NamedTuple):
+    """What the earlier attempts at a job found out, by step number."""
+
+    results: dict[int, object]
+    # Why each of these steps was stopped.
+    stopped: dict[int, str]
+    # The furthest step that was begun.
+    reached: int
+
+
+class Stopped(Exception):
+    """The job gave no result. The message says why, as in "it did not finish in 2.0 s"."""
+
+
+class NoWorker(Exception):
+    """No worker process could be started. The message says why."""
