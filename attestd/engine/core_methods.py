@@ -7,7 +7,6 @@ from attestd import ENGINE_VERSION, PROTOCOL_VERSION, __version__
 from attestd.engine.methods import CAPABILITIES
 from attestd.engine.model_layers import model_capabilities
 from attestd.engine.session import Session
-from attestd.scoring.specs import DEFAULT_THRESHOLD
 from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 from attestd.wire import messages
@@ -62,6 +61,7 @@ def _tree_summary(sent: Raw) -> Raw:
 
 async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:
     from attestd.scoring.drift import latest_drift
+    from attestd.scoring.specs import DEFAULT_THRESHOLD
 
     params = read_params("query_drift", sent, messages.DriftParams)
     threshold = DEFAULT_THRESHOLD if params.static_threshold is None else params.static_threshold

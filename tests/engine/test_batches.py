@@ -53,7 +53,7 @@ def test_a_key_of_another_check_is_a_mistake(shared_engine):
     world = {"world_version": 1, "definition_sha256": "0" * 64, "state": {"stays": [{"id": 1}]}}
     spec = {"check": "count", "resource": "stays", "equals": 1, "fields": ["id"], "world": world}
     [row] = shared_engine.rows(run(), ("effect", spec))
-    assert (row["status"], row["explanation"].endswith("(this check does not use fields)")) == ("pass", True)
+    assert (outcome(row), "fields" in row["explanation"]) == ("spec_error", True)
 
 
 @pytest.mark.parametrize(
