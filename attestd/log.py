@@ -1,5 +1,6 @@
 """JSON logs on stderr that never make the engine wait, even if nobody reads them.
 
+structlog stamps, renders and writes each event, to a bounded queue that a thread empties into stderr.
 Events name no keys and no trace content.
 """
 
@@ -8,20 +9,16 @@ import queue
 import threading
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cache, partial
-from typing import Any
+from typing import Any, TextIO, cast
 
 LEVELS = ("debug", "info", "warn", "error")
 # With this many lines unread, newer ones are dropped.
 _BACKLOG = 1000
 _STDERR = 2
-# On a busy machine, the writer can take longer to load than its lines take to write.
-_LOADING_S = 5.0
 
-_events: queue.Queue[dict[str, Any]] = queue.Queue(_BACKLOG)
+_lines: queue.Queue[str] = queue.Queue(_BACKLOG)
 _enabled = set(LEVELS[2:])
-_writer_ready = threading.Event()
 
 
 def set_level(level: str) -> None:
@@ -31,40 +28,45 @@ def set_level(level: str) -> None:
 
 def drain(timeout: float = 0.5) -> None:
     """Gives queued lines a moment to get out before the process ends."""
-    if _events.unfinished_tasks:
-        _writer_ready.wait(_LOADING_S)
     deadline = time.monotonic() + timeout
-    while _events.unfinished_tasks and time.monotonic() < deadline:
+    while _lines.unfinished_tasks and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
-def _emit(level: str, event: str, **fields: object) -> None:
+def _log(level: str, event: str, **fields: object) -> None:
+    # Tested here, so that an engine with nothing to say never spends its start on loading structlog.
     if level in _enabled:
-        _start_writer()
-        with suppress(queue.Full):
-            _events.put_nowait({"time": datetime.now(UTC).isoformat(), "level": level, "event": event, **fields})
+        getattr(logger(), level)(event, level=level, **fields)
 
 
-debug = partial(_emit, "debug")
-info = partial(_emit, "info")
-warn = partial(_emit, "warn")
-error = partial(_emit, "error")
+debug = partial(_log, "debug")
+info = partial(_log, "info")
+warn = partial(_log, "warn")
+error = partial(_log, "error")
 
 
 @cache
-def _start_writer() -> None:
-    threading.Thread(target=_write_events, name="attestd-log", daemon=True).start()
-
-
-def _write_events() -> None:
-    # Imported here so that start-up does not wait for it.
+def logger() -> Any:
     import structlog
 
-    logger = structlog.wrap_logger(structlog.ReturnLogger(), processors=[structlog.processors.JSONRenderer()])
-    _writer_ready.set()
+    threading.Thread(target=_write_lines, name="attestd-log", daemon=True).start()
+    processors = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer()]
+    return structlog.wrap_logger(structlog.WriteLogger(cast(TextIO, _QueueFile())), processors).bind()
+
+
+class _QueueFile:
+    def write(self, line: str) -> None:
+        with suppress(queue.Full):
+            _lines.put_nowait(line)
+
+    def flush(self) -> None:
+        pass
+
+
+def _write_lines() -> None:
     while True:
-        line = logger.msg(**_events.get())
+        line = _lines.get()
         # Unbuffered: a thread stuck inside sys.stderr would hang the interpreter's exit.
         with suppress(OSError):
-            os.write(_STDERR, f"{line}\n".encode())
-        _events.task_done()
+            os.write(_STDERR, line.encode())
+        _lines.task_done()

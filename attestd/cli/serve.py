@@ -55,6 +55,7 @@ def _serve(path: str, group_id: int | None) -> None:
             if settings.run_id:
                 log.warn("ignoring the run id in the daemon's environment; each client sends its own")
             _allow_open_files()
+            log.logger()  # loaded now, so that no session waits for it
             engine = Engine(settings.model_copy(update={"run_id": None}), Pool(Forker(WARM_UP)))
             loop.run(Daemon(engine, listener, group_id).serve)
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from attestd.server.descriptors import tune_descriptor
+from attestd.descriptors import tune_descriptor
 from attestd.server.dialing import NoDaemon, dial
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import NoReturn
 
 from attestd import log
+from attestd.descriptors import tune_descriptor
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
-from attestd.server.descriptors import tune_descriptor
 from attestd.server.dispatch import Dispatcher
 from attestd.server.framing import LineSplitter
 

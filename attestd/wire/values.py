@@ -8,6 +8,7 @@ import msgspec
 
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_NESTING
+from attestd.wire.repair import decode_leniently
 from attestd.wire.repeats import RepeatedKey, refuse_lost_keys
 
 Number = int | float | Decimal
@@ -17,9 +18,7 @@ FLOATS = msgspec.json.Decoder()
 DECIMALS = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
-_SAME_BRACKETS = bytes.maketrans(b"{}", b"[]")
-_ESCAPES = b"\\/bfnrtu"
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"' + _ESCAPES))
+_CONTAINERS = (dict, list)
 
 
 def raw(value: object) -> msgspec.Raw:
@@ -31,38 +30,47 @@ def payload(sent: msgspec.Raw, decoder: msgspec.json.Decoder[Any] = FLOATS) -> A
     size = len(sent)
     if size == 0:
         return None
-    if size > 2 * MAX_NESTING and nests_too_deeply(bytes(sent)):
-        raise InvalidTrace(f"trace holds JSON nested deeper than {MAX_NESTING} levels")
     try:
         try:
             value = decoder.decode(sent)
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Its syntax was checked with the request, but not its UTF-8.
             value = decoder.decode(bytes(sent).decode(errors="replace"))
+        if size > 2 * MAX_NESTING and is_too_deep(value):
+            raise RecursionError
         refuse_lost_keys(b"" + sent, value)
     except (msgspec.ValidationError, ArithmeticError):
         raise InvalidTrace("trace holds a number that is out of range") from None
+    except RecursionError:
+        raise InvalidTrace(f"trace holds JSON nested deeper than {MAX_NESTING} levels") from None
     except RepeatedKey as error:
         raise InvalidTrace(f"trace holds a {error}") from None
     return value
 
 
+def is_too_deep(value: Any) -> bool:
+    """Whether decoded JSON goes past the nesting limit. It goes level by level, so it cannot overflow a stack."""
+    level = [value] if type(value) in _CONTAINERS else []
+    for _ in range(MAX_NESTING):
+        level = [
+            member
+            for container in level
+            for member in (container.values() if type(container) is dict else container)
+            if type(member) in _CONTAINERS
+        ]
+        if not level:
+            return False
+    return True
+
+
 def nests_too_deeply(text: bytes) -> bool:
-    """Whether valid JSON goes past the nesting limit. Works on the bytes, so it cannot overflow a stack."""
-    if len(text) <= 2 * MAX_NESTING:
+    """The same for text. False if it is not JSON."""
+    try:
+        return is_too_deep(decode_leniently(FLOATS, text))
+    except RecursionError:
+        return True
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return False
-    skeleton = text.translate(_SAME_BRACKETS, _NOT_STRUCTURE)
-    return skeleton.count(b"[") > MAX_NESTING and _depth(skeleton, MAX_NESTING) > MAX_NESTING
-
-
-def _depth(skeleton: bytes, most: int) -> int:
-    # Every escape keeps its second character, so a backslash still stands before just what it escapes.
-    skeleton = skeleton.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ESCAPES)
-    brackets = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-    depth = 0
-    while brackets and depth <= most:
-        brackets, depth = brackets.replace(b"[]", b""), depth + 1  # peels the innermost level
-    return depth
 
 
 def as_text(value: Any) -> str:

@@ -9,6 +9,8 @@ import threading
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from attestd.descriptors import tune_descriptor
+
 
 class SharedMemory:
     """Only the pages that are written take up memory."""
@@ -65,6 +67,7 @@ class Spawner:
         process = self._spawn([memory.name, str(memory.size)], stdin=pipe, stdout=pipe, pass_fds=shared)
         assert process.stdin
         assert process.stdout
+        tune_descriptor(process.stdout.fileno())
         return Pipes(process.stdin, process.stdout, process)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Readies stdin or stdout for large blocking reads and writes."""
+"""Readies a pipe or a standard stream for large blocking reads and writes."""
 
 import os
 import sys
