@@ -96,6 +96,8 @@ class Trace(Struct, omit_defaults=True, gc=False):
     conversation_id: str | None = None
     turns: list[Turn] | None = None
     handoffs: list[Handoff] | None = None
+    # In place of the rest: what an SDK or a framework gave a client, for `traces.deferred` to read.
+    source: Raw = ABSENT
 
 
 class Node(Struct, gc=False):

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attest import Step, Trace, expect
+from attest import Step, Trace, TraceMetadata, expect
 from attest._values import plain, to_json
 from attest.exceptions import UnencodableValueError
 
@@ -52,8 +52,9 @@ class Name(str):
         (b"\xff\x00", '"/wA="'),
         ({"pear", "fig", "apple"}, '["apple","fig","pear"]'),
         (frozenset({10, 9}), "[9,10]"),
-        ([float("nan"), float("-inf"), Decimal("NaN")], "[null,null,null]"),
-        (["cut \ud83d", float("nan")], r'["cut \ufffd",null]'),
+        ([None, float("-inf")], '[null,{"$nonfinite":"-Infinity"}]'),
+        ([Decimal("sNaN"), Decimal("Inf")], '[{"$nonfinite":"NaN"},{"$nonfinite":"Infinity"}]'),
+        (["cut \ud83d", float("nan")], r'["cut \ufffd",{"$nonfinite":"NaN"}]'),
         (
             Order(parcel=Parcel(b"PX", Decimal("2.5")), placed=date(2027, 3, 1), key="sk-1"),
             '{"parcel":{"label":"PX","kg":2.5},"placed":"2027-03-01","key":"**********"}',
@@ -104,3 +105,18 @@ def test_checks_read_them_as_a_person_would(connect):
     chain.tool_arg_satisfies("pay", "amount", "lte", 0.3).tool_arg_satisfies("pay", "on", "in", {date(2027, 3, 1)})
     rows = connect()[1].evaluate_batch_sync(chain.trace, chain.output_forbids(["password"]).assertions).results
     assert [row.status for row in rows] == ["pass", "pass", "hard_fail"]
+
+
+@pytest.mark.usefixtures("unguarded")
+@pytest.mark.parametrize("number", [float("nan"), float("inf"), numpy.float64("-inf"), Decimal("NaN")], ids=repr)
+def test_a_number_that_is_not_finite_passes_nothing(connect, number):
+    step = Step("tool_call", "pay", {"cents": number}, started_at_ms=number)
+    built = Trace("t", {"message": "Paid"}, steps=[step], metadata=TraceMetadata(cost_usd=number))
+    call = {"type": "tool_use", "id": "c", "name": "pay", "input": {"cents": number}}
+    client = connect()[1]
+    for trace in (built, Trace.from_messages([{"role": "assistant", "content": [call]}])):
+        chain = expect(trace).tool_args_match_schema("pay", {"properties": {"cents": {"maximum": 100}}})
+        assert client.evaluate_batch_sync(trace, chain.assertions).results[0].status != "pass"
+    assert client.evaluate_batch_sync(built, expect(built).cost_under(1).assertions).results[0].reason == (
+        "missing_evidence"
+    )

@@ -1,16 +1,12 @@
-"""What is in force while an agent runs. Each thread and each async task has its own."""
+"""The mocks that are in force. Each thread and each async task has its own."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from attest.trace import TraceBuilder
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-active_builder: ContextVar["TraceBuilder | None"] = ContextVar("attest_builder", default=None)
 active_mocks: ContextVar[Mapping[str, Callable[..., Any]] | None] = ContextVar("attest_mocks", default=None)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import json
+import math
 import re
 import sys
 from base64 import b64encode
@@ -56,32 +57,57 @@ def _copied(value: Any) -> Any:
 
 
 def to_json(value: object, name: str) -> bytes:
-    """NaN and infinities become null, and lone surrogates U+FFFD. `name` starts the path in an error."""
+    """As `evidence`, but encoded. Lone surrogates become U+FFFD."""
     try:
         text = encode(value)
-        # msgspec accepts more than JSON's own types, but hides text in base64 and leaves sets unordered.
-        if _holds_only_json_types(value):
+        # msgspec accepts more than JSON's own types, but hides text in base64, leaves sets unordered,
+        # and writes null for NaN.
+        if _is_json(value, b"null" in text):
             return text
     except (TypeError, ValueError, RecursionError):
         pass
-    value = plain(value, name)
+    value = evidence(value, name)
     try:
         return encode(value)
     except UnicodeEncodeError:
         return repair(json.dumps(value, default=float, separators=(",", ":")).encode())
 
 
-def _holds_only_json_types(value: object) -> bool:
+def _is_json(value: object, may_hold_nan: bool) -> bool:
     level = [value]
     while level:
         if not _JSON_TYPES.issuperset(map(type, level)):
+            return False
+        if may_hold_nan and not all(math.isfinite(item) for item in level if type(item) is float):
             return False
         level = gc.get_referents(*level)  # every member of every container, without a Python loop
     return True
 
 
+def evidence(value: object, name: str) -> Any:
+    """As `plain`, with NaN and the infinities as objects such as {"$nonfinite": "NaN"}, which no schema accepts."""
+    return _marked(plain(value, name))
+
+
+def _marked(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _marked(member) for key, member in value.items()}
+    if type(value) is list:
+        return [_marked(item) for item in value]
+    return {"$nonfinite": json.dumps(value)} if is_nonfinite(value) else value
+
+
+def is_nonfinite(value: object) -> bool:
+    return (
+        not value.is_finite() if isinstance(value, Decimal) else isinstance(value, float) and not math.isfinite(value)
+    )
+
+
 def plain(value: object, name: str) -> Any:
-    """A copy made of dicts, lists, strings, numbers (Decimal is one), booleans and None."""
+    """A copy made of dicts, lists, strings, numbers (Decimal is one), booleans and None.
+
+    `name` starts the path in an error.
+    """
     try:
         return _plain(value, 0)
     except _NoJsonForm as error:
@@ -115,7 +141,7 @@ def _plain(value: Any, depth: int) -> Any:
     if kind in _SCALARS:
         return value
     if isinstance(value, Decimal):
-        return Decimal(value) if value.is_finite() else float("nan")
+        return Decimal(value) if value.is_finite() else math.nan if value.is_nan() else float(value)
     if isinstance(value, Set):
         return sorted(_plain(list(value), depth + 1), key=lambda item: (str(type(item)), _sortable(item)))
     return _plain(_simpler(value), depth + 1)

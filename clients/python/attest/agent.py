@@ -5,11 +5,10 @@ import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, overload, runtime_checkable
 
-from attest._context import active_builder, using
+from attest._agent_run import AgentRun
 from attest._proto.traces import Trace
 from attest.adapters.manual import ManualAdapter
 from attest.result import AgentResult
-from attest.trace import TraceBuilder
 
 __tracebackhide__ = True
 
@@ -27,7 +26,11 @@ Adapter = ResponseAdapter | ManualAdapter
 
 
 class Agent:
-    """`fn` gets a TraceBuilder: first if its first parameter is called `builder`, otherwise by that keyword."""
+    """Runs `fn` as the agent `name`. If another agent is running, this one becomes its sub-agent.
+
+    `fn` gets a TraceBuilder: first if its first parameter is called `builder`, otherwise by that keyword.
+    `adapter` converts a provider's response, if `fn` returns one.
+    """
 
     def __init__(self, name: str, fn: AnyFunction | None = None, adapter: Adapter | None = None) -> None:
         _check_adapter(adapter)
@@ -36,22 +39,21 @@ class Agent:
         self._adapter = adapter
 
     def run(self, /, *args: Any, **kwargs: Any) -> AgentResult:
+        """Calls the function with these arguments, which become the trace's input."""
         builder, call = self._prepare(args, kwargs)
-        with using(active_builder, builder):
+        with builder.running():
             returned = call()
-        if inspect.iscoroutine(returned):
-            returned.close()
-            raise TypeError(f"agent {self.name!r} is async: use `await agent.arun(...)`")
-        return self._finish(builder, returned)
+            if inspect.iscoroutine(returned):
+                returned.close()
+                raise TypeError(f"agent {self.name!r} is async: use `await agent.arun(...)`")
+            return self._finish(builder, returned)
 
     async def arun(self, /, *args: Any, **kwargs: Any) -> AgentResult:
         """Like `run`, for an async function or a plain one."""
         builder, call = self._prepare(args, kwargs)
-        with using(active_builder, builder):
+        with builder.running():
             returned = call()
-            if inspect.isawaitable(returned):
-                returned = await returned
-        return self._finish(builder, returned)
+            return self._finish(builder, await returned if inspect.isawaitable(returned) else returned)
 
     def with_trace(self, trace: Trace) -> AgentResult:
         """Wraps a trace that was recorded elsewhere."""
@@ -63,8 +65,8 @@ class Agent:
             raise RuntimeError(f"No agent function provided for {self.name!r}: pass fn=, or use with_trace()")
         return inspect.signature(self._fn)
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TraceBuilder, Callable[[], Any]]:
-        builder = TraceBuilder(self.name)
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[AgentRun, Callable[[], Any]]:
+        builder = AgentRun(self.name)
         parameters = self._signature.parameters
         names = list(parameters)
         first = 1 if names[:1] in (["self"], ["cls"]) else 0  # a method's own object is no input
@@ -91,26 +93,20 @@ class Agent:
         assert self._fn is not None  # it has a signature
         return builder.set_input_dict(supplied), functools.partial(self._fn, *args, **kwargs)
 
-    def _finish(self, builder: TraceBuilder, returned: object) -> AgentResult:
+    def _finish(self, builder: AgentRun, returned: object) -> AgentResult:
         if isinstance(returned, dict):
             builder.set_output_dict(returned)
         elif isinstance(returned, str):
             builder.set_output(message=returned)
+        elif isinstance(returned, AgentResult):
+            builder.end_with(returned.trace, nested=True)
         elif isinstance(returned, Trace):
-            _merge(builder, returned)
+            builder.end_with(returned, nested=False)
         elif returned is not None and isinstance(self._adapter, ResponseAdapter):
-            _merge(builder, self._adapter.trace_from_response(returned))
+            builder.end_with(self._adapter.trace_from_response(returned), nested=False)
         else:
             builder.set_output(result=returned)
         return AgentResult(builder.build())
-
-
-def _merge(builder: TraceBuilder, trace: Trace) -> None:
-    for step in trace.steps:
-        builder.add_step(step)
-    builder.set_output_dict(trace.output)
-    if trace.metadata:
-        builder.set_metadata(**trace.metadata.to_dict())
 
 
 def _check_adapter(adapter: object) -> None:
@@ -139,7 +135,11 @@ class _Decorator(Protocol):
 
 
 def agent(name: str, adapter: Adapter | None = None) -> _Decorator:
-    """Makes a function return an AgentResult. A dict that it returns is the output, and a string the message."""
+    """Makes a function run as the agent `name`, and return an AgentResult.
+
+    A dict that it returns is the output, a string is the message, and a Trace adds its steps too.
+    `adapter` converts a provider's response, if it returns one.
+    """
     if not isinstance(name, str):
         raise TypeError('@agent needs a name, as in @agent("support")')
     _check_adapter(adapter)

@@ -62,7 +62,12 @@ class ContinuousEvalRunner:
         dispatch_timeout_s: float = 10,
         drain_timeout_s: float = 30,
     ) -> None:
-        """`name` scopes the ids of assertions that have none, and with them their history."""
+        """Has `client` evaluate `assertions` on a share, `sample_rate`, of the traces that are submitted.
+
+        Alerts go to `alert_webhook` and `alert_slack_url`, with `dispatch_timeout_s` for each post. At most `maxsize`
+        traces wait, and `stop` works on them for `drain_timeout_s`. `on_error` gets each error of the background
+        work. `name` scopes the ids of assertions that have none, and with them their history.
+        """
         self.name = name
         self.stats = RunnerStats()
         self._client = client

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from attest._context import active_builder, using
-from attest._proto.traces import Step
+from attest._agent_run import AgentRun, running_agent
 from attest.trace import TraceBuilder
 
 __tracebackhide__ = True
@@ -12,16 +11,15 @@ __tracebackhide__ = True
 
 @contextmanager
 def delegate(agent_id: str) -> Iterator[TraceBuilder]:
-    """Yields the other agent's builder, which must set an output. If the block raises, nothing is recorded."""
-    parent = active_builder.get()
-    if parent is None:
-        raise RuntimeError("delegate() must be used inside a running agent: an @agent function or Agent.run()")
-    child = TraceBuilder(agent_id).set_parent_trace_id(parent.trace_id)
-    parent._delegates_at_work.add(child)
-    try:
-        with using(active_builder, child):
-            yield child
-    finally:
-        parent._delegates_at_work.remove(child)
-    trace = child.build()
-    parent.add_step(Step("agent_call", agent_id, result=trace.output, sub_trace=trace))
+    """Yields the builder of the sub-agent `agent_id`, which must set an output.
+
+    If the block raises, its calls are kept, and its step carries the error.
+    """
+    if running_agent() is None:
+        raise RuntimeError(
+            "delegate() must be used inside a running agent: an @agent function or Agent.run(). "
+            "A thread must be started with asyncio.to_thread or contextvars.copy_context().run"
+        )
+    with AgentRun(agent_id).running() as child:
+        yield child
+        child.build()  # raises if it has no output

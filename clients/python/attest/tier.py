@@ -1,4 +1,4 @@
-"""Tiers sort tests by what they cost, so that `pytest --attest-tier N` can leave the dear ones out."""
+"""Tiers sort tests by what they cost, so that `pytest --attest-tier N` can leave the costly ones out."""
 
 from collections.abc import Callable
 from typing import TypeVar

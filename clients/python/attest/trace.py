@@ -1,5 +1,7 @@
 """Records what an agent does, step by step."""
 
+import inspect
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -11,15 +13,20 @@ from attest._values import snapshot
 __tracebackhide__ = True
 
 Milliseconds = int | float
+Failure = str | BaseException | StepError | Mapping[str, str] | None
 
 
 class TraceBuilder:
-    """Every setter returns the builder. Dicts and lists are copied as they are recorded."""
+    """Records one run of the agent `agent_id`. Every setter returns the builder, and threads may share it.
+
+    Dicts and lists are copied as they are recorded.
+    """
 
     def __init__(self, agent_id: str | None = None) -> None:
-        self._trace = Trace(new_trace_id(), {}, agent_id=agent_id)
+        # Version 2 says that every failed call is marked.
+        self._trace = Trace(new_trace_id(), {}, schema_version=2, agent_id=agent_id)
         self._has_output = False
-        self._delegates_at_work: set[TraceBuilder] = set()
+        self._lock = threading.RLock()
 
     @property
     def trace_id(self) -> str:
@@ -34,7 +41,7 @@ class TraceBuilder:
         return self
 
     def set_input(self, /, **members: Any) -> Self:
-        """Replaces the input."""
+        """Replaces the input with an object of these members."""
         return self.set_input_dict(members)
 
     def set_input_dict(self, input_data: Mapping[str, Any]) -> Self:
@@ -59,20 +66,24 @@ class TraceBuilder:
         timestamp: str | None = None,
         tool_calls_recorded: bool | None = None,
     ) -> Self:
-        """Merges with earlier calls. A figure that is never set makes its checks `missing_evidence`."""
+        """Merges with earlier calls. The figures are this agent's own, without those of its sub-agents.
+
+        A figure that is never set makes its checks `missing_evidence`. `tool_calls_recorded=False` says that calls
+        may be missing, and `True` that an agent with no steps really made no call.
+        """
         given = TraceMetadata(total_tokens, cost_usd, latency_ms, model, timestamp, tool_calls_recorded)
-        self._trace.metadata = replace(self._trace.metadata or given, **given.to_dict())
+        stated = {name: value for name, value in vars(given).items() if value is not None}
+        self._trace.metadata = replace(self._trace.metadata or given, **stated)
         return self
 
     def add_step(self, step: Step) -> Self:
         """Appends a ready-made step, as it is."""
         if not isinstance(step, Step):
             raise TypeError(f"add_step() takes a Step, not {type(step).__name__}; Step.from_dict() reads a dict")
-        if step.error is not None:
-            self._trace.schema_version = 2
-        if self._trace.turns:
-            (self._open_turn() or self._begin_turn()).step_indices.append(len(self._trace.steps))
-        self._trace.steps.append(step)
+        with self._lock:
+            if self._trace.turns:
+                (self._open_turn() or self._begin_turn()).step_indices.append(len(self._trace.steps))
+            self._trace.steps.append(step)
         return self
 
     def add_llm_call(
@@ -86,8 +97,9 @@ class TraceBuilder:
         agent_id: str | None = None,
         agent_role: str | None = None,
     ) -> Self:
-        """Records a call to a model."""
-        return self._record("llm_call", name, args, result, metadata, started_at_ms, ended_at_ms, agent_id, agent_role)
+        """Records a call to a model. The arguments are those of `add_tool_call`."""
+        details = (started_at_ms, ended_at_ms, agent_id, agent_role)
+        return self.add_step(_step("llm_call", name, args, result, metadata, *details))
 
     def add_retrieval(
         self,
@@ -99,9 +111,12 @@ class TraceBuilder:
         ended_at_ms: Milliseconds | None = None,
         agent_id: str | None = None,
         agent_role: str | None = None,
+        *,
+        reply_id: str | None = None,
     ) -> Self:
-        """Records a search of documents or memory."""
-        return self._record("retrieval", name, args, result, metadata, started_at_ms, ended_at_ms, agent_id, agent_role)
+        """Records a search of documents or memory. The arguments are those of `add_tool_call`."""
+        details = (started_at_ms, ended_at_ms, agent_id, agent_role)
+        return self.add_step(_step("retrieval", name, args, result, metadata, *details, reply_id=reply_id))
 
     def add_tool_call(
         self,
@@ -114,63 +129,129 @@ class TraceBuilder:
         agent_id: str | None = None,
         agent_role: str | None = None,
         *,
-        error: str | BaseException | StepError | Mapping[str, str] | None = None,
+        error: Failure = None,
+        reply_id: str | None = None,
     ) -> Self:
-        """Records a call to a tool. `error`, a message or an exception, marks it as failed.
+        """Records that the tool `name` was called with `args` and gave `result`. None means not recorded.
+
+        `metadata` is your own, and no check reads it. The timing checks read the two times, and `agent_id` says who
+        made the call if it was not this builder's agent. `error`, a message or an exception, marks it as failed.
+        Give parallel calls the same `reply_id`, so that none counts as having seen another's result.
 
         If a mock of this name is active, it is called with `args`, and a dict that it returns is the result.
         """
-        if (mocks := active_mocks.get()) and name in mocks and isinstance(mocked := mocks[name](**(args or {})), dict):
-            result = mocked
         details = (started_at_ms, ended_at_ms, agent_id, agent_role)
-        return self._record("tool_call", name, args, result, metadata, *details, error=_step_error(error))
+        step = _step("tool_call", name, args, result, metadata, *details, error=step_error(error), reply_id=reply_id)
+        self.add_step(step)
+        if mock := (active_mocks.get() or {}).get(name):
+            try:
+                mocked = mock(**(args or {}))
+            except BaseException as raised:
+                step.result, step.error = None, step_error(raised)
+                raise
+            if inspect.iscoroutine(mocked):
+                mocked.close()
+                raise TypeError(f"the mock of tool {name!r} must be synchronous")
+            if isinstance(mocked, dict):
+                step.result = snapshot(mocked)
+        return self
 
     def add_user_message(self, text: str) -> Self:
         """Opens a new turn of the conversation."""
-        self._begin_turn({"message": text})
+        with self._lock:
+            self._begin_turn({"message": text})
         return self
 
     def add_assistant_message(self, text: str) -> Self:
         """Closes the open turn, or makes one with no user message."""
-        (self._open_turn() or self._begin_turn()).output = {"message": text}
+        with self._lock:
+            (self._open_turn() or self._begin_turn()).output = {"message": text}
         return self
 
     def build(self) -> Trace:
         """The trace so far. The builder can go on afterwards without changing it."""
-        trace = self._trace
         if not self._has_output:
             raise ValueError("Trace output is required. Call set_output() before build().")
-        if self._delegates_at_work:  # their calls are missing, so "it never called X" must not pass
-            trace = replace(trace, metadata=replace(trace.metadata or TraceMetadata(), tool_calls_recorded=False))
-        turns = [replace(turn, step_indices=list(turn.step_indices)) for turn in trace.turns]
-        return replace(trace, steps=list(trace.steps), turns=turns)
+        return self._trace_so_far()
 
-    def _record(
-        self, kind: str, name: str, args: Any, result: Any, metadata: Any, *details: Any, error: StepError | None = None
-    ) -> Self:
-        step = Step(kind, name, snapshot(args), snapshot(result), None, snapshot(metadata), *details)
-        step.error = error
-        return self.add_step(step)
+    def _trace_so_far(self) -> Trace:
+        trace = self._trace
+        with self._lock:
+            turns = [replace(turn, step_indices=list(turn.step_indices)) for turn in trace.turns]
+            return replace(trace, steps=list(trace.steps), turns=turns)
+
+    def _merge(self, other: Trace) -> None:
+        """Continues this run with another record of the same agent, and takes its output."""
+        own = self._trace
+        offset = len(own.steps)
+        own.metadata = _merged_metadata(own, other.metadata)
+        own.conversation_id = other.conversation_id
+        if other.schema_version < 2 and any(step.type == "tool_call" for step in other.steps):
+            own.schema_version = 1  # its failures are not marked
+        steps = [_moved(step, offset, own.trace_id) for step in other.steps]
+        if other.turns:
+            self._give_early_steps_a_turn()
+            own.steps += steps
+            for turn in other.turns:
+                indices = [index + offset for index in turn.step_indices]
+                own.turns.append(replace(turn, index=len(own.turns), step_indices=indices))
+        else:
+            for step in steps:
+                TraceBuilder.add_step(self, step)
+        own.handoffs = own.handoffs + [replace(each, step_index=each.step_index + offset) for each in other.handoffs]
+        self.set_output_dict(other.output)
 
     def _open_turn(self) -> Turn | None:
+        self._give_early_steps_a_turn()
         turns = self._trace.turns
         return turns[-1] if turns and turns[-1].output is None else None
 
     def _begin_turn(self, user_input: dict[str, str] | None = None) -> Turn:
-        """Steps that came before any message get a turn of their own, so that their order is known."""
+        self._give_early_steps_a_turn()
         turns = self._trace.turns
-        self._trace.schema_version = 2
-        if not turns and self._trace.steps:
-            turns.append(Turn(0, list(range(len(self._trace.steps)))))
-            if user_input is None:
-                return turns[0]
         turns.append(Turn(len(turns), input=user_input))
         return turns[-1]
 
+    def _give_early_steps_a_turn(self) -> None:
+        """Steps that came before any message need a turn of their own, so that their order is known."""
+        if self._trace.steps and not self._trace.turns:
+            self._trace.turns.append(Turn(0, list(range(len(self._trace.steps)))))
 
-def _step_error(error: str | BaseException | StepError | Mapping[str, str] | None) -> StepError | None:
+
+def step_error(error: Failure) -> StepError | None:
     if error is None or isinstance(error, StepError):
         return error
     if isinstance(error, BaseException):
         return StepError(type(error).__name__, str(error))
     return StepError.from_dict(error) if isinstance(error, Mapping) else StepError(message=str(error))
+
+
+def _step(kind: str, name: str, args: Any, result: Any, metadata: Any, *details: Any, **more: Any) -> Step:
+    return Step(kind, name, snapshot(args), snapshot(result), None, snapshot(metadata), *details, **more)
+
+
+def _moved(step: Step, offset: int, trace_id: str) -> Step:
+    """The step as it is in the trace `trace_id`, after `offset` other steps."""
+    return replace(
+        step,
+        retry_of=None if step.retry_of is None else step.retry_of + offset,
+        reply_id=step.reply_id and f"merged-{offset}:{step.reply_id}",
+        sub_trace=step.sub_trace and replace(step.sub_trace, parent_trace_id=trace_id),
+    )
+
+
+def _merged_metadata(own: Trace, added: TraceMetadata | None) -> TraceMetadata | None:
+    if added is None:
+        return own.metadata
+    mine = own.metadata or TraceMetadata()
+    merged = replace(mine, **{name: value for name, value in vars(added).items() if value is not None})
+    made_model_calls = any(step.type == "llm_call" for step in own.steps)
+    for name in ("total_tokens", "cost_usd", "latency_ms"):
+        first, second = getattr(mine, name), getattr(added, name)
+        if first is not None and second is not None:
+            setattr(merged, name, first + second)
+        elif first is None and made_model_calls:  # a part of the sum would let a limit pass
+            setattr(merged, name, None)
+    if mine.tool_calls_recorded is False or added.recording_gaps:
+        merged.tool_calls_recorded = False
+    return merged

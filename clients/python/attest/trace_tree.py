@@ -1,5 +1,6 @@
 """A trace together with the traces of the agents that it delegated to."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -50,11 +51,13 @@ class TraceTree:
         return sum(self._figures("latency_ms"), 0)
 
     def _figures(self, name: str) -> list[Any]:
-        return [getattr(trace.metadata, name, None) or 0 for trace in self.flatten()]
+        """A figure that is negative or not finite counts as not recorded."""
+        figures = (getattr(trace.metadata, name, None) or 0 for trace in self.flatten())
+        return [figure for figure in figures if 0 <= figure < math.inf]
 
 
 def _walk(trace: Trace, parent: Trace | None = None, depth: int = 0) -> Iterator[tuple[Trace, Trace | None, int]]:
     yield trace, parent, depth
     for step in trace.steps:
-        if step.type == "agent_call" and step.sub_trace is not None:
+        if step.sub_trace is not None:
             yield from _walk(step.sub_trace, trace, depth + 1)

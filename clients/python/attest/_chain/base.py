@@ -42,8 +42,8 @@ class Chain:
         self._evaluated = False
         return self
 
-    def _add(self, assertion_type: str, /, **spec: Any) -> Self:
-        return self.assertion(assertion_type, spec)
+    def _add(self, assertion_type: str, /, *, agent: str | None = None, **spec: Any) -> Self:
+        return self.assertion(assertion_type, spec | given(agent=agent))
 
     def _register(self) -> Source:
         """Makes the running test answer for this chain. Returns the user's line that is being run."""

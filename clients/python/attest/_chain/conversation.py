@@ -25,6 +25,8 @@ def feature_needing_capability(assertion: Assertion) -> str | None:
 
 
 class ConversationChecks(Chain):
+    """These read the whole run, sub-agents included. `agent` limits a check to that agent's own steps."""
+
     def calls_match(
         self,
         calls: Iterable[Mapping[str, Any]],
@@ -34,10 +36,12 @@ class ConversationChecks(Chain):
         ordered: bool = False,
         include_failed: bool = False,
         soft: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The successful calls to the `among` tools (by default, those listed) are exactly these.
 
         Each call is `{"tool": name}`, with `"args"` if they matter. `partial` allows extra keys in the arguments.
+        With `ordered` their order must match too, and with `include_failed` a failed call counts as made.
         """
         return self._add(
             "trace",
@@ -48,11 +52,12 @@ class ConversationChecks(Chain):
             ordered=ordered,
             include_failed=include_failed,
             soft=soft,
+            agent=agent,
         )
 
-    def confirmed(self, tools: Iterable[str], pattern: str, *, soft: bool = False) -> Self:
+    def confirmed(self, tools: Iterable[str], pattern: str, *, soft: bool = False, agent: str | None = None) -> Self:
         """Before each call to these tools, the user answered the assistant with a message that matches the regex."""
-        return self._add("trace", check="confirmed", tools=listed(tools), pattern=pattern, soft=soft)
+        return self._add("trace", check="confirmed", tools=listed(tools), pattern=pattern, soft=soft, agent=agent)
 
     def precondition(
         self,
@@ -62,6 +67,7 @@ class ConversationChecks(Chain):
         require: Iterable[Mapping[str, Any]],
         on: str | None = None,
         soft: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """Each successful call meets the clauses, given the latest earlier `source` call with the same `on` argument.
 
@@ -76,11 +82,24 @@ class ConversationChecks(Chain):
             **given(on=on),
             require=listed(require),
             soft=soft,
+            agent=agent,
         )
 
-    def grounded(self, args: Iterable[str], *, tools: Iterable[str] | None = None, soft: bool = False) -> Self:
-        """Each value of these arguments occurs in an earlier user message or tool result: no invented ids."""
-        return self._add("trace", check="grounded", args=listed(args), **given(tools=listed_if_given(tools)), soft=soft)
+    def grounded(
+        self,
+        args: Iterable[str],
+        *,
+        tools: Iterable[str] | None = None,
+        case_sensitive: bool | None = None,
+        soft: bool = False,
+        agent: str | None = None,
+    ) -> Self:
+        """Each value of these arguments occurs in an earlier user message or tool result: no invented ids.
+
+        `tools` limits it to the calls of those tools. Case matters unless `case_sensitive` is False.
+        """
+        options = given(tools=listed_if_given(tools), case_sensitive=case_sensitive)
+        return self._add("trace", check="grounded", args=listed(args), **options, soft=soft, agent=agent)
 
     def messages(
         self,
@@ -91,8 +110,13 @@ class ConversationChecks(Chain):
         quantifier: Literal["all", "any"] = "all",
         case_sensitive: bool = False,
         soft: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """A content check holds for all, or any, of this role's messages, and not only for the last one."""
+        if isinstance(value, str) and check in ("keyword_all", "keyword_any", "forbidden"):
+            value = [value]
         operand = {"value": value} if isinstance(value, str) else {"values": listed(value)}
         content = {"check": check, **operand, "case_sensitive": case_sensitive}
-        return self._add("trace", check="messages", role=role, quantifier=quantifier, content=content, soft=soft)
+        return self._add(
+            "trace", check="messages", role=role, quantifier=quantifier, content=content, soft=soft, agent=agent
+        )

@@ -21,10 +21,14 @@ class LimitChecks(Chain):
         min: float | None = None,
         max: float | None = None,
         soft: bool = False,
+        agent: str | None = None,
     ) -> Self:
-        """A figure, such as `metadata.cost_usd` or `steps.length`, against `value`, or between `min` and `max`."""
+        """A figure, such as `metadata.cost_usd` or `steps.length`, against `value`, or between `min` and `max`.
+
+        With `agent`, it is that agent's own figure.
+        """
         return self._add(
-            "constraint", field=field, operator=operator, **given(value=value, min=min, max=max), soft=soft
+            "constraint", field=field, operator=operator, **given(value=value, min=min, max=max), soft=soft, agent=agent
         )
 
     def cost_under(self, max_cost: float, *, soft: bool = False) -> Self:
@@ -44,9 +48,11 @@ class LimitChecks(Chain):
         return self.constraint("metadata.total_tokens", "between", min=min_tokens, max=max_tokens, soft=soft)
 
     def step_count(self, operator: Comparison, value: int, *, soft: bool = False) -> Self:
-        """The number of steps of every type, as in `step_count("lte", 10)`."""
+        """The number of the root's steps of every type, as in `step_count("lte", 10)`."""
         return self.constraint("steps.length", operator, value, soft=soft)
 
-    def tool_call_count(self, operator: Comparison, value: int, *, soft: bool = False) -> Self:
-        """The number of tool calls, as in `tool_call_count("eq", 2)`."""
-        return self.constraint("steps[?type=='tool_call'].length", operator, value, soft=soft)
+    def tool_call_count(
+        self, operator: Comparison, value: int, *, soft: bool = False, agent: str | None = None
+    ) -> Self:
+        """The number of tool calls in the whole run, or by `agent`, as in `tool_call_count("eq", 2)`."""
+        return self.constraint("steps[?type=='tool_call'].length", operator, value, soft=soft, agent=agent)

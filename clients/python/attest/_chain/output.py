@@ -16,7 +16,8 @@ _MESSAGE = "output.message"
 class OutputChecks(Chain):
     """A `target` is `output.KEY`, `steps[?name=='NAME'].args.KEY` or `steps[?name=='NAME'].result.KEY`.
 
-    With `if_present`, a step target passes when there is no such step.
+    With `if_present`, a step target passes when there is no such step. `agent` limits a step target, or a judge's
+    `conversation`, to that agent's own steps. Case is ignored unless `case_sensitive`.
     """
 
     def output_matches_schema(self, schema: Schema) -> Self:
@@ -27,13 +28,17 @@ class OutputChecks(Chain):
         """This field of the output (a dotted path) is valid against the JSON Schema."""
         return self._add("schema", target=f"output.{field}", schema=schema)
 
-    def tool_args_match_schema(self, tool_name: str, schema: Schema, *, if_present: bool = False) -> Self:
+    def tool_args_match_schema(
+        self, tool_name: str, schema: Schema, *, if_present: bool = False, agent: str | None = None
+    ) -> Self:
         """The arguments of every call to the tool are valid. It must be called, unless `if_present`."""
-        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].args", if_present), schema=schema)
+        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].args", if_present), schema=schema, agent=agent)
 
-    def tool_result_matches_schema(self, tool_name: str, schema: Schema, *, if_present: bool = False) -> Self:
+    def tool_result_matches_schema(
+        self, tool_name: str, schema: Schema, *, if_present: bool = False, agent: str | None = None
+    ) -> Self:
         """The result of every call to the tool is valid. It must be called, unless `if_present`."""
-        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].result", if_present), schema=schema)
+        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].result", if_present), schema=schema, agent=agent)
 
     def output_contains(
         self,
@@ -43,18 +48,26 @@ class OutputChecks(Chain):
         soft: bool = False,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message contains this text."""
         return self._content(
-            target, if_present, check="contains", value=value, case_sensitive=case_sensitive, soft=soft
+            target, if_present, check="contains", value=value, case_sensitive=case_sensitive, soft=soft, agent=agent
         )
 
     def content_contains(
-        self, target: str, value: str, *, case_sensitive: bool = False, soft: bool = False, if_present: bool = False
+        self,
+        target: str,
+        value: str,
+        *,
+        case_sensitive: bool = False,
+        soft: bool = False,
+        if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The target, such as `steps[?name=='search'].result`, contains this text."""
         return self.output_contains(
-            value, case_sensitive=case_sensitive, soft=soft, target=target, if_present=if_present
+            value, case_sensitive=case_sensitive, soft=soft, target=target, if_present=if_present, agent=agent
         )
 
     def output_not_contains(
@@ -65,17 +78,24 @@ class OutputChecks(Chain):
         soft: bool = False,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message does not contain this text."""
         return self._content(
-            target, if_present, check="not_contains", value=value, case_sensitive=case_sensitive, soft=soft
+            target, if_present, check="not_contains", value=value, case_sensitive=case_sensitive, soft=soft, agent=agent
         )
 
     def output_matches_regex(
-        self, pattern: str, *, soft: bool = False, target: str = _MESSAGE, if_present: bool = False
+        self,
+        pattern: str,
+        *,
+        soft: bool = False,
+        target: str = _MESSAGE,
+        if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The RE2 pattern matches somewhere in the message. Start it with `(?i)` to ignore case."""
-        return self._content(target, if_present, check="regex_match", value=pattern, soft=soft)
+        return self._content(target, if_present, check="regex_match", value=pattern, soft=soft, agent=agent)
 
     def output_has_all_keywords(
         self,
@@ -85,10 +105,17 @@ class OutputChecks(Chain):
         soft: bool = False,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message contains every one of the keywords."""
         return self._content(
-            target, if_present, check="keyword_all", values=listed(keywords), case_sensitive=case_sensitive, soft=soft
+            target,
+            if_present,
+            check="keyword_all",
+            values=listed(keywords),
+            case_sensitive=case_sensitive,
+            soft=soft,
+            agent=agent,
         )
 
     def output_has_any_keyword(
@@ -99,10 +126,17 @@ class OutputChecks(Chain):
         soft: bool = False,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message contains at least one of the keywords."""
         return self._content(
-            target, if_present, check="keyword_any", values=listed(keywords), case_sensitive=case_sensitive, soft=soft
+            target,
+            if_present,
+            check="keyword_any",
+            values=listed(keywords),
+            case_sensitive=case_sensitive,
+            soft=soft,
+            agent=agent,
         )
 
     def output_forbids(
@@ -112,10 +146,16 @@ class OutputChecks(Chain):
         case_sensitive: bool | None = None,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message contains none of the terms. This check is never soft."""
         return self._content(
-            target, if_present, check="forbidden", values=listed(terms), **given(case_sensitive=case_sensitive)
+            target,
+            if_present,
+            check="forbidden",
+            values=listed(terms),
+            **given(case_sensitive=case_sensitive),
+            agent=agent,
         )
 
     def output_similar_to(
@@ -127,6 +167,7 @@ class OutputChecks(Chain):
         soft: bool = False,
         target: str = _MESSAGE,
         if_present: bool = False,
+        agent: str | None = None,
     ) -> Self:
         """The message means much the same as `reference`: the cosine of their embeddings reaches `threshold`."""
         return self._add(
@@ -136,6 +177,7 @@ class OutputChecks(Chain):
             threshold=_threshold(threshold),
             model=model,
             soft=soft,
+            agent=agent,
         )
 
     def passes_judge(
@@ -151,6 +193,7 @@ class OutputChecks(Chain):
         repeat: int | None = None,
         meta_eval: bool | None = None,
         bias_probes: Iterable[str] | None = None,
+        agent: str | None = None,
     ) -> Self:
         """A model scores the message against `criteria`, from 0 to 1, and the score reaches `threshold`.
 
@@ -166,10 +209,11 @@ class OutputChecks(Chain):
             model=model,
             soft=soft,
             **given(repeat=repeat, meta_eval=meta_eval, bias_probes=listed_if_given(bias_probes)),
+            agent=agent,
         )
 
     def _content(self, target: str, if_present: bool, **spec: Any) -> Self:
-        return self.assertion("content", aim(target, if_present) | spec)
+        return self._add("content", **aim(target, if_present), **spec)
 
 
 def _threshold(threshold: Threshold) -> Threshold:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from attest._proto.record import Record, wire_form
-from attest._values import plain
+from attest._values import evidence, is_nonfinite
 from attestd.wire.values import encode
 
 
@@ -52,7 +52,7 @@ class Step(Record):
     reply_id: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        # Spelt out, since a loop over the fields took a third of the client's time for an evaluation.
+        # Spelt out, because a loop over the fields would take a third of the client's time for an evaluation.
         members: dict[str, Any] = {"type": self.type, "name": self.name}
         if self.args is not None:
             members["args"] = self.args
@@ -62,9 +62,9 @@ class Step(Record):
             members["sub_trace"] = wire_form(self.sub_trace)
         if self.metadata is not None:
             members["metadata"] = self.metadata
-        if self.started_at_ms is not None:
+        if self.started_at_ms is not None and not is_nonfinite(self.started_at_ms):
             members["started_at_ms"] = self.started_at_ms
-        if self.ended_at_ms is not None:
+        if self.ended_at_ms is not None and not is_nonfinite(self.ended_at_ms):
             members["ended_at_ms"] = self.ended_at_ms
         if self.agent_id is not None:
             members["agent_id"] = self.agent_id
@@ -126,6 +126,10 @@ class TraceMetadata(Record):
 
     _nested = ("recording_gaps",)
 
+    def to_dict(self) -> dict[str, Any]:
+        """A figure that is not finite is left out, as not recorded."""
+        return {name: value for name, value in super().to_dict().items() if not is_nonfinite(value)}
+
 
 @dataclass
 class Trace(Record):
@@ -162,7 +166,7 @@ class Trace(Record):
         """
         from attestd.traces.transcript import trace_from_messages
 
-        trace = trace_from_messages(plain(list(messages), "messages"), trace_id or new_trace_id(), error_pattern)
+        trace = trace_from_messages(evidence(list(messages), "messages"), trace_id or new_trace_id(), error_pattern)
         return cls.from_dict(msgspec.json.decode(encode(trace)))
 
 

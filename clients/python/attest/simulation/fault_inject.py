@@ -8,7 +8,10 @@ __tracebackhide__ = True
 
 
 def fault_inject(error_rate: float = 0.0, latency_jitter_ms: float = 0, seed: int | None = None) -> Decorator:
-    """Before each call, raises RuntimeError with probability `error_rate`, or else waits up to the jitter."""
+    """Before each call, raises RuntimeError with probability `error_rate`, or else waits up to `latency_jitter_ms`.
+
+    The same `seed` gives the same faults.
+    """
     require_faults(error_rate, latency_jitter_ms)
 
     def decorate(fn: AnyFunction) -> AnyFunction:

@@ -16,7 +16,10 @@ describe("a value in a trace", () => {
     [new Date(0), "1970-01-01T00:00:00.000Z"],
     [new Map([[1, new Set(["a"])]]), { 1: ["a"] }],
     [{ gone: undefined, call() {}, list: [undefined] }, { list: [null] }],
-    [Number.NaN, null],
+    [
+      [Number.NaN, -1 / 0],
+      [{ $nonfinite: "NaN" }, { $nonfinite: "-Infinity" }],
+    ],
     [Object.assign(new RangeError("no"), { code: 4 }), { name: "RangeError", message: "no", code: 4 }],
     [Buffer.from("hi"), "aGk="],
     [new Float32Array([0.5]), [0.5]],

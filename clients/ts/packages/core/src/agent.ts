@@ -1,16 +1,15 @@
-import { AsyncLocalStorage } from "node:async_hooks";
-import { copyEvidence, isPlainObject, isThenable } from "./json.js";
+import { AgentRun, runningAgent } from "./agent-run.js";
+import { copyEvidence, isPlainObject } from "./json.js";
 import type { JsonObject, Trace } from "./proto.js";
 import { AgentResult } from "./result.js";
-import { shared } from "./shared.js";
-import { TraceBuilder } from "./trace-builder.js";
-
-/** The builder of the agent that is running. */
-export const activeBuilder = shared("activeBuilder", () => new AsyncLocalStorage<TraceBuilder>());
+import type { TraceBuilder } from "./trace-builder.js";
 
 export type AgentFunction<Args, Returned = unknown> = (builder: TraceBuilder, args: Args) => Returned;
 
-/** Runs a function with a fresh builder. Its arguments become the trace's input, and its return value the output. */
+/**
+ * Runs a function with a fresh builder. Its arguments become the trace's input, and its return value the output.
+ * If another agent is running, this one becomes its sub-agent.
+ */
 export class Agent<Args extends object = JsonObject> {
   constructor(
     readonly name: string,
@@ -50,22 +49,15 @@ export function agent<Args extends object = JsonObject, Returned = unknown>(
   return Object.assign(run, { agent: new Agent(name, fn) }) as WrappedAgent<Args, Returned>;
 }
 
-/** Records `fn` as a sub-agent of the running agent. If it throws, nothing is recorded. */
+/** Records `fn` as a sub-agent of the running agent. If it throws, its calls are kept, and its step has the error. */
 export async function delegate<T>(agentId: string, fn: (child: TraceBuilder) => T): Promise<Awaited<T>> {
-  const parent = activeBuilder.getStore();
-  if (!parent) throw new Error("delegate() works only inside a running agent");
-  const child = new TraceBuilder(agentId).setParentTraceId(parent.getTraceId());
-  parent.delegatesAtWork++;
-  try {
-    const returned = activeBuilder.run(child, fn, child);
-    // A synchronous agent cannot await, so a synchronous child is recorded at once.
-    const value = isThenable(returned) ? await returned : returned;
-    const trace = child.build();
-    parent.addStep({ type: "agent_call", name: agentId, result: trace.output, sub_trace: trace });
+  if (!runningAgent()) throw new Error("delegate() works only inside a running agent");
+  const child = new AgentRun(agentId);
+  const finish = (value: unknown) => {
+    child.build(); // throws if it has no output
     return value as Awaited<T>;
-  } finally {
-    parent.delegatesAtWork--;
-  }
+  };
+  return child.perform(() => fn(child), finish);
 }
 
 function start<Args extends object>(
@@ -74,13 +66,20 @@ function start<Args extends object>(
   args = {} as Args,
 ): AgentResult | Promise<AgentResult> {
   if (!fn) throw new Error(`agent "${name}" has no function to run; pass one, or use withTrace()`);
-  const builder = new TraceBuilder(name).setInput(args);
+  const builder = new AgentRun(name).setInput(args);
   const finish = (value: unknown) => {
-    if (value !== undefined || !builder.hasOutput) builder.setOutput(outputOf(value));
+    if (value instanceof AgentResult) builder.endWith(value.trace, { nested: true });
+    else if (isTrace(value)) builder.endWith(value, { nested: false });
+    else if (value !== undefined || !builder.hasOutput) builder.setOutput(outputOf(value));
     return new AgentResult(builder.build());
   };
-  const returned = activeBuilder.run(builder, fn, builder, args);
-  return isThenable(returned) ? Promise.resolve(returned).then(finish) : finish(returned);
+  return builder.perform(() => fn(builder, args), finish);
+}
+
+/** An agent's own output may well have a `trace_id` and `steps`, so their shapes count too. */
+function isTrace(value: unknown): value is Trace {
+  if (!isPlainObject(value) || typeof value.trace_id !== "string" || !isPlainObject(value.output)) return false;
+  return Array.isArray(value.steps) && value.steps.every((step) => typeof step?.type === "string" && "name" in step);
 }
 
 function outputOf(returned: unknown): object {

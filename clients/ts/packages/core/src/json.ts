@@ -8,11 +8,17 @@ const MAX_NESTING = 250;
 
 /**
  * - evidence: what JSON has no place for is converted or left out;
+ * - request: the same, but a trace that the engine has yet to read stays as it is;
  * - document: only plain data, whose undefined members are left out;
  * - operand: not even that, since `{ order: undefined }` would then match every order.
  */
-type Rigour = "evidence" | "document" | "operand";
+type Rigour = "evidence" | "request" | "document" | "operand";
+const isStrict = (rigour: Rigour) => rigour === "document" || rigour === "operand";
 const DOCUMENTS = ["schema", "config", "world"];
+
+/** The method of an adapter's trace that gives what to send in its place. */
+export const UNREAD = Symbol.for("attest.unread");
+type Unread = { [UNREAD]?: () => object };
 
 /** Gathers its path while the stack unwinds. */
 class Unencodable {
@@ -34,6 +40,11 @@ class Unencodable {
 /** A deep copy of something that an agent produced. */
 export function copyEvidence<T>(value: T, path: string): T {
   return copyFrom(value, path, "evidence") as T;
+}
+
+/** A request's parameters. NaN is written bare, since the engine knows where it is a payload, a figure or a mistake. */
+export function requestText(params: object): string {
+  return JSON.stringify(copyFrom(params, "", "request")).replace(/\{"\$nonfinite":"(NaN|-?Infinity)"\}/g, "$1");
 }
 
 /** A deep copy of plain data that has a canonical form. */
@@ -74,23 +85,23 @@ function copy(value: unknown, rigour: Rigour, depth: number): unknown {
   switch (typeof value) {
     case "string":
       // In a trace, the engine reads a lone surrogate as U+FFFD.
-      if (rigour !== "evidence" && !value.isWellFormed()) throw new Unencodable("holds a lone surrogate");
+      if (isStrict(rigour) && !value.isWellFormed()) throw new Unencodable("holds a lone surrogate");
       return value;
     case "number":
       if (Number.isFinite(value)) return value;
-      if (rigour !== "evidence") throw new Unencodable(`is ${value}, which is not a JSON number`);
-      return null;
+      if (isStrict(rigour)) throw new Unencodable(`is ${value}, which is not a JSON number`);
+      return { $nonfinite: String(value) };
     case "bigint":
       if (Number.isSafeInteger(Number(value))) return Number(value);
       throw new Unencodable("is a BigInt too large for a JavaScript number; convert it with String()");
     case "function":
     case "symbol":
-      if (rigour !== "evidence") throw new Unencodable(`is a ${typeof value}, not JSON data`);
+      if (isStrict(rigour)) throw new Unencodable(`is a ${typeof value}, not JSON data`);
       return undefined;
     case "object":
       if (value === null) return null;
       if (depth >= MAX_NESTING) throw new Unencodable(`is nested more than ${MAX_NESTING} levels deep`);
-      return copyContainer(value, rigour, depth + 1);
+      return copyContainer((rigour === "request" && (value as Unread)[UNREAD]?.()) || value, rigour, depth + 1);
     default:
       if (value === undefined && rigour === "operand") throw new Unencodable("is undefined");
       return value;
@@ -110,7 +121,7 @@ function copyContainer(original: object, rigour: Rigour, depth: number): unknown
     }
     const members: JsonObject = {};
     for (key of Object.keys(value)) {
-      if (rigour !== "evidence") copy(key, rigour, depth);
+      if (isStrict(rigour)) copy(key, rigour, depth);
       const member = copy((value as JsonObject)[key], rigour, depth);
       if (member === undefined) continue;
       // Assigning to "__proto__" would set the prototype and lose the member.
@@ -133,7 +144,7 @@ function convert(value: object, rigour: Rigour): unknown {
   if (types.isSet(value)) return [...value];
   if (types.isBoxedPrimitive(value)) return value.valueOf();
   if (isThenable(value)) throw new Unencodable("is a Promise; await it first");
-  if (rigour !== "evidence")
+  if (isStrict(rigour))
     throw new Unencodable(`is a ${value.constructor?.name ?? "class instance"}, not plain JSON data`);
   if (types.isUint8Array(value)) return Buffer.from(value).toString("base64");
   if (types.isAnyArrayBuffer(value)) return Buffer.from(value).toString("base64");

@@ -1,9 +1,8 @@
 import { randomId } from "./ids.js";
 import { copyEvidence, isPlainObject } from "./json.js";
 import { known } from "./options.js";
-import type { JsonObject, Step, StepError, Trace, TraceMetadata } from "./proto.js";
+import type { JsonObject, Step, StepError, Trace, TraceMetadata, Turn } from "./proto.js";
 import { mockedResult } from "./simulation/mock-tools.js";
-import { type PlacedMessage, turnsOf } from "./turns.js";
 
 export interface StepOptions {
   args?: unknown;
@@ -15,8 +14,11 @@ export interface StepOptions {
   agentRole?: string;
   /** Marks the call as failed: a message, what was thrown, or `{type, message}`. */
   error?: unknown;
+  /** Give parallel calls the same value, so that none counts as having seen another's result. */
+  replyId?: string;
 }
 
+const FIGURES = ["total_tokens", "cost_usd", "latency_ms"] as const;
 const METADATA_KEYS = {
   costUsd: "cost_usd",
   totalTokens: "total_tokens",
@@ -26,59 +28,64 @@ const METADATA_KEYS = {
 
 /** Records one run of an agent. Values are copied as they are added, so later changes do not rewrite the past. */
 export class TraceBuilder {
-  /** @internal Kept by `delegate`. */
-  delegatesAtWork = 0;
-  readonly #head: Omit<Trace, "output" | "steps">;
-  readonly #steps: Step[] = [];
-  readonly #messages: PlacedMessage[] = [];
-  #output: JsonObject | undefined;
+  protected readonly trace: Trace;
+  #hasOutput = false;
 
   constructor(agentId?: string) {
-    this.#head = { trace_id: randomId("trc_", 12), ...(agentId !== undefined && { agent_id: agentId }) };
+    // Version 2 says that every failed call is marked.
+    this.trace = { schema_version: 2, trace_id: randomId("trc_", 12), steps: [], output: {} };
+    if (agentId !== undefined) this.trace.agent_id = agentId;
   }
 
   get hasOutput(): boolean {
-    return this.#output !== undefined;
+    return this.#hasOutput;
   }
 
   getTraceId(): string {
-    return this.#head.trace_id;
+    return this.trace.trace_id;
   }
 
   setTraceId(traceId: string): this {
-    this.#head.trace_id = traceId;
+    this.trace.trace_id = traceId;
     return this;
   }
 
   setParentTraceId(parentTraceId: string): this {
-    this.#head.parent_trace_id = parentTraceId;
+    this.trace.parent_trace_id = parentTraceId;
     return this;
   }
 
   setInput(input: object): this {
-    this.#head.input = copyEvidence(input, "trace.input") as JsonObject;
+    this.trace.input = copyEvidence(input, "trace.input") as JsonObject;
     return this;
   }
 
   setOutput(output: object): this {
     const copy = copyEvidence(output, "trace.output");
     if (!isPlainObject(copy)) throw new TypeError("trace.output must be an object, such as { message: text }");
-    this.#output = copy;
+    this.trace.output = copy;
+    this.#hasOutput = true;
     return this;
   }
 
-  /** Merges with earlier calls. */
+  /**
+   * Merges with earlier calls. The figures are this agent's own, without those of its sub-agents.
+   * `tool_calls_recorded: false` says that calls may be missing, and `true` that an agent with no steps made none.
+   */
   setMetadata(metadata: TraceMetadata): this {
     for (const [misspelt, key] of Object.entries(METADATA_KEYS)) {
       if (misspelt in Object(metadata))
         throw new TypeError(`metadata keeps the wire's keys: write ${key}, not ${misspelt}`);
     }
-    this.#head.metadata = { ...this.#head.metadata, ...copyEvidence(metadata, "trace.metadata") };
+    const merged = { ...this.trace.metadata, ...copyEvidence(metadata, "trace.metadata") };
+    for (const name of FIGURES)
+      if (typeof metadata?.[name] === "number" && !Number.isFinite(metadata[name])) delete merged[name];
+    this.trace.metadata = merged;
     return this;
   }
 
   addStep(step: Step): this {
-    this.#steps.push(copyEvidence(step, `trace.steps[${this.#steps.length}]`));
+    this.append(copyEvidence(step, `trace.steps[${this.trace.steps.length}]`));
     return this;
   }
 
@@ -86,9 +93,20 @@ export class TraceBuilder {
     return this.addStep(stepOf("llm_call", name, options));
   }
 
+  /** If a mock of this name is active, it is called with `args`, and an object that it returns is the result. */
   addToolCall(name: string, options?: StepOptions): this {
-    const step = stepOf("tool_call", name, options);
-    return this.addStep({ ...step, result: mockedResult(name, step.args ?? {}) ?? step.result });
+    const given = stepOf("tool_call", name, options);
+    const index = this.trace.steps.length;
+    const step = this.addStep(given).trace.steps[index] as Step;
+    try {
+      const mocked = mockedResult(name, given.args ?? {});
+      if (mocked) step.result = copyEvidence(mocked, `trace.steps[${index}].result`);
+    } catch (error) {
+      delete step.result;
+      step.error = stepError(error) ?? { type: "error" };
+      throw error;
+    }
+    return this;
   }
 
   addRetrieval(name: string, options?: StepOptions): this {
@@ -97,47 +115,96 @@ export class TraceBuilder {
 
   /** Opens a new turn. */
   addUserMessage(text: string): this {
-    return this.#addMessage("user", text);
-  }
-
-  /** Closes the open turn. */
-  addAssistantMessage(text: string): this {
-    return this.#addMessage("assistant", text);
-  }
-
-  build(): Trace {
-    if (this.#output === undefined) throw new Error("Trace output is required. Call setOutput() before build().");
-    const hasTurns = this.#messages.length > 0;
-    return {
-      schema_version: hasTurns || this.#steps.some((step) => step.error) ? 2 : 1,
-      ...this.#head,
-      // Their calls are missing, so "it never called X" must not pass.
-      ...(this.delegatesAtWork > 0 && { metadata: { ...this.#head.metadata, tool_calls_recorded: false } }),
-      steps: [...this.#steps],
-      output: this.#output,
-      ...(hasTurns && { turns: turnsOf(this.#messages, this.#steps.length) }),
-    };
-  }
-
-  #addMessage(role: PlacedMessage["role"], text: string): this {
-    if (typeof text !== "string") throw new TypeError(`the ${role} message must be a string`);
-    this.#messages.push({ role, text, position: this.#steps.length });
+    const input = message("user", text);
+    this.#beginTurn().input = input;
     return this;
+  }
+
+  /** Closes the open turn, or makes one with no user message. */
+  addAssistantMessage(text: string): this {
+    const output = message("assistant", text);
+    this.#openTurn().output = output;
+    return this;
+  }
+
+  /** The trace so far. The builder can go on afterwards without changing it. */
+  build(): Trace {
+    if (!this.#hasOutput) throw new Error("Trace output is required. Call setOutput() before build().");
+    return this.traceSoFar();
+  }
+
+  protected traceSoFar(): Trace {
+    const turns = this.trace.turns?.map((turn) => ({ ...turn, step_indices: [...(turn.step_indices ?? [])] }));
+    return { ...this.trace, steps: [...this.trace.steps], ...(turns && { turns }) };
+  }
+
+  protected append(step: Step): void {
+    if (this.trace.turns) this.#openTurn().step_indices?.push(this.trace.steps.length);
+    this.trace.steps.push(step);
+  }
+
+  /** Continues this run with another record of the same agent. */
+  protected merge(given: Trace): void {
+    const [own, other] = [this.trace, copyEvidence(given, "trace")];
+    const offset = own.steps.length;
+    if (other.metadata) own.metadata = mergedMetadata(own, other.metadata);
+    if (other.conversation_id) own.conversation_id = other.conversation_id;
+    // Before version 2, failures are not marked.
+    if ((other.schema_version ?? 1) < 2 && other.steps.some(({ type }) => type === "tool_call")) own.schema_version = 1;
+    for (const turn of other.turns ?? []) {
+      const turns = this.#turns();
+      turns.push({ ...turn, index: turns.length, step_indices: turn.step_indices?.map((index) => index + offset) });
+    }
+    for (const step of other.steps) {
+      if (typeof step.retry_of === "number") step.retry_of += offset;
+      step.reply_id &&= `merged-${offset}:${step.reply_id}`;
+      if (step.sub_trace) step.sub_trace.parent_trace_id = own.trace_id;
+      if (own.turns && !other.turns?.length) this.#openTurn().step_indices?.push(own.steps.length);
+      own.steps.push(step);
+    }
+    if (other.handoffs)
+      own.handoffs = other.handoffs.map((each) => ({ ...each, step_index: each.step_index + offset }));
+  }
+
+  #openTurn(): Turn {
+    const last = this.#turns().at(-1);
+    return last && !last.output ? last : this.#beginTurn();
+  }
+
+  #beginTurn(): Turn {
+    const turn = { index: this.#turns().length, step_indices: [] };
+    this.#turns().push(turn);
+    return turn;
+  }
+
+  /** Steps that came before any message need a turn of their own, so that their order is known. */
+  #turns(): Turn[] {
+    const { steps } = this.trace;
+    this.trace.turns ??= steps.length > 0 ? [{ index: 0, step_indices: [...steps.keys()] }] : [];
+    return this.trace.turns;
   }
 }
 
+function message(role: string, text: string): JsonObject {
+  if (typeof text !== "string") throw new TypeError(`the ${role} message must be a string`);
+  return { message: text };
+}
+
+function mergedMetadata({ metadata: mine, steps }: Trace, added: TraceMetadata): TraceMetadata {
+  const merged = { ...mine, ...added };
+  for (const name of FIGURES) {
+    const [first, second] = [mine?.[name], added[name]];
+    if (typeof first === "number") merged[name] = first + (second ?? 0);
+    // A part of the sum would let a limit pass.
+    else if (steps.some(({ type }) => type === "llm_call")) delete merged[name];
+  }
+  if (mine?.tool_calls_recorded === false || added.recording_gaps?.length) merged.tool_calls_recorded = false;
+  return merged;
+}
+
 function stepOf(type: Step["type"], name: string, options?: StepOptions): Step {
-  const given = known(
-    options,
-    "args",
-    "result",
-    "metadata",
-    "error",
-    "startedAtMs",
-    "endedAtMs",
-    "agentId",
-    "agentRole",
-  );
+  const payloads = ["args", "result", "metadata", "error"] as const;
+  const given = known(options, ...payloads, "startedAtMs", "endedAtMs", "agentId", "agentRole", "replyId");
   return {
     type,
     name,
@@ -149,10 +216,11 @@ function stepOf(type: Step["type"], name: string, options?: StepOptions): Step {
     agent_id: given.agentId,
     agent_role: given.agentRole,
     error: stepError(given.error),
+    reply_id: given.replyId,
   };
 }
 
-function stepError(error: unknown): StepError | undefined {
+export function stepError(error: unknown): StepError | undefined {
   if (error === undefined || error === null || error === false) return undefined;
   if (typeof error !== "object") return { type: "error", message: String(error) };
   const { type, name, message } = error as JsonObject;

@@ -42,12 +42,14 @@ export class TraceTree {
   }
 
   #sum(figure: "total_tokens" | "cost_usd" | "latency_ms"): number {
-    return this.flatten().reduce((sum, trace) => sum + (trace.metadata?.[figure] ?? 0), 0);
+    // A figure that is negative or not finite counts as not recorded.
+    const figures = this.flatten().map((trace) => trace.metadata?.[figure] ?? 0);
+    return figures.filter((each) => Number.isFinite(each) && each > 0).reduce((sum, each) => sum + each, 0);
   }
 }
 
 function childrenOf(trace: Trace): Trace[] {
-  return (trace.steps ?? []).flatMap((step) => (step.type === "agent_call" && step.sub_trace) || []);
+  return (trace.steps ?? []).flatMap((step) => step.sub_trace ?? []);
 }
 
 function delegationsOf(parent: Trace): [Trace, Trace][] {

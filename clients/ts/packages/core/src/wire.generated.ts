@@ -45,6 +45,7 @@ export interface Trace {
   conversation_id?: string;
   turns?: Turn[];
   handoffs?: Handoff[];
+  source?: unknown;
 }
 export interface Step {
   type: "agent_call" | "llm_call" | "retrieval" | "tool_call";
@@ -160,6 +161,7 @@ export interface Row {
   judge_metadata?: JudgeMetadata;
   drift?: DriftReport;
   threshold?: number;
+  label?: string;
 }
 export interface JudgeMetadata {
   provider?: string;

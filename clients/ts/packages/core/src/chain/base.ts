@@ -12,6 +12,12 @@ export interface SoftOptions {
   soft?: boolean;
 }
 
+export interface AgentOptions {
+  /** Reads only this agent's own steps, and not the whole run. */
+  agent?: string;
+}
+export interface CallOptions extends SoftOptions, AgentOptions {}
+
 const observation = shared<{ observer?: (chain: Chain) => void }>("chainObserver", () => ({}));
 
 /** Tells a test runner's integration about each chain that is started or extended. */
@@ -58,6 +64,12 @@ export class Chain {
   /** Adds a check whose only option is `soft`. */
   protected add(type: string, spec: JsonObject, options: SoftOptions | undefined): this {
     return this.assertion(type, { ...spec, soft: known(options, "soft").soft ?? false });
+  }
+
+  /** Adds a check whose only options are `soft` and `agent`. */
+  protected addOnSteps(type: string, spec: JsonObject, options: CallOptions | undefined): this {
+    const { soft, agent } = known(options, "soft", "agent");
+    return this.add(type, { ...spec, agent }, { soft });
   }
 
   protected reopen(): void {

@@ -1,7 +1,7 @@
 /** Checks that understand a conversation: ask before you write, and act only on what you looked up. */
 import { known } from "../options.js";
 import type { Assertion } from "../proto.js";
-import type { List, SoftOptions } from "./base.js";
+import type { CallOptions, List } from "./base.js";
 import type { CaseOptions } from "./output.js";
 import { type Operator, ToolChecks, type ToolsOptions } from "./tools.js";
 
@@ -19,7 +19,7 @@ export interface ExpectedCall {
   tool: string;
   args?: object;
 }
-export interface CallsMatchOptions extends SoftOptions {
+export interface CallsMatchOptions extends CallOptions {
   /** The tools whose calls are compared. By default, those listed. */
   among?: List<string>;
   /** "partial", the default, allows extra keys in the arguments. */
@@ -34,7 +34,7 @@ export type Clause =
   | { arg: string; op: Operator; result: string }
   | { result: string; op: Operator; value: unknown }
   | { any: List<Clause> };
-export interface PreconditionOptions extends SoftOptions {
+export interface PreconditionOptions extends CallOptions {
   source: List<string>;
   require: List<Clause>;
   /** The argument that the call and its source must share. */
@@ -42,34 +42,34 @@ export interface PreconditionOptions extends SoftOptions {
 }
 
 export type ContentCheck = "contains" | "not_contains" | "regex_match" | "keyword_all" | "keyword_any" | "forbidden";
-export interface MessagesOptions extends SoftOptions, CaseOptions {
+export interface MessagesOptions extends CallOptions, CaseOptions {
   quantifier?: "all" | "any";
 }
 
 export class ConversationChecks extends ToolChecks {
   /** The successful calls are exactly these. */
   callsMatch(calls: List<ExpectedCall>, options?: CallsMatchOptions): this {
-    const given = known(options, "among", "argsMatch", "ordered", "includeFailed", "soft");
-    const { soft, among, argsMatch = "partial", ordered = false, includeFailed = false } = given;
+    const given = known(options, "among", "argsMatch", "ordered", "includeFailed", "soft", "agent");
+    const { soft, agent, among, argsMatch = "partial", ordered = false, includeFailed = false } = given;
     const spec = { check: "calls_match", calls, among, args_match: argsMatch, ordered, include_failed: includeFailed };
-    return this.add("trace", spec, { soft });
+    return this.addOnSteps("trace", spec, { soft, agent });
   }
 
   /** Before each call to these tools, the user answered the assistant with a message that matches the regex. */
-  confirmed(tools: List<string>, pattern: string, options?: SoftOptions): this {
-    return this.add("trace", { check: "confirmed", tools, pattern }, options);
+  confirmed(tools: List<string>, pattern: string, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "confirmed", tools, pattern }, options);
   }
 
   /** Each successful call meets the clauses, given the latest earlier call to a `source` tool. */
   precondition(tool: string, options: PreconditionOptions): this {
-    const { soft, ...rule } = known(options, "source", "require", "on", "soft");
-    return this.add("trace", { check: "precondition", tool, ...rule }, { soft });
+    const { soft, agent, ...rule } = known(options, "source", "require", "on", "soft", "agent");
+    return this.addOnSteps("trace", { check: "precondition", tool, ...rule }, { soft, agent });
   }
 
   /** Each value of these arguments occurs in an earlier user message or tool result: no invented ids. */
   grounded(args: List<string>, options?: ToolsOptions & CaseOptions): this {
-    const { soft, tools, caseSensitive } = known(options, "tools", "caseSensitive", "soft");
-    return this.add("trace", { check: "grounded", args, tools, case_sensitive: caseSensitive }, { soft });
+    const { soft, agent, tools, caseSensitive } = known(options, "tools", "caseSensitive", "soft", "agent");
+    return this.addOnSteps("trace", { check: "grounded", args, tools, case_sensitive: caseSensitive }, { soft, agent });
   }
 
   /** A content check holds for all, or any, of this role's messages, and not only for the last one. */
@@ -79,8 +79,14 @@ export class ConversationChecks extends ToolChecks {
     value: string | List<string>,
     options?: MessagesOptions,
   ): this {
-    const { soft, quantifier = "all", caseSensitive = false } = known(options, "quantifier", "caseSensitive", "soft");
-    const content = { check, [typeof value === "string" ? "value" : "values"]: value, case_sensitive: caseSensitive };
-    return this.add("trace", { check: "messages", role, quantifier, content }, { soft });
+    const {
+      soft,
+      agent,
+      quantifier = "all",
+      caseSensitive = false,
+    } = known(options, "quantifier", "caseSensitive", "soft", "agent");
+    const takesList = typeof value !== "string" || ["keyword_all", "keyword_any", "forbidden"].includes(check);
+    const content = { check, ...(takesList ? { values: [value].flat() } : { value }), case_sensitive: caseSensitive };
+    return this.addOnSteps("trace", { check: "messages", role, quantifier, content }, { soft, agent });
   }
 }

@@ -1,11 +1,11 @@
 /** Checks of what a run cost. A figure that the trace does not record is missing evidence, never a pass. */
 import { known } from "../options.js";
-import type { SoftOptions } from "./base.js";
+import type { CallOptions, SoftOptions } from "./base.js";
 import { OutputChecks } from "./output.js";
 
 export type Comparison = "lt" | "lte" | "gt" | "gte" | "eq";
 
-export interface ConstraintOptions extends SoftOptions {
+export interface ConstraintOptions extends CallOptions {
   value?: number;
   min?: number;
   max?: number;
@@ -14,8 +14,8 @@ export interface ConstraintOptions extends SoftOptions {
 export class LimitChecks extends OutputChecks {
   /** A figure, such as `metadata.cost_usd` or `steps.length`, against `value`, or between `min` and `max`. */
   constraint(field: string, operator: Comparison | "between", options: ConstraintOptions): this {
-    const { soft, ...bounds } = known(options, "value", "min", "max", "soft");
-    return this.add("constraint", { field, operator, ...bounds }, { soft });
+    const { soft, ...members } = known(options, "value", "min", "max", "soft", "agent");
+    return this.add("constraint", { field, operator, ...members }, { soft });
   }
 
   /** The run cost at most this many US dollars. */
@@ -36,13 +36,13 @@ export class LimitChecks extends OutputChecks {
     return this.add("constraint", { field: "metadata.total_tokens", operator: "between", min, max }, options);
   }
 
-  /** The number of steps of every type, as in `stepCount("lte", 10)`. */
+  /** The number of the root's steps of every type, as in `stepCount("lte", 10)`. */
   stepCount(operator: Comparison, value: number, options?: SoftOptions): this {
     return this.#compare("steps.length", operator, value, options);
   }
 
-  toolCallCount(operator: Comparison, value: number, options?: SoftOptions): this {
-    return this.#compare("steps[?type=='tool_call'].length", operator, value, options);
+  toolCallCount(operator: Comparison, value: number, options?: CallOptions): this {
+    return this.addOnSteps("constraint", { field: "steps[?type=='tool_call'].length", operator, value }, options);
   }
 
   #compare(field: string, operator: Comparison, value: number, options: SoftOptions | undefined): this {

@@ -1,11 +1,11 @@
 /** Checks of what the agent said: schemas, text, similarity and judges. */
 import { known } from "../options.js";
 import type { JsonObject } from "../proto.js";
-import { Chain, type List, type SoftOptions } from "./base.js";
+import { type AgentOptions, Chain, type List, type SoftOptions } from "./base.js";
 
 export type JsonSchema = object | boolean;
 
-export interface StepTargetOptions {
+export interface StepTargetOptions extends AgentOptions {
   /** Passes when no step has that name: for a rule about a tool that need not be called. */
   ifPresent?: boolean;
 }
@@ -31,7 +31,7 @@ export interface JudgeOptions extends ScoreOptions {
   biasProbes?: List<"verbosity" | "position" | "self_preference" | "all">;
 }
 
-const TARGETED = ["target", "ifPresent"] as const;
+const TARGETED = ["target", "ifPresent", "agent"] as const;
 const SCORED = [...TARGETED, "soft", "threshold", "model"] as const;
 
 export class OutputChecks extends Chain {
@@ -65,7 +65,7 @@ export class OutputChecks extends Chain {
 
   /** The target, such as `steps[?name=='search'].result`, contains this text. */
   contentContains(target: string, value: string, options?: Omit<TextOptions, "target">): this {
-    return this.outputContains(value, { ...known(options, "soft", "caseSensitive", "ifPresent"), target });
+    return this.outputContains(value, { ...known(options, "soft", "caseSensitive", "ifPresent", "agent"), target });
   }
 
   /** The RE2 pattern matches somewhere. Start it with `(?i)` to ignore case. */
@@ -106,7 +106,7 @@ export class OutputChecks extends Chain {
   }
 
   #stepSchema(target: string, schema: JsonSchema, options: StepTargetOptions | undefined): this {
-    return this.assertion("schema", { ...aim({ ...known(options, "ifPresent"), target }), schema });
+    return this.assertion("schema", { ...aim({ ...known(options, "ifPresent", "agent"), target }), schema });
   }
 
   #text(spec: JsonObject, options: TextOptions | undefined): this {
@@ -119,6 +119,6 @@ export class OutputChecks extends Chain {
   }
 }
 
-function aim({ target = "output.message", ifPresent }: TargetOptions): JsonObject {
-  return ifPresent ? { target, if_present: true } : { target };
+function aim({ target = "output.message", ifPresent, agent }: TargetOptions): JsonObject {
+  return { target, if_present: ifPresent ? true : undefined, agent };
 }

@@ -1,92 +1,96 @@
 /** Checks of which tools the agent called, in what order and with what. */
 import { known } from "../options.js";
-import type { List, SoftOptions } from "./base.js";
+import type { CallOptions, List } from "./base.js";
 import { type Comparison, LimitChecks } from "./limits.js";
 
 export type Operator = Comparison | "ne" | "in" | "not_in";
 export type Pair = readonly [string, string];
 
-export interface ToolsOptions extends SoftOptions {
+export interface ToolsOptions extends CallOptions {
   tools?: List<string>;
 }
-export interface CardinalityOptions extends SoftOptions {
+export interface CardinalityOptions extends CallOptions {
   /** Counts separately for each value of this argument. */
   per?: string;
   atMost?: number;
   atLeast?: number;
 }
-export interface TrajectoryOptions extends SoftOptions {
+export interface TrajectoryOptions extends CallOptions {
   mode?: "strict" | "unordered" | "subset" | "superset";
 }
 
 export class ToolChecks extends LimitChecks {
   /** These were called in this order. Other calls may come between them. */
-  toolsCalledInOrder(tools: List<string>, options?: SoftOptions): this {
-    return this.add("trace", { check: "contains_in_order", tools }, options);
+  toolsCalledInOrder(tools: List<string>, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "contains_in_order", tools }, options);
   }
 
   /** These were called back to back, in this order. For the whole list of calls, use `trajectory`. */
-  toolsCalledExactly(tools: List<string>, options?: SoftOptions): this {
-    return this.add("trace", { check: "exact_order", tools }, options);
+  toolsCalledExactly(tools: List<string>, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "exact_order", tools }, options);
   }
 
   /** The tool was called at most `maxRepetitions` times. */
-  noToolLoops(tool: string, maxRepetitions = 1, options?: SoftOptions): this {
-    return this.add("trace", { check: "loop_detection", tool, max_repetitions: maxRepetitions }, options);
+  noToolLoops(tool: string, maxRepetitions = 1, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "loop_detection", tool, max_repetitions: maxRepetitions }, options);
   }
 
   /** No tool was called twice. Model calls count only if `tools` names them. */
   noDuplicateTools(options?: ToolsOptions): this {
-    const { soft, tools } = known(options, "tools", "soft");
-    return this.add("trace", { check: "no_duplicates", tools }, { soft });
+    const { soft, agent, tools } = known(options, "tools", "soft", "agent");
+    return this.addOnSteps("trace", { check: "no_duplicates", tools }, { soft, agent });
   }
 
-  requiredTools(tools: List<string>, options?: SoftOptions): this {
-    return this.add("trace", { check: "required_tools", tools }, options);
+  requiredTools(tools: List<string>, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "required_tools", tools }, options);
   }
 
   /** None of these was called, by this agent or by one that it delegated to. */
-  forbiddenTools(tools: List<string>, options?: SoftOptions): this {
-    return this.add("trace", { check: "forbidden_tools", tools }, options);
+  forbiddenTools(tools: List<string>, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "forbidden_tools", tools }, options);
   }
 
   /** The number of calls is within bounds. */
   toolCardinality(tool: string, options: CardinalityOptions): this {
-    const { soft, per, atMost, atLeast } = known(options, "per", "atMost", "atLeast", "soft");
+    const { soft, agent, per, atMost, atLeast } = known(options, "per", "atMost", "atLeast", "soft", "agent");
     if (atMost === undefined && atLeast === undefined) throw new Error("toolCardinality needs atMost or atLeast");
-    return this.add("trace", { check: "tool_cardinality", tool, per, min: atLeast, max: atMost }, { soft });
+    return this.addOnSteps(
+      "trace",
+      { check: "tool_cardinality", tool, per, min: atLeast, max: atMost },
+      { soft, agent },
+    );
   }
 
   /** The calls are this list (`strict`), these in any order, no more than these, or at least these. */
   trajectory(tools: List<string>, options?: TrajectoryOptions): this {
-    const { soft, mode = "strict" } = known(options, "mode", "soft");
-    return this.add("trace", { check: "trajectory", mode, tools }, { soft });
+    const { soft, agent, mode = "strict" } = known(options, "mode", "soft", "agent");
+    return this.addOnSteps("trace", { check: "trajectory", mode, tools }, { soft, agent });
   }
 
   /** For each [before, after] pair both were called, in that order. `tools` must be called too. */
   trajectoryPartialOrder(order: List<Pair>, options?: ToolsOptions): this {
-    const { soft, tools } = known(options, "tools", "soft");
-    return this.add("trace", { check: "trajectory", mode: "partial_order", order, tools }, { soft });
+    const { soft, agent, tools } = known(options, "tools", "soft", "agent");
+    return this.addOnSteps("trace", { check: "trajectory", mode: "partial_order", order, tools }, { soft, agent });
   }
 
   /** If `after` was called at all, `before` was called first. */
-  toolCalledBefore(before: string, after: string, options?: SoftOptions): this {
-    return this.add("trace", { check: "tool_order", before, after }, options);
+  toolCalledBefore(before: string, after: string, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "tool_order", before, after }, options);
   }
 
   /** No block of `period` calls occurs `minRepeats` times back to back: a, b, a, b has period 2. */
-  noToolCycles(period: number, options?: SoftOptions & { minRepeats?: number }): this {
-    const { soft, minRepeats = 2 } = known(options, "minRepeats", "soft");
-    return this.add("trace", { check: "cycle", period, min_repeats: minRepeats }, { soft });
+  noToolCycles(period: number, options?: CallOptions & { minRepeats?: number }): this {
+    const { soft, agent, minRepeats = 2 } = known(options, "minRepeats", "soft", "agent");
+    return this.addOnSteps("trace", { check: "cycle", period, min_repeats: minRepeats }, { soft, agent });
   }
 
   /** At most this many calls in a row failed. */
-  maxToolFailureStreak(maxStreak: number, options?: SoftOptions): this {
-    return this.add("trace", { check: "failure_streak", max: maxStreak }, options);
+  maxToolFailureStreak(maxStreak: number, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "failure_streak", max: maxStreak }, options);
   }
 
   /** In every call to the tool, this argument (a dotted path) compares true with `value`. */
-  toolArgSatisfies(tool: string, arg: string, op: Operator, value: unknown, options?: SoftOptions): this {
-    return this.add("trace", { check: "arg_predicate", tool, arg, op, value }, options);
+  toolArgSatisfies(tool: string, arg: string, op: Operator, value: unknown, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "arg_predicate", tool, arg, op, value }, options);
   }
 }

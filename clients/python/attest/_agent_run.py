@@ -1,0 +1,136 @@
+"""The builder of a running agent, which knows the agents that run inside it.
+
+A context variable holds the running agent. An agent that starts inside it takes its place among the steps at once,
+and its trace is filled in when the outer one is built, so its calls are kept however it ends.
+
+A new thread does not inherit the variable. An agent that starts in one may be a sub-agent or a run of its own, and
+nothing shows which, so the runs that could have started it get a gap.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Self
+
+from attest._proto.traces import Gap, Step, StepError, Trace, mark_incomplete
+from attest.trace import TraceBuilder, step_error
+from attest.trace_tree import TraceTree
+
+__tracebackhide__ = True
+
+_STATE_IT = "call builder.set_metadata(tool_calls_recorded=True)"
+_RECORD_STEPS = f"Add its calls to the builder, or return an adapter's trace. If it really made none, {_STATE_IT}."
+_CARRY_CONTEXT = (
+    f"Start a sub-agent's thread with asyncio.to_thread or contextvars.copy_context().run. If it is none, {_STATE_IT}."
+)
+# A server's long run may overlap any number of others, and one is enough for a gap.
+_MOST_STRAYS = 1000
+
+_current: ContextVar["AgentRun | None"] = ContextVar("attest_agent", default=None)
+# The runs that are at work and inside no other, with their threads.
+_roots: dict["AgentRun", threading.Thread] = {}
+
+
+def running_agent() -> "AgentRun | None":
+    """A task may outlive the run that made it, and is then inside none."""
+    run = _current.get()
+    return run if run is not None and run._root in _roots else None
+
+
+class AgentRun(TraceBuilder):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._name = name
+        self._root = self
+        self._at_work = True
+        self._error: StepError | None = None
+        # The agents that ran inside this one, with the index of each one's step.
+        self._children: dict[AgentRun, int] = {}
+        # The agents that started in another thread with no context, by trace id.
+        self._strays: dict[str, str] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """Makes this the running agent, inside the one that was."""
+        if parent := running_agent():
+            parent._adopt(self)
+        else:
+            self._begin_as_root()
+        token = _current.set(self)
+        try:
+            yield self
+        except BaseException as error:
+            self._error = step_error(error)
+            raise
+        finally:
+            self._at_work = False
+            _roots.pop(self, None)
+            _current.reset(token)
+
+    def add_step(self, step: Step) -> Self:
+        """A step that holds the trace of an agent that is already nested here takes the place of its step."""
+        with self._lock:
+            if isinstance(step, Step) and step.sub_trace and (child := self._child(step.sub_trace)):
+                self._trace.steps[self._children.pop(child)] = step
+                return self
+            return super().add_step(step)
+
+    def end_with(self, trace: Trace, *, nested: bool) -> None:
+        """Takes the output of a trace that the agent returned, and its steps unless they are here already."""
+        if any(each.trace_id == trace.trace_id for each in TraceTree(self._trace_so_far()).flatten()):
+            self.set_output_dict(trace.output)
+        elif nested:
+            child = replace(trace, parent_trace_id=self.trace_id)
+            self.add_step(Step("agent_call", trace.agent_id or "agent", result=trace.output, sub_trace=child))
+            self.set_output_dict(trace.output)
+        else:
+            self._root._strays.pop(trace.trace_id, None)
+            self._merge(trace)
+
+    def _child(self, trace: Trace) -> "AgentRun | None":
+        return next((child for child in reversed(self._children) if child.trace_id == trace.trace_id), None)
+
+    def _adopt(self, child: "AgentRun") -> None:
+        child._root = self._root
+        child.set_parent_trace_id(self.trace_id)
+        step = Step("agent_call", child._name)
+        with self._lock:
+            previous = next(reversed(self._children), None)
+            if previous is not None and previous._at_work:  # neither can have seen the other's results
+                other = self._trace.steps[self._children[previous]]
+                step.reply_id = other.reply_id = other.reply_id or previous.trace_id
+            self._children[child] = len(self._trace.steps)
+            self.add_step(step)
+
+    def _begin_as_root(self) -> None:
+        here, main = threading.current_thread(), threading.main_thread()
+        if here is not main:
+            for root, thread in _roots.copy().items():
+                # Runs of one agent in a pool of threads are repeats of it, not parts of each other.
+                is_repeat = root._name == self._name and thread is not main
+                if thread is not here and not is_repeat and len(root._strays) < _MOST_STRAYS:
+                    root._strays[self.trace_id] = self._name
+        _roots[self] = here
+
+    def _trace_so_far(self) -> Trace:
+        with self._lock:
+            trace, children = super()._trace_so_far(), self._children.copy()
+        for child, index in children.items():
+            is_unfinished = child._at_work
+            sub_trace = replace(child._trace_so_far(), parent_trace_id=self.trace_id)
+            result, sub_trace.output = sub_trace.output or None, sub_trace.output or {"message": None}
+            trace.steps[index] = replace(trace.steps[index], result=result, sub_trace=sub_trace, error=child._error)
+            if is_unfinished:
+                gap = Gap(f"agent {child._name} was still at work", "Wait for it before its caller returns.")
+                mark_incomplete(sub_trace, gap)
+                mark_incomplete(trace, gap)
+        if not (trace.metadata and trace.metadata.tool_calls_recorded):
+            if self._strays:
+                recorded = {each.trace_id for each in TraceTree(trace).flatten()}
+                for name in {name: 0 for trace_id, name in self._strays.copy().items() if trace_id not in recorded}:
+                    mark_incomplete(trace, Gap(f"agent {name} ran meanwhile, in another thread", _CARRY_CONTEXT))
+            if not trace.steps:
+                mark_incomplete(trace, Gap(f"agent {self._name} recorded no step", _RECORD_STEPS))
+        return trace

@@ -1,0 +1,114 @@
+/**
+ * The builder of a running agent, which knows the agents that run inside it. One that starts takes its place among
+ * the steps at once, and its trace is filled in when the outer one is built, so its calls are kept however it ends.
+ */
+import { AsyncLocalStorage } from "node:async_hooks";
+import { isThenable } from "./json.js";
+import type { Step, StepError, Trace } from "./proto.js";
+import { shared } from "./shared.js";
+import { stepError, TraceBuilder } from "./trace-builder.js";
+import { TraceTree } from "./trace-tree.js";
+
+const RECORD_STEPS =
+  "Add its calls to the builder, or return an adapter's trace. " +
+  "If it really made none, call builder.setMetadata({ tool_calls_recorded: true }).";
+
+/** The builder of the agent that is running. */
+export const activeBuilder = shared("activeBuilder", () => new AsyncLocalStorage<TraceBuilder>());
+
+/** A task may outlive the run that made it, and is then inside none. */
+export function runningAgent(): AgentRun | undefined {
+  const run = activeBuilder.getStore() as AgentRun | undefined;
+  return run?.root?.atWork ? run : undefined;
+}
+
+// The members that one run reads of another are not #private, since the two may come from different builds.
+export class AgentRun extends TraceBuilder {
+  root: AgentRun = this;
+  atWork = true;
+  error: StepError | undefined;
+  /** The agents that ran inside this one, with the index of each one's step. */
+  readonly #children: { run: AgentRun; index: number }[] = [];
+
+  constructor(readonly name: string) {
+    super(name);
+  }
+
+  /** Calls `work` as the running agent, then `finish` with its value. It is asynchronous only if `work` is. */
+  perform<T>(work: () => unknown, finish: (value: unknown) => T): T | Promise<T> {
+    runningAgent()?.adopt(this);
+    const end = (value: unknown) => {
+      this.atWork = false;
+      return finish(value);
+    };
+    const fail = (error: unknown): never => {
+      this.atWork = false;
+      this.error = stepError(error) ?? { type: "error" };
+      throw error;
+    };
+    try {
+      const returned = activeBuilder.run(this, work);
+      return isThenable(returned) ? Promise.resolve(returned).then(end).catch(fail) : end(returned);
+    } catch (error) {
+      return fail(error);
+    }
+  }
+
+  adopt(run: AgentRun): void {
+    run.root = this.root;
+    run.setParentTraceId(this.getTraceId());
+    const step: Step = { type: "agent_call", name: run.name };
+    const previous = this.#children.at(-1);
+    if (previous?.run.atWork) {
+      // Neither can have seen the other's results.
+      const other = this.trace.steps[previous.index] as Step;
+      other.reply_id ??= previous.run.getTraceId();
+      step.reply_id = other.reply_id;
+    }
+    this.#children.push({ run, index: this.trace.steps.length });
+    this.append(step);
+  }
+
+  /** Takes the output of a trace that the agent returned, and its steps unless they are here already. */
+  endWith(trace: Trace, { nested }: { nested: boolean }): void {
+    if (!new TraceTree(this.traceSoFar()).flatten().some((each) => each.trace_id === trace.trace_id)) {
+      const sub_trace = { ...trace, parent_trace_id: this.getTraceId() };
+      if (nested)
+        this.addStep({ type: "agent_call", name: trace.agent_id ?? "agent", result: trace.output, sub_trace });
+      else this.merge(trace);
+    }
+    this.setOutput(trace.output);
+  }
+
+  override traceSoFar(): Trace {
+    const trace = super.traceSoFar();
+    for (const { run, index } of this.#children) {
+      const sub_trace = { ...run.traceSoFar(), parent_trace_id: trace.trace_id };
+      const step: Step = { ...(trace.steps[index] as Step), sub_trace, ...(run.error && { error: run.error }) };
+      if (Object.keys(sub_trace.output).length > 0) step.result = sub_trace.output;
+      else sub_trace.output = { message: null };
+      trace.steps[index] = step;
+      for (const each of run.atWork ? [trace, sub_trace] : []) {
+        markIncomplete(each, `agent ${run.name} was still at work`, "Wait for it before its caller returns.");
+      }
+    }
+    if (trace.steps.length === 0 && !trace.metadata?.tool_calls_recorded) {
+      markIncomplete(trace, `agent ${this.name} recorded no step`, RECORD_STEPS);
+    }
+    return trace;
+  }
+
+  /** A step that holds the trace of an agent that is already nested here takes the place of its step. */
+  protected override append(step: Step): void {
+    const id = step.sub_trace?.trace_id;
+    const position = id === undefined ? -1 : this.#children.findLastIndex(({ run }) => run.getTraceId() === id);
+    const [child] = position < 0 ? [] : this.#children.splice(position, 1);
+    if (child) this.trace.steps[child.index] = step;
+    else super.append(step);
+  }
+}
+
+function markIncomplete(trace: Trace, cause: string, remedy: string): void {
+  const recording_gaps = [...(trace.metadata?.recording_gaps ?? []), { cause, remedy }];
+  trace.metadata = { ...trace.metadata, tool_calls_recorded: false, recording_gaps };
+}
