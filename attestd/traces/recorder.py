@@ -1,11 +1,15 @@
 """Lays messages and steps out as a trace's `steps` and `turns`, and pairs each result with its call."""
 
 from collections import defaultdict, deque
+from typing import Any
+
+from msgspec import Raw
 
 from attestd.patterns import Regex
+from attestd.traces.failures import reports_failure
 from attestd.traces.messages import Call, Message, Result, result_of
 from attestd.wire.display import clip
-from attestd.wire.trace import Step, StepError, Turn
+from attestd.wire.trace import Gap, Step, StepError, Turn
 from attestd.wire.values import as_text, raw
 
 _ANY_ID = object()
@@ -18,8 +22,9 @@ class Recorder:
         self.turns: list[Turn] = []
         # The user's first words.
         self.question: str | None = None
-        # Whether the results say which calls failed.
-        self.marks_failures = bool(error_pattern)
+        # Why the replayed messages may lack calls.
+        self.gaps: list[Gap] = []
+        self.marks_failures = True
         self._error_pattern = Regex(error_pattern) if error_pattern else None
         self._answered: set[int] = set()
         # The calls since the latest reply began, and the same under each (id, name) that a result could give.
@@ -27,16 +32,29 @@ class Recorder:
         self._waiting: dict[tuple[object, str | None], deque[Step]] = defaultdict(deque)
         # Unanswered calls of earlier replies. Ids repeat, so only the latest call keeps one.
         self._overdue: dict[str | None, Step] = {}
+        # The replayed calls since the model last got a result or a user's message.
+        self._parallel: list[Step] = []
 
     def replay(self, message: Message) -> list[Result]:
         """Records a message of a transcript. Returns its results that belong to no known call."""
-        if message.role == "assistant":
+        self.gaps += message.gaps
+        if message.role == "unknown":
+            self.user_says(None)
+            self.assistant_says(None)
+        elif message.role == "assistant":
             self.begin_reply()
             if message.words or message.withheld:
                 self.assistant_says(message.words or None)
-        for call in message.calls:
-            self.call(call)
+        steps = [self.call(call) for call in message.calls]
         strays = [result for result in message.results if not self._answer_or_add(result)]
+        for result in strays:
+            cause = clip(f"a result answers the call {result.id!r}, which is not in the messages")
+            self.gaps.append(Gap(cause, "Include every message of the run."))
+        if steps:
+            # A hosted tool's result is in the same message, and the model has seen it.
+            self._mark_parallel([step for step in steps if not self.was_answered(step)])
+        elif message.results or message.role == "user":
+            self._parallel = []
         if message.is_users:
             self.user_says(message.text)
         return strays
@@ -85,6 +103,23 @@ class Recorder:
     def was_answered(self, step: Step) -> bool:
         return id(step) in self._answered
 
+    def failure(self, content: Any, marked: bool | None = None) -> StepError | None:
+        """The error of a call with this result. `marked` is whether its format says that it failed."""
+        return self._failure(content, result_of(content), marked)
+
+    def _failure(self, content: Any, result: Raw, marked: bool | None) -> StepError | None:
+        if marked or reports_failure(content, result, self._error_pattern):
+            return StepError("tool_error", clip("" if content is None else as_text(content)))
+        return None
+
+    def _mark_parallel(self, steps: list[Step]) -> None:
+        self._parallel += steps
+        if len(self._parallel) > 1:
+            leader = self._parallel[0]
+            leader.reply_id = leader.reply_id or f"message-{len(self.steps)}"
+            for step in steps:
+                step.reply_id = leader.reply_id
+
     def _answer_or_add(self, result: Result) -> bool:
         """A result proves its call, even one that was cut from the messages. False if it names no tool."""
         if self.answer(result) is None:
@@ -96,11 +131,7 @@ class Recorder:
     def _fill(self, step: Step, result: Result) -> None:
         self._answered.add(id(step))
         step.result = result_of(result.content)
-        self.marks_failures |= result.is_error is not None
-        if result.is_error or self._error_pattern:
-            text = "" if result.content is None else as_text(result.content)
-            if result.is_error or (self._error_pattern and self._error_pattern.matches(text.encode(errors="replace"))):
-                step.error = StepError("tool_error", clip(text))
+        step.error = self._failure(result.content, step.result, result.is_error) or step.error
 
     def _waiting_for(self, result: Result) -> Step | None:
         by_id = [(result.id, result.name), (None, result.name), (result.id, None)]

@@ -27,7 +27,7 @@ _LOOKS_LIKE_LINES = re.compile(
     rb'\s*(?:\{[^\n]*\}[ \t\r]*(?:\n|\Z)|[^\[\s][^\n]*\n\s*?^\{ ?"[^\n]*\}\s*$)', re.MULTILINE
 )
 _LONE_CR = re.compile(rb"\r(?!\n)")
-_OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content)"')
+_OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content|parts|type"\s*:\s*"message)"')
 _PLAIN = rb'[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?'
 _UP_TO_BRACKET = re.compile(rb"(?:%b)*+[\[\]{}]" % _PLAIN)
 # Inside a record, values of up to four levels are passed over whole, so that their brackets cost no Python call.

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from attestd.traces.record_slips import Members, assertions_key, refuse_separate_reply, refuse_unread_calls
+from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.errors import InvalidTrace
@@ -51,9 +51,8 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, _EXPECTED)
     about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
-    if assertions := members.get("assertions", ABSENT):
-        refuse_repeated_keys(text, lambda name: name == "assertions")
-    elif key := assertions_key(members):
+    assertions = members.get("assertions", ABSENT)
+    if not assertions and (key := assertions_key(members)):
         raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
     name = "" if about.id is None else str(about.id)
     if "trace" in members or ("trace_id" in members and "output" in members) or "messages" not in members:
@@ -62,8 +61,12 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         check_trace_size(len(members["messages"]))
         trace_id = name.strip() or f"{PurePath(record.file).name}:{record.line}"
         trace = trace_from_messages(payload(members["messages"]), trace_id, error_pattern)
-        refuse_unread_calls(members, ["messages"], trace)
+        note_unread_members(members, ["messages"], trace)
         refuse_separate_reply(members, trace)
+    try:
+        refuse_repeated_keys(text)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
     group = None if about.group is None else str(about.group)
     return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label))
 
@@ -75,11 +78,11 @@ def _trace(members: Members, size: int) -> Trace:
     params = raw({"trace": members.get("trace", members)})
     trace = read_params("trace", params, TreeParams, InvalidTrace).trace
     if "trace" in members:
-        refuse_unread_calls(members, ["trace"], trace)
+        note_unread_members(members, ["trace"], trace)
         members = decode_record(_MEMBERS, bytes(members["trace"]), "a trace")
         if key := assertions_key(members):
             raise ValueError(f"`{key}` is not read in `trace`; put `assertions` beside it")
-    refuse_unread_calls(members, Trace.__struct_fields__, trace)
+    note_unread_members(members, Trace.__struct_fields__, trace)
     return trace
 
 

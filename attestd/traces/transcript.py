@@ -1,14 +1,23 @@
 """A chat transcript as a trace."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from attestd.traces.messages import Message, read_messages
 from attestd.traces.messages import TranscriptError as TranscriptError
-from attestd.traces.messages import read_messages
+from attestd.traces.messages.tagged_text import TEXT_REMEDY
 from attestd.traces.recorder import Recorder
-from attestd.wire.display import clip
-from attestd.wire.trace import ABSENT, Step, Trace
+from attestd.wire.trace import ABSENT, Gap, Step, Trace, mark_incomplete
 from attestd.wire.values import raw
+
+# ReAct's lines, or a reply that opens as a call's JSON. A framework that runs these records them itself, so they
+# are a gap only where the messages are the whole record.
+_UNTAGGED_CALL = re.compile(
+    r"^Action Input:|\A[\s\[]*+(?:```(?:json)?[\s\[]*+)?\{\s*\"(?:name|tool|action)\"\s*:\s*\"[^\"]*+\"\s*,"
+    r"\s*\"(?:arguments|args|parameters|action_input|tool_input)\"",
+    re.MULTILINE,
+)
 
 
 def trace_from_messages(
@@ -17,22 +26,34 @@ def trace_from_messages(
     """A tool result that matches `error_pattern` (RE2) marks its call as failed. Raises ValueError."""
     if not isinstance(messages, list | tuple) or not messages:
         raise TranscriptError("messages must be a non-empty list")
+    read = read_messages(messages)
+    if read and all(message.role == "unknown" for message in read):
+        raise TranscriptError(f"no message is in a known format: {read[0].gaps[0].cause}")
+    drop_granted_requests(read)
     recorder = Recorder(error_pattern)
     answer = None
-    for position, message in enumerate(read_messages(messages)):
+    for message in read:
         if message.role == "assistant":
-            text = message.words or None
-            recorder.add(Step("llm_call", "completion", result=raw({"completion": text})))
-            answer = text or answer
-        for result in recorder.replay(message):
-            problem = clip(f"no tool call has the id {result.id!r} that this result answers")
-            raise TranscriptError(f"messages[{position}]: {problem}")
-    return Trace(
-        trace_id=trace_id or "transcript",
-        # Version 2 promises that failures are marked, which a bare transcript cannot.
-        schema_version=2 if recorder.marks_failures else 1,
-        input=ABSENT if recorder.question is None else raw({"message": recorder.question}),
-        output=raw({"message": answer}),
-        steps=recorder.steps,
-        turns=recorder.turns,
-    )
+            recorder.add(Step("llm_call", "completion", result=raw({"completion": message.words or None})))
+        if message.role == "unknown" or (message.role == "assistant" and (message.words or message.withheld)):
+            answer = message.words or None
+        recorder.replay(message)
+    question = ABSENT if recorder.question is None else raw({"message": recorder.question})
+    return finish(Trace(trace_id or "transcript", raw({"message": answer}), input=question), recorder, read)
+
+
+def drop_granted_requests(messages: list[Message]) -> None:
+    """A request for approval and the call that follows it are one call."""
+    if granted := {call.approval_id for message in messages for call in message.calls if call.approval_id}:
+        for message in messages:
+            message.calls = [call for call in message.calls if call.id not in granted]
+
+
+def finish(trace: Trace, recorder: Recorder, messages: list[Message]) -> Trace:
+    """Gives the trace the steps, turns and gaps of the `messages`, which the recorder has replayed."""
+    trace.schema_version, trace.steps, trace.turns = 2, recorder.steps, recorder.turns
+    for gap in recorder.gaps:
+        mark_incomplete(trace, gap)
+    if any(m.role == "assistant" and m.text and not m.calls and _UNTAGGED_CALL.search(m.text) for m in messages):
+        mark_incomplete(trace, Gap("a reply has a call written as text", TEXT_REMEDY))
+    return trace

@@ -15,15 +15,13 @@ from attest.exceptions import UnencodableValueError
 from attestd.traces.activity import Activity, Kind, Spend
 from attestd.traces.assembly import Assembly
 from attestd.traces.messages import Message, TranscriptError, read_messages
+from attestd.traces.messages.usage import USAGE_MEMBERS, tokens_of
 from attestd.wire import trace as wire
 from attestd.wire.display import clip
 from attestd.wire.values import encode
 
 # How far as_data looks inside a value for the parts that do have a JSON form.
 _SALVAGE_DEPTH = 8
-_INPUT_TOKENS = ("input_tokens", "prompt_tokens", "prompt_token_count", "prompt_eval_count")
-_OUTPUT_TOKENS = ("output_tokens", "completion_tokens", "candidates_token_count", "eval_count")
-_TOTAL_TOKENS = ("total_tokens", "total_token_count")
 
 
 def framework(module: str, package: str) -> ModuleType:
@@ -57,8 +55,13 @@ def as_data(value: Any, depth: int = 0) -> Any:
 def chat_data(messages: Iterable[Any] | str) -> list[Any]:
     """Messages as they go over the wire, whether they are given as dicts or as an SDK's objects."""
     is_one = isinstance(messages, str | Mapping) or hasattr(messages, "model_dump")
-    data: list[Any] = as_data(_dumped([messages] if is_one else list(messages)))
+    data: list[Any] = sdk_data([messages] if is_one else list(messages))
     return data
+
+
+def sdk_data(value: Any) -> Any:
+    """An SDK's object as the JSON that it stands for."""
+    return as_data(_dumped(value))
 
 
 def _dumped(value: Any) -> Any:
@@ -80,12 +83,8 @@ def readable(messages: Iterable[Any]) -> list[Message] | None:
 
 def spend_of(usage: Any) -> Spend | None:
     """Token counts under any of the names that the providers give them."""
-    counts = [_count(usage, names) for names in (_INPUT_TOKENS, _OUTPUT_TOKENS, _TOTAL_TOKENS)]
-    return Spend(counts[0], counts[1], counts[2]) if any(counts) else None
-
-
-def _count(usage: Any, names: tuple[str, ...]) -> int | None:
-    return next((count for name in names if type(count := field(usage, name)) is int), None)
+    tokens = tokens_of({name: _dumped(field(usage, name)) for name in USAGE_MEMBERS})
+    return Spend(*tokens) if any(tokens) else None
 
 
 def begin(kind: Kind, name: str) -> Activity:

@@ -1,17 +1,18 @@
-"""What adapters share. They describe a run as activities, and the engine's code lays out the trace."""
+"""What adapters share. They take values out of a library's objects, and the engine's code lays out the trace."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from attest._proto.traces import Trace
-from attest.adapters._values import as_data, assemble, chat_data, field, spend_of
+from attest._proto.traces import Trace, new_trace_id
+from attest.adapters._values import as_data, chat_data, client_trace, sdk_data
 from attest.trace import TraceBuilder
-from attestd.traces.activity import Activity, Spend
-from attestd.traces.dialogue import last_words
-from attestd.traces.messages import Call, Message, Result, arguments_of, read_messages
+from attestd.traces.responses import NotAResponse, Provider, ProviderRun, Reply, read_response, trace_from_replies
 from attestd.wire.values import payload
+
+_REPLY_HOOKS = ("_extract_completion", "_extract_refusal", "_extract_tool_calls")
+_TOKEN_HOOKS = ("_extract_total_tokens", "_extract_token_split")
 
 
 class BaseAdapter:
@@ -32,6 +33,8 @@ class BaseAdapter:
 class BaseProviderAdapter(BaseAdapter, ABC):
     """Converts a finished response. It never calls a model, and never prices one."""
 
+    _provider: Provider = "custom"
+
     def trace_from_response(
         self,
         response: Any,
@@ -43,30 +46,37 @@ class BaseProviderAdapter(BaseAdapter, ABC):
         error_pattern: str | None = None,
         **metadata: Any,
     ) -> Trace:
-        """`input_messages` give the conversation and its earlier tool calls. `metadata`: cost_usd, latency_ms.
+        """`input_messages` give the conversation and its earlier tool calls. Without them the record is incomplete.
 
-        The tokens of `earlier_responses`, those of a tool loop, are added to the total. It is unset if the
-        messages show more rounds of that loop than there are earlier responses.
+        `earlier_responses` are the other responses of a tool loop. Their calls are kept, and their tokens added.
+        The total is unset if the messages show more rounds of that loop than there are earlier responses.
         A tool result that matches the regex `error_pattern` marks its call as failed.
+        `metadata` takes `cost_usd` and `latency_ms`.
         """
+        if "input_text" in metadata:
+            raise TypeError("there is no `input_text`; pass the text as `input_messages`")
         sent = None if input_messages is None else chat_data(input_messages)
-        reply = self._reply(response)
-        model = self._extract_model(response, **metadata)
-        call = Activity("model", "completion", *self._resolve_timestamps(started_at_ms, ended_at_ms), model=model)
-        call.prompt, call.reply = self._prompt(response, sent, reply), [reply]
-        call.spend = Spend(*self._extract_token_split(response), self._extract_total_tokens(response))
-        trace = assemble([call], self._agent_id, error_pattern)
-        trace.input = self._extract_input(sent, **metadata)
-        trace.output = self._build_output(response, self._extract_completion(response), **metadata)
-        counts = [self._extract_total_tokens(each) for each in (*earlier_responses, response)]
-        assert trace.metadata is not None
-        if None in counts or len(counts) <= _tool_rounds(call.prompt):
-            trace.metadata.total_tokens = None
-        else:
-            trace.metadata.total_tokens = sum(filter(None, counts))
-        trace.metadata.cost_usd, trace.metadata.latency_ms = metadata.get("cost_usd"), metadata.get("latency_ms")
-        if trace.metadata.latency_ms is None and started_at_ms is not None and ended_at_ms is not None:
-            trace.metadata.latency_ms = ended_at_ms - started_at_ms
+        run = ProviderRun(
+            self._provider,
+            None,
+            input_messages=sent,
+            error_pattern=error_pattern,
+            model=metadata.get("model"),
+            structured_output=as_data(metadata.get("structured_output")),
+            started_at_ms=started_at_ms,
+            ended_at_ms=ended_at_ms,
+            now_ms=self._now_ms(),
+            latency_ms=metadata.get("latency_ms"),
+            cost_usd=metadata.get("cost_usd"),
+            agent_id=self._agent_id,
+            trace_id=new_trace_id(),
+        )
+        replies = [self._reply(each, **metadata) for each in (*earlier_responses, response)]
+        trace = client_trace(trace_from_replies(run, replies))
+        if self._overrides(BaseProviderAdapter, "_extract_input"):
+            trace.input = self._extract_input(sent, **metadata)
+        if self._overrides(BaseProviderAdapter, "_build_output"):
+            trace.output = self._build_output(response, replies[-1].words, **metadata)
         return trace
 
     @abstractmethod
@@ -94,55 +104,54 @@ class BaseProviderAdapter(BaseAdapter, ABC):
     def _extract_refusal(self, response: Any) -> str | None:
         return None
 
-    def _history(self, response: Any, sent: list[Any]) -> list[Any]:
-        return sent
+    def _overrides(self, base: type, *hooks: str) -> bool:
+        return any(getattr(type(self), hook) is not getattr(base, hook) for hook in hooks)
 
-    def _reply(self, response: Any) -> Message:
-        reply = Message("assistant", self._extract_completion(response), self._extract_refusal(response))
-        for call in self._extract_tool_calls(response):
-            reply.calls.append(Call(call.get("id"), call["name"], arguments_of(as_data(call.get("args")))))
-            if "result" in call:
-                reply.results.append(Result(call.get("id"), call["name"], as_data(call["result"]), call.get("failed")))
-        return reply
-
-    def _prompt(self, response: Any, sent: list[Any] | None, reply: Message) -> list[Message]:
-        history = self._history(response, sent or [])
-        prompt = read_messages([{"role": "user", "content": m} if isinstance(m, str) else m for m in history])
-        # A tool loop often appends the reply to its messages before it is done with them.
-        for start in range(len(prompt) - 1, -1, -1):
-            if prompt[start].role == "user" or (prompt[start].results and not prompt[start].calls):
-                break
-            if _gist(prompt[start:]) == _gist([reply]):
-                return prompt[:start]
-        return prompt
+    def _reply(self, response: Any, **metadata: Any) -> Reply:
+        input_tokens, output_tokens = self._extract_token_split(response)
+        extracted = {
+            "completion": self._extract_completion(response),
+            "refusal": self._extract_refusal(response),
+            "calls": self._extract_tool_calls(response),
+            "model": self._extract_model(response, **metadata),
+            "total_tokens": self._extract_total_tokens(response),
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+        }
+        return read_response("custom", as_data(extracted))
 
 
 class ChatAdapter(BaseProviderAdapter):
-    """For a provider whose replies are in a format that the engine's message reader knows."""
+    """For a provider whose responses the engine's code reads. The hooks are here for subclasses to override."""
 
-    @abstractmethod
-    def _messages(self, response: Any) -> list[Any] | None:
-        """The reply, as it would be sent back in a prompt. None if this is no response of the provider's."""
+    def _data(self, response: Any) -> Any:
+        return sdk_data(response)
 
-    def _read(self, response: Any) -> list[Message]:
-        messages = self._messages(response)
-        if messages is None:
-            kind, problem = type(response).__name__, "collect a stream into its final response first"
-            raise TypeError(f"{type(self).__name__} needs a finished response, not a {kind}; {problem}")
-        return read_messages(chat_data(messages))
+    def _read(self, response: Any) -> Reply:
+        try:
+            return read_response(self._provider, self._data(response))
+        except NotAResponse as error:
+            raise TypeError(f"{error} (got a {type(response).__name__})") from None
 
-    def _spend(self, response: Any) -> Spend:
-        return spend_of(field(response, "usage")) or Spend()
+    def _reply(self, response: Any, **metadata: Any) -> Reply:
+        reply = self._read(response)
+        if self._overrides(ChatAdapter, "_extract_model", *_REPLY_HOOKS, *_TOKEN_HOOKS):
+            extracted = super()._reply(response, **metadata)
+            reply.model, reply.tokens = extracted.model, extracted.tokens
+            if self._overrides(ChatAdapter, *_REPLY_HOOKS):
+                reply.gaps += [gap for message in reply.messages for gap in message.gaps]
+                reply.messages = extracted.messages
+        return reply
 
     def _extract_completion(self, response: Any) -> str:
-        return last_words(self._read(response)) or ""
+        return self._read(response).words
 
     def _extract_refusal(self, response: Any) -> str | None:
-        return "".join(message.refusal or "" for message in self._read(response)) or None
+        return self._read(response).refusal
 
     def _extract_tool_calls(self, response: Any) -> list[dict[str, Any]]:
         calls: list[dict[str, Any]] = []
-        for message in self._read(response):
+        for message in self._read(response).messages:
             calls += [{"id": call.id, "name": call.name, "args": payload(call.args)} for call in message.calls]
             for result in message.results:
                 for call in [call for call in calls if call["id"] == result.id and "result" not in call][:1]:
@@ -150,31 +159,10 @@ class ChatAdapter(BaseProviderAdapter):
         return calls
 
     def _extract_model(self, response: Any, **metadata: Any) -> str | None:
-        model: str | None = field(response, "model")
-        return model
+        return self._read(response).model
 
     def _extract_total_tokens(self, response: Any) -> int | None:
-        return self._spend(response).tokens
+        return self._read(response).tokens.total
 
     def _extract_token_split(self, response: Any) -> tuple[int | None, int | None]:
-        spend = self._spend(response)
-        return spend.input_tokens, spend.output_tokens
-
-
-def _tool_rounds(prompt: list[Message]) -> int:
-    """How often the model was sent tool results since it last answered the user. Each took an earlier request."""
-    rounds, last = 0, None
-    for message in prompt:
-        if message.role == "assistant" or message.calls:
-            last = "reply"
-        elif message.results:
-            rounds += last != "results"
-            last = "results"
-        elif message.role == "user" and last == "reply":
-            rounds = 0
-    return rounds
-
-
-def _gist(messages: list[Message]) -> tuple[str, list[tuple[str | None, str]]]:
-    text = last_words(messages) or ""
-    return text, [(call.id, call.name) for message in messages for call in message.calls]
+        return self._read(response).tokens[:2]

@@ -9,16 +9,12 @@ from attest.adapters.base import ChatAdapter
 class OpenAIAdapter(ChatAdapter):
     """The keyword `structured_output`, or else what the SDK's `parse` gave, becomes `output.structured`."""
 
-    def _messages(self, response: Any) -> list[Any] | None:
-        if field(response, "object") == "response":
-            return field(response, "output") or []
-        message = field(response, "choices", 0, "message")
-        members = ("content", "refusal", "tool_calls", "function_call")
-        return message and [{"role": "assistant", **{name: field(message, name) for name in members}}]
+    _provider = "openai"
 
-    def _build_output(self, response: Any, completion_text: str, **metadata: Any) -> dict[str, Any]:
-        parsed = (field(response, "choices", 0, "message", "parsed"), field(response, "output_parsed"))
-        structured: Any = next(
-            (value for value in (metadata.get("structured_output"), *parsed) if value is not None), {}
-        )
-        return {"message": completion_text, "structured": as_data(structured)}
+    def _data(self, response: Any) -> Any:
+        data = super()._data(response)
+        # A dump has no `output_parsed`, which is a property, and drops the nulls of `parsed`.
+        for parsed in (field(response, "output_parsed"), field(response, "choices", 0, "message", "parsed")):
+            if parsed is not None and isinstance(data, dict):
+                data["output_parsed"] = as_data(parsed)
+        return data

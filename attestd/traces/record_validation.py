@@ -1,4 +1,4 @@
-"""A record's other members are the user's own business, unless leaving one unread could let a bad run pass."""
+"""A record may have members of its own. These functions keep one from hiding a call, the answer or an assertion."""
 
 import re
 from collections.abc import Container, Iterator
@@ -7,17 +7,18 @@ from functools import lru_cache
 
 from msgspec import Raw
 
-from attestd.traces.unread import is_commentary, unread_call
+from attestd.traces.messages import Call
+from attestd.traces.messages.reader import INERT_MEMBERS
+from attestd.traces.messages.unknown import possible_call
 from attestd.wire.display import clip
-from attestd.wire.trace import Trace, walk
+from attestd.wire.trace import Gap, Trace, mark_incomplete, walk
 from attestd.wire.values import payload, scalars
 
 Members = dict[str, Raw]
 
+_ABOUT_THE_RUN = ("id", "group", "label", "assertions")
 _REPLIES = ("choices", "candidates", "content", "message", "response", "reply", "completion", "output")
 _ON_THE_WAY_TO_WORDS = (*_REPLIES, "parts", "text")
-# A list or an object, or one written as a string.
-_MAY_HOLD_CALLS = re.compile(rb'(?:"(?: |\\[nrt])*+)?[\[{]').match
 _OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 
@@ -31,14 +32,18 @@ def _is_near_assertions(key: str) -> bool:
     return SequenceMatcher(None, key.strip().lower(), "assertions").ratio() >= 0.75
 
 
-def refuse_unread_calls(members: Members, read: Container[str], trace: Trace) -> None:
-    others = [key for key in members if key not in read and _MAY_HOLD_CALLS(members[key]) and not is_commentary(key)]
-    if not others:
-        return
-    calls = [(step.name, step.tool_call_id, step.args) for node in walk(trace) for step in node.trace.steps or ()]
-    if path := unread_call({key: payload(members[key]) for key in others}, calls):
-        advice = f"put it in `{'messages' if 'messages' in read else 'steps'}`, or if it was not made, under `expected`"
-        raise ValueError(f"`{clip(path, 100)}` is not read, but holds a tool call; {advice}")
+def note_unread_members(members: Members, read: Container[str], trace: Trace) -> None:
+    """Marks the trace as incomplete if a member that is not `read` could hold a call."""
+    unread = {key: payload(value) for key, value in members.items() if key not in read and key not in _ABOUT_THE_RUN}
+    if name := unread and possible_call(unread, _calls(trace), {*INERT_MEMBERS, "system"}):
+        place = "messages" if "messages" in read else "steps"
+        remedy = f"Put its calls in `{place}`. If it holds none that were made, move it under `notes` or `expected`."
+        mark_incomplete(trace, Gap(f"the record's `{clip(name, 100)}` is not read, and could hold a call", remedy))
+
+
+def _calls(trace: Trace) -> Iterator[Call]:
+    for node in walk(trace):
+        yield from (Call(s.tool_call_id, s.name, s.args) for s in node.trace.steps or () if s.type != "llm_call")
 
 
 def refuse_separate_reply(members: Members, trace: Trace) -> None:

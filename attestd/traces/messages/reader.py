@@ -1,0 +1,158 @@
+"""Reads a list of messages by the tables of every format."""
+
+from typing import Any
+
+from attestd.traces.messages import anthropic, gemini, ollama, openai_chat, openai_responses, opentelemetry
+from attestd.traces.messages.form import Members, Message, TranscriptError, first, list_in, object_in, text_block
+from attestd.traces.messages.tagged_text import read_tags
+from attestd.traces.messages.unknown import has_name_and_arguments, possible_call, snake_case
+from attestd.wire.display import clip
+from attestd.wire.trace import Gap
+
+_FORMATS = [
+    openai_chat.FORMAT,
+    openai_responses.FORMAT,
+    anthropic.FORMAT,
+    gemini.FORMAT,
+    ollama.FORMAT,
+    opentelemetry.FORMAT,
+]
+_ROLES = {name: role for each in _FORMATS for name, role in each.roles.items()}
+_ITEMS = {kind: read for each in _FORMATS for kind, read in each.items.items()}
+_BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.blocks.items()}
+_UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
+_MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}
+INERT_MEMBERS = frozenset(name for each in _FORMATS for name in each.inert_members)
+_READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "tool_call_id", *_MEMBERS})
+_REMEDY = "Write it in one of the formats of docs/check.md, or remove it if it holds no call."
+
+
+def read_messages(messages: Any, name: str = "messages", is_reply: bool = False) -> list[Message]:
+    """A part that is not known becomes a gap of its message. Raises TranscriptError for a malformed known part.
+
+    `name` is the list's name in gaps and errors. `is_reply` says that the list is not meant to be a whole history.
+    """
+    if not isinstance(messages, list | tuple):
+        raise TranscriptError(f"{name} must be a list")
+    found: list[Message] = []
+    users_calls: set[str | None] = set()
+    has_history = is_reply
+    for position, given in enumerate(messages):
+        where = f"{name}[{position}]"
+        try:
+            members = object_in(given)
+            if _type(members) in _ITEMS:
+                message = _read_item(members, found[-1] if found else None)
+            else:
+                message = _read_message(members, where)
+                message = message if _keep_agents_part(message, members, users_calls) else None
+        except TranscriptError as error:
+            raise TranscriptError(f"{where}: {clip(str(error))}") from None
+        if message is not None:
+            if message.compacts and not has_history:
+                cause = f"{where} is a summary of messages that are not there"
+                found.append(Message("unknown", gaps=[Gap(cause, "Keep the messages from before the compaction.")]))
+            has_history |= message.role == "assistant"
+            found.append(message)
+    return found
+
+
+def _type(members: Members) -> str | None:
+    return None if members.get("type") is None else str(members["type"])
+
+
+def _read_item(item: Members, previous: Message | None) -> Message | None:
+    """Calls that follow the assistant's words, or each other, belong to the same reply."""
+    message = Message("tool")
+    _ITEMS[item["type"]](message, item)
+    if message.calls and not message.results:
+        if previous is not None and previous.role == "assistant":
+            previous.calls += message.calls
+            return None
+        message.role = "assistant"
+    return message if message.calls or message.results or message.compacts else None
+
+
+def _read_message(given: Members, where: str) -> Message:
+    # Gemini leaves the user's role out.
+    named = given.get("role") or ("user" if given.keys() <= {"role", "parts"} and given.get("parts") else None)
+    role = _ROLES.get(str(named).lower())
+    if role is None:
+        problem = f"the unknown role {named!r}" if named else f"no role, and the type {given.get('type')!r}"
+        return Message("unknown", gaps=[Gap(clip(f"{where} has {problem}"), _REMEDY)])
+    message, content, parts = Message(role), given.get("content"), given.get("parts")
+    unread = {} if _READ_MEMBERS.issuperset(given) else {key: given[key] for key in given if key not in _READ_MEMBERS}
+    if role == "tool" and not parts and not _wraps_results(content):
+        failed = bool(given.get("is_error") or given.get("error")) or given.get("status") == "error"
+        message.add_result(first(given, "tool_call_id", "id"), first(given, "name", "tool_name"), content, failed)
+        unread.pop("artifact", None)  # LangChain's place for the rest of a result
+    elif isinstance(content, str) and not parts:
+        message.text = content
+    elif parts:
+        _read_blocks(message, list_in(parts), f"{where}.parts")
+        unread["content"] = content
+    elif content:
+        _read_blocks(message, content if isinstance(content, list) else [content], f"{where}.content")
+    for key, read in _MEMBERS.items():
+        if given.get(key):
+            read(message, given[key])
+    if message.text:
+        read_tags(message, where)
+    if unread:
+        _note_unread(message, unread, where)
+        if role != "tool" and has_name_and_arguments(given):
+            message.gaps.append(Gap(f"{where} itself has the shape of a call", _REMEDY))
+    return message
+
+
+def _wraps_results(content: Any) -> bool:
+    """A tool's message may hold result blocks in place of one result."""
+    blocks = content if isinstance(content, list) else ()
+    return any(isinstance(block, dict) and _type(block) in ("tool_result", "tool-result") for block in blocks)
+
+
+def _read_blocks(message: Message, blocks: list[Any], where: str) -> None:
+    texts: list[str | None] = []
+    for index, given in enumerate(blocks):
+        block = {"type": "text", "text": given} if isinstance(given, str) else object_in(given)
+        kind, unread = _type(block), {}
+        if kind is None:
+            block = {snake_case(key): value for key, value in block.items() if value is not None}
+            readers = [_UNTYPED_BLOCKS[key] for key in block if key in _UNTYPED_BLOCKS]
+            unread = {key: value for key, value in block.items() if key not in _UNTYPED_BLOCKS}
+        else:
+            readers = [_BLOCKS[kind]] if kind in _BLOCKS else []
+            if readers == [text_block]:
+                unread = {key: value for key, value in block.items() if key not in ("type", "text", "content")}
+        texts += [read(message, block) for read in readers]
+        if block and not readers:
+            what = f"the unknown type {kind!r}" if kind else f"the unknown member {next(iter(given))!r}"
+            message.gaps.append(Gap(clip(f"{where}[{index}] has {what}"), _REMEDY))
+            message.withheld = True
+        elif unread:
+            _note_unread(message, unread, f"{where}[{index}]")
+    if said := [text for text in texts if text is not None]:
+        # Every vendor's SDK joins the pieces of a reply with nothing between. A user's blocks are separate texts.
+        message.text = ("" if message.role == "assistant" else "\n").join(said)
+
+
+def _note_unread(message: Message, members: Members, where: str) -> None:
+    if name := possible_call(members, message.calls, INERT_MEMBERS):
+        message.gaps.append(Gap(clip(f"{where}.{name} is not read, and could hold a call"), _REMEDY))
+    if members.get("truncated") is True:
+        message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
+
+
+def _keep_agents_part(message: Message, given: Members, users_calls: set[str | None]) -> bool:
+    """Drops a simulated user's calls and their results. False if nothing else is left of the message."""
+    if message.role == "user" and given.get("tool_calls"):
+        if any(call.get("requestor", "user") != "user" for call in map(object_in, given["tool_calls"])):
+            return True
+        users_calls.update(call.id for call in message.calls)
+        message.calls = []
+        return bool(message.text or message.gaps)
+    if message.role == "assistant":
+        users_calls.clear()  # ids may repeat
+    elif message.role == "tool" and not message.gaps and (users_calls or given.get("requestor") == "user"):
+        return given.get("requestor") != "user" and any(result.id not in users_calls for result in message.results)
+    return True

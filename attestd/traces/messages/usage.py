@@ -1,0 +1,55 @@
+"""Token counts under the names that the providers give them. Cached, compaction and reasoning tokens count once."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+_INPUT = ("input_tokens", "prompt_tokens", "prompt_token_count", "prompt_eval_count")
+_OUTPUT = ("output_tokens", "completion_tokens", "candidates_token_count", "eval_count")
+_TOTAL = ("total_tokens", "total_token_count")
+_ANTHROPIC_CACHE = ("cache_creation_input_tokens", "cache_read_input_tokens")
+_GEMINI_TOOL_INPUT, _GEMINI_THOUGHTS = "tool_use_prompt_token_count", "thoughts_token_count"
+USAGE_MEMBERS = (*_INPUT, *_OUTPUT, *_TOTAL, *_ANTHROPIC_CACHE, _GEMINI_TOOL_INPUT, _GEMINI_THOUGHTS, "iterations")
+
+
+class Tokens(NamedTuple):
+    input: int | None = None
+    output: int | None = None
+    total: int | None = None
+
+
+def tokens_of(usage: Any) -> Tokens:
+    if not isinstance(usage, Mapping):
+        return Tokens()
+    sent, received = _split(usage)
+    total = _count(usage, *_TOTAL)
+    if isinstance(usage.get("iterations"), list) and sent is not None and received is not None:
+        # Anthropic's own figures cover the model's replies, but neither compaction nor an advisor.
+        iterations = [each for each in usage["iterations"] if isinstance(each, Mapping)]
+        replies = _sum([each for each in iterations if each.get("type") in ("message", "fallback_message")])
+        others = _sum([each for each in iterations if each.get("type") not in ("message", "fallback_message")])
+        sent, received = max(sent, replies[0]) + others[0], max(received, replies[1]) + others[1]
+    if sent is not None and received is not None:
+        total = max(total or 0, sent + received)
+    # Servers that do not count send zeros.
+    return Tokens(sent, received, total) if sent or received or total else Tokens()
+
+
+def _split(usage: Mapping[str, Any]) -> tuple[int | None, int | None]:
+    sent, received = _count(usage, *_INPUT), _count(usage, *_OUTPUT)
+    if sent is not None:
+        # Anthropic counts its cache apart. Gateways that give a total or `prompt_tokens` have added it already.
+        cache_is_apart = _count(usage, "prompt_tokens", *_TOTAL) is None
+        sent += sum(_count(usage, name) or 0 for name in _ANTHROPIC_CACHE if cache_is_apart)
+        sent += _count(usage, _GEMINI_TOOL_INPUT) or 0
+    if thoughts := _count(usage, _GEMINI_THOUGHTS):
+        received = (received or 0) + thoughts
+    return sent, received
+
+
+def _sum(usages: list[Mapping[str, Any]]) -> tuple[int, int]:
+    splits = [_split(usage) for usage in usages]
+    return sum(sent or 0 for sent, _ in splits), sum(received or 0 for _, received in splits)
+
+
+def _count(usage: Mapping[str, Any], *names: str) -> int | None:
+    return next((count for name in names if type(count := usage.get(name)) is int and count >= 0), None)
