@@ -165,7 +165,8 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
     if not reply.words and (said.withheld or any(message.role == "unknown" for message in reply.messages)):
         output["message"] = None
     if run.provider == "openai":
-        output["structured"] = next(each for each in (run.structured_output, reply.structured, {}) if each is not None)
+        structured = reply.structured if run.structured_output is None else run.structured_output
+        output["structured"] = {} if structured is None else structured
     totals = [each.tokens.total for each in replies]
     metadata = TraceMetadata(cost_usd=run.cost_usd, latency_ms=run.latency_ms, model=model)
     if is_counted and None not in totals:

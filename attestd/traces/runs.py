@@ -51,6 +51,10 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, _EXPECTED)
     about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
+    try:
+        refuse_repeated_keys(text)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
     assertions = members.get("assertions", ABSENT)
     if not assertions and (key := assertions_key(members)):
         raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
@@ -63,10 +67,6 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         trace = trace_from_messages(payload(members["messages"]), trace_id, error_pattern)
         note_unread_members(members, ["messages"], trace)
         refuse_separate_reply(members, trace)
-    try:
-        refuse_repeated_keys(text)
-    except RecursionError:
-        raise ValueError("is nested too deeply") from None
     group = None if about.group is None else str(about.group)
     return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label))
 

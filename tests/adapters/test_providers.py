@@ -200,8 +200,7 @@ def test_gemini(server, gemini, shared_engine):
     trace = GeminiAdapter().trace_from_response(last, contents, earlier_responses=[first])
     assert_refund_run(shared_engine, trace)
     assert trace.metadata.model == "gemini-test"
-    with pytest.deprecated_call():
-        trace = GeminiAdapter().trace_from_response(last, input_text="Hi")
+    trace = GeminiAdapter().trace_from_response(last, "Hi")
     assert (trace.input, said(trace)) == ({"text": "Hi"}, ["Hi", ANSWER])
 
 
@@ -252,7 +251,7 @@ def test_an_adapter_of_ones_own():
         def _extract_tool_calls(self, response):
             return [{"name": name, "args": {}} for name in response[1:]]
 
-    trace = Lines().trace_from_response(["Done", "refund"])
+    trace = Lines().trace_from_response(["Done", "refund"], "Hi")
     assert (trace.output, trace.metadata.to_dict(), calls(trace)[0].name) == ({"message": "Done"}, {}, "refund")
 
 

@@ -53,8 +53,6 @@ class BaseProviderAdapter(BaseAdapter, ABC):
         A tool result that matches the regex `error_pattern` marks its call as failed.
         `metadata` takes `cost_usd` and `latency_ms`.
         """
-        if "input_text" in metadata:
-            raise TypeError("there is no `input_text`; pass the text as `input_messages`")
         sent = None if input_messages is None else chat_data(input_messages)
         run = ProviderRun(
             self._provider,
