@@ -150,6 +150,100 @@ def test_openai_parsed_output_and_refusal(server, openai):
     assert trace.output["message"] == trace.steps[0].result["refusal"] == "I cannot"
 
 
+NO_REFUND = rule("forbidden_tools", tools=["refund"])
+
+
+def test_a_response_without_its_messages_is_an_incomplete_record(server, openai, shared_engine):
+    server.play(chat_text(ANSWER))
+    response = openai.chat.completions.create(model="gpt-4.1", messages=HISTORY)
+    for messages, verdict in [(None, "missing_evidence"), ([], "missing_evidence"), (HISTORY, "pass")]:
+        trace = OpenAIAdapter().trace_from_response(response, messages)
+        assert shared_engine.outcomes(trace.to_dict(), NO_REFUND) == [verdict]
+
+
+@pytest.mark.parametrize("state", [{"previous_response_id": "resp_0"}, {"conversation": {"id": "conv_1"}}])
+def test_a_conversation_on_the_server_is_an_incomplete_record(server, openai, shared_engine, state):
+    server.play(Verbatim(REPLIES["responses"][1] | state))
+    trace = OpenAIAdapter().trace_from_response(openai.responses.create(model="gpt-4.1", input="Yes"), "Yes")
+    assert shared_engine.outcomes(trace.to_dict(), NO_REFUND) == ["missing_evidence"]
+    assert next(iter(state)) in trace.metadata.recording_gaps[0].cause
+
+
+@pytest.mark.parametrize("sent", [None, "history", "result", "all"])
+def test_an_earlier_response_keeps_its_call_once(server, openai, sent):
+    server.play(*script("responses"))
+    first, last = (openai.responses.create(model="gpt-4.1", input=HISTORY) for _ in range(2))
+    result = {"type": "function_call_output", "call_id": "c1", "output": RESULT}
+    messages = {"history": HISTORY, "result": [result], "all": [*HISTORY, *first.output, result]}.get(sent)
+    trace = OpenAIAdapter().trace_from_response(last, messages, earlier_responses=[first])
+    [call] = calls(trace)
+    assert (call.name, call.args, bool(call.result)) == ("refund", {"order": "A7"}, sent in ("result", "all"))
+    assert (trace.metadata.tool_calls_recorded is False) == (sent != "all")
+
+
+def test_every_choice_keeps_its_calls(server, openai):
+    asks, answers = REPLIES["chat"]
+    server.play(Verbatim(answers | {"choices": answers["choices"] + asks["choices"]}))
+    response = openai.chat.completions.create(model="gpt-4.1", messages=HISTORY, n=2)
+    trace = OpenAIAdapter().trace_from_response(response, [*HISTORY, response.choices[0].message])
+    assert ([call.name for call in calls(trace)], said(trace).count(ANSWER)) == (["refund"], 1)
+
+
+def test_every_candidate_keeps_its_calls_and_thoughts_are_counted(server, gemini):
+    asks, answers = REPLIES["gemini"]
+    usage = {"promptTokenCount": 10, "cachedContentTokenCount": 8, "candidatesTokenCount": 5, "thoughtsTokenCount": 70}
+    body = {"candidates": answers["candidates"] + asks["candidates"], "usageMetadata": usage}
+    server.play(Verbatim(body))
+    # The second is spelt as the JavaScript SDK gives it.
+    for response in (gemini.models.generate_content(model="gemini-test", contents="Hi"), body):
+        trace = GeminiAdapter().trace_from_response(response, "Hi")
+        assert ([call.name for call in calls(trace)], trace.output) == (["refund"], {"message": ANSWER})
+        assert trace.metadata.to_dict() == {"total_tokens": 85}
+
+
+def test_anthropics_iterations_and_cited_text(server):
+    def iteration(kind, sent, received):
+        return {"type": kind, "input_tokens": sent, "output_tokens": received, "cache_read_input_tokens": 100}
+
+    iterations = [iteration("compaction", 9000, 300), iteration("advisor_message", 500, 50), iteration("message", 4, 5)]
+    usage = {"input_tokens": 4, "output_tokens": 5, "cache_read_input_tokens": 100, "iterations": iterations}
+    cited = {"type": "text", "text": "12 euros", "citations": [{"type": "char_location", "cited_text": "12"}]}
+    content = [{"type": "compaction", "content": "So far"}, {"type": "text", "text": "Refunded "}, cited]
+    server.play(Verbatim(REPLIES["anthropic"][1] | {"content": content, "usage": usage}))
+    with needs("anthropic").Anthropic(base_url=server.url, api_key="scripted") as client:
+        response = client.beta.messages.create(model="claude-test", max_tokens=9, messages=HISTORY)
+    trace = AnthropicAdapter().trace_from_response(response, HISTORY)
+    assert trace.output == {"message": ANSWER}
+    assert trace.metadata.to_dict() == {"total_tokens": 9400 + 650 + 109, "model": "claude-test"}
+
+
+@pytest.mark.parametrize(
+    ("adapter", "reply", "change"),
+    [
+        (OpenAIAdapter, "chat", {"choices": [{"finish_reason": "length", "message": {"content": "I wi"}}]}),
+        (OpenAIAdapter, "chat", {"choices": [{"message": {"content": "", "executed_tools": [{"type": "search"}]}}]}),
+        (OpenAIAdapter, "chat", {"search_results": [{"url": "x"}]}),
+        (OpenAIAdapter, "responses", {"status": "incomplete"}),
+        (OpenAIAdapter, "responses", {"output": [{"type": "teleport_call", "id": "t"}]}),
+        (AnthropicAdapter, "anthropic", {"stop_reason": "max_tokens"}),
+        (GeminiAdapter, "gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}),
+        (OllamaAdapter, "ollama", {"done": False}),
+    ],
+)
+def test_a_response_that_is_cut_off_or_has_an_unknown_part_is_incomplete(shared_engine, adapter, reply, change):
+    traces = [adapter().trace_from_response(REPLIES[reply][1] | more, HISTORY).to_dict() for more in ({}, change)]
+    assert [shared_engine.outcomes(trace, NO_REFUND) for trace in traces] == [["pass"], ["missing_evidence"]]
+
+
+def test_a_subclass_may_override_one_hook():
+    class Renamed(OpenAIAdapter):
+        def _extract_model(self, response, **metadata):
+            return f"azure/{super()._extract_model(response)}"
+
+    trace = Renamed().trace_from_response(REPLIES["chat"][0], HISTORY)
+    assert (trace.metadata.to_dict(), len(calls(trace))) == ({"total_tokens": 15, "model": "azure/gpt-4.1"}, 1)
+
+
 def test_a_stream_is_refused(server, openai):
     server.play(Verbatim(b"data: [DONE]\n\n"))
     stream = openai.chat.completions.create(model="gpt-4.1", messages=HISTORY, stream=True)

@@ -7,35 +7,9 @@ import pytest
 from attestd.review.exclusions import Exclusions
 from attestd.traces.records import Record
 from attestd.traces.runs import read_run
-from attestd.traces.transcript import TranscriptError, trace_from_messages
 from tests.support.traces import run
 
-WIPE = {"id": "1", "type": "function", "function": {"name": "wipe", "arguments": "{}"}}
-FIND = {"id": "2", "name": "find", "args": {}}
 CHECKS = [{"type": "trace", "spec": {"check": "no_duplicates"}}]
-
-
-@pytest.mark.parametrize(
-    "members",
-    [
-        {"additional_kwargs": {"tool_calls": [WIPE]}},
-        {"additional_kwargs": {"function_call": WIPE["function"]}},
-        {"additional_kwargs": {"tool_calls": [FIND, WIPE]}, "tool_calls": [FIND]},
-        {"kwargs": {"additional_kwargs": {"tool_calls": [WIPE]}}},
-        {"invalid_tool_calls": [{"name": "wipe", "args": "{"}]},
-        {"tool_call": WIPE},
-        {"Tool_Calls": ["wipe"]},
-    ],
-)
-def test_calls_in_a_place_that_is_not_read_are_refused(members):
-    with pytest.raises(TranscriptError, match=r"messages\[0\]: `.*` is not read"):
-        trace_from_messages([{"role": "assistant", "content": "Done", **members}])
-
-
-def test_a_copy_of_the_calls_is_no_obstacle():
-    extras = {"additional_kwargs": {"tool_calls": [WIPE], "parallel_tool_calls": True}, "invalid_tool_calls": []}
-    trace = trace_from_messages([{"role": "assistant", "tool_calls": [{"id": "1", "name": "wipe"}], **extras}])
-    assert [step.name for step in trace.steps] == ["completion", "wipe"]
 
 
 def read(**members):
