@@ -97,7 +97,7 @@ class Trace(Struct, omit_defaults=True, gc=False):
     turns: list[Turn] | None = None
     handoffs: list[Handoff] | None = None
     # In place of the rest: what an SDK or a framework gave a client, for `traces.deferred` to read.
-    source: Raw = ABSENT
+    unread_source: Raw = ABSENT
 
 
 class Node(Struct, gc=False):

@@ -136,4 +136,7 @@ def test_upstream_calls(client):
     for case in effects["cases"]:
         world = effects["worlds"].get(case["world"])
         chain = apply(expect(trace).world(world), [case["python"]])
-        assert (chain.assertions[0].spec, status(chain)) == (case["spec"] | {"world": world}, case["result"]["status"])
+        # Upstream passes a filter on fields that no record has. Here it is missing evidence.
+        is_slip = case["name"] == "idempotent-filter-on-parameter-named-fields"
+        expected = "not_evaluated" if is_slip else case["result"]["status"]
+        assert (chain.assertions[0].spec, status(chain)) == (case["spec"] | {"world": world}, expected)

@@ -94,13 +94,7 @@ def _marked(value: Any) -> Any:
         return {key: _marked(member) for key, member in value.items()}
     if type(value) is list:
         return [_marked(item) for item in value]
-    return {"$nonfinite": json.dumps(value)} if is_nonfinite(value) else value
-
-
-def is_nonfinite(value: object) -> bool:
-    return (
-        not value.is_finite() if isinstance(value, Decimal) else isinstance(value, float) and not math.isfinite(value)
-    )
+    return {"$nonfinite": json.dumps(value)} if type(value) is float and not math.isfinite(value) else value
 
 
 def plain(value: object, name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from attest._proto.record import Record, wire_form
-from attest._values import evidence, is_nonfinite
+from attest._values import evidence
 from attestd.wire.values import encode
 
 
@@ -62,9 +62,9 @@ class Step(Record):
             members["sub_trace"] = wire_form(self.sub_trace)
         if self.metadata is not None:
             members["metadata"] = self.metadata
-        if self.started_at_ms is not None and not is_nonfinite(self.started_at_ms):
+        if self.started_at_ms is not None:
             members["started_at_ms"] = self.started_at_ms
-        if self.ended_at_ms is not None and not is_nonfinite(self.ended_at_ms):
+        if self.ended_at_ms is not None:
             members["ended_at_ms"] = self.ended_at_ms
         if self.agent_id is not None:
             members["agent_id"] = self.agent_id
@@ -125,10 +125,6 @@ class TraceMetadata(Record):
     recording_gaps: list[Gap] | None = None
 
     _nested = ("recording_gaps",)
-
-    def to_dict(self) -> dict[str, Any]:
-        """A figure that is not finite is left out, as not recorded."""
-        return {name: value for name, value in super().to_dict().items() if not is_nonfinite(value)}
 
 
 @dataclass

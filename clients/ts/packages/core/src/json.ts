@@ -42,9 +42,9 @@ export function copyEvidence<T>(value: T, path: string): T {
   return copyFrom(value, path, "evidence") as T;
 }
 
-/** A request's parameters. NaN is written bare, since the engine knows where it is a payload, a figure or a mistake. */
+/** A request's parameters, as JSON. */
 export function requestText(params: object): string {
-  return JSON.stringify(copyFrom(params, "", "request")).replace(/\{"\$nonfinite":"(NaN|-?Infinity)"\}/g, "$1");
+  return JSON.stringify(copyFrom(params, "", "request"));
 }
 
 /** A deep copy of plain data that has a canonical form. */

@@ -45,7 +45,7 @@ export interface Trace {
   conversation_id?: string;
   turns?: Turn[];
   handoffs?: Handoff[];
-  source?: unknown;
+  unread_source?: unknown;
 }
 export interface Step {
   type: "agent_call" | "llm_call" | "retrieval" | "tool_call";
