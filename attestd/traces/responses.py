@@ -158,12 +158,13 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
         said.calls += message.calls
         said.results += message.results
         said.gaps += message.gaps
+    if any(message.role == "unknown" for message in reply.messages):
+        recorder.replay(Message("unknown"))
+        said.withheld = True
     recorder.replay(said)
     recorder.gaps += [gap for each in replies for gap in each.gaps]
 
-    output: Members = {"message": reply.words}
-    if not reply.words and (said.withheld or any(message.role == "unknown" for message in reply.messages)):
-        output["message"] = None
+    output: Members = {"message": said.text if said.withheld else reply.words}
     if run.provider == "openai":
         structured = reply.structured if run.structured_output is None else run.structured_output
         output["structured"] = {} if structured is None else structured

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
@@ -12,6 +13,8 @@ from attest.adapters.base import BaseProviderAdapter
 from attest.adapters.gemini import GeminiAdapter
 from attest.adapters.ollama import OllamaAdapter
 from attest.adapters.openai import OpenAIAdapter
+from attestd.traces.messages import read_messages
+from attestd.traces.messages.form import CUT_OFF
 from tests.adapters.refunds import (
     ANSWER,
     HISTORY,
@@ -233,6 +236,24 @@ def test_anthropics_iterations_and_cited_text(server):
 def test_a_response_that_is_cut_off_or_has_an_unknown_part_is_incomplete(shared_engine, adapter, reply, change):
     traces = [adapter().trace_from_response(REPLIES[reply][1] | more, HISTORY).to_dict() for more in ({}, change)]
     assert [shared_engine.outcomes(trace, NO_REFUND) for trace in traces] == [["pass"], ["missing_evidence"]]
+
+
+def types_in(annotation):
+    """The values of `type` in a union of an SDK's classes."""
+    if hasattr(annotation, "model_fields"):
+        return {kind for kind in get_args(annotation.model_fields["type"].annotation) if isinstance(kind, str)}
+    return {kind for member in get_args(annotation) for kind in types_in(member)}
+
+
+def test_every_kind_of_output_in_the_installed_sdks_is_known():
+    members = {"id": "1", "call_id": "1", "tool_use_id": "1", "name": "refund", "role": None, "text": ""}
+    items = types_in(needs("openai.types.responses").ResponseOutputItem) - {"message"}
+    blocks = types_in(needs("anthropic.types.beta").BetaContentBlock)
+    assert {"mcp_call", "server_tool_use"} < items | blocks
+    messages = [members | {"type": kind} for kind in items]
+    messages += [{"role": "assistant", "content": [members | {"type": kind}]} for kind in blocks]
+    gaps = [gap for message in read_messages(messages, is_reply=True) for gap in message.gaps]
+    assert set(gaps) <= {CUT_OFF}
 
 
 def test_a_subclass_may_override_one_hook():

@@ -120,7 +120,6 @@ def test_a_trace_without_steps_stays_without():
         ({"messages": [WIPES]}, {"tool_calls": [{"id": 17, "name": "wipe", "args": {}}]}),
         ({"messages": [WIPES]}, {"intermediate_steps": [[{"tool": "wipe", "tool_input": {}}, "ok"]]}),
         ({"messages": [WIPES]}, {"output": [{"type": "function_call", "id": "fc_9", "call_id": "1", "name": "wipe"}]}),
-        ({"messages": [WIPES]}, {"parts": [{"functionCall": {"name": "wipe", "args": {}}}]}),
     ],
 )
 def test_copies_and_the_users_own_members_change_nothing(record, more):

@@ -164,6 +164,7 @@ def gaps_of(trace):
         (says(invalid_tool_calls=[{"name": "wipe", "args": "{"}]), ".invalid_tool_calls"),
         (says(Tool_Calls=["wipe"]), ".Tool_Calls"),
         (says(truncated=True), "truncated"),
+        (says(type="reasoning", steps=[WIPE]), ".steps"),
         (says([{"type": "tool_use", "name": "wipe"}], parts=[{"text": "Done."}]), ".content"),
         (says([{"type": "tool-call", "toolName": "wipe"}]), "'tool-call'"),
         (says([{"type": "novelty"}]), "'novelty'"),
@@ -221,6 +222,15 @@ def test_an_unknown_message_may_have_been_the_answer_or_the_users_last_word():
 def test_a_copy_of_a_call_or_a_harmless_member_changes_nothing(more):
     trace = convert(assistant(None, ("1", "look", '{"tool_calls": ["data"]}')) | more)
     assert (calls_of(trace), gaps_of(trace)) == ([("look", {"tool_calls": ["data"]}, None)], [])
+
+
+def test_a_truncated_answer_is_not_recorded():
+    assert convert(says("Hello"), says("Your password is... [truncated]"))["output"] == {"message": None}
+
+
+def test_a_messages_own_id_is_not_taken_for_its_calls():
+    trace = convert(assistant(None, ("1", "find", "{}")), {"role": "tool", "id": "m2", "name": "find", "content": "x"})
+    assert calls_of(trace) == [("find", {}, "x")]
 
 
 def test_calls_in_exact_tags_are_read():

@@ -39,7 +39,9 @@ def _call(message: Message, part: Members) -> None:
 
 def _result(message: Message, part: Members) -> None:
     result = _members(first(part, "function_response", "tool_response"))
-    message.add_result(result.get("id"), result.get("name"), result.get("response"))
+    response = result.get("response")
+    failed = isinstance(response, dict) and bool(response.get("error"))
+    message.add_result(result.get("id"), result.get("name"), response, failed)
 
 
 def _code(message: Message, part: Members) -> None:

@@ -59,6 +59,7 @@ FORMAT = Format(
         **dict.fromkeys(["program_output", "tool_search_output"], _output),
         **dict.fromkeys(["reasoning", "mcp_list_tools", "additional_tools"], no_call),
         **dict.fromkeys(["compaction_trigger", "configuration_update"], no_call),
+        **dict.fromkeys(["current_time_reminder", "reasoning_deadline"], no_call),
         "mcp_approval_response": _approval,
         "compaction": compaction,
     },

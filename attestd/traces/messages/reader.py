@@ -1,9 +1,20 @@
 """Reads a list of messages by the tables of every format."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from attestd.traces.messages import anthropic, gemini, ollama, openai_chat, openai_responses, opentelemetry
-from attestd.traces.messages.form import Members, Message, TranscriptError, first, list_in, object_in, text_block
+from attestd.traces.messages.form import (
+    Call,
+    Members,
+    Message,
+    TranscriptError,
+    first,
+    is_truncated,
+    list_in,
+    object_in,
+    text_block,
+)
 from attestd.traces.messages.tagged_text import read_tags
 from attestd.traces.messages.unknown import has_name_and_arguments, possible_call, snake_case
 from attestd.wire.display import clip
@@ -41,7 +52,7 @@ def read_messages(messages: Any, name: str = "messages", is_reply: bool = False)
         where = f"{name}[{position}]"
         try:
             members = object_in(given)
-            if _type(members) in _ITEMS:
+            if _type(members) in _ITEMS and (not members.get("role") or members["type"] == "additional_tools"):
                 message = _read_item(members, found[-1] if found else None)
             else:
                 message = _read_message(members, where)
@@ -84,7 +95,9 @@ def _read_message(given: Members, where: str) -> Message:
     unread = {} if _READ_MEMBERS.issuperset(given) else {key: given[key] for key in given if key not in _READ_MEMBERS}
     if role == "tool" and not parts and not _wraps_results(content):
         failed = bool(given.get("is_error") or given.get("error")) or given.get("status") == "error"
-        message.add_result(first(given, "tool_call_id", "id"), first(given, "name", "tool_name"), content, failed)
+        # tau2-bench, which says who asked for each call, has the call's id in `id`.
+        call_id = given.get("id") if "requestor" in given and "tool_call_id" not in given else given.get("tool_call_id")
+        message.add_result(call_id, first(given, "name", "tool_name"), content, failed)
         unread.pop("artifact", None)  # LangChain's place for the rest of a result
     elif isinstance(content, str) and not parts:
         message.text = content
@@ -99,9 +112,12 @@ def _read_message(given: Members, where: str) -> Message:
     if message.text:
         read_tags(message, where)
     if unread:
-        _note_unread(message, unread, where)
+        _note_unread(message, unread, where, message.calls)
         if role != "tool" and has_name_and_arguments(given):
             message.gaps.append(Gap(f"{where} itself has the shape of a call", _REMEDY))
+    if unread.get("truncated") is True or (role == "assistant" and is_truncated(message.text or "")):
+        message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
+        message.text, message.withheld = None, True
     return message
 
 
@@ -136,11 +152,9 @@ def _read_blocks(message: Message, blocks: list[Any], where: str) -> None:
         message.text = ("" if message.role == "assistant" else "\n").join(said)
 
 
-def _note_unread(message: Message, members: Members, where: str) -> None:
-    if name := possible_call(members, message.calls, INERT_MEMBERS):
+def _note_unread(message: Message, members: Members, where: str, read: Sequence[Call] = ()) -> None:
+    if name := possible_call(members, read, INERT_MEMBERS):
         message.gaps.append(Gap(clip(f"{where}.{name} is not read, and could hold a call"), _REMEDY))
-    if members.get("truncated") is True:
-        message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
 
 
 def _keep_agents_part(message: Message, given: Members, users_calls: set[str | None]) -> bool:

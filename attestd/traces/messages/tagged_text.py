@@ -2,7 +2,7 @@
 
 import re
 
-from attestd.traces.messages.form import Message, first, is_truncated
+from attestd.traces.messages.form import Message, first
 from attestd.wire.embedded import embedded_json
 from attestd.wire.trace import Gap
 from attestd.wire.values import payload
@@ -40,8 +40,6 @@ def read_tags(message: Message, where: str) -> None:
             message.gaps.append(Gap(f"{where} has a tool's result written as text", TEXT_REMEDY))
             message.withheld = True
         message.text = None
-    if message.role == "assistant" and is_truncated(text):
-        message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
 
 
 def _without_reasoning(text: str) -> str:
