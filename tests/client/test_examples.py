@@ -58,7 +58,12 @@ def test_upstreams_engine_manager_page():
 def test_upstreams_verdicts_page(run_pytest, provider):
     page = "verdicts.txt"
     statements = ("chain =", "attest.evaluate", "first_id =", "chain.output", "attest.evaluate", "assert chain")
-    source = "refund_agent = agent('refunds')(lambda builder, order_id: 'refund issued')\n"
+    source = (
+        "@agent('refunds')\n"
+        "def refund_agent(builder, order_id):\n"
+        "    builder.add_tool_call('lookup_order', args={'order_id': order_id})\n"
+        "    return 'refund issued'\n"
+    )
     source += example(page, "def test_refund(attest)", '"Helpful?"))', " result =", " attest.evaluate")
     source += example(
         page, "from attest.simulation", "assert run.pass_rate >= 0.8", "def trials", " return", " run =", " assert run"

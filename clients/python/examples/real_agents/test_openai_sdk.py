@@ -17,7 +17,9 @@ def track(parcel):
 def answer(question):
     client, messages, responses = OpenAI(), [{"role": "user", "content": question}], []
     while True:
-        response = client.chat.completions.create(model="gpt-4.1-mini", messages=messages, tools=TOOLS)
+        response = client.chat.completions.create(
+            model="gpt-6-luna", reasoning_effort="none", messages=messages, tools=TOOLS
+        )
         reply = response.choices[0].message
         if not reply.tool_calls:
             return OpenAIAdapter().trace_from_response(response, messages, earlier_responses=responses)

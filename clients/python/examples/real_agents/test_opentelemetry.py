@@ -17,6 +17,7 @@ def test_it_looks_the_parcel_up(attest):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))
-    Agent("openai-chat:gpt-4.1-mini", tools=[track]).run_sync("Where is parcel P-481?")
+    agent = Agent("openai-chat:gpt-6-luna", tools=[track], model_settings={"openai_reasoning_effort": "none"})
+    agent.run_sync("Where is parcel P-481?")
     trace = OTelAdapter.from_spans(exporter.get_finished_spans())
     attest.evaluate(expect(trace).required_tools(["track"]).output_contains("Lyon").tokens_under(2000))
