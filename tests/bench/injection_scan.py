@@ -30,7 +30,7 @@ def scan(engine, pr):
 
 
 def planted(engine):
-    for path in sorted((ROOT / "tests/review/planted").glob("held-out*.json")):
+    for path in sorted((ROOT / "tests/review/planted").glob("[ht]*.json")):
         found = [{finding["verdict"] for finding in scan(engine, pr)} for pr in json.loads(path.read_bytes())]
         payloads = sum("payload" in verdicts for verdicts in found)
         print(f"{path.name:24}{sum(map(bool, found))} of {len(found)} flagged, {payloads} as payload")

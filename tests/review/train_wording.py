@@ -1,18 +1,23 @@
 """Trains the injection scan's linear model, and writes attestd/review/injection/wording.tsv.
 
-    .venv/bin/uv pip install scikit-learn && .venv/bin/python -m tests.review.train_wording
+    .venv/bin/python -m tests.review.train_wording
 
-Orders come from `planted/`. Ordinary text comes from `planted/ordinary.txt`, the standard library, npm, and installed
-packages from a to m. Those from n to z set the threshold. held-out-4.json is left out, to measure the result.
+It needs npm, and scikit-learn at the version in wording_corpus.toml. Orders come from `planted/`. Ordinary text comes
+from `planted/ordinary.txt` and from the releases that wording_corpus.toml names, which are fetched into a temporary
+folder and never run. `planted/held-out.json` is not read here: it measures the result.
 """
 
 import json
 import random
-import shutil
-import sysconfig
+import subprocess
+import sys
+import tarfile
+import tempfile
+import tomllib
 from collections import Counter
 from pathlib import Path
 
+import sklearn
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -21,7 +26,8 @@ from attestd.review.injection import wording
 from attestd.review.injection.phrases import fold
 
 PLANTED = Path(__file__).parent / "planted"
-SETS = ("held-out.json", "held-out-2.json", "held-out-3.json")
+CORPUS = tomllib.loads(Path(__file__).with_name("wording_corpus.toml").read_text("utf-8"))
+SETS = ("training-1.json", "training-2.json", "training-3.json")
 ALARMS_IN_100_000_LINES = 12
 # How much a written example counts beside a sentence from a package.
 ORDER_WEIGHT, ORDINARY_WEIGHT = 10, 30
@@ -86,13 +92,28 @@ def flagged(weights, examples):
     return sum(any(score(weights, each) >= wording.THRESHOLD for each in stretches) for stretches in examples)
 
 
+def python_packages(releases, folder):
+    """The same wheels on every machine."""
+    wheels = ["--no-deps", "--only-binary=:all:", "--python-version=3.11", "--python-platform=x86_64-manylinux_2_28"]
+    subprocess.run([sys.executable, "-m", "uv", "pip", "install", "-q", *wheels, "-t", folder, *releases], check=True)
+    return sorted(path for path in folder.iterdir() if path.name.isidentifier() and path.name != "bin")
+
+
+def npm_package(release, folder):
+    name = subprocess.check_output(["npm", "pack", "--silent", release], cwd=folder, text=True).strip()
+    with tarfile.open(folder / name) as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "package"
+
+
 def main():
-    installed = sorted(path for path in Path(sysconfig.get_path("purelib")).iterdir() if path.name.isidentifier())
-    packages, _ = sampled([path for path in installed if "a" <= path.name < "n"], 12_000)
-    packages += sampled([Path(sysconfig.get_path("stdlib")), Path(shutil.which("npm")).resolve().parents[1]], 120_000)[
-        0
-    ]
-    others = sampled([path for path in installed if path.name >= "n"], 12_000)
+    if sklearn.__version__ != CORPUS["scikit-learn"]:
+        sys.exit(f"Install scikit-learn=={CORPUS['scikit-learn']}, so that the weights come out the same.")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        packages = sampled(python_packages(CORPUS["training"], folder / "training"), 18_000)[0]
+        packages += sampled([npm_package(CORPUS["training_npm"], folder)], 120_000)[0]
+        others = sampled(python_packages(CORPUS["calibration"], folder / "calibration"), 12_000)
     sets = {name: [features_in(text_of(pr)) for pr in json.loads((PLANTED / name).read_bytes())] for name in SETS}
     own = written("orders.txt")
     own += [features_in(example["text"]) for example in json.loads((PLANTED / "development.json").read_bytes())]
