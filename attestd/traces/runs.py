@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.traces.deferred import read_deferred
 from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record
 from attestd.traces.transcript import trace_from_messages
@@ -76,7 +77,7 @@ def _trace(members: Members, size: int) -> Trace:
         raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
     check_trace_size(len(members["trace"]) if "trace" in members else size)
     params = raw({"trace": members.get("trace", members)})
-    trace = read_params("trace", params, TreeParams, InvalidTrace).trace
+    trace = read_deferred(read_params("trace", params, TreeParams, InvalidTrace).trace)
     if "trace" in members:
         note_unread_members(members, ["trace"], trace)
         members = decode_record(_MEMBERS, bytes(members["trace"]), "a trace")

@@ -88,6 +88,12 @@ def test_a_repeated_key_is_refused(text):
         read_run(Record("runs.jsonl", 1, text.encode()))
 
 
+def test_a_response_that_a_client_left_unread_is_read():
+    given = {"provider": "ollama", "response": {"message": WIPES}, "input_messages": "Hi"}
+    trace = read({"trace_id": "t", "unread_source": {"format": "response", "run": given}}).trace
+    assert ([step.name for step in trace.steps], trace.metadata.recording_gaps) == (["completion", "wipe"], None)
+
+
 def test_a_trace_without_steps_stays_without():
     assert read({"trace_id": "t", "output": {"message": "Done"}}).trace.steps is None
 
