@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { environmentFlag } from "../config.js";
 import { printable } from "../diagnostics.js";
 import { AttestError, EngineVersionMismatchError, messageOf } from "../errors.js";
+import { shared } from "../shared.js";
 import { ENGINE_VERSION } from "../version.js";
 import { checksumTable, downloadEngine } from "./download.js";
 
@@ -18,18 +19,28 @@ export interface FoundEngine {
   source: string;
 }
 
+const lastFound = shared<{ path?: string }>("lastFoundEngine", () => ({}));
+
 export async function resolveEngine(explicitPath?: string, { allowDownload = true } = {}): Promise<string> {
   return (await findEngine(explicitPath, allowDownload)).path;
 }
 
 export async function findEngine(explicitPath: string | undefined, allowDownload = true): Promise<FoundEngine> {
-  const engine = await locate(explicitPath, allowDownload);
+  const engine = onDisk(explicitPath) ?? (await download(allowDownload));
   const found = await versionOf(engine);
   if (found !== ENGINE_VERSION) throw new EngineVersionMismatchError(engine.path, engine.source, found, ENGINE_VERSION);
+  lastFound.path = engine.path;
   return engine;
 }
 
-async function locate(explicitPath: string | undefined, allowDownload: boolean): Promise<FoundEngine> {
+/** For synchronous code, which cannot download: the engine that this thread last used, or else the first on disk. */
+export function installedEngine(): string {
+  const path = lastFound.path ?? onDisk(undefined)?.path;
+  if (path) return path;
+  throw notFound("cannot be downloaded at this point");
+}
+
+function onDisk(explicitPath: string | undefined): FoundEngine | undefined {
   const named = explicitPath || process.env.ATTEST_ENGINE_PATH;
   if (named) {
     const source = explicitPath ? "enginePath" : "ATTEST_ENGINE_PATH";
@@ -41,19 +52,25 @@ async function locate(explicitPath: string | undefined, allowDownload: boolean):
   const onPath = folders.map((folder) => resolve(folder, BINARY)).find(isExecutable);
   if (onPath) return { path: onPath, source: "PATH" };
 
-  const cached = join(homedir(), ".attest", "bin", ENGINE_VERSION, BINARY);
-  if (isExecutable(cached)) return { path: cached, source: "the cache" };
+  return isExecutable(cachedPath()) ? { path: cachedPath(), source: "the cache" } : undefined;
+}
 
-  const mayDownload = allowDownload && !environmentFlag("ATTEST_ENGINE_NO_DOWNLOAD");
-  const table = mayDownload && checksumTable();
-  if (!table) {
-    const why = mayDownload ? "this build has no checksum table to download it with" : "downloading is turned off";
-    throw new AttestError(
-      `${BINARY} is not on PATH or at ${cached}, and ${why}. Install attestd, then put it on PATH or set ATTEST_ENGINE_PATH.`,
-    );
-  }
-  await downloadEngine(table, cached);
-  return { path: cached, source: "the download" };
+async function download(allowDownload: boolean): Promise<FoundEngine> {
+  if (!allowDownload || environmentFlag("ATTEST_ENGINE_NO_DOWNLOAD")) throw notFound("downloading is turned off");
+  const table = checksumTable();
+  if (!table) throw notFound("this build has no checksum table to download it with");
+  await downloadEngine(table, cachedPath());
+  return { path: cachedPath(), source: "the download" };
+}
+
+function cachedPath(): string {
+  return join(homedir(), ".attest", "bin", ENGINE_VERSION, BINARY);
+}
+
+function notFound(why: string): AttestError {
+  return new AttestError(
+    `${BINARY} is not on PATH or at ${cachedPath()}, and ${why}. Install attestd, then put it on PATH or set ATTEST_ENGINE_PATH.`,
+  );
 }
 
 function isExecutable(path: string): boolean {

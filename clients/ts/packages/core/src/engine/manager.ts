@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type Environment, environmentFlag, environmentNumber, isSimulationMode } from "../config.js";
 import { AttestError, EngineTimeoutError, EngineVersionMismatchError } from "../errors.js";
-import { copyEvidence } from "../json.js";
+import { requestText } from "../json.js";
 import type { InitializeResult } from "../proto.js";
 import { ENGINE_VERSION, PROTOCOL_VERSION, VERSION } from "../version.js";
 import type { InitializeParams } from "../wire.generated.js";
@@ -104,7 +104,7 @@ export class EngineManager {
 
   async sendRequest(method: string, params: object = {}, { timeout }: RequestOptions = {}): Promise<unknown> {
     // Encoded before any wait, so that what is sent is what the caller held at the call.
-    const text = JSON.stringify(copyEvidence(params, ""));
+    const text = requestText(params);
     const ready = this.#ready();
     const { connection, timeoutMs } = ready instanceof Promise ? await ready : ready;
     try {
