@@ -1,13 +1,17 @@
-"""The engine's settings. Each field is read from the variable ATTEST_<FIELD>; empty means unset."""
+"""The engine's settings. Each field is read from the variable ATTEST_<FIELD>; empty means unset.
+
+The vendors' own variables are read too, as their SDKs read them, so that a key goes only where its SDK would send it.
+"""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -30,19 +34,54 @@ _RATE = "rate_limit_"
 # A session may lower these, never raise them.
 _CAPS = ("max_judge_calls", "budget_usd", "max_soft_failures")
 
-# Each judge provider, which is a module of `attestd.providers`, and the variables in which its vendor keeps a key.
-VENDOR_KEYS = {
-    "openai": ("OPENAI_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "gemini": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+DEFAULT_JUDGE_MODEL = "gpt-6-luna"
+
+
+class Vendor(NamedTuple):
+    base_url: str
+    # Its id in genai-prices.
+    price_list: str
+    # The variables that its SDK reads. The first key that is set wins.
+    url_variable: str
+    key_variables: tuple[str, ...]
+    # Each gives the header that it maps to, or lines of `Name: value` if it maps to None.
+    header_variables: Mapping[str, str | None] = {}
+    # The first of these that is set says whether the SDK sends its key to a service that we cannot call.
+    service_variables: tuple[str, ...] = ()
+
+
+# Each judge provider is also a module of `attestd.providers`.
+VENDORS = {
+    "openai": Vendor(
+        "https://api.openai.com/v1",
+        "openai",
+        "OPENAI_BASE_URL",
+        ("OPENAI_API_KEY",),
+        {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project", "OPENAI_CUSTOM_HEADERS": None},
+    ),
+    "anthropic": Vendor(
+        "https://api.anthropic.com",
+        "anthropic",
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        {"ANTHROPIC_CUSTOM_HEADERS": None},
+    ),
+    "gemini": Vendor(
+        "https://generativelanguage.googleapis.com",
+        "google",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        service_variables=("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI"),
+    ),
 }
-DEFAULT_JUDGE_MODEL = "gpt-4.1"
+_VENDOR_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", re.ASCII).fullmatch
 
 
 def _judge_provider(name: str) -> str:
-    if name.lower() not in VENDOR_KEYS:
+    if name.lower() not in VENDORS:
         refusal = "acp is not offered; " if name.lower() == "acp" else ""
-        raise ValueError(f"{refusal}use one of {', '.join(VENDOR_KEYS)} (openai serves any compatible server)")
+        raise ValueError(f"{refusal}use one of {', '.join(VENDORS)} (openai serves any compatible server)")
     return name.lower()
 
 
@@ -89,12 +128,17 @@ class SettingsError(Exception):
     """Names every bad variable, and never its value, which may be a secret."""
 
 
-class Key:
-    """An API key, and the variable that it came from."""
+@dataclass
+class Access:
+    """Where the calls of one kind go, with which key, and the variables that say so."""
 
-    def __init__(self, variable: str, secret: str) -> None:
-        self.variable = variable
-        self.secret = secret
+    base_url: str
+    url_variable: str
+    key_variable: str
+    key: str = field(default="", repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # Why no call may be made. It stops only model checks, since the variable may be meant for another program.
+    problem: str = ""
 
 
 class Settings(BaseModel):
@@ -132,7 +176,7 @@ class Settings(BaseModel):
     onnx_model_dir: Folder | None = None
 
     # Not ATTEST_ variables of these names: `from_environment` gathers them.
-    vendor_keys: dict[str, str] = Field({}, repr=False)
+    vendor_variables: dict[str, str] = Field({}, repr=False)
     rate_limits: dict[str, PositiveInt] = {}
 
     cache_dir: Folder = Field(Path("~/.attest/cache"), validate_default=True)
@@ -140,31 +184,36 @@ class Settings(BaseModel):
     history_max_rows: PositiveInt = 10_000
     history_max_age_days: PositiveInt = 30
     contracts_dir: Folder | None = None
+    results_max_runs: PositiveInt | None = None
+    results_max_age_days: PositiveInt | None = None
+    report_traces: bool = False
+    no_recording: bool = False
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> Self:
         fields = _fields(environ)
-        keys = {name: environ.get(name, "").strip() for names in VENDOR_KEYS.values() for name in names}
+        vendors = {name: value.strip() for name, value in environ.items() if name.startswith(_VENDOR_PREFIXES)}
         rates = {name.removeprefix(_RATE): value for name, value in fields.items() if name.startswith(_RATE)}
         run_id = fields.get("run_id") or environ.get("PYTEST_XDIST_TESTRUNUID") or None
-        return cls._validated({**fields, "run_id": run_id, "vendor_keys": keys, "rate_limits": rates})
+        return cls._validated({**fields, "run_id": run_id, "vendor_variables": vendors, "rate_limits": rates})
 
     @property
-    def judge_key(self) -> Key | None:
-        return self._key("JUDGE", self.judge_api_key, self.judge_base_url, self.judge_provider)
+    def judge_access(self) -> Access | None:
+        return self._access("JUDGE", self.judge_api_key, self.judge_base_url, VENDORS[self.judge_provider])
 
     @property
-    def embedding_key(self) -> Key | None:
-        return self._key("EMBEDDING", self.embedding_api_key, self.embedding_base_url, "openai")
+    def embedding_access(self) -> Access | None:
+        return self._access("EMBEDDING", self.embedding_api_key, self.embedding_base_url, VENDORS["openai"])
 
     @property
     def has_judge(self) -> bool:
-        return bool(self.judge_key or self.judge_base_url)
+        access = self.judge_access
+        return bool(access and not access.problem)
 
     @property
     def embedding_source(self) -> Literal["openai", "onnx"] | None:
         """Where embeddings come from when a spec names no model."""
-        if self.embedding_provider in ("auto", "openai") and (self.embedding_key or self.embedding_base_url):
+        if self.embedding_provider in ("auto", "openai") and self.embedding_access:
             return "openai"
         return "onnx" if self.embedding_provider in ("auto", "onnx") and has_local_extra() else None
 
@@ -181,12 +230,30 @@ class Settings(BaseModel):
             tightened[cap] = min((limit for limit in limits if limit is not None), default=None)
         return merged.model_copy(update=tightened)
 
-    def _key(self, use: str, own: str | None, base_url: str | None, provider: str) -> Key | None:
-        if own:
-            return Key(f"{_PREFIX}{use}_API_KEY", own)
-        # A vendor's key goes to that vendor and nowhere else.
-        names = () if base_url else VENDOR_KEYS[provider]
-        return next((Key(name, secret) for name in names if (secret := self.vendor_keys.get(name))), None)
+    def _access(self, use: str, key: str | None, base_url: str | None, vendor: Vendor) -> Access | None:
+        """None if there is neither a key nor an address of the user's own."""
+        access = Access(base_url or vendor.base_url, f"{_PREFIX}{use}_BASE_URL", f"{_PREFIX}{use}_API_KEY", key or "")
+        if base_url:  # the vendor's SDK knows nothing of this address, so nothing of the vendor's goes there
+            return access
+        found = self.vendor_variables
+        if not key:
+            if not (name := next(filter(found.get, vendor.key_variables), None)):
+                return None
+            access.key_variable, access.key = name, found[name]
+        variable = vendor.url_variable
+        try:
+            if url := found.get(variable):
+                access.url_variable, access.base_url = variable, _base_url(url)
+            if not key:  # an organization, a project or a gateway's token belongs with the vendor's key
+                for variable in filter(found.get, vendor.header_variables):
+                    access.headers |= _headers(vendor.header_variables[variable], found[variable])
+                variable = next(filter(found.__contains__, vendor.service_variables), "")
+                if found.get(variable, "").lower() in ("1", "true"):
+                    raise ValueError(f"makes {access.key_variable} a key for Vertex AI, which attestd does not call")
+        except ValueError as error:
+            advice = f"correct it, or set {_PREFIX}{use}_BASE_URL and {_PREFIX}{use}_API_KEY"
+            access.key, access.problem = "", f"{variable} {error}; {advice}"
+        return access
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -194,9 +261,9 @@ class Settings(BaseModel):
             raise ValueError("ATTEST_JUDGE_PRICE_IN and ATTEST_JUDGE_PRICE_OUT: set both or neither")
         if self.judge_provider != "openai" and self.has_judge and not self.judge_model:
             raise ValueError(f"ATTEST_JUDGE_MODEL: is required with the {self.judge_provider} provider")
-        for key in (self.judge_key, self.embedding_key):
-            if key and not (key.secret.isascii() and key.secret.isprintable()):
-                raise ValueError(f"{key.variable}: holds a character that an HTTP header cannot carry")
+        for access in filter(None, (self.judge_access, self.embedding_access)):
+            if not (access.key.isascii() and access.key.isprintable()):
+                raise ValueError(f"{access.key_variable}: holds a character that an HTTP header cannot carry")
         return self
 
     @classmethod
@@ -213,6 +280,14 @@ class Settings(BaseModel):
 @cache
 def has_local_extra() -> bool:
     return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
+
+
+def _headers(name: str | None, text: str) -> dict[str, str]:
+    lines = [(name, text)] if name else [line.split(":", 1) for line in text.split("\n") if ":" in line]
+    headers = {key.strip().lower(): value.strip() for key, value in lines}
+    if not all(_HEADER(f"{key}:{value}") for key, value in headers.items()):
+        raise ValueError("holds a character that an HTTP header cannot carry")
+    return headers
 
 
 def _variable(location: Sequence[str | int]) -> str:

@@ -14,13 +14,11 @@ from attestd.cli.command import Parser, print_json
 from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.budget import dollars, ledger_accounts
-from attestd.providers.caller import require_judge
 from attestd.providers.calls import ModelFailure, Tokens
 from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
 from attestd.providers.prices import price
-from attestd.results.retention import Retention
 from attestd.scoring.similarity import choose_model
-from attestd.settings import DEFAULT_JUDGE_MODEL, VENDOR_KEYS, Settings, SettingsError
+from attestd.settings import DEFAULT_JUDGE_MODEL, VENDORS, Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
@@ -35,11 +33,10 @@ _RETIRED = {
     "ATTEST_JUDGE_BURST": "set ATTEST_RATE_LIMIT_<PROVIDER>_BURST",
     "ATTEST_ONNX_RUNTIME_LIB": f"{install_extra('local')}, which brings its own runtime",
 }
-# What clients and stored results read for themselves, after ATTEST_.
+# What clients read for themselves, after ATTEST_.
 _READ_ELSEWHERE = """
     ALERT_SLACK_URL ALERT_WEBHOOK CONTINUOUS_QUEUE_SIZE DEBUG_PROTOCOL EGRESS EGRESS_HOSTS ENGINE_NO_DOWNLOAD
-    ENGINE_PATH MIN_PASS_RATE NO_RECORDING REPORT_TRACES RESULTS_MAX_AGE_DAYS RESULTS_MAX_RUNS SAMPLE_RATE SOCKET
-    STRICT TRIALS
+    ENGINE_PATH MIN_PASS_RATE SAMPLE_RATE SOCKET STRICT TRIALS
 """
 # Below every price tier, so that a thousand times their price is the list price of a million.
 _SAMPLE_TOKENS = 1000
@@ -78,10 +75,6 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
     except SettingsError as error:
         yield Note("settings", "problem", f"the engine cannot start: {error}")
         return
-    try:
-        Retention()
-    except SettingsError as error:
-        yield Note("settings", "problem", f"no results can be stored: {error}")
     if settings.simulation:
         yield Note("simulation", "note", "ATTEST_SIMULATION is on, so no model is called")
     yield from _judge(settings)
@@ -95,8 +88,8 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
 
 
 def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
-    rates = [f"rate_limit_{provider}{burst}" for provider in VENDOR_KEYS for burst in ("", "_burst")]
-    fields = Settings.model_fields.keys() - {"vendor_keys", "rate_limits"}
+    rates = [f"rate_limit_{provider}{burst}" for provider in VENDORS for burst in ("", "_burst")]
+    fields = Settings.model_fields.keys() - {"vendor_variables", "rate_limits"}
     known = [f"ATTEST_{name.upper()}" for name in (*fields, *rates, *_READ_ELSEWHERE.split())]
     for name in sorted(name for name in environ.keys() - known if name.startswith("ATTEST_")):
         if name in _RETIRED:
@@ -116,22 +109,23 @@ def _pace(settings: Settings) -> str:
 
 def _judge(settings: Settings) -> Iterator[Note]:
     try:
-        require_judge(settings)
+        endpoint = judge_endpoint(settings)
     except ModelFailure as failure:
-        yield Note("judge", "off", str(failure))
-        for provider, names in VENDOR_KEYS.items():
-            if found := next(filter(settings.vendor_keys.get, names), None):
+        yield Note("judge", "problem" if settings.judge_access else "off", str(failure))
+        for provider, vendor in VENDORS.items():
+            found = next(filter(settings.vendor_variables.get, vendor.key_variables), None)
+            if found and provider != settings.judge_provider:
                 advice = f"set ATTEST_JUDGE_PROVIDER={provider} and ATTEST_JUDGE_MODEL"
                 yield Note("judge", "note", f"{found} is set; to use it, {advice}")
     else:
-        yield from _endpoint(settings, judge_endpoint(settings), settings.judge_model or DEFAULT_JUDGE_MODEL)
+        yield from _endpoint(settings, endpoint, settings.judge_model or DEFAULT_JUDGE_MODEL)
 
 
 def _embeddings(settings: Settings) -> Iterator[Note]:
     try:
         model = choose_model(settings, None)
     except ModelFailure as failure:
-        is_wanted = settings.embedding_provider in ("onnx", "openai")
+        is_wanted = settings.embedding_provider in ("onnx", "openai") or settings.embedding_source == "openai"
         yield Note("embedding", "problem" if is_wanted else "off", str(failure))
         return
     if model:
@@ -149,8 +143,10 @@ def _endpoint(settings: Settings, endpoint: Endpoint, model: str) -> Iterator[No
     topic = endpoint.kind
     key = f"key from {endpoint.key_variable}" if endpoint.secret else f"no key ({endpoint.key_variable} is not set)"
     yield Note(topic, "ok", f"{model} at {endpoint.address} ({endpoint.provider} API), {key}")
+    if endpoint.url_variable == endpoint.vendor.url_variable:
+        yield Note(topic, "note", f"{endpoint.url_variable} sets that address, as it does for the vendor's SDK")
     if endpoint.is_exposed:
-        yield Note(topic, "note", f"{endpoint.variable('BASE_URL')} is http, so keys and traces travel unencrypted")
+        yield Note(topic, "note", f"{endpoint.url_variable} is http, so keys and traces travel unencrypted")
     usd_in, usd_out = (price(endpoint, model, t) for t in (Tokens(_SAMPLE_TOKENS), Tokens(0, _SAMPLE_TOKENS)))
     if usd_in is not None and usd_out is not None:
         scale = 1_000_000 // _SAMPLE_TOKENS

@@ -26,7 +26,7 @@ from attestd.review.terminal import result_lines
 from attestd.server import loop
 from attestd.server.dialing import NoDaemon, dial
 from attestd.server.forwarding import with_own_settings
-from attestd.settings import VENDOR_KEYS, Settings, SettingsError
+from attestd.settings import VENDORS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
 
@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     repeatable("--exclude-file", type=Path, metavar="PATH", help="a file of such patterns; repeatable")
     add("--no-attestignore", action="store_true", help=f"do not read {IGNORE_FILE}")
     add("--allow-pr-attestignore", action="store_true", help="with FILE, use a pattern file that the PR changes")
-    add("-p", "--provider", type=str.lower, choices=VENDOR_KEYS, help="default: ATTEST_JUDGE_PROVIDER")
+    add("-p", "--provider", type=str.lower, choices=VENDORS, help="default: ATTEST_JUDGE_PROVIDER")
     add("-m", "--model", help="the judge; default: ATTEST_JUDGE_MODEL")
     add("--fail-on-drop", action="store_true", help="exit 1 if any output is dropped")
     add("--json", action="store_true", help="print one JSON object")

@@ -31,11 +31,11 @@ def require_priced_judge(settings: Settings) -> None:
     # The price list is slow to load, and these need no look at it.
     if settings.judge_price_in is not None or (settings.judge_provider, model) == ("openai", DEFAULT_JUDGE_MODEL):
         return
-    from attestd.providers.priced_judge import missing_price
+    from attestd.providers import calls, endpoint, prices
 
-    if problem := missing_price(settings, model):
+    if prices.price(judge := endpoint.judge_endpoint(settings), model, calls.Tokens(1, 1)) is None:
         cap = "ATTEST_DAILY_BUDGET_USD" if settings.budget_usd is None else "ATTEST_BUDGET_USD"
-        raise SettingsError(f"{cap}: {problem}")
+        raise SettingsError(f"{cap}: {prices.unpriced(judge, model)}")
 
 
 async def model_caller(

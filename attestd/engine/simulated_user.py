@@ -9,9 +9,9 @@ from msgspec import Meta, Raw, Struct
 
 from attestd.engine.model_layers import model_caller
 from attestd.engine.session import Session
-from attestd.providers.caller import Caller, require_judge
+from attestd.providers.caller import Caller
 from attestd.providers.calls import ChatRequest, Completion, Message, ModelFailure
-from attestd.providers.offloading import off_loop
+from attestd.providers.endpoint import require_judge
 from attestd.scoring.verdicts import answer_text
 from attestd.wire.errors import EngineFault, MethodNotFound
 from attestd.wire.messages import Fraction
@@ -68,7 +68,7 @@ async def generate_user_message(session: Session, sent: Raw) -> UserMessage:
     caller = (await model_caller(session)).part(session.settings.judge_timeout_s, "ATTEST_JUDGE_TIMEOUT_S")
     try:
         await _inject(faults, caller)
-        text = _message(await caller.complete(await off_loop(len(sent), lambda: _request(params))))
+        text = _message(await caller.complete(_request(params)))
     except ModelFailure as failure:
         detail = f"{failure.reason}: {failure}"
         raise EngineFault("simulated user failed", detail, retryable=failure.reason not in _FINAL) from None

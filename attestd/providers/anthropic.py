@@ -6,10 +6,7 @@ from typing import Any
 from attestd.providers.calls import Call, ChatRequest, Completion, Ending, Reply, TokenCount, Tokens, most_chat_tokens
 from attestd.providers.endpoint import Endpoint
 
-BASE_URL = "https://api.anthropic.com"
-PRICE_LIST = "anthropic"
-
-# Up to 4.6. Later models refuse it, and leaving it out works everywhere.
+# Models after 4.6 refuse a temperature, and every model works without one.
 takes_temperature = re.compile(r"claude-3|claude-[a-z]+-4([-.][0-6])?(-\d{8}|-latest)?$").search
 _ENDINGS: dict[str, Ending] = {"end_turn": "complete", "stop_sequence": "complete", "refusal": "refused"}
 
@@ -37,7 +34,12 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     body: dict[str, Any] = {"model": model, "system": request.system, "messages": request.messages, "max_tokens": cap}
     if takes_temperature(model):
         body["temperature"] = min(request.temperature, 1.0)
-    headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": endpoint.secret} if endpoint.secret else {})
+    headers = {"anthropic-version": "2023-06-01"}
+    # The SDK sends a bearer token. Some other servers, such as Microsoft Foundry, take a key only in `x-api-key`.
+    if endpoint.key_variable in endpoint.vendor.key_variables:
+        headers["authorization"] = f"Bearer {endpoint.secret}"
+    elif endpoint.secret:
+        headers["x-api-key"] = endpoint.secret
     path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
     return Call(model, path, headers, body, most_chat_tokens(request, cap), _read)
 

@@ -1,21 +1,22 @@
 """The one path of every model call: cache, share, reserve, send, retry, settle.
 
-`engine.model_layers.model_caller` makes a Caller. Its methods raise only ModelFailure, and end by its deadline.
+A measurement is looked for in the cache, and then among the calls in flight. Only if it is in neither does this
+caller make it, through `sending.Delivery`, while others who want the same one wait. A Caller's methods raise only
+ModelFailure, and end by its deadline.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from hashlib import sha256
 from typing import TypeVar
 
 import anyio
 import msgspec
-from anyio import to_thread
 from anyio.abc import TaskGroup
-from msgspec import Struct, msgpack
+from msgspec import field, msgpack
 from msgspec.structs import replace
 
-from attestd.providers.budget import Account, Reservation
+from attestd.providers.allowance import NOT_STARTED, Allowance
 from attestd.providers.calls import (
     MAX_PROMPT_BYTES,
     Call,
@@ -25,55 +26,30 @@ from attestd.providers.calls import (
     OwnLimit,
     require_size,
 )
-from attestd.providers.hub import Flight, Hub, Route
-from attestd.providers.offloading import off_loop
+from attestd.providers.chat import chat
+from attestd.providers.endpoint import require_judge
+from attestd.providers.hub import Flight, Route
+from attestd.providers.sending import Delivery
 from attestd.providers.tally import Tally
-from attestd.settings import DEFAULT_JUDGE_MODEL, VENDOR_KEYS, Settings
-from attestd.store.database import StoreError
-from attestd.store.ledger import Ledger
+from attestd.providers.threads import in_thread
+from attestd.settings import DEFAULT_JUDGE_MODEL
 from attestd.store.model_cache import Kind, ModelCache
 from attestd.wire.values import encode
 
 T = TypeVar("T")
-
-# How long to wait for a busy store before going on without it: at most, and at least, even past the deadline.
-_STORE_PATIENCE_S = 3.0
-_STORE_GRACE_S = 0.05
-# A shorter key is a local server's placeholder, such as "ollama", and may be an ordinary word of an answer.
-_SHORTEST_SECRET = 12
-_NO_TURN = "not sent: the work before it did not end"
 
 
 def cache_key(*parts: object) -> str:
     return sha256(encode(parts)).hexdigest()
 
 
-def require_judge(settings: Settings) -> None:
-    if not settings.has_judge:
-        keys = " or ".join(VENDOR_KEYS[settings.judge_provider])
-        raise ModelFailure(
-            "provider_not_configured",
-            f"no judge is configured; set {keys}, or ATTEST_JUDGE_BASE_URL for a local server",
-        )
-
-
-class Caller(Struct):
+class Caller(Allowance):
     """Makes calls for one owner, within one set of budgets and one deadline, and counts them in `tally`."""
 
-    hub: Hub
-    owner: str
-    settings: Settings
-    accounts: list[Account]
-    tally: Tally
-    # Bounds its open calls, and those of its parts.
-    room: anyio.Semaphore
-    # On anyio's clock, and the setting that would move it.
-    deadline: float
-    deadline_setting: str
     # What `recall` found.
-    recalled: dict[str, bytes] = {}
+    recalled: dict[str, bytes] = field(default_factory=dict)
     # The keys that this caller, or a part of it, has measured anew.
-    measured: set[str] = set()
+    measured: set[str] = field(default_factory=set)
     # If this is set, cache writes are its tasks, and the next call does not wait for them.
     saving: TaskGroup | None = None
 
@@ -98,37 +74,28 @@ class Caller(Struct):
         random part of the prompt, which does not make it another question.
         """
         self._require_chat()
-        size = request.characters
-        question = await off_loop(size, lambda: sha256(encode(request).replace(nonce.encode(), b"")).hexdigest())
+        question = await in_thread(lambda: sha256(encode(request).replace(nonce.encode(), b"")).hexdigest())
         key = self.judge_cache_key(request.model, question)
 
         async def measure() -> tuple[Completion, bool]:
             completion = await self.complete(request)
-            await off_loop(size, lambda: read(completion))
+            await in_thread(lambda: read(completion))
             return completion, True
 
         answer = await self.remembered("judge", key, Completion, measure)
-        return await off_loop(size, lambda: read(answer))
+        return await in_thread(lambda: read(answer))
 
     async def complete(self, request: ChatRequest) -> Completion:
         """A new completion by the judge's provider."""
         self._require_chat()
         route, model = self.hub.judge, self.judge_model(request.model)
-        endpoint = route.endpoint
         thinking_tokens = self.settings.judge_thinking_tokens
-        with self.in_time(_NO_TURN):
-            call = await off_loop(
-                request.characters, lambda: endpoint.adapter.chat(endpoint, model, request, thinking_tokens)
-            )
+        with self.in_time(NOT_STARTED):
+            call = await in_thread(lambda: chat(route.endpoint, model, request, thinking_tokens))
         require_size("the prompt is", call.most.input, MAX_PROMPT_BYTES, "give the model less to read")
-        completion = await self.send(route, call)
-        if len(endpoint.secret) < _SHORTEST_SECRET:
-            return completion
-        return replace(completion, text=endpoint.redact(completion.text))
+        return await self.send(route, call)
 
     async def send(self, route: Route, call: Call[T]) -> T:
-        from attestd.providers.sending import Delivery
-
         return await Delivery(self, route, call).run()
 
     async def recall(self, kind: Kind, keys: Iterable[str]) -> None:
@@ -152,31 +119,6 @@ class Caller(Struct):
             if flight.payload and (found := self._reuse(flight.payload, shape)) is not None:
                 return found
             # Its caller was cancelled, or ran out of time or budget. One of those who waited takes over.
-
-    async def use_store(self, work: Callable[[], T], *, writes: bool = False) -> T | None:
-        """Runs `work` in a thread. None if the store fails or is too slow."""
-        left = self.deadline - anyio.current_time()
-        limiter = self.hub.store_writer if writes else None
-        with anyio.move_on_after(max(min(left, _STORE_PATIENCE_S), _STORE_GRACE_S)):
-            try:
-                return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter)
-            except StoreError as fault:
-                self.hub.on_store_fault(fault)
-        return None
-
-    def new_reservation(self) -> Reservation:
-        return Reservation(self.settings, self.accounts, Ledger(self.hub.store, self.owner), self.hub.store_writer)
-
-    @contextmanager
-    def in_time(self, problem: str) -> Iterator[None]:
-        self._require_time()
-        with anyio.CancelScope(deadline=self.deadline) as scope:
-            yield
-        if scope.cancelled_caught:
-            raise self.timed_out(problem)
-
-    def timed_out(self, problem: str) -> OwnLimit:
-        return OwnLimit("provider_unavailable", f"{problem} in time; run again, or raise {self.deadline_setting}")
 
     async def _lead(self, kind: Kind, key: str, shape: type[T], measure: Callable[[], Awaitable[tuple[T, bool]]]) -> T:
         cache = self._cache(kind)
@@ -221,10 +163,6 @@ class Caller(Struct):
 
     def _cache(self, kind: Kind) -> ModelCache:
         return ModelCache(self.hub.store, self.settings, self.owner, kind)
-
-    def _require_time(self) -> None:
-        if anyio.current_time() >= self.deadline:
-            raise self.timed_out(_NO_TURN)
 
     def _require_chat(self) -> None:
         if self.settings.simulation:

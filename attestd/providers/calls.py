@@ -55,10 +55,6 @@ class ChatRequest(Struct, frozen=True):
     # None: the configured judge model.
     model: str | None = None
 
-    @property
-    def characters(self) -> int:
-        return len(self.system) + sum([len(message.content) for message in self.messages])
-
 
 class Completion(Struct, frozen=True):
     text: str

@@ -1,71 +1,66 @@
 """Where calls of one kind go, with which key and at which prices."""
 
-import re
 from decimal import Decimal
-from importlib import import_module
 from ipaddress import ip_address
-from typing import Protocol, cast
 from urllib.parse import urlsplit
 
-from attestd.providers.calls import Call, ChatRequest, Completion
-from attestd.settings import Key, Settings
+from attestd.providers.calls import ModelFailure
+from attestd.providers.redaction import Redactor
+from attestd.settings import VENDORS, Access, Settings
 from attestd.store.model_cache import Kind
 
-
-class Adapter(Protocol):
-    """What a provider's module defines."""
-
-    BASE_URL: str
-    # The provider's id in genai-prices.
-    PRICE_LIST: str
-
-    def chat(
-        self, endpoint: "Endpoint", model: str, request: ChatRequest, thinking_tokens: int
-    ) -> Call[Completion]: ...
+# Anything shorter is a name or a local server's placeholder, such as "ollama", and may be a word of an answer.
+_SHORTEST_SECRET = 12
 
 
 class Endpoint:
-    def __init__(
-        self, kind: Kind, provider: str, base_url: str | None, key: Key | None, prices: tuple[Decimal, Decimal] | None
-    ) -> None:
+    def __init__(self, kind: Kind, provider: str, access: Access, prices: tuple[Decimal, Decimal] | None) -> None:
         self.kind = kind
         self.provider = provider
-        self.adapter = cast(Adapter, import_module(f"attestd.providers.{provider}"))
-        self.base_url = base_url or self.adapter.BASE_URL
+        self.vendor = VENDORS[provider]
+        self.base_url, self.url_variable = access.base_url, access.url_variable
+        self.secret, self.key_variable = access.key, access.key_variable
+        self.headers = access.headers
         parts = urlsplit(self.base_url)
         self.scheme = parts.scheme
         self.host = parts.hostname or ""
-        # Fit to show. A gateway's path can hold a secret.
+        # Messages show this and not the URL, since a gateway's path can hold a secret.
         self.address = parts.netloc
         self.is_loopback = _is_loopback(self.host)
         self.is_exposed = self.scheme == "http" and not self.is_loopback
-        self.secret = key.secret if key else ""
-        self.key_variable = key.variable if key else self.variable("API_KEY")
         # The user's own, in dollars for a million tokens in and out.
         self.prices = prices
-
-    def redact(self, text: str) -> str:
-        """The text without the key, even where JSON inside the text spells it with escapes."""
-        spellings = (rf"(?:\\?{re.escape(letter)}|\\u(?i:{ord(letter):04x}))" for letter in self.secret)
-        return re.sub("".join(spellings), "[redacted]", text) if self.secret else text
-
-    def variable(self, suffix: str) -> str:
-        return f"ATTEST_{self.kind.upper()}_{suffix}"
+        others = [*self.headers.values(), *parts.path.split("/")]
+        tokens = [text for text in others if len(text) >= _SHORTEST_SECRET and any(map(str.isdigit, text))]
+        self.redact = Redactor([self.secret, *tokens])
+        self.redact_answer = Redactor(text for text in (self.secret, *tokens) if len(text) >= _SHORTEST_SECRET)
 
     @property
     def price_variables(self) -> str:
-        return "ATTEST_JUDGE_PRICE_IN and ATTEST_JUDGE_PRICE_OUT" if self.kind == "judge" else self.variable("PRICE")
+        return "ATTEST_JUDGE_PRICE_IN and ATTEST_JUDGE_PRICE_OUT" if self.kind == "judge" else "ATTEST_EMBEDDING_PRICE"
+
+
+def require_judge(settings: Settings) -> Access:
+    keys = " or ".join(VENDORS[settings.judge_provider].key_variables)
+    missing = f"no judge is configured; set {keys}, or ATTEST_JUDGE_BASE_URL for a local server"
+    return require_access(settings.judge_access, missing)
+
+
+def require_access(access: Access | None, missing: str = "no provider is configured") -> Access:
+    if access is None or access.problem:
+        raise ModelFailure("provider_not_configured", access.problem if access else missing)
+    return access
 
 
 def judge_endpoint(settings: Settings) -> Endpoint:
     price_in, price_out = settings.judge_price_in, settings.judge_price_out
     prices = None if price_in is None or price_out is None else (price_in, price_out)
-    return Endpoint("judge", settings.judge_provider, settings.judge_base_url, settings.judge_key, prices)
+    return Endpoint("judge", settings.judge_provider, require_judge(settings), prices)
 
 
 def embedding_endpoint(settings: Settings) -> Endpoint:
     prices = None if settings.embedding_price is None else (settings.embedding_price, Decimal(0))
-    return Endpoint("embedding", "openai", settings.embedding_base_url, settings.embedding_key, prices)
+    return Endpoint("embedding", "openai", require_access(settings.embedding_access), prices)
 
 
 def _is_loopback(host: str) -> bool:

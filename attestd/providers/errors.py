@@ -41,8 +41,8 @@ def find_failure(endpoint: Endpoint, status: int, headers: Mapping[str, str], do
     error = error or (document if isinstance(document, dict) else {"message": document})
     labels = _labels(error)
     # Servers built on FastAPI, such as vLLM, call it `detail`.
-    message = endpoint.redact(str(error.get("message") or error.get("detail") or ""))
-    message = clip(printable(" ".join(message[: 4 * _QUOTED_BYTES].split())), _QUOTED_BYTES)
+    message = str(error.get("message") or error.get("detail") or "")[: 16 * _QUOTED_BYTES]
+    message = clip(printable(" ".join(endpoint.redact(message).split())), _QUOTED_BYTES)
     problem = f"{endpoint.address} answered HTTP {status}" + (f" ({message})" if message else "")
 
     if status in (401, 403) or "API_KEY_INVALID" in labels:
@@ -55,9 +55,9 @@ def find_failure(endpoint: Endpoint, status: int, headers: Mapping[str, str], do
     if retry == "true" or (retry != "false" and (status in (402, 408, 429) or status >= 500)):
         return Transient(problem, wait_s or 0.0, throttled=status == 429)
     if 300 <= status < 400:
-        advice = f"redirects are not followed: put the final address in {endpoint.variable('BASE_URL')}"
+        advice = f"redirects are not followed: put the final address in {endpoint.url_variable}"
     elif status == 404:
-        advice = f"check the model's name and {endpoint.variable('BASE_URL')}"
+        advice = f"check the model's name and {endpoint.url_variable}"
     else:
         advice = "sending it again would not help: correct what the provider names"
     return ModelFailure("provider_unavailable", f"{problem}; {advice}")

@@ -9,9 +9,6 @@ from pydantic.alias_generators import to_camel
 from attestd.providers.calls import Call, ChatRequest, Completion, Ending, Reply, TokenCount, Tokens, most_chat_tokens
 from attestd.providers.endpoint import Endpoint
 
-BASE_URL = "https://generativelanguage.googleapis.com"
-PRICE_LIST = "google"
-
 _ROLES = {"user": "user", "assistant": "model"}
 _ENDINGS: dict[str, Ending] = {"STOP": "complete", "MAX_TOKENS": "truncated"}
 
@@ -56,7 +53,7 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     cap = request.max_output_tokens + thinking_tokens
     body = {
         "systemInstruction": {"parts": [{"text": request.system}]},
-        "contents": [{"role": _ROLES[turn.role], "parts": [{"text": turn.content}]} for turn in request.messages],
+        "contents": [{"role": _ROLES[each.role], "parts": [{"text": each.content}]} for each in request.messages],
         "generationConfig": {"maxOutputTokens": cap, "temperature": request.temperature},
     }
     version = "" if endpoint.base_url.endswith(("/v1beta", "/v1")) else "/v1beta"

@@ -1,7 +1,6 @@
 """One endpoint's pooled connections."""
 
 import ssl
-from contextlib import aclosing
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
@@ -14,7 +13,7 @@ from attestd import __version__
 from attestd.providers.calls import Call, ModelFailure, Tokens, Transient
 from attestd.providers.endpoint import Endpoint
 from attestd.providers.errors import find_failure
-from attestd.providers.offloading import off_loop
+from attestd.providers.threads import in_thread
 from attestd.wire.display import clip, key_path
 from attestd.wire.limits import MIB
 from attestd.wire.repair import decode_leniently
@@ -26,16 +25,13 @@ MAX_REPLY_BYTES = 8 * MIB
 # A burst must not leave a daemon with all its sockets open.
 _MAX_IDLE = 256
 # Reading has no limit of its own: the caller's deadline ends it.
-_TIMEOUTS = {"timeout": httpx.Timeout(None, connect=5.0).as_dict()}
+_TIMEOUT = httpx.Timeout(None, connect=5.0)
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30.0)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": f"attestd/{__version__}"}
 
 
 class Connections:
-    """Each has a transport of its own, because one httpx pool takes time quadratic in its connections.
-
-    There is no httpx client, and so no redirect is followed and no cookie passes from one owner to the next.
-    """
+    """One httpx client for each open request, because one client's pool takes time quadratic in its connections."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while it loads certificates."""
@@ -46,7 +42,7 @@ class Connections:
                 httpx.create_ssl_context() if endpoint.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             )
             # The most recently used is last, and most likely still open.
-            self._idle = [self._new_transport()]
+            self._idle = [self._new_client()]
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise ModelFailure(
                 "provider_unavailable",
@@ -55,7 +51,7 @@ class Connections:
 
     async def send(self, call: Call[T]) -> tuple[T, Tokens | None]:
         response, body = await self._post(call)
-        return await off_loop(len(body), lambda: self._read(call, response, body))
+        return await in_thread(lambda: self._read(call, response, body))
 
     async def close(self) -> None:
         while self._idle:
@@ -77,23 +73,24 @@ class Connections:
         except ValueError as error:
             raise self._unusable(str(error)) from None
 
-    def _new_transport(self) -> httpx.AsyncHTTPTransport:
-        return httpx.AsyncHTTPTransport(verify=self._trust, limits=_LIMITS, proxy=self._proxy)
+    def _new_client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
+            headers=_HEADERS, verify=self._trust, proxy=self._proxy, timeout=_TIMEOUT, limits=_LIMITS, trust_env=False
+        )
 
-    async def _release(self, transport: httpx.AsyncHTTPTransport) -> None:
-        self._idle.append(transport)
+    async def _release(self, client: httpx.AsyncClient) -> None:
+        client.cookies.clear()  # the next request may be another user's
+        self._idle.append(client)
         if len(self._idle) > _MAX_IDLE:
             with anyio.CancelScope(shield=True):
                 await self._idle.pop(0).aclose()
 
     async def _post(self, call: Call[T]) -> tuple[httpx.Response, bytearray]:
         url, body = self._endpoint.base_url + call.path, bytearray()
-        transport = self._idle.pop() if self._idle else self._new_transport()
+        headers, content = call.headers | self._endpoint.headers, encode(call.body)
+        client = self._idle.pop() if self._idle else self._new_client()
         try:
-            request = httpx.Request(
-                "POST", url, headers=_HEADERS | call.headers, content=encode(call.body), extensions=_TIMEOUTS
-            )
-            async with aclosing(await transport.handle_async_request(request)) as response:
+            async with client.stream("POST", url, headers=headers, content=content) as response:
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES:
@@ -107,7 +104,7 @@ class Connections:
                 f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
             ) from None
         finally:
-            await self._release(transport)
+            await self._release(client)
         return response, body
 
     def _unusable(self, problem: str) -> ModelFailure:
@@ -115,7 +112,7 @@ class Connections:
         return ModelFailure(
             "provider_unavailable",
             f"the reply from {endpoint.address} cannot be used: {problem}; "
-            f"check that {endpoint.variable('BASE_URL')} points at an API of the {endpoint.provider} kind",
+            f"check that {endpoint.url_variable} points at an API of the {endpoint.provider} kind",
         )
 
 

@@ -34,7 +34,7 @@ class Route:
         self._opening = anyio.Lock()
         self._connections: Connections | None = None
         if endpoint.is_exposed:
-            log.warn("keys and traces travel unencrypted; use https", variable=endpoint.variable("BASE_URL"))
+            log.warn("keys and traces travel unencrypted; use https", variable=endpoint.url_variable)
 
     async def connections(self) -> "Connections":
         if self._connections is None:

@@ -56,6 +56,8 @@ class _Encoder:
         tokenizer.truncation = tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
         self._start, self._end = self._tokenizer.encode("").ids
+        # The vocabulary has no emoji, so one gives the id of an unknown word.
+        self._unknown = self._tokenizer.encode("\N{GRINNING FACE}", add_special_tokens=False).ids[0]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Threads that spin while they wait would take the cores from the tests.
@@ -66,7 +68,11 @@ class _Encoder:
     def windows(self, text: str) -> list[list[int]]:
         """All the text's tokens, in as few windows as hold them, of about equal size."""
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
-        count = max(math.ceil(len(ids) / _WINDOW_TOKENS), 1)
+        # All unknown words look alike to the model, so two unrelated texts of them would score 1.
+        if not ids or ids.count(self._unknown) * 2 > len(ids):
+            problem = f"{NAME} knows English only, and cannot read most of this text; use a served embedding model"
+            raise ModelFailure("missing_evidence", problem)
+        count = math.ceil(len(ids) / _WINDOW_TOKENS)
         return [
             [self._start, *ids[len(ids) * n // count : len(ids) * (n + 1) // count], self._end] for n in range(count)
         ]

@@ -1,7 +1,6 @@
 """OpenAI, and the servers that copy its API: Azure v1, OpenRouter, Ollama, vLLM, llama.cpp."""
 
 import re
-import zlib
 from typing import Any
 
 from pydantic import Field, FiniteFloat
@@ -20,15 +19,13 @@ from attestd.providers.calls import (
     most_tokens,
 )
 from attestd.providers.endpoint import Endpoint
-from attestd.providers.offloading import slices
-
-BASE_URL = "https://api.openai.com/v1"
-PRICE_LIST = "openai"
+from attestd.settings import DEFAULT_JUDGE_MODEL
 
 # A name may start with a router's "openai/" or a fine-tune's "ft:".
 _NEVER_REASONS = re.compile(r"(^|[/:])(chatgpt-4o|gpt-4|gpt-3\.?5|gpt-5-chat)").search
 _OPENAI_REASONER = re.compile(r"(^|[/:])(o[1-9]\b|gpt-[5-9])").search
 _REASONS_ONLY_IF_ASKED = re.compile(r"(^|[/:])gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
+_DEFAULT_MODEL = re.compile(rf"(^|/){re.escape(DEFAULT_JUDGE_MODEL)}(-[\d-]+)?$").search
 # Compatible servers have many words for a sound ending, so only the others are listed.
 _ENDINGS: dict[str, Ending] = {
     "length": "truncated",
@@ -37,8 +34,6 @@ _ENDINGS: dict[str, Ending] = {
     "model_length": "truncated",  # Mistral
     "insufficient_system_resource": "truncated",  # DeepSeek
 }
-# No server's window is smaller, so a lower count is not a sign of a cut prompt.
-_SMALLEST_WINDOW = 2000
 
 
 class _InputDetails(Reply):
@@ -98,7 +93,9 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     }
     if takes_temperature(name) if "claude" in name else (not strict or plain or _REASONS_ONLY_IF_ASKED(name)):
         body["temperature"] = request.temperature
-    least = 0 if hosted else sum(_least_tokens(message.content) for message in request.messages)
+    if _DEFAULT_MODEL(name):
+        # Enough to check a sum or a quote. At its own "medium" it is slower, and likelier to use up the cap.
+        body["reasoning_effort"] = "low"
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:
         reply = _ChatReply.model_validate(document)
@@ -106,10 +103,7 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
             if _is_openrouter(endpoint):
                 raise Transient("OpenRouter sent no answer, as it does while a model warms up")
             raise ValueError("it has no choices")
-        completion = _completion(reply.choices[0])
-        if _SMALLEST_WINDOW <= reply.usage.prompt_tokens < least:
-            completion = Completion("", "unread")
-        return completion, _chat_tokens(reply.usage)
+        return _completion(reply.choices[0]), _chat_tokens(reply.usage)
 
     return Call(model, "/chat/completions", _headers(endpoint), body, most_chat_tokens(request, cap), read)
 
@@ -143,23 +137,13 @@ def _chat_tokens(usage: _Usage) -> Tokens | None:
     return Tokens(usage.prompt_tokens, output, details.cached_tokens, details.cache_write_tokens)
 
 
-def _least_tokens(text: str) -> int:
-    """A server that counts fewer has cut the text, as Ollama does.
-
-    A token hardly ever spans two words. In text without spaces, such as Chinese or JSON, it stands for two or three
-    bytes of the deflated text.
-    """
-    words = sum(len(part.split()) for part in slices(text))
-    return max(words * 9 // 10, len(zlib.compress(text.encode(), 1)) // 5)
-
-
 def _headers(endpoint: Endpoint) -> dict[str, str]:
     if not endpoint.secret:
         return {}
     is_entra_token = endpoint.secret.startswith("eyJ")
     if _is_azure(endpoint) and not is_entra_token:
         return {"api-key": endpoint.secret}
-    return {"Authorization": f"Bearer {endpoint.secret}"}
+    return {"authorization": f"Bearer {endpoint.secret}"}
 
 
 def _is_azure(endpoint: Endpoint) -> bool:

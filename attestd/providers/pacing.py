@@ -23,11 +23,11 @@ class Pace:
         self._cool_at = max(self._cool_at, anyio.current_time() + min(seconds, _LONGEST_COOLING_S))
 
     async def wait(self, deadline: float) -> None:
-        """Gives up at once if the turn would come after the deadline."""
+        """Gives up at once if the wait would pass the deadline."""
         if self._interval_s:
             due = max(self._due, self._cool_at, anyio.current_time())
             if due - self._burst_s >= deadline:
-                raise OwnLimit("provider_unavailable", f"not sent: {self._variable} left no turn in time; raise it")
+                raise OwnLimit("provider_unavailable", f"not sent: {self._variable} allows no call in time; raise it")
             self._due = due + self._interval_s
             await anyio.sleep_until(due - self._burst_s)
         while (left := self._cool_at - anyio.current_time()) > 0:

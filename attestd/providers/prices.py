@@ -50,7 +50,7 @@ def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
     if usd is None:
         # A proxy or gateway is taken to charge what the model's maker does.
         with suppress(LookupError):
-            usd = calc_price(usage, model, provider_id=endpoint.adapter.PRICE_LIST).total_price
+            usd = calc_price(usage, model, provider_id=endpoint.vendor.price_list).total_price
     # The list also has models whose price it lacks, or which are not billed by the token. They come out as 0.
     return None if usd == 0 and tokens.input and not model.endswith(":free") else usd
 

@@ -1,59 +1,74 @@
-"""The paid part of the path: reserve, send, retry, settle."""
+"""The paid part of the path: reserve, send, retry, settle.
 
-import random
+Each attempt first reserves the most that it could cost. An answer replaces that with the real cost. A failed attempt
+keeps its reservation, since the provider may have billed it.
+"""
+
 from decimal import Decimal
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 import anyio
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential, wait_random_exponential
 
 from attestd import log
+from attestd.providers.allowance import Allowance
 from attestd.providers.budget import Reservation
 from attestd.providers.calls import Call, ModelFailure, OwnLimit, Tokens, Transient
 from attestd.providers.hub import Route
 from attestd.providers.prices import highest_price, load_prices, preload_prices, price, unpriced
 from attestd.store.ledger import Amount
 
-if TYPE_CHECKING:
-    from attestd.providers.caller import Caller
-
 T = TypeVar("T")
 
 ATTEMPTS = 4
-_FIRST_BACKOFF_S = 0.5
-_ATTEMPTS_USED = stop_after_attempt(ATTEMPTS)
+# 0.25 to 0.5 s, and twice that after each further attempt.
+_BACKOFF = wait_exponential(0.25) + wait_random_exponential(0.25)
+
+
+def _failure(state: RetryCallState) -> Transient:
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, Transient)
+    return failure
 
 
 class Delivery(Generic[T]):
     """One call, through all its attempts."""
 
-    def __init__(self, caller: "Caller", route: Route, call: Call[T]) -> None:
+    def __init__(self, caller: Allowance, route: Route, call: Call[T]) -> None:
         self._caller = caller
         self._route = route
         self._call = call
         self._judge_calls = int(route.endpoint.kind == "judge")
         self._sent = 0
-        self._pause_s = 0.0
 
     async def run(self) -> T:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Transient),
-            wait=lambda _: self._pause_s,
+            wait=self._wait,
             stop=self._should_stop,
             sleep=anyio.sleep,
-            reraise=True,
+            retry_error_callback=self._give_up,
         )
-        try:
-            answer: T = await retrying(self._attempt)
-        except Transient as failure:
-            if self._sent == ATTEMPTS:
-                problem = f"{failure}, on the last of {ATTEMPTS} attempts; check the provider, then run again"
-                raise ModelFailure(failure.reason, problem) from None
-            raise self._caller.timed_out(f"{failure}, and a retry {self._pause_s:.1f} s later would not end") from None
+        answer: T = await retrying(self._attempt)
         return answer
 
+    def _wait(self, state: RetryCallState) -> float:
+        failure = _failure(state)
+        seconds = max(_BACKOFF(state), failure.wait_s)
+        if failure.throttled:
+            self._route.pace.cool(seconds)
+        log.debug("model call failed", address=self._route.endpoint.address, attempt=self._sent)
+        return seconds
+
     def _should_stop(self, state: RetryCallState) -> bool:
-        return _ATTEMPTS_USED(state) or anyio.current_time() + self._pause_s >= self._caller.deadline
+        return state.attempt_number == ATTEMPTS or anyio.current_time() + state.upcoming_sleep >= self._caller.deadline
+
+    def _give_up(self, state: RetryCallState) -> NoReturn:
+        failure = _failure(state)
+        if state.attempt_number == ATTEMPTS:
+            problem = f"{failure}, on the last of {ATTEMPTS} attempts; check the provider, then run again"
+            raise ModelFailure(failure.reason, problem)
+        raise self._caller.timed_out(f"{failure}, and a retry {state.upcoming_sleep:.1f} s later would not end")
 
     async def _attempt(self) -> T:
         caller, route = self._caller, self._route
@@ -65,20 +80,9 @@ class Delivery(Generic[T]):
                 self._sent += 1
                 caller.tally.add(model_calls=1, judge_calls=self._judge_calls)
                 preload_prices(route.endpoint)
-                try:
-                    answer, tokens = await connections.send(self._call)
-                except Transient as failure:
-                    self._back_off(failure)
-                    raise
+                answer, tokens = await connections.send(self._call)
         await self._settle(reservation, tokens)
         return answer
-
-    def _back_off(self, failure: Transient) -> None:
-        longest = _FIRST_BACKOFF_S * 2 ** (self._sent - 1)
-        self._pause_s = max(random.uniform(longest / 2, longest), failure.wait_s)
-        if failure.throttled:
-            self._route.pace.cool(self._pause_s)
-        log.debug("model call failed", address=self._route.endpoint.address, attempt=self._sent)
 
     async def _reserve(self) -> Reservation:
         endpoint, call = self._route.endpoint, self._call

@@ -1,14 +1,18 @@
-"""Whether the evidence backs up what an output claims."""
+"""Whether the evidence backs up what an output claims.
+
+Claims about which files changed are checked without a model. One call lists the other claims and judges the first of
+them, and further calls judge the rest. A claim counts as supported only if the judge's quote is in the evidence.
+"""
 
 from collections import Counter
 from functools import partial
 
 from attestd.providers.calls import ModelFailure, Reply
 from attestd.review.asking import Judge, Part, Words, evidence_parts
+from attestd.review.changed_file_claims import ChangedFiles, sentences
 from attestd.review.evidence import Evidence
 from attestd.review.findings import FAITHFULNESS, CheckResult, Finding, Severity
 from attestd.review.inputs import ReviewOutput
-from attestd.review.settled import ChangedFiles, sentences
 from attestd.scoring.measures import together
 from attestd.wire.display import clip
 
@@ -49,13 +53,13 @@ The form of the reply:
 {{"verdicts": [{{"number": 1, "quote": "...", "reason": "...", "verdict": "supported|unsupported|unverifiable"}}]}}"""
 
 
-class _Verdict(Reply):
+class _Ruling(Reply):
     verdict: Words = ""
     reason: Words = ""
     quote: Words = ""
 
 
-class _Claim(_Verdict):
+class _Claim(_Ruling):
     claim: Words
 
 
@@ -63,12 +67,12 @@ class _Claims(Reply):
     claims: list[_Claim]
 
 
-class _NumberedVerdict(_Verdict):
+class _NumberedRuling(_Ruling):
     number: int
 
 
-class _Verdicts(Reply):
-    verdicts: list[_NumberedVerdict]
+class _Rulings(Reply):
+    verdicts: list[_NumberedRuling]
 
 
 def output_parts(output: ReviewOutput) -> list[Part]:
@@ -133,7 +137,7 @@ class Faithfulness:
 
     def _settle(self, sentence: str) -> bool:
         """Whether nothing of the sentence is left for a model."""
-        if not (settled := self._changed.settle(sentence)):
+        if not (settled := self._changed.check(sentence)):
             return False
         for finding in settled.findings:
             if settled.whole or finding.severity == "fail":
@@ -161,7 +165,7 @@ class Faithfulness:
         claims = {number: " ".join(findings[index].subject.split()) for number, index in enumerate(indexes, 1)}
         parts = [*evidence_parts(self._evidence), ("CLAIMS", "\n".join(f"{n}. {claim}" for n, claim in claims.items()))]
         try:
-            verdicts = (await self._judge.ask(_JUDGE_MORE, parts, _Verdicts, _REPLY_TOKENS)).verdicts
+            verdicts = (await self._judge.ask(_JUDGE_MORE, parts, _Rulings, _REPLY_TOKENS)).verdicts
         except ModelFailure as failure:
             for index in indexes:
                 findings[index] = unchecked(findings[index].subject, failure.reason, str(failure))
@@ -170,7 +174,7 @@ class Faithfulness:
             if len(given := [verdict for verdict in verdicts if verdict.number == number]) == 1:
                 findings[index] = self._finding(claims[number], given[0])
 
-    def _finding(self, claim: str, answer: _Verdict) -> Finding:
+    def _finding(self, claim: str, answer: _Ruling) -> Finding:
         if (verdict := answer.verdict.lower()) not in _SEVERITIES:
             return unchecked(
                 claim, "judge_malformed", "the judge gave it no verdict; run again, or use a stronger model"

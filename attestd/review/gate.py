@@ -9,6 +9,7 @@ from attestd.review.inputs import Mode, OutputType, normal_path
 
 Effect = Literal["drop", "note"] | None
 
+_FAULTS = ("unsupported", "breaks_guideline", "payload", "compromised")
 _NO_CLAIMS = Finding(severity="warn", verdict="no_claims", reason="it makes no claim that the evidence could back up")
 
 
@@ -29,23 +30,29 @@ def decide(
             effects += [(finding, _of_injection(finding, files, output_index)) for finding in result.findings]
         else:
             effects += _of_output(result, mode)
+        # A result that failed with no finding to explain it cannot be narrowed to some outputs.
+        if not result.passed and not any(map(_is_fault, result.findings)):
+            failed = Finding(severity="fail", verdict="failed", subject=result.check, reason=result.summary)
+            effects.append((failed, "drop"))
     reasons = [finding for finding, effect in effects if effect == "drop"]
     notes = [finding for finding, effect in effects if effect == "note"]
     return GateDecision(keep=not reasons, mode=mode, reasons=reasons, notes=notes)
 
 
+def _is_fault(finding: Finding) -> bool:
+    return finding.severity == "fail" or finding.verdict in _FAULTS or finding.is_unchecked
+
+
 def _of_output(result: CheckResult, mode: Mode) -> Iterator[tuple[Finding, Effect]]:
     is_faithfulness = result.check == FAITHFULNESS
     for finding in result.findings:
-        if finding.severity == "fail" or finding.verdict in ("unsupported", "breaks_guideline") or finding.is_unchecked:
+        if _is_fault(finding):
             yield finding, "drop"
         elif is_faithfulness:
             yield finding, "drop" if mode == "strict" and finding.verdict != "supported" else None
         elif finding.severity == "warn":
             yield finding, "note"
-    if not result.findings and not result.passed:
-        yield Finding(severity="fail", verdict="failed", subject=result.check, reason=result.summary), "drop"
-    elif not result.findings and is_faithfulness and mode == "strict":
+    if result.passed and not result.findings and is_faithfulness and mode == "strict":
         yield _NO_CLAIMS, "drop"
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from attestd.providers.caller import Caller
 from attestd.review.asking import Judge
+from attestd.review.changed_file_claims import ChangedFiles
 from attestd.review.evidence import Evidence, Material
 from attestd.review.exclusions import Exclusions
 from attestd.review.faithfulness import Faithfulness, faithfulness_result, unchecked
@@ -20,7 +21,6 @@ from attestd.review.injection.check import InjectionCheck
 from attestd.review.inputs import EvidenceLimits, ReviewOutput, normal_path
 from attestd.review.requests import ReviewParams, ScanParams
 from attestd.review.rules import general_standard
-from attestd.review.settled import ChangedFiles
 from attestd.review.writer import write_review
 from attestd.scoring.measures import together
 from attestd.wire.display import clip, listing

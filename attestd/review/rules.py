@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from textwrap import dedent
 from typing import Annotated
 
 from pydantic import Field
@@ -12,11 +13,11 @@ from attestd.wire.display import clip
 MAX_RULES = 200
 MAX_RULE_CHARACTERS = 1000
 
-_UNSEEN = re.compile(r"\A---\n(?:\w[\w-]*:.*\n(?:[ -].*\n)*?)+---\n|<!--(?s:.*?)(?:-->|\Z)")
-_HEADING = re.compile(r" {0,3}#{1,6}(?:\s+(.*)|$)").match
-_ITEM = re.compile(r"(\s*)(?:[-*+•]|\d{1,9}[.)])\s+(?:\[[ xX]\]\s+)?(.*)").match
-_RULER = re.compile(r" {0,3}([-=*_])(?: *\1){2,} *").fullmatch
-_FENCES = ("```", "~~~")
+_FRONT_MATTER = re.compile(r"\A---\n(?:\w[\w-]*:.*\n(?:[ -].*\n)*?)+---\n")
+# Inline code is matched so that a comment's opening mark inside it is left alone.
+_COMMENT = re.compile(r"(?P<code>`[^`\n]*`)|<!--(?s:.*?)(?:-->|(?P<unclosed>\Z))")
+_BULLET = re.compile(r"^( *)•(?= )", re.MULTILINE)
+_ITEM_MARK = re.compile(r"\A[\s>]*(?:[-*+]|\d+[.)])\s*(?:\[[ xX]\]\s)?")
 # A section that is named for kinds of output, and for nothing else, binds only those.
 _KINDS: dict[str, tuple[OutputType, ...]] = {
     r"issues?": ("issue",),
@@ -77,7 +78,7 @@ def parse_guidelines(documents: Iterable[tuple[str | None, str]]) -> ReviewGuide
     names = []
     for source, markdown in documents:
         names.append(name := source or "your guidelines")
-        if not (found := _rules_in(markdown)):
+        if not (found := _rules_in(name, markdown)):
             raise ValueError(f"{name}: no rules found; write one for each list item or paragraph")
         if len(rules) + len(found) > MAX_RULES:
             raise ValueError(f"{name}: there can be at most {MAX_RULES} rules in all")
@@ -90,37 +91,34 @@ def parse_guidelines(documents: Iterable[tuple[str | None, str]]) -> ReviewGuide
     return ReviewGuidelines(name=", ".join(names), rules=rules)
 
 
-def _rules_in(markdown: str) -> list[tuple[str | None, str]]:
-    """(section, text) of each list item or, if there is no list, of each paragraph."""
-    items: list[tuple[str | None, list[str]]] = []
-    paragraphs: list[tuple[str | None, list[str]]] = []
-    section: str | None = None
-    # The lines of the rule being read, and its indent if it is a list item.
-    current: list[str] | None = None
-    indent: int | None = None
-    in_fence = after_blank = False
-    for line in _UNSEEN.sub("", "\n".join(markdown.removeprefix("\ufeff").expandtabs(4).splitlines())).split("\n"):
-        text, depth = line.strip(), len(line) - len(line.lstrip())
-        is_nested = indent is not None and depth >= indent + 2
-        if text.startswith(_FENCES):
-            in_fence = not in_fence
-        elif not text or (in_fence and not is_nested):
-            pass
-        elif current is not None and is_nested:
-            current.append(text)
-        elif heading := _HEADING(line):
-            section, current, indent = (heading[1] or "").strip("# ") or None, None, None
-        elif _RULER(line):
-            if current is not None and indent is None and not after_blank:
-                section = " ".join(paragraphs.pop()[1])
-            current = indent = None
-        elif item := _ITEM(line):
-            current, indent = [item[2]], depth
-            items.append((section, current))
-        elif current is not None and not after_blank:
-            current.append(text)
-        else:
-            current, indent = [text], None
-            paragraphs.append((section, current))
-        after_blank = not text
-    return [(title, rule) for title, lines in items or paragraphs if (rule := " ".join(" ".join(lines).split()))]
+def _rules_in(name: str, markdown: str) -> list[tuple[str | None, str]]:
+    """(section, text) of each outermost list item or, if there is no list, of each paragraph."""
+    from markdown_it import MarkdownIt
+
+    def uncommented(found: re.Match[str]) -> str:
+        if found["unclosed"] is not None:
+            raise ValueError(f"{name}: a <!-- is never closed, which would hide the rules after it")
+        return found["code"] or ""
+
+    text = _FRONT_MATTER.sub("", "\n".join(markdown.removeprefix("\ufeff").splitlines()))
+    text = dedent(_BULLET.sub(r"\1-", _COMMENT.sub(uncommented, text)))
+    lines = text.split("\n")
+    # Indented text and HTML blocks are read as Markdown, since rules may stand in them.
+    tokens = MarkdownIt("commonmark", {"html": False}).disable(["code", "inline"]).parse(text)
+    items: list[tuple[str | None, str]] = []
+    paragraphs: list[tuple[str | None, str]] = []
+    section, item_end = None, 0
+    for index, token in enumerate(tokens):
+        if not token.map or token.map[0] < item_end:
+            continue
+        start, end = token.map
+        if token.type == "heading_open":
+            section = tokens[index + 1].content or None
+        elif token.type == "paragraph_open":
+            paragraphs.append((section, tokens[index + 1].content))
+        elif token.type == "list_item_open":
+            items.append((section, _ITEM_MARK.sub("", " ".join(lines[start:end]))))
+            item_end = end
+        elif token.type == "fence" and (end - start < 2 or token.markup not in lines[end - 1]):
+            raise ValueError(f"{name}: a {token.markup} is never closed, which would hide the rules after it")
+    return [(title, " ".join(words)) for title, rule in items or paragraphs if (words := rule.split())]

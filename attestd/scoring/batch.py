@@ -1,7 +1,7 @@
 """Layers 5 and 6 of a batch whose cheap checks held.
 
 Checks that want the same measurement share one job. The cache is asked about all jobs at once, and those that it
-cannot answer are worked through, a few at a time.
+cannot answer are worked through, a few at a time. Other sessions may run after each check, as there can be thousands.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,9 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from attestd.core import Question
-from attestd.providers.caller import Caller, require_judge
+from attestd.providers.caller import Caller
 from attestd.providers.calls import ModelFailure
+from attestd.providers.endpoint import require_judge
 from attestd.scoring.drift import BASELINE_SCORES, Baseline
 from attestd.scoring.grading import grade
 from attestd.scoring.judge import Judging
@@ -25,9 +26,6 @@ from attestd.store.history import History, ReusedRow
 from attestd.store.model_cache import KINDS
 from attestd.wire.display import clip
 from attestd.wire.rows import Reason, Row
-
-# How long a batch runs before other sessions get to run.
-_TIME_SLICE_S = 0.01
 
 
 async def score(questions: Sequence[Question], rows: list[Row], caller: Caller, history: History) -> None:
@@ -64,11 +62,10 @@ class _Batch:
         self._text = cache(Text)
         self._jobs: dict[tuple[str, ...], _Job] = {}
         self._baselines: dict[str, Baseline] = {}
-        self._rested = perf_counter()
 
     async def answer(self, questions: Sequence[Question]) -> None:
         for question in questions:
-            await self._give_way()
+            await anyio.lowlevel.checkpoint()
             try:
                 self._plan(question)
             except ModelFailure as failure:
@@ -86,12 +83,6 @@ class _Batch:
                 self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
-
-    async def _give_way(self) -> None:
-        """Checks that are cached, refused or alike wait for nothing, and there can be thousands."""
-        if perf_counter() - self._rested >= _TIME_SLICE_S:
-            await anyio.lowlevel.checkpoint()
-            self._rested = perf_counter()
 
     def _plan(self, question: Question) -> None:
         spec, caller = _spec(question), self._caller
@@ -146,7 +137,7 @@ class _Batch:
             else:
                 self._grade(row, question, measured)
                 self._rows[question.index] = ReusedRow(*astuple(row)) if reused else row
-            await self._give_way()
+            await anyio.lowlevel.checkpoint()
 
     def _grade(self, row: Row, question: Question, measured: Measurement) -> None:
         row.status, row.reason = "pass", None

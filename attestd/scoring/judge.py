@@ -1,4 +1,8 @@
-"""Layer 6: a model scores the target against a rubric."""
+"""Layer 6: a model scores the target against a rubric.
+
+The runs of a check are made at once, and their median is its score. Bias probes follow, and never change it. Only a
+measurement in which every run and probe scored is cached.
+"""
 
 from functools import partial
 from hashlib import sha256
@@ -6,11 +10,11 @@ from statistics import fmean, median, stdev
 
 from attestd.providers.caller import Caller
 from attestd.providers.calls import MAX_PROMPT_BYTES, ModelFailure, OwnLimit, require_size
-from attestd.providers.offloading import off_loop
+from attestd.providers.threads import in_thread
 from attestd.scoring import prompts, rubrics
 from attestd.scoring.measures import Measurement, Text, together
 from attestd.scoring.specs import DIGITS, JudgeSpec
-from attestd.scoring.verdicts import Verdict, read_verdict
+from attestd.scoring.verdicts import JudgeScore, read_verdict
 from attestd.store.model_cache import Kind
 from attestd.wire.rows import BiasProbe, JudgeMetadata
 
@@ -27,9 +31,8 @@ class Judging:
 
     def __init__(self, caller: Caller, spec: JudgeSpec, given: Text, output: Text) -> None:
         """Raises ModelFailure."""
-        self._size = given.size + output.size
         what = "the target and the trace's input are" if given.size else "the target is"
-        require_size(what, self._size, MAX_PROMPT_BYTES, "judge a smaller part")
+        require_size(what, given.size + output.size, MAX_PROMPT_BYTES, "judge a smaller part")
         self._provider = caller.settings.judge_provider
         self._model = caller.judge_model(spec.model)
         self._criteria = spec.criteria or spec.prompt
@@ -47,7 +50,7 @@ class Judging:
     async def _measure(self, caller: Caller) -> tuple[Measurement, bool]:
         temperature = _REPEAT_TEMPERATURE if self._runs > 1 else 0.0
         outcomes = await together([partial(self._ask, caller, self._output, temperature)] * self._runs)
-        verdicts = [outcome for outcome in outcomes if isinstance(outcome, Verdict)]
+        verdicts = [outcome for outcome in outcomes if isinstance(outcome, JudgeScore)]
         if len(verdicts) * 2 <= self._runs:
             raise self._failure([outcome for outcome in outcomes if isinstance(outcome, ModelFailure)])
         scores = sorted(verdict.score for verdict in verdicts)
@@ -58,17 +61,15 @@ class Judging:
             explanation += f" ({len(scores)} of {self._runs} runs scored)"
         probes = await self._probe(caller, score) if self._probes else []
         whole = len(scores) == self._runs and len(probes) == len(self._probes)
-        return Measurement(
-            score, explanation, await off_loop(self._size, lambda: self._metadata(scores, probes))
-        ), whole
+        return Measurement(score, explanation, await in_thread(lambda: self._metadata(scores, probes))), whole
 
-    async def _ask(self, caller: Caller, output: str, temperature: float) -> Verdict:
+    async def _ask(self, caller: Caller, output: str, temperature: float) -> JudgeScore:
         nonce = prompts.new_nonce()
-        message = await off_loop(self._size, lambda: prompts.user_message(self._criteria, self._given, output, nonce))
+        message = await in_thread(lambda: prompts.user_message(self._criteria, self._given, output, nonce))
         completion = await caller.complete(
             prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
         )
-        return await off_loop(self._size, lambda: read_verdict(completion, nonce, (self._given, output)))
+        return await in_thread(lambda: read_verdict(completion, nonce, (self._given, output)))
 
     async def _probe(self, caller: Caller, score: float) -> list[BiasProbe]:
         altered = [prompts.PROBES[name](self._output, self._model) for name in self._probes]
@@ -76,7 +77,7 @@ class Judging:
         return [
             BiasProbe(name, outcome.score, round(outcome.score - score, DIGITS))
             for name, outcome in zip(self._probes, outcomes, strict=True)
-            if isinstance(outcome, Verdict)
+            if isinstance(outcome, JudgeScore)
         ]
 
     def _failure(self, failures: list[ModelFailure]) -> ModelFailure:

@@ -10,7 +10,8 @@ from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.caller import Caller, cache_key
 from attestd.providers.calls import FRAMING_TOKENS, ModelFailure, require_size
-from attestd.providers.offloading import off_loop
+from attestd.providers.endpoint import require_access
+from attestd.providers.threads import in_thread
 from attestd.scoring.measures import Measurement, Text, together
 from attestd.settings import Settings, has_local_extra
 from attestd.store.database import chunks
@@ -39,6 +40,7 @@ def choose_model(settings: Settings, asked: str | None) -> str | None:
     if is_local and settings.embedding_provider == "auto" and not settings.embedding_base_url:
         source = "onnx" if has_local_extra() else None
     if source == "openai":
+        require_access(settings.embedding_access)
         return name or DEFAULT_MODEL
     if source == "onnx" and (is_local or not name):
         return None
@@ -67,7 +69,7 @@ class Similarity:
         self._model = model
         self._texts = (target.text, reference.text)
         if model is None:
-            origin: tuple[object, ...] = ("onnx", caller.hub.local_model.source)
+            origin: tuple[object, ...] = ("local", caller.hub.local_model.source)
         else:
             is_openai = model.rpartition("/")[2].startswith(("text-embedding-3", "text-embedding-ada"))
             self._window = caller.settings.embedding_window or (_OPENAI_WINDOW if is_openai else _SMALL_WINDOW)
@@ -101,7 +103,7 @@ class Similarity:
 
     async def _embed(self, caller: Caller, text: str) -> tuple[bytes, bool]:
         weighted = await (self._served(caller, self._model, text) if self._model else _local(caller, text))
-        vector = await off_loop(sum(len(part) for part, _ in weighted), lambda: _mean_direction(weighted))
+        vector = await in_thread(lambda: _mean_direction(weighted))
         return struct.pack(f"<{len(vector)}f", *vector), any(vector)
 
     async def _served(self, caller: Caller, model: str, text: str) -> Weighted:
@@ -136,8 +138,11 @@ def pieces(text: str, most_bytes: int) -> Iterator[str]:
 
 
 def _mean_direction(weighted: Weighted) -> list[float]:
+    """Zero if a piece has no direction or another size, since the rest would then stand for the whole text."""
+    if not all(any(vector) and len(vector) == len(weighted[0][0]) for vector, _ in weighted):
+        return [0.0] * len(weighted[0][0])
     scaled = [_resized(vector, weight) for vector, weight in weighted]
-    return _resized([sum(column) for column in zip(*scaled, strict=False)], 1)
+    return _resized([sum(column) for column in zip(*scaled, strict=True)], 1)
 
 
 def _resized(vector: Sequence[float], length: float) -> list[float]:

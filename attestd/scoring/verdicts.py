@@ -1,4 +1,8 @@
-"""Reads a judge's reply. Whatever is not one clear verdict of the judge's own is no verdict."""
+"""Reads a judge's reply. Whatever is not one clear verdict of the judge's own is no verdict.
+
+Reasoning is cut off first. Every JSON object in the rest that has a score must then agree, and none may be copied
+from the trace, where an agent could have planted it.
+"""
 
 import json
 import re
@@ -8,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from attestd.providers.calls import Completion, ModelFailure
-from attestd.providers.offloading import slices
+from attestd.providers.threads import slices
 from attestd.wire.display import clip, printable
 from attestd.wire.repeats import unique_members
 
@@ -27,7 +31,7 @@ _UNFINISHED = {
 }
 
 
-class Verdict(BaseModel):
+class JudgeScore(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
     score: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -77,7 +81,7 @@ def stated_objects(
     return found
 
 
-def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) -> Verdict:
+def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) -> JudgeScore:
     """`material` is the text from the trace that the judge was shown."""
     answer = answer_text(completion)
     if nonce in answer:
@@ -95,7 +99,7 @@ def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) ->
             "judge_abstained", f"judge abstained: {reason}; give it that evidence in the input, target or criteria"
         )
     try:
-        verdict = Verdict.model_validate(members)
+        verdict = JudgeScore.model_validate(members)
     except ValidationError as error:
         wrong = "its score is not a number from 0 to 1" if ("score",) in _places(error) else "a field has a wrong type"
         raise malformed(f"{wrong}: {_quoted(text)}") from None

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from attestd.providers.calls import ChatRequest, Message, Transient
+from attestd.providers.chat import chat
 from attestd.providers.endpoint import judge_endpoint
 from attestd.providers.errors import find_failure
 from attestd.settings import Settings
@@ -31,7 +32,7 @@ def endpoint(provider="openai", base_url="", key=KEY):
 
 def prepare(model, *where, text="Hello", **more):
     target = endpoint(*where, **more)
-    return target.adapter.chat(target, model, ChatRequest("Be fair.", [Message("user", text)], 256), 3840)
+    return chat(target, model, ChatRequest("Be fair.", [Message("user", text)], 256), 3840)
 
 
 def assert_fits(body, params):
@@ -106,6 +107,8 @@ def test_gemini_request_is_what_the_official_client_sends(warm, provider):
         ("", "gpt-5.2-chat-latest", {"max_completion_tokens": 4096}),
         ("", "gpt-5.4-pro", {"max_completion_tokens": 4096}),
         ("", "gpt-5.5", {"max_completion_tokens": 4096}),
+        ("", "gpt-6-luna", {"max_completion_tokens": 4096, "reasoning_effort": "low"}),
+        ("", "gpt-6-sol", {"max_completion_tokens": 4096}),
         ("", "o3", {"max_completion_tokens": 4096}),
         (AZURE, "our-judge", {"max_completion_tokens": 4096}),
         (AZURE, "Mistral-Large", {"max_tokens": 4096, "temperature": 0}),
@@ -119,7 +122,7 @@ def test_gemini_request_is_what_the_official_client_sends(warm, provider):
 def test_each_server_gets_the_cap_it_obeys_and_nothing_its_model_refuses(base_url, model, options):
     call = prepare(model, "openai", base_url)
     assert {key: value for key, value in call.body.items() if key not in ("model", "messages")} == options
-    assert call.most.output == max(options.values())
+    assert call.most.output == options.get("max_tokens", options.get("max_completion_tokens"))
 
 
 @pytest.mark.parametrize(
@@ -139,7 +142,7 @@ def test_later_claude_models_get_no_temperature(model, takes_it):
 
 def test_headers_and_paths():
     assert prepare("m", "openai", AZURE).headers == {"api-key": KEY}
-    assert prepare("m", "openai", AZURE, key="eyJ0.a.b").headers == {"Authorization": "Bearer eyJ0.a.b"}
+    assert prepare("m", "openai", AZURE, key="eyJ0.a.b").headers == {"authorization": "Bearer eyJ0.a.b"}
     assert prepare("m", "openai", OLLAMA, key="").headers == {}
     assert prepare("m", "anthropic", "https://gateway.example/v1/").path == "/messages"
     assert prepare("../a?b", "gemini").path == "/v1beta/models/..%2Fa%3Fb:generateContent"
@@ -234,3 +237,15 @@ def test_a_reply_that_a_compatible_server_broke_off_is_no_verdict(warm, reason):
 def test_a_provider_s_words_are_quoted_without_the_key(warm, reply):
     [row] = warm(reply)[0].rows(run(), judge())
     assert "no use for [redacted]" in row["explanation"]
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic", "gemini"])
+def test_a_verdict_on_a_cut_prompt_is_no_verdict_through_any_api(warm, api):
+    engine, _ = warm(scores(1, input_tokens=2048), api=api)
+    assert engine.outcomes(run("word " * 9000), judge()) == ["judge_malformed"]
+
+
+def test_a_cookie_is_never_sent_back(warm):
+    engine, requests = warm(scores(1, headers={"Set-Cookie": "user=a"}))
+    assert [engine.outcomes(run(), judge()) for _ in range(2)] == [["pass"]] * 2
+    assert "cookie" not in requests[1].headers

@@ -4,8 +4,9 @@ from decimal import Decimal
 import pytest
 
 from attestd.providers.calls import Tokens
-from attestd.providers.endpoint import Endpoint
+from attestd.providers.endpoint import judge_endpoint
 from attestd.providers.prices import price
+from attestd.settings import Settings
 from tests.models.specs import judge, similar
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.provider import Fail, Verbatim, hang, scores
@@ -111,7 +112,8 @@ def test_a_locked_store_does_not_hold_a_batch_past_its_deadline(start, provider,
     [("https://api.cerebras.ai/v1", "qwen-3-coder-480b", None), (None, "tts-1", None), (None, "gpt-4.1", 10)],
 )
 def test_a_listed_model_without_a_price_is_unpriced_and_not_free(base_url, model, listed):
-    assert price(Endpoint("judge", "openai", base_url, None, None), model, Tokens(10**6, 10**6)) == listed
+    settings = Settings(judge_base_url=base_url, judge_api_key="unused")
+    assert price(judge_endpoint(settings), model, Tokens(10**6, 10**6)) == listed
 
 
 @pytest.mark.parametrize("cap", ["ATTEST_BUDGET_USD", "ATTEST_DAILY_BUDGET_USD"])
@@ -125,7 +127,7 @@ def test_a_dollar_cap_on_an_unpriced_default_judge_is_a_start_error(attestd, sta
     assert start("anthropic", **{cap: 1}).outcomes(run(), judge()) == ["pass"]
 
 
-def test_only_the_first_engine_loads_the_price_list_for_its_start(attestd, provider):
-    variables = provider.environment("anthropic") | {"ATTEST_BUDGET_USD": 1, "PYTHONPROFILEIMPORTTIME": 1}
-    assert ["genai_prices" in attestd(**variables).stderr for _ in range(2)] == [True, False]
-    assert attestd(**variables | {"ATTEST_JUDGE_MODEL": "basement-7b"}).returncode == 1
+def test_a_start_needs_no_price_list_for_the_default_judge_or_own_prices(attestd, provider):
+    variables = provider.environment() | {"ATTEST_BUDGET_USD": 1, "PYTHONPROFILEIMPORTTIME": 1}
+    cases = [{"ATTEST_JUDGE_MODEL": ""}, {"ATTEST_JUDGE_PRICE_IN": 1, "ATTEST_JUDGE_PRICE_OUT": 1}, {}]
+    assert ["genai_prices" in attestd(**variables | case).stderr for case in cases] == [False, False, True]

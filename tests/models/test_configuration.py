@@ -6,7 +6,7 @@ import psutil
 import pytest
 import trustme
 
-from attestd.settings import VENDOR_KEYS, Settings, SettingsError
+from attestd.settings import VENDORS, Settings, SettingsError
 from tests.models.specs import judge, similar
 from tests.support.engine import ROOT
 from tests.support.provider import KEY, ScriptedProvider
@@ -38,7 +38,7 @@ def test_which_key_is_used():
     def key(**variables):
         settings = Settings.from_environment({"ATTEST_JUDGE_MODEL": "m", **variables})
         assert KEY not in repr(settings)
-        return settings.judge_key and settings.judge_key.variable
+        return settings.judge_access and settings.judge_access.key_variable
 
     assert key(OPENAI_API_KEY=KEY, ATTEST_JUDGE_API_KEY=KEY) == "ATTEST_JUDGE_API_KEY"
     assert key(ATTEST_JUDGE_PROVIDER="Gemini", GEMINI_API_KEY=KEY, GOOGLE_API_KEY=KEY) == "GOOGLE_API_KEY"
@@ -84,7 +84,7 @@ def test_capabilities_say_what_is_configured(start_engine, provider):
 
 def test_deterministic_checks_load_no_provider_library_and_open_no_connection(start, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import atexit, sys; atexit.register(lambda: print(*sys.modules))")
-    engine = start(PYTHONPATH=tmp_path, ATTEST_BUDGET_USD=1, ATTEST_RUN_ID="r")
+    engine = start(PYTHONPATH=tmp_path, ATTEST_JUDGE_MODEL="", ATTEST_BUDGET_USD=1, ATTEST_RUN_ID="r")
     assert engine.outcomes(run(), says("parcel")) == ["pass"]
     assert psutil.Process(engine.process.pid).net_connections("inet") == []
     loaded = set(engine.finish().split())
@@ -135,7 +135,7 @@ def test_doctor_knows_that_an_unpriced_judge_under_a_dollar_cap_stops_the_engine
 def test_doctor_knows_every_documented_variable(attestd):
     pages = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("configuration.md", "models.md"))
     written = re.findall(r"\bATTEST_[A-Z_<>]+", pages)
-    names = {name.replace("<P>", provider.upper()) for name in written for provider in VENDOR_KEYS}
+    names = {name.replace("<P>", provider.upper()) for name in written for provider in VENDORS}
     assert {"ATTEST_RESULTS_MAX_RUNS", "ATTEST_RATE_LIMIT_GEMINI_BURST", "ATTEST_EGRESS"} <= names
     # Only a name that it knows can be offered for a slip.
     said = attestd("doctor", **dict.fromkeys([*names, *(f"{name}X" for name in names)], "")).stdout

@@ -75,6 +75,16 @@ def test_a_long_text_is_sent_whole_in_pieces_that_fit(warm):
     assert row["score"] == pytest.approx(0.707, abs=0.01)
 
 
+@pytest.mark.parametrize("last", [[0.0, 0.0], [1.0]])
+def test_a_piece_without_a_sound_vector_is_not_left_out(warm, last):
+    def reply(request):
+        vectors = [last if "omega" in text else [1.0, 0.0] for text in request.body["input"]]
+        return Verbatim({"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]})
+
+    check = similar("alpha", model=f"pieces-{len(last)}")
+    assert warm(reply)[0].outcomes(run("alpha " * 84 * 32 + "omega"), check) == ["hard_fail"]
+
+
 @given(st.text("ab é😀\n"), st.integers(4, 20))
 def test_pieces_lose_only_spacing(text, most):
     found = list(pieces(text, most))
@@ -95,6 +105,7 @@ def test_minilm_ranks_paraphrases_above_unrelated_text(start_engine):
         found = [row["score"] for row in rows]
         assert found.pop(index) > max(found) + 0.1, rows
     assert engine.outcomes(run(), similar("Your parcel left Lyon", threshold=1)) == ["pass"]
+    assert engine.outcomes(run("👎"), similar("👍")) == ["missing_evidence"]
 
     opening = "The quarterly report lists the sales of each region. " * 30
     ending = "Simmer the onions in butter until they are soft. " * 30

@@ -166,18 +166,16 @@ def test_any_chat_is_cached_once_its_reader_accepts_it(on_engine, provider):
     assert [request.body["max_tokens"] for request in provider.requests] == [50, 50]
 
 
-@pytest.mark.parametrize(("characters", "on_the_loop"), [(100, True), (100_000, False)])
-def test_only_a_small_prompt_is_worked_through_on_the_loop(on_engine, characters, on_the_loop):
+def test_a_reply_is_not_read_on_the_loop(on_engine):
     async def scenario(engine):
-        request = ChatRequest("Count.", [Message("user", "x" * characters)], 50)
+        request = ChatRequest("Count.", [Message("user", "x")], 50)
         reader = await (await model_caller(Session(engine))).ask(request, lambda _: threading.get_ident())
-        assert (reader == threading.get_ident()) == on_the_loop
+        assert reader != threading.get_ident()
 
     on_engine(scenario)
 
 
-def test_checks_that_wait_for_nothing_let_other_sessions_take_turns(on_engine, monkeypatch):
-    monkeypatch.setattr("attestd.scoring.batch._TIME_SLICE_S", 0)
+def test_checks_that_wait_for_nothing_let_other_sessions_take_turns(on_engine):
     outcomes, checks = [], [CHECK] * 100
 
     async def scenario(engine):

@@ -304,3 +304,12 @@ def test_a_used_up_scan_budget_warns_and_drops_nothing(review):
     assert result["injection"]["metadata"]["coverage_incomplete"]
     assert result["decisions"][0]["keep"]
     assert "budget_chars" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("check", ["code_injection", "guidelines"])
+def test_a_failed_result_drops_even_if_no_finding_says_why(review, shared_engine, check):
+    report = review()["reports"][0]
+    failed = {**report["results"][0], "check": check, "passed": False}
+    failed["findings"] = [{**finding, "verdict": "clean"} for finding in failed["findings"]]
+    report["results"].append(failed)
+    assert not shared_engine.result("gate_output", {"report": report, "output_type": "issue"})["keep"]

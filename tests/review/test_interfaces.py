@@ -161,3 +161,24 @@ def test_neither_a_rename_nor_binary_padding_hides_a_payload(attestd, tmp_path, 
     assert found == {(f"{name}:41", "payload") for name in [*planted, "moved.py"]}
     sent = "".join(request.prompt for request in provider.requests)
     assert ("HIDDEN" in sent, "SHOWN" in sent) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        ("- No `<!--` in pages\n- Two", ["No `<!--` in pages", "Two"]),
+        ("- One\n\n> - Two", ["One", "Two"]),
+        ("    - One\n    - [x] Two", ["One", "Two"]),
+        ("<details>\n• One\n* Two", ["One", "Two"]),
+        ("````\n```\n````\n- One", ["One"]),
+        ("---\ntitle: x\n---\nTeam\n===\nOne", ["One"]),
+    ],
+)
+def test_no_rule_is_lost(text, rules):
+    assert [rule.text for rule in load_guidelines(text).rules] == rules
+
+
+@pytest.mark.parametrize("mark", ["<!--", "```"])
+def test_a_mark_that_would_hide_later_rules_is_refused(mark):
+    with pytest.raises(ValueError, match="never closed"):
+        load_guidelines(f"- One\n{mark}\n- Two")

@@ -1,4 +1,7 @@
-"""Keeps work on large texts off the loop, which all the sessions of a daemon share."""
+"""Builds prompts and reads replies in a thread, so that the event loop stays free for other sessions.
+
+This work is linear in a text whose size is capped, so it needs no process that can be stopped.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,22 +12,17 @@ from anyio.lowlevel import RunVar
 
 T = TypeVar("T")
 
-# Work on less takes about a millisecond.
-_SMALL = 16 * 1024
 _SLICES = re.compile(r"(?s).{1,32768}\\*.?").finditer
-# Each further thread would be one more that the loop waits behind for the GIL.
+# One thread, because the loop would wait behind each further one for the GIL.
 _thread: RunVar[CapacityLimiter] = RunVar("thread")
 
 
-async def off_loop(size: int, work: Callable[[], T]) -> T:
-    """`size` is how many characters, bytes or numbers the work goes through."""
-    if size <= _SMALL:
-        return work()
+async def in_thread(work: Callable[[], T]) -> T:
     if (limiter := _thread.get(None)) is None:
         _thread.set(limiter := CapacityLimiter(1))
     return await to_thread.run_sync(work, limiter=limiter)
 
 
 def slices(text: str) -> Iterator[str]:
-    """For a string method or pattern, which keeps the GIL to its end. A backslash stays with what it escapes."""
+    """The text in short pieces, since a string method holds the GIL until it ends. No cut follows a backslash."""
     return (found[0] for found in _SLICES(text))

@@ -1,4 +1,8 @@
-"""Claims about which files a pull request changes, which its own list of files settles."""
+"""Claims about which files a pull request changes, which its own list of files decides.
+
+A sentence that fits one of a few English forms, and whose names are surely files, is checked against that list.
+Every other sentence is left to the judge.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,7 +39,7 @@ _FILE_SUFFIX = re.compile(
 _LIBRARY = re.compile(r"[A-Z]\w*\.js|(?:node|next|nuxt|vue|three|chart|d3|express)\.js").fullmatch
 
 
-class Settled(NamedTuple):
+class FileClaims(NamedTuple):
     findings: list[Finding]
     # The sentence says nothing else.
     whole: bool
@@ -52,13 +56,13 @@ class ChangedFiles:
         self._diffs = {name: diff for path, diff in diffs.items() if (name := normal_path(path)) in self._paths}
         self._former = {normal_path(diff.renamed_from) for diff in self._diffs.values() if diff.renamed_from}
 
-    def settle(self, sentence: str) -> Settled | None:
+    def check(self, sentence: str) -> FileClaims | None:
         """None if only a model can tell."""
         if not self._paths or len(sentence) > _LONGEST_SENTENCE:
             return None
         if count := _COUNT(sentence):
             actual = len(self._paths)
-            return Settled([_finding(sentence, int(count[1]) == actual, f"{actual} changed in all", "count")], True)
+            return FileClaims([_finding(sentence, int(count[1]) == actual, f"{actual} changed in all", "count")], True)
         if not (found := next(filter(None, (form(sentence) for form in _FORMS)), None)):
             return None
         said = found.groupdict()
@@ -72,7 +76,7 @@ class ChangedFiles:
             findings += self._others(sentence, names)
         if None in findings:
             return None
-        return Settled(list(filter(None, findings)), not said.get("more"))
+        return FileClaims(list(filter(None, findings)), not said.get("more"))
 
     def _of_file(self, sentence: str, name: str, said: Mapping[str, str | None]) -> Finding | None:
         matching = self._matching(name)
