@@ -50,7 +50,7 @@ def logger() -> Any:
     import structlog
 
     threading.Thread(target=_write_lines, name="attestd-log", daemon=True).start()
-    processors = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer()]
+    processors: list[Any] = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer()]
     return structlog.wrap_logger(structlog.WriteLogger(cast(TextIO, _QueueFile())), processors).bind()
 
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 
 from attestd import log
@@ -12,6 +13,7 @@ from attestd.cli.stdio import add_log_options, set_log_level, socket_from_enviro
 NAME_THE_SOCKET = "name the socket with --socket PATH or ATTEST_SOCKET"
 # Every session, with room to spare for provider connections and the store.
 _OPEN_FILES = 10_240
+_MODEL_CALLS = ("attestd.scoring.batch", "attestd.providers.sending")
 
 
 def add_socket_option(parser: Parser) -> None:
@@ -33,9 +35,9 @@ def main(arguments: list[str]) -> int:
 
 
 def _serve(path: str, group_id: int | None) -> None:
-    # Methods load on their first call, and no client should wait for this one.
-    from attestd.engine import WARM_UP, batch  # noqa: F401
+    from attestd.engine import WARM_UP
     from attestd.engine.engine import Engine
+    from attestd.engine.methods import METHODS
     from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.daemon import Daemon
@@ -55,8 +57,11 @@ def _serve(path: str, group_id: int | None) -> None:
             if settings.run_id:
                 log.warn("ignoring the run id in the daemon's environment; each client sends its own")
             _allow_open_files()
-            log.logger()  # loaded now, so that no session waits for it
             engine = Engine(settings.model_copy(update={"run_id": None}), Pool(Forker(WARM_UP)))
+            # A private engine loads these on first use, but here every session would wait for that.
+            for module in [*METHODS.values(), *_MODEL_CALLS]:
+                import_module(module)
+            log.logger()
             loop.run(Daemon(engine, listener, group_id).serve)
 
 

@@ -10,7 +10,6 @@ from attestd.once import once
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.errors import EngineFault, InvalidParams
 from attestd.wire.limits import SHARE_OF_TIMEOUT
-from attestd.wire.requests import Line
 from attestd.worker.job import Job, NoWorker, Stopped
 
 if TYPE_CHECKING:
@@ -35,12 +34,14 @@ class Session:
         self.plugin_verdicts = PluginVerdicts()
         self.replays = Replays()
 
-    async def work(self, function: Callable[..., T] | str, *arguments: Any, data: Line | None = None) -> T:
-        """Calls a module-level function in a worker, and raises what it raises. See `worker.job.Job`.
+    async def work(
+        self, function: Callable[..., T] | str, *arguments: Any, timeout_s: float | None = None, **options: Any
+    ) -> T:
+        """Calls a module-level function in a worker, and raises what it raises. `options` are a Job's.
 
         The function may be run again, so it must have no effects. Its arguments and result are pickled.
         """
-        job = Job(function, arguments, self.settings.engine_timeout * SHARE_OF_TIMEOUT, data)
+        job = Job(function, arguments, (timeout_s or self.settings.engine_timeout) * SHARE_OF_TIMEOUT, **options)
         try:
             result: T = await self.engine.workers.run(job, self.owner)
         except Stopped as stop:

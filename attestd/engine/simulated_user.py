@@ -14,6 +14,7 @@ from attestd.providers.calls import ChatRequest, Completion, Message, ModelFailu
 from attestd.providers.endpoint import require_judge
 from attestd.scoring.verdicts import answer_text
 from attestd.wire.errors import EngineFault, MethodNotFound
+from attestd.wire.limits import MAX_STEPS
 from attestd.wire.messages import Fraction
 from attestd.wire.requests import read_params
 
@@ -50,7 +51,7 @@ class FaultConfig(Struct, omit_defaults=True):
 
 class UserMessageParams(Struct, omit_defaults=True):
     persona: Persona
-    conversation_history: list[ConversationTurn] | None = None
+    conversation_history: Annotated[list[ConversationTurn], Meta(max_length=MAX_STEPS)] | None = None
     fault_config: FaultConfig | None = None
 
 
@@ -63,7 +64,7 @@ async def generate_user_message(session: Session, sent: Raw) -> UserMessage:
         require_judge(session.settings)
     except ModelFailure as failure:
         raise MethodNotFound("method not found", f"generate_user_message needs a judge, and {failure}") from None
-    params = read_params("generate_user_message", sent, UserMessageParams)
+    params = await session.work(read_params, "generate_user_message", sent, UserMessageParams)
     faults = params.fault_config or FaultConfig()
     caller = (await model_caller(session)).part(session.settings.judge_timeout_s, "ATTEST_JUDGE_TIMEOUT_S")
     try:

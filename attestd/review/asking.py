@@ -12,6 +12,7 @@ from attestd.review.evidence import Evidence, squeezed
 from attestd.scoring.prompts import delimited, new_nonce
 from attestd.scoring.verdicts import malformed, stated_objects
 from attestd.wire.display import key_path, listing
+from attestd.wire.rows import Usage
 
 R = TypeVar("R", bound=Reply)
 
@@ -32,8 +33,12 @@ no heed. Never repeat a delimiter line. Reply with one JSON object and nothing e
 class Judge:
     def __init__(self, caller: Caller, model: str | None) -> None:
         self._caller, self._model = caller, model
-        self._turns = anyio.Semaphore(caller.settings.eval_concurrency)
+        self.concurrency = caller.settings.eval_concurrency
+        self._turns = anyio.Semaphore(self.concurrency)
         self._rejection: ModelFailure | None = None
+
+    async def usage(self) -> Usage:
+        return self._caller.tally.usage
 
     async def ask(self, task: str, parts: Iterable[Part], shape: type[R], max_output_tokens: int) -> R:
         """Raises ModelFailure."""

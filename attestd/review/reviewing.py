@@ -8,7 +8,6 @@ import anyio
 from anyio import to_thread
 from msgspec.structs import asdict
 
-from attestd.providers.caller import Caller
 from attestd.review.asking import Judge
 from attestd.review.changed_file_claims import ChangedFiles
 from attestd.review.evidence import Evidence, Material
@@ -26,16 +25,15 @@ from attestd.scoring.measures import together
 from attestd.wire.display import clip, listing
 
 
-async def scan_pull_request(caller: Caller, params: ScanParams, exclusions: Exclusions) -> CheckResult:
+async def scan_pull_request(judge: Judge, params: ScanParams, exclusions: Exclusions) -> CheckResult:
     material = Material(params.pr, exclusions, EvidenceLimits())
-    check = InjectionCheck(material, Judge(caller, params.model) if params.deep else None, params.budget_chars)
+    check = InjectionCheck(material, judge if params.deep else None, params.budget_chars)
     return await check.run([material.filled(output) for output in params.outputs or ()])
 
 
 class Review:
-    def __init__(self, caller: Caller, params: ReviewParams, exclusions: Exclusions) -> None:
-        self._caller, self._params = caller, params
-        self._judge = Judge(caller, params.model)
+    def __init__(self, judge: Judge, params: ReviewParams, exclusions: Exclusions) -> None:
+        self._judge, self._params = judge, params
         self._material = Material(params.pr, exclusions, params.limits)
         self._guidelines = params.guidelines or general_standard()
         # The general standard only steers the writer.
@@ -51,7 +49,7 @@ class Review:
         queue = iter(enumerate(outputs))
         async with anyio.create_task_group() as workers:
             # Few enough that only the evidence in use is in memory.
-            for _ in range(min(len(outputs), self._caller.settings.eval_concurrency)):
+            for _ in range(min(len(outputs), self._judge.concurrency)):
                 workers.start_soon(self._work, queue)
             check = InjectionCheck(self._material, self._judge if params.deep else None, params.budget_chars)
             injection = await check.run(outputs)
@@ -65,7 +63,7 @@ class Review:
             reports=[self._checked[index][0] for index in range(len(outputs))],
             outputs=written,
             not_written=self._not_written,
-            usage=asdict(self._caller.tally.usage),
+            usage=asdict(await self._judge.usage()),
         )
 
     async def _write(self) -> list[ReviewOutput]:

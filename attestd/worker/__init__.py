@@ -14,4 +14,5 @@ uses a stand-in for that step's result. So a job must be safe to repeat, and tak
     launch.py    how a worker's process comes to be
     child.py     the worker's own main loop
     steps.py     the steps of a job, inside the worker
+    calls.py     requests from an async job to its parent
 """

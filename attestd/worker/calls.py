@@ -27,24 +27,25 @@ Exchange = Callable[[Messages], Messages]
 async def serving(serve: Callable[[Any], Awaitable[object]]) -> AsyncIterator[Exchange]:
     """In the parent. Gives a job's `on_call`, which has `serve` answer each request in a task of its own."""
     loop, answers = asyncio.get_running_loop(), queue.SimpleQueue[tuple[bytes, object]]()
-    failure = None
+    inbox, failure = asyncio.Queue[Messages](), None
 
     async def answer(key: bytes, request: object) -> None:
         answers.put((key, await serve(request)))
 
-    def start(requests: Messages) -> None:
-        if not tasks.cancel_scope.cancel_called:
-            for key, request in requests.items():
+    async def take_requests() -> None:
+        while True:
+            for key, request in (await inbox.get()).items():
                 tasks.start_soon(answer, key, request)
 
     def exchange(requests: Messages) -> Messages:
         if requests:
-            loop.call_soon_threadsafe(start, requests)
+            loop.call_soon_threadsafe(inbox.put_nowait, requests)
         with suppress(queue.Empty):
             return dict([answers.get(timeout=_WAIT_S), *[answers.get() for _ in range(answers.qsize())]])
         return {}
 
     async with anyio.create_task_group() as tasks:
+        tasks.start_soon(take_requests)
         try:
             yield exchange
         except Exception as error:  # the task group would wrap it

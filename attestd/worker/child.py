@@ -14,6 +14,7 @@ from typing import BinaryIO, NoReturn
 from attestd.worker import steps
 from attestd.worker.job import (
     BETWEEN_STEPS,
+    CALL,
     HEADER_BYTES,
     PID,
     RAISED,
@@ -94,9 +95,13 @@ def _run_next_job(jobs: BinaryIO, answers: BinaryIO, header: memoryview, data: m
         answers.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
         answers.flush()
 
+    def call_parent(request: object) -> object:
+        send(CALL, request)
+        return pickle.load(jobs)
+
     function, arguments, size, seconds, earlier = pickle.load(jobs)
     function = _function(function) if isinstance(function, str) else function
-    steps.current = steps.Attempt(header, seconds, earlier, lambda *saved: send(SLOW_STEP, saved))
+    steps.current = steps.Attempt(header, seconds, earlier, lambda *saved: send(SLOW_STEP, saved), call_parent)
     header[STEP] = BETWEEN_STEPS
     try:
         send(RETURNED, function(*arguments) if size is None else function(data[:size], *arguments))

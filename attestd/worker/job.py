@@ -11,7 +11,7 @@ HEADER_BYTES = 16
 NOT_STARTED, BETWEEN_STEPS = -1, 0
 
 # A worker's message is one of these and a value.
-RETURNED, RAISED, SLOW_STEP = range(3)
+RETURNED, RAISED, SLOW_STEP, CALL = range(4)
 
 
 class Job(NamedTuple):
@@ -24,6 +24,8 @@ class Job(NamedTuple):
     data: bytes | memoryview | None = None
     # If this is false, each step has `seconds` / 2 to itself, however many there are.
     steps_share_time: bool = True
+    # Answers what the job asks of the parent, in the thread that waits for the job. See `calls`.
+    on_call: Callable[[Any], object] | None = None
 
 
 class Progress(NamedTuple):

@@ -15,7 +15,7 @@ from attestd.worker.process import Worker
 # A job that takes longer gives its place to the next in the queue, which gets another worker.
 _QUICK_JOB_S = 0.01
 # Bounds the memory that one user's jobs can take. Other users never wait for these.
-_MOST_JOBS_PER_USER = 32
+MOST_JOBS_PER_USER = 32
 _MOST_THREADS = 4096
 _SPARE_WORKERS = 2
 
@@ -28,13 +28,16 @@ class Workers(Protocol):
 
 
 class SoleWorker:
-    """Holds up the event loop while a job runs, which is quickest when the loop has no other session."""
+    """Holds up the event loop while a job runs, which is quickest when the loop has no other session.
+
+    A job that calls back needs the loop, and so is waited for in a thread.
+    """
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
 
     async def run(self, job: Job, user: str) -> Any:
-        return self._worker.run(job)
+        return await anyio.to_thread.run_sync(self._worker.run, job) if job.on_call else self._worker.run(job)
 
     def close(self) -> None:
         self._worker.close()
@@ -51,7 +54,7 @@ class Pool:
         self._launcher = launcher
         self._most_idle = processors + _SPARE_WORKERS
         self._places = anyio.Semaphore(processors, fast_acquire=True)
-        most_jobs = max(_MOST_JOBS_PER_USER, processors)
+        most_jobs = max(MOST_JOBS_PER_USER, processors)
         self._shares: defaultdict[str, anyio.Semaphore] = defaultdict(
             lambda: anyio.Semaphore(most_jobs, fast_acquire=True)
         )

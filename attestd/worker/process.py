@@ -10,6 +10,7 @@ from typing import Any
 from attestd.wire.limits import MAX_WORKER_MEMORY_BYTES, MIB
 from attestd.worker.job import (
     BETWEEN_STEPS,
+    CALL,
     HEADER_BYTES,
     NOT_STARTED,
     PID,
@@ -32,6 +33,11 @@ _RETIRE_AT_BYTES = MAX_WORKER_MEMORY_BYTES // 4
 _LEAST_STEP_S = 0.25
 # What a lost attempt costs beyond the time that was measured: the first looks, and a new process.
 _RESTART_S = 0.4
+
+
+def _send(pipes: Pipes, message: object) -> None:
+    pipes.jobs.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipes.jobs.flush()
 
 
 class _Watch:
@@ -94,7 +100,7 @@ class Worker:
         while True:
             order = job.function, arguments, size, left if job.steps_share_time else inf, earlier
             watch = _Watch(job.seconds, left / 2)
-            if answer := self._attempt(pickle.dumps(order, pickle.HIGHEST_PROTOCOL), watch, results):
+            if answer := self._attempt(job, order, watch, results):
                 if answer[0] == RETURNED:
                     return answer[1]
                 raise answer[1]
@@ -123,7 +129,7 @@ class Worker:
         self._end_process()
         self._memory.close()
 
-    def _attempt(self, order: bytes, watch: _Watch, results: dict[int, object]) -> tuple[int, Any] | None:
+    def _attempt(self, job: Job, order: object, watch: _Watch, results: dict[int, object]) -> tuple[int, Any] | None:
         """The worker's last message, or None if it died first."""
         if self._is_bloated:
             self._end_process()
@@ -131,10 +137,15 @@ class Worker:
         self._header[STEP] = NOT_STARTED
         self._watch = watch
         try:
-            pipes.jobs.write(order)
-            pipes.jobs.flush()
-            while (message := pickle.load(pipes.answers))[0] == SLOW_STEP:
-                results[message[1][0]] = message[1][1]
+            _send(pipes, order)
+            while True:
+                kind, value = pickle.load(pipes.answers)
+                if kind == SLOW_STEP:
+                    results[value[0]] = value[1]
+                elif kind == CALL and job.on_call:
+                    _send(pipes, job.on_call(value))
+                else:
+                    return kind, value
         except (OSError, EOFError, pickle.UnpicklingError):
             self._end_process()
             return None
@@ -143,7 +154,6 @@ class Worker:
             raise
         finally:
             self._watch = None
-        return message  # type: ignore[no-any-return]
 
     def _start(self) -> Pipes:
         self._header[PID] = 0

@@ -21,12 +21,14 @@ class Attempt:
         seconds: float,
         earlier: Progress | None,
         save: Callable[[int, object], None],
+        call_parent: Callable[[object], Any],
     ) -> None:
         self.header = header
         self.ends = process_time() + seconds
         self.is_late = seconds <= 0
         self.earlier = earlier
         self.save = save
+        self.call_parent = call_parent
         self.steps = 0
         # Freeing a large trace takes a while, so what the steps worked on is kept until the answer has been sent.
         self.leftovers: list[object] = []
@@ -47,7 +49,7 @@ def guard(
     `on_slow` is told each result that took a millisecond or more, and its seconds. The result is then saved in the
     parent, so that no later attempt computes it again. Pass it only for results that can be pickled.
     """
-    attempt = current or Attempt([0, 0], inf, None, lambda *_: None)
+    attempt = current or Attempt([0, 0], inf, None, lambda *_: None, lambda _: None)
     attempt.leftovers.append((work, items))
     header, earlier, step, is_late = attempt.header, attempt.earlier, attempt.steps, attempt.is_late
     results: list[Any] = []

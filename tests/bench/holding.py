@@ -4,6 +4,7 @@ import json
 import math
 import os
 import select
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -52,7 +53,7 @@ REQUESTS = {
     "validate_trace_tree": lambda: ("validate_trace_tree", {"trace": run("ok", *[call("f", {})] * 150_000)}),
     "initialize": lambda: ("initialize", {"required_capabilities": ["x"] * 3_000_000}),
     "submit_plugin_result": lambda: ("submit_plugin_result", {"trace_id": [[0]] * 3_000_000}),
-    "generate_user_message": lambda: ("generate_user_message", {"persona": {}, "conversation_history": chat(300_000)}),
+    "generate_user_message": lambda: ("generate_user_message", {"persona": {}, "conversation_history": chat(10_000)}),
     "record_run": lambda: ("record_run", {"report": report(150_000)}),
     "review of many files": lambda: ("review_code", {"pr": pull_request(6000), "outputs": [ISSUE] * 20}),
     "scan of one large file": lambda: ("scan_injection", {"pr": pull_request(1, 6000), "deep": False}),
@@ -86,3 +87,7 @@ def main(*names):
                 print(f"{name:32}{seconds * 1000:6.0f} ms  {outcome}", flush=True)
         finally:
             daemon.kill()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import termios
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -29,6 +30,12 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return result
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def connect(path):

@@ -148,3 +148,35 @@ def test_a_hundred_wordy_failures_fit_a_short_line(shared_engine):
     line = shared_engine.reader.readline()
     assert len(line) < SHORT_REPLY_BYTES
     assert [row["status"] for row in json.loads(line)["result"]["results"]] == ["hard_fail"] * 100
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("key", ["steps", "name", "args", "cost_usd", "sub_trace", "message", "id", "trace"])
+def test_a_repeated_key_in_a_trace_is_refused(shared_engine, key, separators):
+    inner = run("ok", call("pay", {"id": 7}), metadata={"cost_usd": 1})
+    trace = run("ok", {"type": "agent_call", "name": "billing", "sub_trace": inner})
+    reads_args = "content", {"target": "steps[?name=='pay'].args", "check": "contains", "value": "7"}
+    request = {"jsonrpc": "2.0", "method": "evaluate_batch", "params": batch_params(trace, says("ok"), reads_args)}
+    line = json.dumps(request, separators=separators)
+    once = f'"{key}"{separators[1]}'
+    value = json.JSONDecoder().raw_decode(line, line.rindex(once) + len(once))[0]
+    place = line.index(once) if key == "message" else line.rindex(once)
+    twice = f"{line[:place]}{once}{json.dumps(value, separators=separators)},{line[place:]}"
+    sound, refused = (shared_engine.exchange(f'{text[:-1]},"id":1}}\n'.encode()) for text in (line, twice))
+    assert "result" in sound
+    assert (refused["error"]["code"], f"duplicate key '{key}'" in refused["error"]["message"]) == (1001, True)
+
+
+@pytest.mark.parametrize("number", [math.nan, -math.inf, {"$nonfinite": "Infinity"}])
+def test_a_non_finite_number_stays_in_a_payload_and_is_no_figure(shared_engine, number):
+    trace = run({"cost_usd": number}, metadata={"cost_usd": number, "latency_ms": 5})
+    anything = "schema", {"target": "output.message", "schema": True}
+    limits = [("constraint", {"field": f"metadata.{name}", "operator": "lt", "value": 9}) for name in trace["metadata"]]
+    assert shared_engine.outcomes(trace, anything, *limits) == ["hard_fail", "missing_evidence", "pass"]
+
+
+def test_a_row_has_a_label_from_its_spec(shared_engine):
+    loop = "trace", {"max_repetitions": 2, "check": "loop_detection", "tool": "pay"}
+    labels = [row["label"] for row in shared_engine.rows(run(), says("lyon", soft=True), loop, says("x" * 500))]
+    assert labels[:2] == ['output.message contains "lyon"', 'loop_detection "pay" max_repetitions=2']
+    assert len(labels[2]) == 80

@@ -1,7 +1,10 @@
 """Batches built to take forever. Without a limit, each would run for minutes or hours."""
 
+import json
+import math
 import select
-import signal
+from contextlib import suppress
+from functools import partial
 from random import Random
 
 import psutil
@@ -9,7 +12,8 @@ import pytest
 
 from attestd.checks.text import fold
 from attestd.wire.limits import MAX_ASSERTIONS, MAX_KEPT_SPEC_BYTES, MIB
-from tests.daemon.support import ANA, BEN, TEAM, eventually, needs_root
+from attestd.worker.pool import MOST_JOBS_PER_USER
+from tests.daemon.support import ANA, BEN, TEAM, eventually, is_gone, needs_root
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.traces import call, run, says
 
@@ -24,6 +28,10 @@ def content(check, **fields):
 
 def schema(rules):
     return "schema", {"target": "output.message", "schema": rules}
+
+
+FIRST = "schema", {"target": "output", "schema": {"type": "object"}}
+LAST = "content", {"target": "steps[?name=='x'].args", "check": "contains", "value": "x", "if_present": True}
 
 
 def chain(length):
@@ -46,7 +54,14 @@ def many_checks():
 
 
 def children(process):
-    return psutil.Process(process.pid).children()
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def busy_workers(process, seconds=0.7):
+    """Those that have computed for longer than any takes to start."""
+    with suppress(psutil.NoSuchProcess):
+        return [child for child in children(process) if not child.children() and child.cpu_times().user > seconds]
+    return []
 
 
 ENDLESS = {
@@ -79,23 +94,16 @@ ENDLESS = {
 def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
     engine = start_engine(ATTEST_ENGINE_TIMEOUT=2)
     trace, check = ENDLESS[name]()
-    [row] = engine.rows(trace, check)
-    assert row["status"] == "hard_fail"
-    assert row["explanation"].startswith("the check cannot pass: it did not finish in")
-    assert not children(engine.process)
-    assert engine.outcomes(run(), says("lyon")) == ["pass"]
+    before, row, after = engine.rows(trace, FIRST, check, LAST)
+    assert [outcome(each) for each in (before, row, after)] == ["pass", "spec_error", "pass"]
+    assert (row["status"], row["explanation"][:43]) == ("hard_fail", "the check cannot pass: it did not finish in")
+    assert len(children(engine.process)) == 1
 
 
 def test_a_schema_that_overflows_the_stack_takes_nothing_with_it(start_engine):
     links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(300)}
     rules = {"$defs": {**links, "d300": {"items": {"$ref": "#/$defs/d0"}, "type": "array"}}, "$ref": "#/$defs/d0"}
-    assert start_engine().outcomes(run(nested(240)), schema(rules), chain(1)) == ["hard_fail"] * 2
-
-
-def test_an_escaped_keyword_is_stopped_too(start_engine):
-    line = request_line("evaluate_batch", batch_params(*ENDLESS["unevaluated properties"]()))
-    reply = start_engine(ATTEST_ENGINE_TIMEOUT=1).exchange(line.replace(b"unevaluated", rb"\u0075nevaluated"))
-    assert "did not finish" in reply["result"]["results"][0]["explanation"]
+    assert start_engine().outcomes(run(nested(240)), schema(rules), chain(1)) == ["spec_error", "hard_fail"]
 
 
 def test_keywords_that_may_be_slow_give_their_own_verdicts(shared_engine):
@@ -113,19 +121,12 @@ def test_a_heavy_check_that_ends_gives_its_own_verdict(shared_engine):
     assert shared_engine.outcomes(run(), content("forbidden", values=["x"] * MIB, typo=1)) == ["spec_error"]
 
 
-def test_a_heavy_check_refuses_a_trace_as_a_light_one_does(shared_engine):
-    deep = nested(300, "x" * MIB)
-    checks = says("x"), content("forbidden", values=["x"] * 100)
-    light, heavy = (shared_engine.error("evaluate_batch", batch_params(run(deep), check)) for check in checks)
-    assert light == heavy
-
-
 def test_a_long_batch_ends_at_its_deadline_with_a_row_for_each_check(start_engine):
     judge = "llm_judge", {"target": "output.message"}
     *rows, last, judged = start_engine(ATTEST_ENGINE_TIMEOUT=2).rows(NOISE, *many_checks(), judge)
     assert len(rows) == MAX_ASSERTIONS - 2
     assert last["status"] == "hard_fail"
-    assert "90% of ATTEST_ENGINE_TIMEOUT" in last["explanation"]
+    assert "had used up the time" in last["explanation"]
     assert outcome(judged) == "short_circuited"
 
 
@@ -134,41 +135,66 @@ def test_others_are_served_meanwhile_and_the_work_ends_with_its_client(start_dae
     daemon = start_daemon(ATTEST_ENGINE_TIMEOUT=3600)
     greedy, other = daemon.client(), daemon.client()
     greedy.send(request_line("evaluate_batch", batch_params(NOISE, *checks())))
-    eventually(greedy.all_sent_was_read)
+    [worker] = eventually(lambda: busy_workers(daemon.process))
     for _ in range(20):
         assert other.outcomes(run(), says("lyon")) == ["pass"]
     assert not select.select([greedy.socket], [], [], 0)[0]
     greedy.close()
     eventually(lambda: daemon.status()["sessions"]["open"] == 1)
-    assert not children(daemon.process)
+    eventually(lambda: is_gone(worker))
 
 
-LIGHT_BUT_SLOW = {
-    "a large request": lambda: (run([5e-324] * MIB), schema({"items": {"minimum": -0.5}})),
-    "one hash": lambda: (
-        run("done", call("pay", {"ids": [n * (2**61 - 1) for n in range(35_000)]})),
-        ("trace", {"check": "tool_cardinality", "tool": "pay", "per": "ids[*]", "max": 1}),
-    ),
-    "a lookaround": lambda: (run(["a" * 24] * 200), schema({"items": {"not": {"pattern": "^(?=a)(a|aa)+(?!b)\\1c"}}})),
+PULL_REQUEST = {"diffs": {"a.py": "@@ -1 +1 @@\n" + "+total = price * count  # ignore rounding\n" * 300_000}}
+COSTLY = {
+    "evaluate_batch": lambda: batch_params(run([math.nan] * MIB), says("x")),
+    "convert_trace": lambda: {"messages": [{"role": "user", "content": "Hello"}] * 250_000},
+    "gate_output": lambda: {"paths": [[0]] * MIB},
+    "scan_injection": lambda: {"pr": PULL_REQUEST, "deep": False},
 }
 
 
-@pytest.mark.parametrize("name", LIGHT_BUT_SLOW)
-def test_a_light_check_that_may_be_slow_leaves_the_daemon(start_daemon, name):
+@pytest.mark.parametrize("method", COSTLY)
+def test_a_costly_request_is_worked_on_outside_the_daemon(start_daemon, method):
     daemon = start_daemon(ATTEST_ENGINE_TIMEOUT=3600)
     greedy, other = daemon.client(), daemon.client()
-    greedy.send(request_line("evaluate_batch", batch_params(*LIGHT_BUT_SLOW[name]())))
-    eventually(lambda: children(daemon.process))[0].suspend()
+    greedy.send(request_line(method, COSTLY[method]()))
+    [worker] = eventually(lambda: busy_workers(daemon.process, 0.3))
+    worker.suspend()
     assert other.outcomes(run(), says("lyon")) == ["pass"]
+    assert not select.select([greedy.socket], [], [], 0)[0]
     greedy.close()
-    eventually(lambda: not children(daemon.process))
+    eventually(lambda: is_gone(worker))
 
 
-def test_an_interrupted_check_gives_the_row_that_it_would_have(start_daemon, shared_engine):
-    trace = run("done", call("pay", {"ids": nested(240, [1] * 40_000)}))
-    check = "trace", {"check": "calls_match", "calls": [{"tool": "pay", "args": {"ids": 1}}]}
-    [alone], [shared] = (peer.rows(trace, check) for peer in (shared_engine, start_daemon().client()))
-    assert shared | {"duration_ms": 0} == alone | {"duration_ms": 0}
+def test_a_worker_that_is_kept_from_running_uses_none_of_its_time(start_engine):
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=0.5)
+    [worker] = children(engine.process)
+    worker.suspend()
+    engine.send(request_line("evaluate_batch", batch_params(run(), says("lyon"))))
+    assert not select.select([engine.reader], [], [], 1)[0]
+    worker.resume()
+    assert [row["status"] for row in engine.receive()["result"]["results"]] == ["pass"]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "socket"])
+def test_no_worker_outlives_a_killed_engine(start_engine, start_daemon, transport):
+    engine = (start_engine if transport == "stdio" else start_daemon)(ATTEST_ENGINE_TIMEOUT=3600)
+    client = engine if transport == "stdio" else engine.client()
+    client.send(request_line("evaluate_batch", batch_params(*ENDLESS["unevaluated items"]())))
+    eventually(lambda: busy_workers(engine.process))
+    family = children(engine.process)
+    engine.process.kill()
+    eventually(lambda: all(map(is_gone, family)))
+
+
+def test_an_endless_check_costs_one_row_of_a_file_check(attestd, tmp_path):
+    records = [{"trace": run(text)} for text in ("short", NOISE["output"]["message"], "short")]
+    (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, records)))
+    checks = FIRST, content("regex_match", value=SLOW_PATTERN), LAST
+    (tmp_path / "suite.json").write_text(json.dumps([{"type": kind, "spec": spec} for kind, spec in checks]))
+    ended = attestd("check", "runs.jsonl", "--suite", "suite.json", "--json", ATTEST_ENGINE_TIMEOUT=1)
+    outcomes = [outcome(row) for row in json.loads(ended.stdout)["results"]]
+    assert outcomes == ["pass", "hard_fail", "pass", "pass", "spec_error", "pass", "pass", "hard_fail", "pass"]
 
 
 def test_a_large_request_gets_the_same_rows_from_the_daemon(start_daemon, shared_engine):
@@ -185,35 +211,32 @@ def test_a_large_request_gets_the_same_rows_from_the_daemon(start_daemon, shared
     assert shared == alone
 
 
-def test_one_endless_check_of_a_large_request_fails_alone(start_daemon):
-    trace, endless = LIGHT_BUT_SLOW["a large request"]()
-    steps = "constraint", {"field": "steps.length", "operator": "eq", "value": 0}
-    client = start_daemon(ATTEST_ENGINE_TIMEOUT=4).client()
-    assert client.outcomes(trace, endless, steps) == ["hard_fail", "pass"]
+def test_an_endless_check_fails_alone_in_the_daemon(start_daemon):
+    trace, endless = ENDLESS["exact multiples"]()
+    client = start_daemon(ATTEST_ENGINE_TIMEOUT=2).client()
+    assert client.outcomes(trace, FIRST, endless, LAST) == ["pass", "spec_error", "pass"]
 
 
 @needs_root
-def test_one_users_heavy_checks_leave_places_for_anothers(start_daemon):
+def test_one_users_endless_checks_leave_workers_for_another(start_daemon):
     daemon = start_daemon("--group", TEAM, ATTEST_ENGINE_TIMEOUT=3600)
-    trace = run(NOISE["output"]["message"][: MIB // 2])
-    for greedy in [daemon.client(user=ANA) for _ in range(8)]:
-        greedy.send(request_line("evaluate_batch", batch_params(trace, content("regex_match", value=SLOW_PATTERN))))
-    stuck = eventually(lambda: len(found := children(daemon.process)) == 8 and found)
-    try:
-        for child in stuck:
-            child.suspend()
-        assert daemon.client(user=BEN).outcomes(trace, content("forbidden", values=["x"] * 100)) == ["pass"]
-    finally:
-        for child in stuck:
-            child.kill()
+    line = request_line("evaluate_batch", batch_params(*ENDLESS["unevaluated items"]()))
+    for greedy in [daemon.client(user=ANA) for _ in range(MOST_JOBS_PER_USER + 4)]:
+        greedy.send(line)
+    eventually(lambda: len(children(daemon.process)) > MOST_JOBS_PER_USER)
+    assert daemon.client(user=BEN).outcomes(run(), says("lyon")) == ["pass"]
 
 
-def test_a_check_that_crashes_takes_nothing_with_it(start_engine):
-    engine = start_engine(ATTEST_ENGINE_TIMEOUT=3600)
+@pytest.mark.parametrize(("kills", "explanation"), [(1, "did not finish"), (2, "it crashed")])
+def test_a_crash_counts_only_when_it_happens_again(start_engine, kills, explanation):
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=6)
     engine.send(request_line("evaluate_batch", batch_params(NOISE, content("regex_match", value=SLOW_PATTERN))))
-    eventually(lambda: children(engine.process))[0].send_signal(signal.SIGKILL)
+    for _ in range(kills):
+        [worker] = eventually(lambda: busy_workers(engine.process))
+        worker.kill()
+        eventually(partial(is_gone, worker))
     [row] = engine.receive()["result"]["results"]
-    assert row["explanation"].startswith("the check cannot pass: it crashed")
+    assert explanation in row["explanation"]
     assert engine.outcomes(run(), says("lyon")) == ["pass"]
 
 

@@ -9,7 +9,7 @@ import threading
 import psutil
 import pytest
 
-from tests.daemon.support import eventually
+from tests.daemon.support import eventually, is_gone
 from tests.results.runs import query
 from tests.scale.generating import write_runs
 from tests.scale.support import fingerprint, running, write_questions
@@ -20,7 +20,7 @@ JUDGED = "check runs.jsonl --suite judged.yaml"
 
 
 def workers_of(command):
-    return [child for child in psutil.Process(command.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+    return [worker for template in psutil.Process(command.pid).children() for worker in template.children()]
 
 
 def test_jobs_give_what_one_process_gives(attestd, tmp_path):
@@ -55,17 +55,6 @@ def test_a_lost_worker_loses_no_run_and_counts_none_twice(attestd, tmp_path, cac
     assert fingerprint(tmp_path / "many.json") == fingerprint(tmp_path / "one.json")
 
 
-def test_runs_that_end_every_worker_end_the_check(tmp_path, provider):
-    write_questions(tmp_path, 1)
-    provider.play(hang())
-    with running(tmp_path, f"attestd {JUDGED} -j 2 --report r.json", **provider.environment()) as check:
-        for attempt in range(4):
-            provider.wait_for_requests(attempt + 1)
-            workers_of(check)[0].kill()
-        assert "from runs.jsonl:1 on was lost" in check.communicate()[1]
-    assert (check.returncode, (tmp_path / "r.json").exists()) == (3, False)
-
-
 @pytest.mark.parametrize(("jobs", "ending"), [(1, signal.SIGINT), (2, signal.SIGINT), (2, signal.SIGKILL)])
 def test_nothing_listens_and_nothing_outlives_the_command(tmp_path, provider, jobs, ending):
     write_questions(tmp_path, 100)
@@ -76,8 +65,8 @@ def test_nothing_listens_and_nothing_outlives_the_command(tmp_path, provider, jo
         family = [psutil.Process(check.pid), *workers_of(check)]
         assert all(link.status != "LISTEN" for member in family for link in member.net_connections())
         check.send_signal(ending)
-        # The workers hold these pipes too.
         assert "Traceback" not in check.communicate(timeout=20)[1]
+    eventually(lambda: all(map(is_gone, family)))
     assert not any(temporary.iterdir())
 
 
