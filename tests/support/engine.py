@@ -16,7 +16,8 @@ def isolated_environment(cache_dir, **variables):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("ATTEST_", "PYTEST_")) and not name.endswith("_API_KEY")
+        if not name.startswith(("ATTEST_", "PYTEST_", "OPENAI_", "ANTHROPIC_", "GOOGLE_"))
+        and not name.endswith("_API_KEY")
     }
     own = {"ATTEST_CACHE_DIR": cache_dir, "NO_PROXY": "127.0.0.1,localhost", **variables}
     return inherited | {name: str(value) for name, value in own.items()}
