@@ -9,6 +9,7 @@ from attestd.engine.model_layers import model_capabilities
 from attestd.engine.session import Session
 from attestd.settings import SettingsError
 from attestd.store.database import StoreError
+from attestd.traces.deferred import read_deferred
 from attestd.wire import messages
 from attestd.wire.errors import EngineFault, InvalidTrace, SessionError
 from attestd.wire.limits import MAX_INITIALIZE_BYTES, MAX_STEPS, MAX_TRACE_BYTES
@@ -56,7 +57,8 @@ async def validate_trace_tree(session: Session, sent: Raw) -> Raw:
 
 
 def _tree_summary(sent: Raw) -> Raw:
-    return raw(summarize_tree(read_params("validate_trace_tree", sent, messages.TreeParams, InvalidTrace).trace))
+    trace = read_params("validate_trace_tree", sent, messages.TreeParams, InvalidTrace).trace
+    return raw(summarize_tree(read_deferred(trace)))
 
 
 async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:

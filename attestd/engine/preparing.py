@@ -14,6 +14,7 @@ import msgspec
 from attestd import core
 from attestd.checks.plugin import PluginSpec
 from attestd.engine.evaluated import Evaluated
+from attestd.traces.deferred import read_deferred
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, Refusal
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
@@ -70,6 +71,7 @@ def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluate
 
 def run_checks(batch: BatchParams) -> tuple[core.Suite, list[Row], list[core.Question]]:
     """The core, with each spec and each check as a step that can be stopped. Raises a Refusal for a bad batch."""
+    batch.trace = read_deferred(batch.trace)
     _validate(batch, assertions := batch.assertions or [])
     suite = core.compile(assertions, guard)
     rows = core.evaluate(batch.trace, suite, _timed_guard)

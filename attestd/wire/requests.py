@@ -68,6 +68,7 @@ _decode_batch_request = Decoder(BatchRequest).decode
 _decode_envelope = Decoder(_Envelope).decode
 _encode_into = msgspec.json.Encoder().encode_into
 _scratch = bytearray()
+_TRACE_METHODS = ("evaluate_batch", "validate_trace_tree", "convert_trace")
 _UNDECODABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _TOO_DEEP = f"JSON is nested deeper than {MAX_NESTING} levels"
 
@@ -100,8 +101,8 @@ def read_request(line: Line) -> Request | Unreadable:
     try:
         if envelope.method in ("evaluate_batch", "validate_trace_tree"):
             check_trace_size(len(read_params(envelope.method, masked, _AsSent, InvalidTrace).trace))
-            if repeat := _repeated_key(b'{"params":%b}' % masked):
-                raise repeat
+        if envelope.method in _TRACE_METHODS and (repeat := _repeated_key(b'{"params":%b}' % masked)):
+            raise repeat
         params = _read_batch(envelope.params, masked) if envelope.method == "evaluate_batch" else envelope.params
     except Refusal as refusal:
         return Request(envelope.method, refusal, envelope.id)

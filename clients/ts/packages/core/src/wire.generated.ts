@@ -268,12 +268,13 @@ export interface UserMessage {
   message: string;
 }
 /**
- * Exactly one of `otlp` (an export, or the text of a file of them), `messages` and `trace`.
+ * Exactly one of `otlp` (an export, or the text of a file of them), `messages`, `trace` and `source`.
  */
 export interface ConvertParams {
   otlp?: unknown;
   messages?: unknown;
   trace?: Trace;
+  source?: Trace;
   trace_id?: string;
   error_pattern?: string;
 }
