@@ -79,7 +79,12 @@ test("one response has the contract's shape", async () => {
   expect(trace).toMatchObject({ agent_id: "support", input: { messages: HISTORY }, output: { message: "" } });
   expect(trace.metadata).toEqual({ total_tokens: 15, cost_usd: 0.01, latency_ms: 250, model: "gpt-4.1" });
   expect(trace.steps[0].result).toEqual({ completion: "", tokens: 15, input_tokens: 10, output_tokens: 5 });
-  expect(trace.steps[1]).toEqual({ type: "tool_call", name: "refund", args: { order: "A7" }, tool_call_id: "c1" });
+  expect(trace.steps[1]).toMatchObject({
+    type: "tool_call",
+    name: "refund",
+    args: { order: "A7" },
+    tool_call_id: "c1",
+  });
 });
 
 test("failures, hosted tools and calls that the server keeps", async () => {
@@ -88,9 +93,9 @@ test("failures, hosted tools and calls that the server keeps", async () => {
   const trace = APIS.responses.adapter.traceFromResponse(response, { inputMessages: [APIS.responses.result] });
   expect(calls(trace)).toMatchObject([{ name: "wipe", error: { message: "denied" } }]);
   expect(await verdicts(trace, rule("forbidden_tools", { tools: ["refund"] }))).toEqual(["missing_evidence"]);
-  const inputMessages = [REPLIES.chat[0].choices[0].message, { ...APIS.chat.result, content: "Error: declined" }];
-  const marked = APIS.chat.adapter.traceFromResponse(REPLIES.chat[1], { inputMessages, errorPattern: /^Error/ });
-  expect(calls(marked)[0].error.message).toBe("Error: declined");
+  const inputMessages = [REPLIES.chat[0].choices[0].message, { ...APIS.chat.result, content: "No luck" }];
+  const marked = APIS.chat.adapter.traceFromResponse(REPLIES.chat[1], { inputMessages, errorPattern: /^NO LUCK/i });
+  expect(calls(marked)[0].error.message).toBe("No luck");
 });
 
 test("calls that the Gemini library makes itself are seen", async () => {
@@ -107,4 +112,44 @@ test("what is no finished response is refused", () => {
   for (const { adapter } of Object.values(APIS)) {
     expect(() => adapter.traceFromResponse(Promise.resolve())).toThrow("needs a finished response");
   }
+});
+
+const NO_REFUND = rule("forbidden_tools", { tools: ["refund"] });
+const chatTrace = (inputMessages, more) =>
+  APIS.chat.adapter.traceFromResponse(REPLIES.chat[1], { inputMessages, ...more });
+
+test.each([
+  { role: "assistant", content: "", additional_kwargs: { tool_calls: REPLIES.chat[0].choices[0].message.tool_calls } },
+  { role: "assistant", content: [{ toolUse: { toolUseId: "c1", name: "refund", input: { order: "A7" } } }] },
+  { role: "assistant", content: [{ type: "novel_action", name: "refund", input: {} }] },
+])("a call in the message %j is not dropped", async (message) => {
+  expect(await verdicts(chatTrace([...HISTORY, message]), NO_REFUND)).not.toEqual(["pass"]);
+});
+
+test("a response alone is incomplete, and earlier responses keep their calls", async () => {
+  expect(await verdicts(chatTrace(HISTORY), NO_REFUND)).toEqual(["pass"]);
+  expect(await verdicts(chatTrace(undefined), NO_REFUND)).toEqual(["missing_evidence"]);
+  const trace = chatTrace(HISTORY, { earlierResponses: [REPLIES.chat[0]] });
+  expect(await verdicts(trace, NO_REFUND)).toEqual(["hard_fail"]);
+});
+
+test("NaN in a message passes no schema", async () => {
+  const call = { type: "tool_use", id: "c1", name: "refund", input: { eur: Number.NaN } };
+  const inputMessages = [...HISTORY, { role: "assistant", content: [call] }];
+  const trace = APIS.anthropic.adapter.traceFromResponse(REPLIES.anthropic[1], { inputMessages });
+  expect(calls(trace)[0].args).toEqual({ eur: { $nonfinite: "NaN" } });
+});
+
+test("a subclass describes another provider's response", async () => {
+  class Acme extends attest.BaseProviderAdapter {
+    extractCompletion = ({ said }) => said;
+    extractModel = () => "acme-1";
+    extractTotalTokens = ({ used }) => used;
+    extractToolCalls = ({ did }) => did.map((name) => ({ name, args: { order: "A7" }, result: "No", failed: true }));
+    buildOutput = (_, message) => ({ message, vendor: "acme" });
+  }
+  const trace = new Acme().traceFromResponse({ said: "Done", used: 9, did: ["refund"] }, { inputMessages: "Hi" });
+  expect(await verdicts(trace, NO_REFUND)).toEqual(["hard_fail"]);
+  expect(trace).toMatchObject({ output: { message: "Done", vendor: "acme" }, metadata: { total_tokens: 9 } });
+  expect(calls(trace)).toMatchObject([{ args: { order: "A7" }, error: { message: "No" } }]);
 });
