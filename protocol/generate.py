@@ -9,8 +9,9 @@ import msgspec
 from pydantic.json_schema import models_json_schema
 
 from attestd.checks.catalog import SPECS, spec_class
-from attestd.engine import conversion, recording, simulated_user
+from attestd.engine import conversion, finishing, recording, simulated_user, verdicts
 from attestd.results.recording import Recorded
+from attestd.runs import records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 
@@ -35,6 +36,14 @@ _MESSAGES = (
     conversion.ConvertResult,
     recording.RecordParams,
     Recorded,
+    verdicts.ExplainParams,
+    verdicts.Explanation,
+    trials.TrialsParams,
+    trials.TrialsVerdict,
+    records.RunEntry,
+    finishing.FinishParams,
+    finishing.Finished,
+    finishing.ReportPart,
 )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from attestd.engine.evaluated import Evaluated
 from attestd.engine.model_layers import model_caller
 from attestd.engine.session import Session
+from attestd.runs.budget import close_batch
 from attestd.wire.display import clip
 from attestd.wire.encoded_rows import EncodedRows
 from attestd.wire.messages import BatchResult
@@ -32,6 +33,8 @@ async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
     session.soft_failures += soft_failures
     if soft_failures and (limit := session.settings.max_soft_failures) is not None:
         result.budget_exceeded = session.soft_failures > limit
+    if batch.allowance:
+        close_batch(batch.allowance, result, session.settings.simulation)
     return result
 
 

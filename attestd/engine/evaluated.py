@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from attestd.wire.messages import BatchBudget, BatchContext
+from attestd.runs.budget import Allowance
+from attestd.wire.messages import BatchBudget
 
 if TYPE_CHECKING:
     from attestd.core import Question
@@ -18,7 +19,8 @@ class Evaluated(Struct, gc=False):
     soft_failures: int
     duration_ms: int
     budget: BatchBudget | None
-    context: BatchContext | None
+    # Only for a batch of a test.
+    allowance: Allowance | None
     # These three go by the index of a row.
     plugin_ids: dict[int, str]
     replay_keys: dict[int, bytes]

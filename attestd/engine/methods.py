@@ -15,6 +15,10 @@ METHODS = {
     "generate_user_message": "attestd.engine.simulated_user",
     "convert_trace": "attestd.engine.conversion",
     "record_run": "attestd.engine.recording",
+    "explain_result": "attestd.engine.verdicts",
+    "judge_trials": "attestd.engine.verdicts",
+    "finish_run": "attestd.engine.finishing",
+    "read_report": "attestd.engine.finishing",
     "review_code": "attestd.engine.code_review",
     "scan_injection": "attestd.engine.code_review",
     "gate_output": "attestd.engine.code_review",
@@ -32,4 +36,5 @@ CAPABILITIES = (
     "trace_conversion",
     "stored_results",
     "code_review",
+    "test_runs",
 )

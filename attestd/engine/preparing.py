@@ -14,6 +14,7 @@ import msgspec
 from attestd import core
 from attestd.checks.plugin import PluginSpec
 from attestd.engine.evaluated import Evaluated
+from attestd.runs.budget import open_batch
 from attestd.traces.deferred import read_deferred
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, Refusal
@@ -54,14 +55,15 @@ def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request 
 
 def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluated:
     suite, rows, questions = run_checks(batch)
+    allowance = open_batch(batch.test, batch.trace, batch.budget) if batch.test else None
     return Evaluated(
         (batch.trace.trace_id or "").strip(),
         encode(rows),
         len(rows),
         [row.status for row in rows].count("soft_fail"),
         sum([row.duration_ms for row in rows]),
-        batch.budget,
-        batch.context,
+        allowance.budget if allowance else batch.budget,
+        allowance,
         {index: entry[1].spec.plugin_id for index, entry in enumerate(suite) if isinstance(entry[1].spec, PluginSpec)},
         _replay_keys(batch.trace, suite) if any(map(_request_id, rows)) else {},
         questions,
@@ -97,8 +99,9 @@ def _validate(batch: BatchParams, assertions: Sequence[Assertion]) -> None:
             raise InvalidParams(f"duplicate assertion_id {name!r}")
         seen.add(name)
     validate_trace(batch.trace)
-    if batch.budget and min(batch.budget.max_judge_calls or 0, batch.budget.max_cost_usd or 0) < 0:
-        raise InvalidParams("budget must not be negative")
+    for budget in [batch.budget, *batch.test.budgets] if batch.test else [batch.budget]:
+        if budget and min(budget.max_judge_calls or 0, budget.max_cost_usd or 0) < 0:
+            raise InvalidParams("budget must not be negative")
 
 
 def _replay_keys(trace: Trace, suite: core.Suite) -> dict[int, bytes]:

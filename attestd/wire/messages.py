@@ -57,11 +57,32 @@ class BatchContext(Struct, omit_defaults=True, gc=False):
     line: int | None = None
 
 
+class Charge(Struct, omit_defaults=True, gc=False):
+    """What one batch of a test took. The client keeps it as it is."""
+
+    usage: Usage | None = None
+    # The agent's own cost, over the whole tree of this trace.
+    trace_id: str = ""
+    agent_usd: float = 0.0
+    simulated: bool = False
+    budget_exceeded: bool = False
+    # A client writes this charge itself, for a batch that got no answer and so may have spent all that was left.
+    lost: bool = False
+
+
+class Spending(Struct, omit_defaults=True, gc=False):
+    """A test's budgets, which all hold, and the charges of its earlier batches. The first budget ends its trials."""
+
+    budgets: list[BatchBudget] = []
+    charges: list[Charge] = []
+
+
 class BatchParams(Struct, omit_defaults=True, gc=False):
     trace: Trace
     assertions: list[Assertion] | None = None
     budget: BatchBudget | None = None
     context: BatchContext | None = None
+    test: Spending | None = None
 
 
 class BatchResult(Struct, omit_defaults=True, gc=False):
@@ -71,6 +92,9 @@ class BatchResult(Struct, omit_defaults=True, gc=False):
     simulated: bool
     usage: Usage
     budget_exceeded: bool = False
+    # Only for a batch of a `test`. Once its first budget has no dollars left, no further trial may start.
+    charge: Charge | None = None
+    budget_spent: bool = False
 
 
 class PluginVerdict(Struct, gc=False):

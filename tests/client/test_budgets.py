@@ -90,3 +90,30 @@ def test_a_restart_brings_no_fresh_budget(connect, provider, monkeypatch, run_id
     assert (manager.spawn_env["ATTEST_MAX_JUDGE_CALLS"], manager.spawn_env["ATTEST_BUDGET_USD"]) == caps
     reasons = [judge(client, message).results[0].reason for message in ("second", "third")]
     assert reasons == ["budget_exhausted" if lost_a_judge else None, "budget_exhausted"]
+
+
+def test_a_test_keeps_its_budget_when_its_engine_is_lost(run_pytest, provider):
+    run = run_pytest(
+        """
+        import signal, uuid
+        from attest.exceptions import EngineTimeoutError
+        def judged(): return expect(said(str(uuid.uuid4()))).passes_judge("Kind?")
+
+        @pytest.mark.attest_budget(max_judge_calls=1)
+        def test_between_batches_skipped(attest):
+            assert attest.inspect(judged()).passed
+            attest._manager.restart_sync()
+            attest.evaluate(judged())
+
+        @pytest.mark.attest_budget(max_judge_calls=5)
+        def test_during_a_batch_skipped(attest, monkeypatch):
+            os.kill(attest._manager._link.transport.process.pid, signal.SIGSTOP)
+            with monkeypatch.context() as patch, pytest.raises(EngineTimeoutError):
+                patch.setenv("ATTEST_ENGINE_TIMEOUT", "0.2")
+                attest.inspect(judged())
+            attest.evaluate(judged())
+        """,
+        **provider.environment(),
+    )
+    assert list(run.messages.values()) == ["not evaluated: budget_exhausted"] * 2, run.output
+    assert len(provider.requests) == 1

@@ -1,6 +1,7 @@
 """--attest-report."""
 
 import json
+import re
 
 import pytest
 
@@ -131,3 +132,29 @@ def test_a_report_that_cannot_be_written_fails_the_run(run_pytest, tmp_path):
     run = run_pytest("def test_it(): pass")
     assert run.code == 3
     assert "no report was written" in run.output
+
+
+def test_the_summary_says_why_evidence_is_missing(run_pytest):
+    source = """
+        @pytest.mark.parametrize("number", range(3))
+        def test_it(attest, number): attest.evaluate(expect(said()).cost_under(1))
+    """
+    run = run_pytest(source)
+    [row] = run.rows("test_it[0]")
+    assert f"test_it.py::test_it[0] and 2 more: {row['explanation']}\n  hint: {row['suggested_action']}" in run.output
+
+
+@pytest.mark.parametrize("trials", [1, 2])
+def test_an_agents_words_are_no_command_in_a_ci_log(run_pytest, trials):
+    source = """
+        WORDS = "#" "#[error]x\\n:" ":error::y"
+        def test_says(attest):
+            trace = TraceBuilder().add_tool_call(WORDS, args={"a": WORDS}).set_output(message=WORDS).build()
+            attest.evaluate(expect(trace).output_contains("refund").required_tools(["pay"]))
+        def test_raises(attest, calls=[]):
+            calls.append(attest.evaluate(expect(said()).output_contains("refund")))
+            if len(calls) == 2: raise ValueError(WORDS)
+    """
+    output = run_pytest(source, "--attest-diagnostics", f"--attest-trials={trials}", "-rA").output
+    assert "[error]x" in output
+    assert not re.search(r"##\[|^\s*::", output, re.MULTILINE)

@@ -1,12 +1,10 @@
-"""The running test. It is one global, so that the threads and tasks that a test starts belong to it too."""
+"""The running test. It is one global, so that the threads and tasks that a test starts belong to it too.
+
+Chains and the runner both import this module, so it cannot name their types.
+"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from attest._chain.base import Chain
-    from attest._runner.tally import Tally
-    from attest.result import Verdict
+from typing import Any
 
 
 class Scope:
@@ -19,15 +17,14 @@ class Scope:
         self.file = file
         self.line = line
         # The chains that this test built or extended, and so has to evaluate.
-        self.chains: set[Chain] = set()
+        self.chains: set[Any] = set()
         self.function: Callable[..., object] | None = None
         # Verdicts that nobody has enforced yet, and the failures and skips of those that were: see `outcomes.settle`.
-        self.owed: dict[Callable[[], Verdict], None] = {}
+        self.owed: dict[Callable[[], Any], None] = {}
         self.raised: list[BaseException] = []
         self.is_passing = True
         self.marker_mistake: str | None = None
         self.min_pass_rate: float | None = None
-        self.max_judge_calls: int | None = None
-        self.max_cost_usd: float | None = None
-        # None until the test evaluates something.
-        self.tally: Tally | None = None
+        self.budget: dict[str, float | None] | None = None
+        # The runner's `Attempt`, once the test evaluates something.
+        self.attempt: Any = None

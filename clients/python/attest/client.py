@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 from msgspec.json import Decoder
 
 from attest._chain import conversation
@@ -13,6 +14,7 @@ from attest._engine.link import Link, NotSent
 from attest._engine.spending import Spending
 from attest._engine.threads import in_thread
 from attest._proto.codec import ProtocolError, decode_result, encode_params
+from attest._proto.record import Record
 from attest._proto.types import (
     Assertion,
     BatchBudget,
@@ -107,7 +109,7 @@ class AttestClient:
         copies = [replace(assertion, spec=plain(assertion.spec, "spec")) for assertion in assertions]
         scope_id = context and context.test_id
         IdScope(scope_id or trace.agent_id or "").fill_in(copies)
-        return self._evaluate(trace, copies, budget, context)
+        return self._evaluate(trace, copies, budget=budget, context=context)[0]
 
     def submit_plugin_result_sync(
         self, trace_id: str, plugin_name: str, assertion_id: str, status: str, score: float, explanation: str
@@ -117,29 +119,28 @@ class AttestClient:
         return bool(self.send_request_sync("submit_plugin_result", params)["accepted"])
 
     def _evaluate(
-        self, trace: Trace, assertions: Sequence[Assertion], budget: BatchBudget | None, context: BatchContext | None
-    ) -> EvaluateBatchResult:
-        """The assertions have their ids already."""
+        self, trace: Trace, assertions: Sequence[Assertion], **optional: Record | Raw | None
+    ) -> tuple[EvaluateBatchResult, Raw]:
+        """The result, decoded and as it came. The assertions have their ids already."""
         if (offered := self._engine.capabilities) and conversation.CAPABILITY not in offered:
             for feature in filter(None, map(conversation.feature_needing_capability, assertions)):
                 raise AttestError(
                     f"{feature} needs an engine with the {conversation.CAPABILITY} capability, such as attestd"
                 )
         params: dict[str, Any] = {"trace": trace, "assertions": [assertion.to_dict() for assertion in assertions]}
-        if budget is not None:
-            params["budget"] = budget.to_dict()
-        if context is not None:
-            params["context"] = context.to_dict()
-        batch = decode_result(self._call("evaluate_batch", params), _BATCH)
+        for name, value in optional.items():
+            if value is not None:
+                params[name] = value.to_dict() if isinstance(value, Record) else value
+        batch = decode_result(reply := self._call("evaluate_batch", params), _BATCH)
         sent = sorted([assertion.assertion_id for assertion in assertions])
         if (answered := sorted([row.assertion_id for row in batch.results])) != sent:
             raise ProtocolDesyncError(
                 "the engine's rows do not answer the assertions that were sent",
                 [f"sent: {sent[:10]}", f"answered: {answered[:10]}"],
             )
-        return batch
+        return batch, reply
 
-    def _call(self, method: str, params: Mapping[str, Any]) -> msgspec.Raw:
+    def _call(self, method: str, params: Mapping[str, Any]) -> Raw:
         encoded, timeout_s = encode_params(params), request_timeout()
         link, spending = self._link(), self._spending
         entry = spending.open(method, params)

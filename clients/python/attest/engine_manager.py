@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 
@@ -19,9 +19,6 @@ from attest._proto.types import InitializeResult
 from attest.config import engine_variables, is_on
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION, PROTOCOL_VERSION
-
-if TYPE_CHECKING:
-    from attest.client import AttestClient
 
 __all__ = ["EngineManager", "resolve_engine"]
 
@@ -49,6 +46,10 @@ def engine_environment(overrides: Variables | None = None) -> dict[str, str]:
     return {**os.environ, **engine_variables(), **(overrides or {})}
 
 
+class _Client(Protocol):
+    def send_request_sync(self, method: str, params: dict[str, Any]) -> Any: ...
+
+
 class EngineManager:
     """Each async method has a `_sync` twin, for code that runs no event loop."""
 
@@ -58,7 +59,7 @@ class EngineManager:
         self._lifecycle = threading.RLock()
         self._link: Link | None = None
         self._env: Variables = {}
-        self._client: AttestClient | None = None
+        self._client: _Client | None = None
         self._session: InitializeResult | None = None
 
     @property
@@ -76,7 +77,7 @@ class EngineManager:
         """What the current engine offers."""
         return self._session.capabilities if self._session else []
 
-    def attach_client(self, client: "AttestClient") -> None:
+    def attach_client(self, client: _Client) -> None:
         """Sends every later request through this client. An engine has only one."""
         if self._client is not None and self._client is not client:
             raise RuntimeError("this engine already has an AttestClient; use that one")

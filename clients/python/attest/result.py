@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Final, Literal, Protocol, runtime_checkable
 
 from attest._proto.types import AssertionResult, Trace, Usage
+from attest.cli.diagnostics import render_diagnostics
 from attest.trace_tree import TraceTree
+from attestd.runs.trials import skip_reason
 
 Outcome = Literal["pass", "fail", "skip"]
 OUTCOME_PASS: Final = "pass"
@@ -32,11 +34,6 @@ def outcome_of(*, failed: bool, unproven: bool, strict: bool) -> Outcome:
     if failed or (unproven and strict):
         return OUTCOME_FAIL
     return OUTCOME_SKIP if unproven else OUTCOME_PASS
-
-
-def describe_reasons(reasons: Mapping[str, int], otherwise: str = "no assertions") -> str:
-    counted = [reason if count == 1 else f"{reason} ×{count}" for reason, count in reasons.items()]
-    return f"not evaluated: {', '.join(counted) or otherwise}"
 
 
 @dataclass
@@ -103,13 +100,11 @@ class AgentResult:
         )
 
     def skip_reason(self) -> str:
-        return describe_reasons(self.not_evaluated_reasons)
+        return skip_reason(self.not_evaluated_reasons)
 
     def trace_tree(self) -> TraceTree:
         return TraceTree(self.trace)
 
     def render_diagnostics(self, *, color: bool = False) -> str:
         """Every row that failed or was not evaluated, for people to read."""
-        from attest.cli.diagnostics import render_diagnostics
-
         return render_diagnostics(self, color=color)

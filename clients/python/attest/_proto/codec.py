@@ -54,7 +54,9 @@ def request_line(request_id: int, method: str, params: object) -> bytes:
 def encode_params(params: Mapping[str, Any]) -> dict[str, Raw]:
     """Each member on its own, so that an error's path starts with its name."""
     return {
-        name: Raw(to_json(value.to_dict() if isinstance(value, Record) else value, name))
+        name: value
+        if isinstance(value, Raw)
+        else Raw(to_json(value.to_dict() if isinstance(value, Record) else value, name))
         for name, value in params.items()
     }
 

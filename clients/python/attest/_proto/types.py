@@ -140,6 +140,8 @@ class AssertionResult(Record):
     scope_id: str | None = None
     spec_hash: str | None = None
     drift: DriftReport | None = None
+    threshold: float | None = None
+    label: str | None = None
 
     _nested = ("judge_metadata", "drift")
 

@@ -10,18 +10,21 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import pytest
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
 
+from attest._engine.link import NotSent
 from attest._engine.spending import run_id_in
 from attest._engine.threads import in_thread
 from attest._proto.codec import ProtocolError
 from attest._proto.types import Assertion, BatchContext, Trace
 from attest._runner import outcomes
-from attest._runner.tally import Tally
+from attest._runner.attempt import Attempt
 from attest._scope import Scope
 from attest.client import AttestClient
 from attest.config import is_on, is_simulation_mode
 from attest.engine_manager import EngineManager, engine_environment
-from attest.exceptions import AttestError
+from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
 from attest.expect import ExpectChain
 from attest.result import AgentResult, Verdict
 
@@ -33,6 +36,18 @@ __tracebackhide__ = True
 V = TypeVar("V", bound=Verdict)
 
 START_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
+_LOST = Raw(b'{"lost":true}')
+
+
+class _Verbatim(Struct):
+    """The members of a batch's result that go back to the engine."""
+
+    results: Raw
+    charge: Raw = Raw(b"{}")
+    budget_spent: bool = False
+
+
+_read_verbatim = Decoder(_Verbatim).decode
 
 
 class AttestEngineFixture:
@@ -107,7 +122,7 @@ class AttestEngineFixture:
                 f"enforce() takes the result of inspect(), repeat or scenario, not {type(verdict).__name__}"
             )
         scope = Scope.current
-        if scope and scope.tally and scope.tally.trial:  # trials are judged together, at the end
+        if scope and scope.attempt and scope.attempt.is_in_trial:  # trials are judged together, at the end
             return verdict
         try:
             outcomes.enforce(verdict, self.strict)
@@ -166,15 +181,25 @@ class AttestEngineFixture:
         assertions, sources = chain._take()
         if not assertions:
             outcomes.fail("expect() chain has no assertions; add a check before evaluating it")
-        tally, trace = Tally.of(scope), chain.trace
-        tally.ids.assign(assertions)
+        if scope.budget and "test_runs" not in self._manager.capabilities:
+            outcomes.fail("attest_budget needs an engine with the test_runs capability, such as attestd")
+        attempt, trace = Attempt.of(scope), chain.trace
+        attempt.ids.assign(assertions)
         context = BatchContext(scope.test_id, scope.file, scope.line)
 
         def evaluate() -> AgentResult:
-            with tally.spending:
-                simulated = self._follow_simulation_mode()
+            with attempt.lock:
+                self._follow_simulation_mode()
                 self._run_plugins(trace, assertions)
-                batch = self.client._evaluate(trace, assertions, tally.budget_for(trace), context)
+                try:
+                    spending = Raw(encode(attempt.spending()))
+                    batch, reply = self.client._evaluate(trace, assertions, context=context, test=spending)
+                except (ConnectionError, EngineTimeoutError, ProtocolDesyncError) as error:
+                    attempt.charges += [] if isinstance(error, NotSent) else [_LOST]
+                    raise
+                verbatim = _read_verbatim(reply)
+                attempt.charges.append(verbatim.charge.copy())
+                attempt.budget_spent = verbatim.budget_spent
                 places = {assertion.assertion_id: source for assertion, source in zip(assertions, sources, strict=True)}
                 result = AgentResult(
                     trace,
@@ -185,20 +210,19 @@ class AttestEngineFixture:
                     batch.budget_exceeded,
                     places,
                 )
-                tally.add(result, simulated)
+                attempt.add(result, verbatim.results)
                 self._total_cost += result.total_cost
             return result
 
         return evaluate
 
-    def _follow_simulation_mode(self) -> bool:
+    def _follow_simulation_mode(self) -> None:
         """A test that turns simulation on after the engine has started must not be charged for a judge."""
         wanted = self._always_simulates or is_simulation_mode()
         if self._started and wanted != ("simulation_mode" in self._manager.capabilities):
             variables = {**self._manager.spawn_env, "ATTEST_SIMULATION": str(int(wanted))}
             self._manager.stop_sync()
             self._manager.restart_sync(variables)
-        return wanted
 
     def _run_plugins(self, trace: Trace, assertions: list[Assertion]) -> None:
         for assertion in assertions:

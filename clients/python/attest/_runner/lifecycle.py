@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from attest._runner.run_log import HAS_FIXTURE, RECORD, TOTALS, RunLog, place_of
+from attest._runner.run_log import CHARGES, HAS_FIXTURE, RECORD, RunLog, place_of
 from attest._scope import Scope
 
 if TYPE_CHECKING:
     from attest._runner.fixture import AttestEngineFixture
-    from attest._runner.record import Totals
 
 _FIXTURES = frozenset({"attest", "attest_engine"})
 _TEST_WITH_FIXTURE = rb"def test\w*\([^)]*\battest(?:_engine)?\b"
@@ -56,7 +55,8 @@ class Run:
         self._may_start_early = not config.option.collectonly and not getattr(config.option, "setupplan", False)
         self._is_selective = any(getattr(config.option, name, None) for name in _SELECTORS)
         self._engine: AttestEngineFixture | None = None
-        self._totals: Totals | None = None
+        # The JSON of every batch's charge. Attempts that were rerun count too, since their money was spent.
+        self._charges: list[bytes] = []
         self.log = RunLog(config)
 
     def engine(self) -> "AttestEngineFixture":
@@ -90,7 +90,9 @@ class Run:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
-        if _SCOPE not in item.stash:  # some retry plugins set a test up again without ending it
+        if _SCOPE in item.stash:  # some retry plugins set a test up again without ending it
+            self._keep_charges(item.stash[_SCOPE])
+        else:
             item.stash[_OUTER_SCOPE] = Scope.current
         Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location))
         if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
@@ -98,7 +100,8 @@ class Run:
 
             if mistake := apply_markers(item, scope):
                 scope.marker_mistake = mistake
-                scope.max_judge_calls = scope.max_cost_usd = 0  # its fixtures still run, and must spend nothing
+                # Its fixtures still run, and must spend nothing.
+                scope.budget = {"max_judge_calls": 0, "max_cost_usd": 0}
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -144,12 +147,13 @@ class Run:
             if report.when == "teardown":
                 Scope.current = item.stash[_OUTER_SCOPE]
                 del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
-                if scope.tally is not None:
-                    from attest._runner.record import Totals, record_of
-
-                    self._totals = (self._totals or Totals()).plus(scope.tally.totals)
-                    setattr(report, RECORD, record_of(scope.tally, self._config.option.attest_diagnostics))
+                self._keep_charges(scope)
+                if scope.attempt is not None:
+                    setattr(report, RECORD, scope.attempt.as_text(self._config.option.attest_diagnostics))
         return report
+
+    def _keep_charges(self, scope: Scope) -> None:
+        self._charges += map(bytes, scope.attempt.charges) if scope.attempt else ()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # xdist's controller needs an engine only to record the run, and starts it while the workers go on.
@@ -163,16 +167,16 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Wrapper:
-        totals = "" if self._totals is None else self._totals.as_text()
+        charges = b",".join(self._charges).decode()
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
-            to_controller[TOTALS] = totals
+            to_controller[CHARGES] = charges
         else:
-            self.log.add_totals(totals)
+            self.log.add_charges(charges)
         yield
-        if self.log.tests_using_attest() and self._records():
-            from attest._runner.recording import record_run
+        if self.log.uses_attest() and self._records():
+            from attest._runner.recording import store_run
 
-            record_run(self.engine(), self.log)
+            store_run(self.engine(), self.log.lines(), self.log.timestamp)
 
 
 def _require_evaluated(scope: Scope) -> None:

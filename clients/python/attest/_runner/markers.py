@@ -50,7 +50,7 @@ def apply_markers(item: pytest.Item, scope: Scope) -> str | None:
     try:
         _tier_of(item)
         if budget := item.get_closest_marker("attest_budget"):
-            scope.max_judge_calls, scope.max_cost_usd = _budget(budget)
+            scope.budget = _budget(budget)
         if rate := item.get_closest_marker("attest_min_pass_rate"):
             if rate.kwargs or len(rate.args) != 1 or not _is_number(rate.args[0], 1):
                 raise _BadMarker("attest_min_pass_rate takes one number from 0 to 1, as in attest_min_pass_rate(0.9)")
@@ -60,7 +60,7 @@ def apply_markers(item: pytest.Item, scope: Scope) -> str | None:
     return None
 
 
-def _budget(marker: pytest.Mark) -> tuple[int | None, float | None]:
+def _budget(marker: pytest.Mark) -> dict[str, float | None]:
     if marker.args or not marker.kwargs or not marker.kwargs.keys() <= {"max_judge_calls", "max_cost_usd"}:
         raise _BadMarker("attest_budget takes only the keywords max_judge_calls and max_cost_usd")
     calls, dollars = marker.kwargs.get("max_judge_calls"), marker.kwargs.get("max_cost_usd")
@@ -68,4 +68,4 @@ def _budget(marker: pytest.Mark) -> tuple[int | None, float | None]:
         raise _BadMarker(f"attest_budget: max_judge_calls must be a whole number >= 0, not {calls!r}")
     if dollars is not None and not _is_number(dollars):
         raise _BadMarker(f"attest_budget: max_cost_usd must be a number >= 0, not {dollars!r}")
-    return calls, dollars
+    return {"max_judge_calls": calls, "max_cost_usd": dollars}

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-# A test's record rides on its teardown report, and a worker's totals on its last message to the controller.
+# A test's record rides on its teardown report, and a worker's charges on its last message to the controller.
 RECORD = "attest_record"
-TOTALS = "attest_totals"
+CHARGES = "attest_charges"
 # Set on the setup report of a test that has an Attest fixture.
 HAS_FIXTURE = "attest_has_fixture"
 
@@ -29,7 +29,7 @@ class LoggedTest:
         self.location = location
         self.outcome = outcome
         self.duration_s = 0.0
-        # `record.read_record` reads it. None if the test evaluated nothing.
+        # Its last attempt, as JSON. None if it evaluated nothing.
         self.record: str | None = None
 
 
@@ -43,23 +43,45 @@ class RunLog:
         # When the run ended. Its report and its recording share it, by which the store knows them for the same.
         self.timestamp = ""
         self.tests: list[LoggedTest] = []
-        self.totals: list[str] = []
+        self._charges: list[str] = []
+        self._lines: list[bytes] | None = None
         path = config.option.attest_report
         self._report = (
             config.invocation_params.dir / os.path.expanduser(path) if path and not config.option.collectonly else None
         )
 
-    def add_totals(self, totals: str) -> None:
-        if totals:
-            self.totals.append(totals)
+    def add_charges(self, charges: str) -> None:
+        if charges:
+            self._charges.append(charges)
 
-    def tests_using_attest(self) -> list[LoggedTest]:
-        """Also those that failed before they could evaluate anything."""
-        return [
-            test
-            for test in self.tests
-            if test.record is not None or (test.outcome == "failed" and test.test_id in self._with_fixture)
-        ]
+    def uses_attest(self) -> bool:
+        return any(map(self._is_stored, self.tests))
+
+    def _is_stored(self, test: LoggedTest) -> bool:
+        """Also true of a test that failed before it could evaluate anything."""
+        return test.record is not None or (test.outcome == "failed" and test.test_id in self._with_fixture)
+
+    def lines(self) -> list[bytes]:
+        """The finished run, as the engine reads it."""
+        from attest._runner.recording import lines_of
+
+        if self._lines is None:
+            charges = [{"charges": f"[{charges}]"} for charges in self._charges]
+            self._lines = lines_of([*map(self._entry_of, self.tests), *charges])
+        return self._lines
+
+    def _entry_of(self, test: LoggedTest) -> dict[str, Any]:
+        file, line = place_of(test.location)
+        names, bracket, parameters = test.test_id.partition("::")[2].partition("[")
+        described = {
+            "test_id": test.test_id,
+            "name": names.rpartition("::")[2] + bracket + parameters or test.test_id,
+            "file": file,
+            "line": line,
+            "outcome": test.outcome,
+            "duration_ms": max(round(test.duration_s * 1000), 0),
+        }
+        return {"test": described, "attempt": test.record or "{}", "uses_attest": self._is_stored(test)}
 
     def pytest_sessionstart(self) -> None:
         # Whatever becomes of this run, an older run's report must not be taken for its own.
@@ -104,10 +126,10 @@ class RunLog:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        if (totals := getattr(node, "workeroutput", {}).get(TOTALS)) is None:
+        if (charges := getattr(node, "workeroutput", {}).get(CHARGES)) is None:
             self._lost_workers.append(node.gateway.id)
         else:
-            self.add_totals(totals)
+            self.add_charges(charges)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.timestamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -117,18 +139,18 @@ class RunLog:
         broke_off = session.exitstatus in _BROKE_OFF and all(test.outcome != "failed" for test in self.tests)
         if self._report is None or (broke_off and not self._lost_workers):
             return
-        from attest._runner.report import write_report
+        from attest._runner.recording import write_report
 
         if self._lost_workers:
             problem: str | None = f"xdist worker {', '.join(self._lost_workers)} ended without sending its results"
         else:
-            problem = write_report(self._report, self, session.testscollected)
+            problem = write_report(self._report, self.lines(), self.timestamp, session.testscollected)
         if problem:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
             print(f"\nattest: no report was written: {problem}", file=sys.stderr)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.totals or self._config.option.attest_cost_report:
-            from attest._runner.summary import write_summary
+        if self._charges or self._config.option.attest_cost_report:
+            from attest._runner.recording import write_summary
 
-            write_summary(terminalreporter, self, self._config.option.attest_cost_report)
+            write_summary(terminalreporter, self.lines(), self._config.option.attest_cost_report)

@@ -4,49 +4,18 @@ import inspect
 import os
 import sysconfig
 import traceback
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
-from attest._proto.types import AssertionResult
+from attest._runner.attempt import Attempt, Pass
 from attest._runner.outcomes import fail, skip
-from attest._runner.tally import Evaluation, Tally
 from attest._scope import Scope
 from attest.cli.diagnostics import render_source
-from attest.result import AgentResult, Outcome, describe_reasons
+from attestd.runs.trials import Trial, TrialResult, TrialsParams, judge
 from attestd.wire.display import clip, printable
-
-_MAX_TRIALS_SHOWN = 3
-
-
-@dataclass
-class _Trial:
-    number: int
-    evaluations: list[Evaluation]
-    error: Exception | None
-
-    @property
-    def rows(self) -> list[AssertionResult]:
-        return [row for result, _ in self.evaluations for row in result.assertion_results]
-
-    @property
-    def outcome(self) -> Outcome:
-        outcomes = {result.outcome() for result, _ in self.evaluations}
-        return "fail" if self.error or "fail" in outcomes else "pass" if outcomes == {"pass"} else "skip"
-
-    @property
-    def what_it_raised(self) -> str:
-        return f"trial {self.number} raised {type(self.error).__name__}: {printable(clip(str(self.error)))}"
-
-    def explain(self) -> str:
-        if self.error:
-            return f"{self.what_it_raised}\n  at {render_source(*_last_own_line(self.error))}"
-        texts = [result.render_diagnostics() for result, _ in self.evaluations if result.outcome() != "pass"]
-        return f"Trial {self.number}: " + ("\n".join(texts) or "no assertions")
 
 
 def _last_own_line(error: Exception) -> tuple[str, int]:
@@ -72,7 +41,15 @@ def as_trials(item: pytest.Item, scope: Scope, strict: bool) -> Iterator[None]:
     def run_trials() -> None:
         if is_async:
             fail("--attest-trials supports synchronous tests; in an async test, use attest.simulation.repeat")
-        _judge(_run(body, scope, options.attest_trials), Tally.of(scope), minimum, strict)
+        attempt = Attempt.of(scope)
+        first_error = _run(body, scope, attempt, options.attest_trials)
+        trials = [_trial_of(each) for each in attempt.trials]
+        verdict = judge(TrialsParams(trials, options.attest_trials, minimum, strict, "--attest-strict"))
+        attempt.trial_summary = verdict.summary
+        if verdict.outcome == "raise" and first_error:
+            raise first_error
+        if verdict.outcome != "pass":
+            (skip if verdict.outcome == "skip" else fail)(verdict.message)
 
     vars(item)["runtest"] = run_trials
     try:
@@ -81,85 +58,28 @@ def as_trials(item: pytest.Item, scope: Scope, strict: bool) -> Iterator[None]:
         del vars(item)["runtest"]
 
 
-def _run(body: Callable[[], None], scope: Scope, count: int) -> list[_Trial]:
-    tally = Tally.of(scope)
-    ids_after_setup, from_setup = tally.ids, list(tally.evaluations)
-    trials: list[_Trial] = []
-    try:
-        for number in range(1, count + 1):
-            if trials and tally.dollars_left == 0:
-                tally.trial_lines.append(f"stopped after {len(trials)} of {count} trials: test budget spent")
-                break
-            tally.trial = tally.trials_run = number
-            tally.ids, tally.evaluations, chains = ids_after_setup.copy(), [], set(scope.chains)
-            trials.append(trial := _Trial(number, tally.evaluations, None))
-            try:
-                body()
-            except pytest.exit.Exception:
-                raise
-            except Exception as error:  # pytest.skip and pytest.fail are no Exceptions, and end the whole test
-                trial.error = error
-                scope.chains &= chains  # it had no chance to evaluate its own
-    finally:
-        tally.trial = None
-        _blame_errors(trials)
-        tally.evaluations = from_setup + [evaluation for trial in trials for evaluation in trial.evaluations]
-    return trials
+def _run(body: Callable[[], None], scope: Scope, attempt: Attempt, count: int) -> Exception | None:
+    """Returns the first error that a trial raised."""
+    ids_after_setup, first_error = attempt.ids, None
+    for _ in range(count):
+        attempt.trials.append(trial := Pass())
+        attempt.current, attempt.ids, chains = trial, ids_after_setup.copy(), set(scope.chains)
+        try:
+            body()
+        except pytest.exit.Exception:
+            raise
+        except Exception as error:  # pytest.skip and pytest.fail are no Exceptions, and end the whole test
+            first_error = first_error or error
+            trial.error = f"{type(error).__name__}: {printable(clip(str(error)))}"
+            trial.error_source = render_source(*_last_own_line(error))
+            scope.chains &= chains  # it had no chance to evaluate its own
+        finally:
+            attempt.current = attempt.body
+        if attempt.budget_spent:
+            break
+    return first_error
 
 
-def _blame_errors(trials: list[_Trial]) -> None:
-    """A trial that raised fails every assertion of the test, so that pass rates in the report count it."""
-    known = {row.assertion_id: row for trial in trials for row in trial.rows}
-    any_trace = next((result.trace for trial in trials for result, _ in trial.evaluations), None)
-    for trial in trials:
-        if trial.error and any_trace:
-            rows = {
-                name: AssertionResult(
-                    name,
-                    "hard_fail",
-                    0.0,
-                    trial.what_it_raised,
-                    layer=row.layer,
-                    type=row.type,
-                    failure_class="broken_code",
-                    trial=trial.number,
-                    scope_id=row.scope_id,
-                    spec_hash=row.spec_hash,
-                )
-                for name, row in known.items()
-            }
-            for row in trial.rows:  # what it spent before it raised stays in the report
-                rows[row.assertion_id].cost += row.cost
-            no_trace = replace(any_trace, trace_id="", steps=[])
-            trial.evaluations = [Evaluation(AgentResult(no_trace, list(rows.values())), None)]
-
-
-def _judge(trials: list[_Trial], tally: Tally, minimum: float, strict: bool) -> None:
-    errors = [trial.error for trial in trials if trial.error]
-    if errors and not any(trial.rows for trial in trials):
-        raise errors[0]
-    outcomes = Counter(trial.outcome for trial in trials)
-    passed, unproven = outcomes["pass"], outcomes["skip"]
-    evaluated = len(trials) - unproven
-    tally.trial_lines.insert(0, f"{passed}/{evaluated} trials passed ({unproven} not evaluated)")
-    reasons = Counter(
-        row.reason or "unknown" for trial in trials for row in trial.rows if row.status == "not_evaluated"
-    )
-    reason = describe_reasons(reasons, f"no assertions in {len(trials)} trials")
-    if not evaluated and not strict:
-        skip(reason)
-    counted = len(trials) if strict else evaluated
-    if evaluated and passed / counted >= minimum:
-        return
-    title = f"{passed}/{counted} trials passed (pass rate {passed / counted:.2f}) below min pass rate {minimum:.2f}"
-    if not evaluated:
-        title = f"--attest-strict: {reason}"
-    elif strict and unproven:
-        title += f"\n--attest-strict: {reason}"
-    culprits = [trial for trial in trials if trial.outcome == "fail"] or [
-        trial for trial in trials if trial.outcome == "skip"
-    ]
-    texts = [trial.explain() for trial in culprits[:_MAX_TRIALS_SHOWN]]
-    if len(culprits) > _MAX_TRIALS_SHOWN:
-        texts.append(f"... and {len(culprits) - _MAX_TRIALS_SHOWN} more trials")
-    fail("\n\n".join([title, *texts]))
+def _trial_of(trial: Pass) -> Trial:
+    results = [TrialResult(it.outcome(), it.not_evaluated_reasons, it.render_diagnostics()) for it in trial.results]
+    return Trial(results, trial.error, trial.error_source)

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from attest._scope import Scope
-from attest.result import Outcome, Verdict, describe_reasons, outcome_of
+from attest.result import Outcome, Verdict, outcome_of
+from attestd.runs.trials import skip_reason
 
 __tracebackhide__ = True
 
@@ -105,7 +106,7 @@ class Rounds:
         return dict(sum((Counter(result.not_evaluated_reasons) for result in self.results), Counter()))
 
     def skip_reason(self) -> str:
-        return describe_reasons(self.not_evaluated_reasons)
+        return skip_reason(self.not_evaluated_reasons)
 
     def render_diagnostics(self, *, color: bool = False) -> str:
         """The diagnostics of each round that failed or, if none did, of each that was not evaluated."""

@@ -120,7 +120,7 @@ describe("a result", () => {
     expect(resultOf(row("pass"), failure).renderDiagnostics().split("\n")).toEqual([
       "Attest diagnostic — 1 of 2 assertions failed:",
       "  FAIL a — L4 content",
-      `    actual:     \\u001b[2J\\n\\u{202e}${"😀".repeat(273)}…`,
+      `    actual:     \\x1b[2J\\n\\u202e${"😀".repeat(262)}...`,
     ]);
   });
 });

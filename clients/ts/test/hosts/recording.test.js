@@ -76,12 +76,50 @@ describe("recording", () => {
     expect(await statuses(project)).toEqual(["holds: Pass"]);
   });
 
-  it("starts no engine for a run that never used Attest, nor when it is turned off", async () => {
+  it("starts no engine for a run that never used Attest, unless it needs a report", async () => {
     const project = new Project(inject("installed")).write({ "a.test.js": `${PRELUDE} it("plain", () => {});` });
-    await project.watchEngines().vitest(REPORTER);
+    await project.watchEngines().vitest([REPORTER[0]]);
     expect(project.enginePids).toEqual([]);
-    await project.write({ "a.test.js": HOLDS }).vitest(REPORTER, { ATTEST_NO_RECORDING: "1" });
-    expect(project.enginePids).toHaveLength(1);
-    expect(await statuses(project)).toEqual([]);
+    await project.vitest(REPORTER);
+    expect(project.json("report.json").tests).toMatchObject([{ name: "plain", outcome: "passed" }]);
+  });
+
+  it("can be turned off", async () => {
+    const project = new Project(inject("installed")).write({ "a.test.js": HOLDS });
+    await project.vitest(REPORTER, { ATTEST_NO_RECORDING: "1" });
+    expect([project.json("report.json").summary.passed, await statuses(project)]).toEqual([1, []]);
+  });
+
+  it.each([
+    ["no engine can make the report", {}],
+    ["the global setup fails", SETUP],
+  ])("fails, and leaves no older report, when %s", async (_, config) => {
+    const files = { ...config, "a.test.js": `${PRELUDE} it("plain", () => {});`, "report.json": "{}" };
+    const project = new Project(inject("installed")).write(files);
+    const { code } = await project.vitest(REPORTER, { ATTEST_ENGINE_PATH: project.path("absent") });
+    expect([code, project.json("report.json")]).toEqual([1, undefined]);
+  });
+
+  it("stores tests that share a name as one result, which fails if either did", async () => {
+    const test = `for (const word of ["no", "refund"]) it("twin", () => evaluate(said(word).outputContains("refund")));`;
+    const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + test });
+    await project.vitest(REPORTER);
+    expect(await statuses(project)).toEqual(["twin: Fail"]);
+    expect(await results(project, ["import", "report.json"])).toMatchObject({ added: 0 });
+  });
+
+  it.each([
+    ["the reporter", ["--reporter=default", REPORTER[0]], {}],
+    ["the global setup", [], SETUP],
+    ["nothing set up", [], {}],
+  ])("shows why evidence is missing, and no agent's command, with %s", async (_, args, config) => {
+    const tests = `it("unknown", (context) => evaluate(said("no").costUnder(1), { context }));
+      const command = ["#", "#[error]x\\n:", ":error::y"].join("");
+      it("loud", () => evaluate(said(command).outputContains("refund")));`;
+    const project = new Project(inject("installed")).write({ ...config, "a.test.js": PRELUDE + tests });
+    const { stdout, stderr } = await project.vitest(args);
+    expect(stdout + stderr).toMatch(/cost_usd.*\n(.*\n)?\s*hint: /);
+    expect(stdout + stderr).toContain("[error]x");
+    expect(stdout + stderr).not.toMatch(/##\[|^\s*::error::y/m);
   });
 });

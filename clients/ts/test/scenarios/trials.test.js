@@ -51,3 +51,16 @@ it("a spent budget => passed", async () => {
   await trials(body, { n: 5, budget: { maxCostUsd: 1 } });
   expect(body).toHaveBeenCalledTimes(2);
 });
+it("a budget that ten trials spend to the cent => passed", async () => {
+  const body = vi.fn(() => evaluate(attestExpect(trace({ cost_usd: 0.1 })).outputContains("parcel")));
+  await trials(body, { n: 20, budget: { maxCostUsd: 1 } });
+  expect(body).toHaveBeenCalledTimes(10);
+});
+it("a restarted engine brings no fresh budget => passed", async () => {
+  const body = vi.fn(async () => {
+    await evaluate(attestExpect(trace({ cost_usd: 0.5 })).outputContains("parcel"));
+    await useAttest().client.engine.restart();
+  });
+  await trials(body, { n: 5, budget: { maxCostUsd: 1 } });
+  expect(body).toHaveBeenCalledTimes(2);
+});

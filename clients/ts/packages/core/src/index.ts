@@ -27,7 +27,7 @@ export {
   resetConfig,
 } from "./config.js";
 export { ContinuousEvalRunner, type ContinuousOptions, Sampler } from "./continuous.js";
-export { printable, renderAssertionFailure, renderDiagnostics, renderSummary } from "./diagnostics.js";
+export { printable } from "./diagnostics.js";
 export { AttestClient, type BatchOptions } from "./engine/client.js";
 export { resolveEngine } from "./engine/discovery.js";
 export { EngineManager, type EngineOptions, type RequestOptions } from "./engine/manager.js";
@@ -55,7 +55,16 @@ export {
   runPlugins,
 } from "./plugins.js";
 export * from "./proto.js";
-export { AgentResult, OUTCOME_FAIL, OUTCOME_PASS, OUTCOME_SKIP, type Outcome, Verdict } from "./result.js";
+export {
+  AgentResult,
+  OUTCOME_FAIL,
+  OUTCOME_PASS,
+  OUTCOME_SKIP,
+  type Outcome,
+  renderDiagnostics,
+  renderSummary,
+  Verdict,
+} from "./result.js";
 export { type FaultOptions, faultInject } from "./simulation/faults.js";
 export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";
 export {
@@ -76,5 +85,5 @@ export {
 export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
 export { type StepOptions, TraceBuilder } from "./trace-builder.js";
 export { TraceTree } from "./trace-tree.js";
-export { addUsage, formatUsage, NO_USAGE } from "./usage.js";
 export { ENGINE_VERSION, VERSION } from "./version.js";
+export type * as Wire from "./wire.generated.js";

@@ -1,7 +1,9 @@
-import { renderDiagnostics } from "./diagnostics.js";
+import { requestBlocking } from "./adapters/blocking.js";
+import { copyEvidence } from "./json.js";
 import type { AssertionResult, Status, Trace, Usage } from "./proto.js";
 import { TraceTree } from "./trace-tree.js";
 import { NO_USAGE } from "./usage.js";
+import type { Explanation } from "./wire.generated.js";
 
 export const OUTCOME_PASS = "pass";
 export const OUTCOME_FAIL = "fail";
@@ -54,6 +56,8 @@ export abstract class Verdict {
 
 /** One run of an agent and, once it has been evaluated, a row for each assertion. */
 export class AgentResult extends Verdict {
+  #diagnostics: string | undefined;
+
   constructor(
     readonly trace: Trace,
     readonly assertionResults: readonly AssertionResult[] = [],
@@ -96,7 +100,38 @@ export class AgentResult extends Verdict {
     return new TraceTree(this.trace);
   }
 
+  /** The engine writes the text. Unless it was loaded before, this blocks until an engine has answered. */
   renderDiagnostics(): string {
-    return renderDiagnostics(this);
+    this.#diagnostics ??= (requestBlocking("explain_result", copyEvidence(this.#toExplain(), "")) as Explanation).text;
+    return this.#diagnostics;
   }
+
+  /** Gets the text for `renderDiagnostics` from a running engine. */
+  async loadDiagnostics(client: { sendRequest(method: string, params: object): Promise<unknown> }): Promise<void> {
+    const reply = await client
+      .sendRequest("explain_result", this.#toExplain())
+      // With the trace, a request may be too long. The rows alone still say what failed.
+      .catch(() => client.sendRequest("explain_result", { rows: this.assertionResults }));
+    this.#diagnostics = (reply as Explanation).text;
+  }
+
+  #toExplain(): object {
+    return { rows: this.assertionResults, trace: this.trace };
+  }
+}
+
+/** Every failed and not-evaluated assertion, with what was expected and what was found. */
+export function renderDiagnostics(result: AgentResult): string {
+  return result.renderDiagnostics();
+}
+
+export function renderSummary(result: AgentResult): string {
+  return [
+    `${result.passCount} passed`,
+    `${result.hardFailures.length} failed`,
+    `${result.softFailures.length} soft`,
+    `${result.notEvaluated.length} not evaluated`,
+    `$${result.totalCost.toFixed(6)}`,
+    `${result.totalDurationMs} ms`,
+  ].join(" · ");
 }

@@ -12,20 +12,3 @@ export const NO_USAGE: Readonly<Usage> = Object.freeze({
   unpriced_calls: 0,
   budget_refused: 0,
 });
-
-export function addUsage(first: Usage, second: Usage): Usage {
-  const sum = { ...first };
-  for (const name of Object.keys(NO_USAGE) as (keyof Usage)[]) sum[name] += second[name];
-  return sum;
-}
-
-export function formatUsage(usage: Usage): string {
-  return [
-    `${usage.model_calls} model calls`,
-    `${usage.input_tokens + usage.output_tokens} tokens (${usage.cached_tokens} cached)`,
-    `$${usage.cost_usd.toFixed(4)}`,
-    `retry cost $${usage.retry_cost_usd.toFixed(4)}`,
-    ...(usage.budget_refused ? [`${usage.budget_refused} calls refused by budget`] : []),
-    ...(usage.unpriced_calls ? [`${usage.unpriced_calls} unpriced calls not in $`] : []),
-  ].join(" · ");
-}

@@ -32,6 +32,7 @@ export interface BatchParams {
   assertions?: Assertion[];
   budget?: BatchBudget;
   context?: BatchContext;
+  test?: Spending;
 }
 export interface Trace {
   trace_id?: string;
@@ -121,6 +122,38 @@ export interface BatchContext {
   file?: string;
   line?: number;
 }
+/**
+ * A test's budgets, which all hold, and the charges of its earlier batches. The first budget ends its trials.
+ */
+export interface Spending {
+  budgets?: BatchBudget[];
+  charges?: Charge[];
+}
+/**
+ * What one batch of a test took. The client keeps it as it is.
+ */
+export interface Charge {
+  usage?: Usage;
+  trace_id?: string;
+  agent_usd?: number;
+  simulated?: boolean;
+  budget_exceeded?: boolean;
+  lost?: boolean;
+}
+/**
+ * Attest's own model calls. The agent's calls are not counted.
+ */
+export interface Usage {
+  model_calls?: number;
+  judge_calls?: number;
+  input_tokens?: number;
+  output_tokens?: number;
+  cached_tokens?: number;
+  cost_usd?: number;
+  retry_cost_usd?: number;
+  unpriced_calls?: number;
+  budget_refused?: number;
+}
 export interface BatchResult {
   results: Row[];
   total_cost: number;
@@ -128,6 +161,8 @@ export interface BatchResult {
   simulated: boolean;
   usage: Usage;
   budget_exceeded?: boolean;
+  charge?: Charge;
+  budget_spent?: boolean;
 }
 export interface Row {
   assertion_id: string;
@@ -188,20 +223,6 @@ export interface DriftReport {
   latest_score: number;
   deviation: number;
   status: "drift_detected" | "ok";
-}
-/**
- * Attest's own model calls. The agent's calls are not counted.
- */
-export interface Usage {
-  model_calls?: number;
-  judge_calls?: number;
-  input_tokens?: number;
-  output_tokens?: number;
-  cached_tokens?: number;
-  cost_usd?: number;
-  retry_cost_usd?: number;
-  unpriced_calls?: number;
-  budget_refused?: number;
 }
 export interface PluginSubmission {
   trace_id: string;
@@ -309,4 +330,104 @@ export interface RecordParams {
 export interface Recorded {
   run_id: string;
   added: number;
+}
+export interface ExplainParams {
+  rows: Row[];
+  trace?: Trace;
+}
+export interface Explanation {
+  text: string;
+}
+export interface TrialsParams {
+  trials: Trial[];
+  planned: number;
+  min_pass_rate?: number;
+  strict?: boolean;
+  strict_name?: string;
+}
+export interface Trial {
+  results: TrialResult[];
+  error?: string;
+  error_source?: string;
+}
+/**
+ * One result in a trial, as the client's outcome table reads it.
+ */
+export interface TrialResult {
+  outcome: "fail" | "pass" | "skip";
+  reasons?: {
+    [k: string]: number;
+  };
+  diagnostics?: string;
+  strict?: boolean;
+}
+export interface TrialsVerdict {
+  outcome: "fail" | "pass" | "raise" | "skip";
+  message: string;
+  summary: string[];
+}
+/**
+ * A test, or charges alone.
+ */
+export interface RunEntry {
+  test?: RunnerTest;
+  attempt?: Attempt;
+  uses_attest?: boolean;
+  charges?: Charge[];
+}
+export interface RunnerTest {
+  test_id: string;
+  name: string;
+  file: string;
+  line: number;
+  outcome: "failed" | "passed" | "skipped";
+  duration_ms?: number;
+}
+/**
+ * What a test evaluated in its last attempt.
+ */
+export interface Attempt {
+  batches?: RecordedBatch[];
+  trial_runs?: RecordedTrials[];
+  diagnostics?: string[];
+}
+export interface RecordedBatch {
+  rows: Row[];
+  trace?: unknown;
+}
+export interface RecordedTrials {
+  trials?: RecordedTrial[];
+  summary?: string[];
+}
+export interface RecordedTrial {
+  batches?: RecordedBatch[];
+  error?: string;
+}
+/**
+ * `data` is the next bytes of the run's lines, cut anywhere. Every part has the same `report` and `store`.
+ */
+export interface FinishParams {
+  data: string;
+  part?: number;
+  more?: boolean;
+  report?: boolean;
+  store?: boolean;
+  source?: string;
+  timestamp?: string;
+  simulated?: boolean;
+}
+export interface Finished {
+  summary: Section[];
+  recorded?: Recorded;
+  not_stored?: string;
+}
+/**
+ * The last one may have no title. No line holds anything that a terminal or a CI log would obey.
+ */
+export interface Section {
+  title: string;
+  lines: string[];
+}
+export interface ReportPart {
+  data: string;
 }

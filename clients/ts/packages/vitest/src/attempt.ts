@@ -1,17 +1,18 @@
 /** One attempt at one test: its chains, its evaluations and what they spent. */
 import {
   type AgentResult,
+  type AttestClient,
+  type BatchBudget,
   type Chain,
   copyEvidence,
   environmentFlag,
   IdScope,
-  isSimulationMode,
   type Verdict,
+  type Wire,
 } from "@attest-ai/core";
 import { CallSite } from "./call-site.js";
 import { Outstanding } from "./outstanding.js";
-import { addTotals, type Batch, type Meta, NO_TOTALS, type TaskRecord } from "./record.js";
-import { Spending, type TestBudget } from "./spending.js";
+import type { Meta } from "./record.js";
 import { type Test, testIdOf } from "./worker.js";
 
 /** The test's body, or one of its trials. */
@@ -19,9 +20,11 @@ export class Pass {
   readonly ids: IdScope;
   readonly chains = new Map<Chain, CallSite>();
   readonly evaluations = new Outstanding();
-  readonly batches: Batch[] = [];
-  /** Under trials, verdicts are gathered here and enforced at the end. */
-  readonly enforced: { verdict: Verdict; strict: boolean | undefined }[] = [];
+  readonly batches: Wire.RecordedBatch[] = [];
+  /** A trial's results, which are enforced at the end, and whether each was asked for in strict mode. */
+  readonly results = new Map<Verdict, boolean | undefined>();
+  /** Other verdicts that a trial enforced, such as those of `repeat`. */
+  readonly enforced = new Map<Verdict, boolean | undefined>();
 
   constructor(
     testId: string,
@@ -35,33 +38,44 @@ export class Pass {
 export class Attempt {
   readonly testId: string;
   readonly body: Pass;
-  readonly spending = new Spending();
   readonly trialRuns = new Outstanding();
-  readonly record: TaskRecord;
+  readonly recordedTrials: Wire.RecordedTrials[] = [];
+  /** What the engine charged for each batch. It works out from these what is left of a budget. */
+  readonly charges: Wire.Charge[] = [];
+  budgetSpent = false;
+  /** The client that it last evaluated on. */
+  client: AttestClient | undefined;
   pass: Pass;
   /** Set while `trials()` runs. Its options hold for the evaluations inside. */
-  trials: { budget?: TestBudget; strict?: boolean; hasContext: boolean } | undefined;
+  trials: { budget?: BatchBudget; strict?: boolean; hasContext: boolean } | undefined;
   finished = false;
   readonly #meta: Meta;
+  readonly #earlierCharges: Wire.Charge[];
+  #latestBatch: Promise<unknown> = Promise.resolve();
   #errorsAtSkip: number | undefined;
 
   constructor(readonly test: Test) {
     this.#meta = test.meta as Meta;
     this.testId = testIdOf(test);
     this.pass = this.body = new Pass(this.testId);
-    this.record = { batches: this.body.batches, totals: this.#meta.attest?.totals ?? NO_TOTALS };
+    this.#earlierCharges = this.#meta.attest?.charges ?? [];
   }
 
   own(chain: Chain): void {
     if (!this.pass.chains.has(chain)) this.pass.chains.set(chain, new CallSite());
   }
 
+  /** A batch with a budget waits for the earlier ones, so that two cannot spend the same remainder. */
+  schedule<T>(hasBudget: boolean, send: () => Promise<T>): Promise<T> {
+    const sent = hasBudget ? this.#latestBatch.then(send) : send();
+    this.#latestBatch = Promise.allSettled([this.#latestBatch, sent]).then(() => {});
+    return sent;
+  }
+
   add(pass: Pass, result: AgentResult): void {
-    const rows = result.assertionResults.map((row) => ({ ...row, ...(pass.trial && { trial: pass.trial }) }));
     const trace = environmentFlag("ATTEST_REPORT_TRACES") ? copyEvidence(result.trace, "trace") : undefined;
-    pass.batches.push({ rows, trace });
-    this.record.totals = addTotals(this.record.totals, result);
-    this.record.simulated ||= isSimulationMode();
+    pass.batches.push({ rows: result.assertionResults.map((row) => ({ ...row })), trace });
+    if (pass.trial) pass.results.set(result, undefined);
   }
 
   skip(reason: string): never {
@@ -105,8 +119,11 @@ export class Attempt {
     // A test that has timed out may be stuck inside a trial.
     const missed = result?.state === "fail" ? [] : await this.trialRuns.missedErrors();
     missed.push(...(await this.body.evaluations.missedErrors()));
-    const { batches, trials, totals } = this.record;
-    if (batches.length > 0 || trials || totals !== NO_TOTALS) this.#meta.attest = this.record;
+    // A retried test keeps the rows of its last attempt, and the charges of all.
+    const charges = [...this.#earlierCharges, ...this.charges];
+    const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials };
+    if (charges.length > 0 || attempt.trial_runs.length > 0 || this.#meta.attest)
+      this.#meta.attest = { attempt, charges };
 
     const failures = missed.filter((error) => !isSkip(error));
     const failedAfterSkip = (result?.errors?.length ?? 0) > (this.#errorsAtSkip ?? Number.POSITIVE_INFINITY);

@@ -2,6 +2,7 @@
 import { environmentFlag, type Verdict } from "@attest-ai/core";
 import { CallSite } from "./call-site.js";
 import { type Caller, callerOf, type TestContextLike } from "./guard.js";
+import { hasSummary } from "./run.js";
 
 export class AttestAssertionError extends Error {
   override name = "AttestAssertionError";
@@ -20,7 +21,8 @@ export function enforceOutcome<V extends Verdict>(verdict: V, strict?: boolean, 
 
 export function enforce(verdict: Verdict, strict: boolean | undefined, caller: Caller): void {
   if (caller.pass?.trial) {
-    caller.pass.enforced.push({ verdict, strict });
+    const { results, enforced } = caller.pass;
+    (results.has(verdict) ? results : enforced).set(verdict, strict);
     return;
   }
   const outcome = verdict.outcome();
@@ -28,6 +30,8 @@ export function enforce(verdict: Verdict, strict: boolean | undefined, caller: C
   if (outcome === "pass") return;
   if (isStrict(strict ?? caller.attempt?.trials?.strict))
     throw new AttestAssertionError(`strict: ${verdict.skipReason()}\n${verdict.renderDiagnostics()}`);
+  // Without the reporter or the global setup there is no summary, which would give the cause and the remedy.
+  if (verdict.notEvaluatedReasons.missing_evidence && !hasSummary()) console.warn(verdict.renderDiagnostics());
   caller.skip(verdict.skipReason());
 }
 

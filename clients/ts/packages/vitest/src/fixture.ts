@@ -2,23 +2,28 @@ import {
   AgentResult,
   type Assertion,
   AttestClient,
+  AttestError,
   type BatchBudget,
   type Chain,
+  ConnectionError,
   EngineManager,
   type EngineOptions,
+  EngineTimeoutError,
   isSimulationMode,
   knownOptions,
   PluginRegistry,
+  ProtocolDesyncError,
   requireRange,
   runPlugins,
   type Trace,
   type Verdict,
+  type Wire,
 } from "@attest-ai/core";
+import { type TestBudget, wireBudget } from "./budget.js";
 import { AttestAssertionError, attend, enforce, enforceOutcome } from "./enforce.js";
 import type { Caller, TestContextLike } from "./guard.js";
-import { addTotals, type Meta, NO_TOTALS } from "./record.js";
+import type { Meta } from "./record.js";
 import { runId, setupOptions } from "./run.js";
-import { requireBudget, Spending, type TestBudget } from "./spending.js";
 import { worker } from "./worker.js";
 
 export interface InspectOptions {
@@ -109,13 +114,11 @@ export class AttestEngineFixture {
     const { attempt, pass } = caller;
     const assertions = chain.take(pass?.ids);
     if (budget !== undefined) requireRange("budget", budget, 0);
-    const budgets = [requireBudget(testBudget), attempt?.trials?.budget];
-    const result = await (attempt?.spending ?? new Spending()).spend(chain.trace, budgets, (remaining) =>
-      this.#send(chain.trace, assertions, remaining, caller),
-    );
-
+    const limits = [attempt?.trials?.budget, wireBudget(testBudget)];
+    const budgets = limits.some(Boolean) ? limits.map((limit) => limit ?? {}) : undefined;
+    const send = () => this.#send(chain.trace, assertions, budgets, caller);
+    const result = await (attempt?.schedule(budgets !== undefined, send) ?? send());
     if (attempt && pass) attempt.add(pass, result);
-    else chargeSuite(result);
     this.#totalCost += result.totalCost;
     if (budget !== undefined && this.#totalCost > budget) {
       throw new AttestAssertionError(
@@ -125,23 +128,41 @@ export class AttestEngineFixture {
     return result;
   }
 
-  async #send(trace: Trace, assertions: Assertion[], budget: BatchBudget | undefined, { attempt }: Caller) {
+  async #send(trace: Trace, assertions: Assertion[], budgets: BatchBudget[] | undefined, { attempt }: Caller) {
     const client = this.client;
+    if (attempt) attempt.client = client;
+    if (budgets && !(await client.engine.info()).capabilities.includes("test_runs")) {
+      throw new AttestError("a test's budget needs the capability test_runs, which this engine lacks; use attestd");
+    }
     await runPlugins(attestPlugins, client, trace, assertions);
     const context = attempt && {
       test_id: attempt.testId,
       file: attempt.test.file.name,
       line: attempt.test.location?.line,
     };
-    const batch = await client.evaluateBatch(trace, assertions, { budget, context });
+    const charges = attempt?.charges ?? chargesOfSuite();
+    const test = budgets ? { budgets, charges: attempt?.charges } : {};
+    const batch = await client.evaluateBatch(trace, assertions, { context, test }).catch((error) => {
+      const isLost = [ConnectionError, EngineTimeoutError, ProtocolDesyncError].some((kind) => error instanceof kind);
+      if (isLost) charges.push({ lost: true });
+      throw error;
+    });
+    charges.push(batch.charge ?? {});
+    if (attempt && batch.budget_spent) attempt.budgetSpent = true;
     const { results, total_cost, total_duration_ms, usage, budget_exceeded } = batch;
-    return new AgentResult(trace, results, total_cost, total_duration_ms, usage, budget_exceeded);
+    const result = new AgentResult(trace, results, total_cost, total_duration_ms, usage, budget_exceeded);
+    if (!result.passed) await result.loadDiagnostics(client);
+    return result;
   }
 }
 
+/** The one behind `evaluate` and `inspect`. */
+export const workerFixture = new AttestEngineFixture();
+
 /** Outside a test there is no stable id to report a row under, but the money still counts. */
-function chargeSuite(result: AgentResult): void {
+function chargesOfSuite(): Wire.Charge[] {
   const current = worker()?.current;
-  const meta = (current?.type === "test" ? current.file : current)?.meta as Meta | undefined;
-  if (meta) meta.attest = { batches: [], totals: addTotals(meta.attest?.totals ?? NO_TOTALS, result) };
+  const meta = ((current?.type === "test" ? current.file : current)?.meta ?? {}) as Meta;
+  meta.attest ??= { charges: [] };
+  return meta.attest.charges ?? [];
 }

@@ -1,8 +1,9 @@
 import type { Tiered } from "@attest-ai/core";
-import { AttestEngineFixture } from "./fixture.js";
+import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
 import { worker } from "./worker.js";
 
+export type { TestBudget } from "./budget.js";
 export { AttestAssertionError, enforceOutcome } from "./enforce.js";
 export {
   AttestEngineFixture,
@@ -13,18 +14,15 @@ export {
   type InspectOptions,
 } from "./fixture.js";
 export type { TestContextLike } from "./guard.js";
-export { AttestReporter, type Report, type ReporterOptions } from "./reporter.js";
+export { AttestReporter, type ReporterOptions } from "./reporter.js";
 export { attestGlobalSetup, type SetupOptions } from "./setup.js";
-export type { TestBudget } from "./spending.js";
 export { type TrialsOptions, trials } from "./trials.js";
 
-const fixture = new AttestEngineFixture();
-
-export const { evaluate, inspect } = fixture;
+export const { evaluate, inspect } = workerFixture;
 
 /** This worker's fixture, which `evaluate` and `inspect` use too. */
 export function useAttest(): AttestEngineFixture {
-  return fixture;
+  return workerFixture;
 }
 
 /** Keeps the items whose function is tagged with at most this tier, or not tagged at all. */

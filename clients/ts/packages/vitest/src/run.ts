@@ -29,6 +29,11 @@ export function setupOptions(): SetupOptions {
   return worker()?.providedContext.attestOptions ?? {};
 }
 
+/** Whether the main process prints a summary when the run ends. */
+export function hasSummary(): boolean {
+  return worker()?.providedContext.attestRunId !== undefined;
+}
+
 let mainProcessId: string | undefined;
 
 export function runId(): string | undefined {

@@ -1,21 +1,11 @@
 /** Fixed-N trials: one test's body, run several times and judged by its pass rate. */
-import {
-  AgentResult,
-  type AssertionResult,
-  environmentNumber,
-  knownOptions,
-  type Outcome,
-  printable,
-  requireCount,
-  requireRange,
-  type Verdict,
-} from "@attest-ai/core";
+import { environmentNumber, knownOptions, requireCount, requireRange, type Verdict, type Wire } from "@attest-ai/core";
 import { type Attempt, isSkip, Pass } from "./attempt.js";
+import { type TestBudget, wireBudget } from "./budget.js";
 import { AttestAssertionError, attend, isStrict } from "./enforce.js";
+import { workerFixture } from "./fixture.js";
 import type { Caller, TestContextLike } from "./guard.js";
-import { rowsOf } from "./record.js";
 import { setupOptions } from "./run.js";
-import { requireBudget, type TestBudget } from "./spending.js";
 
 export interface TrialsOptions {
   /** The default comes from ATTEST_TRIALS, else 1. */
@@ -32,8 +22,6 @@ interface Trial {
   pass: Pass;
   raised?: { error: unknown };
 }
-
-const SHOWN_FAILURES = 3;
 
 /** Runs `body` n times, one after another. Inside it, `evaluate` and `enforce` only record. */
 export function trials(body: (trialNumber: number) => unknown, options?: TrialsOptions): Promise<void> {
@@ -56,9 +44,10 @@ async function runTrials(
   const n = requireCount("the number of trials", options.n ?? environmentNumber("ATTEST_TRIALS") ?? 1);
   const minimum = options.minPassRate ?? setupOptions().minPassRate ?? environmentNumber("ATTEST_MIN_PASS_RATE") ?? 1;
   requireRange("the minimum pass rate", minimum, 0, 1);
-  const budget = requireBudget(options.budget);
+  const budget = wireBudget(options.budget);
 
   const run: Trial[] = [];
+  attempt.budgetSpent = false;
   attempt.trials = { budget, strict: options.strict, hasContext: options.context !== undefined };
   try {
     if (n === 1) {
@@ -66,37 +55,26 @@ async function runTrials(
       return;
     }
     do run.push(await runTrial(attempt, body, run.length + 1));
-    while (run.length < n && !attempt.finished && attempt.spending.remaining(budget).max_cost_usd !== 0);
+    while (run.length < n && !attempt.finished && !attempt.budgetSpent);
   } finally {
     attempt.trials = undefined;
   }
 
-  const outcomes = run.map((trial) => outcomeOf(trial, options.strict));
-  const count = (outcome: Outcome) => outcomes.filter((each) => each === outcome).length;
-  const [passed, evaluated] = [count("pass"), run.length - count("skip")];
-  // Strict mode counts these as failed, but the summary says what happened.
-  const unproven = run.filter((trial) => outcomeOf(trial, false) === "skip").length;
-  replaceRaisedRows(run);
-  const summary = [`${passed}/${run.length - unproven} trials passed (${unproven} not evaluated)`];
-  if (run.length < n) summary.push(`stopped after ${run.length} of ${n} trials: test budget spent`);
-  const earlier = attempt.record.trials ?? { run: 0, summary: [] };
-  attempt.record.trials = { run: earlier.run + run.length, summary: [...earlier.summary, ...summary] };
-  const batches = run.flatMap(({ pass }) => pass.batches);
-  for (const batch of batches) attempt.body.batches.push(batch);
-
-  const rows = rowsOf(batches);
+  const recorded: Wire.RecordedTrials = { trials: run.map((it) => ({ batches: it.pass.batches, error: errorOf(it) })) };
+  attempt.recordedTrials.push(recorded);
+  const params: Wire.TrialsParams = {
+    trials: run.map((trial) => ({ results: resultsOf(trial.pass, options.strict), error: errorOf(trial) })),
+    planned: n,
+    min_pass_rate: minimum,
+    strict: isStrict(options.strict),
+  };
+  const client = attempt.client ?? workerFixture.client;
+  const { outcome, message, summary } = (await client.sendRequest("judge_trials", params)) as Wire.TrialsVerdict;
+  recorded.summary = summary;
   const raised = run.find((trial) => trial.raised)?.raised;
-  if (raised && rows.length === 0) throw raised.error;
-  if (unproven === run.length) {
-    const reason = rows.length ? verdictOf(rows).skipReason() : `not evaluated: no assertions in ${run.length} trials`;
-    if (count("fail") > 0) throw new AttestAssertionError(`strict: ${reason}`);
-    caller.skip(reason);
-  }
-  if (passed / evaluated >= minimum) return;
-  const heading = `${passed}/${evaluated} trials passed (pass rate ${(passed / evaluated).toFixed(2)})`;
-  const failed = run.filter((_, index) => outcomes[index] === "fail").slice(0, SHOWN_FAILURES);
-  const message = [`${heading} below min pass rate ${minimum.toFixed(2)}`, ...failed.map(describe)].join("\n\n");
-  throw new AttestAssertionError(message, raised && { cause: raised.error });
+  if (outcome === "raise") throw raised?.error;
+  if (outcome === "skip") caller.skip(message);
+  if (outcome === "fail") throw new AttestAssertionError(message, raised && { cause: raised.error });
 }
 
 async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, number: number): Promise<Trial> {
@@ -117,50 +95,20 @@ async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown
   return { pass };
 }
 
-function outcomeOf({ pass, raised }: Trial, strict: boolean | undefined): Outcome {
-  if (raised) return "fail";
-  const rows = rowsOf(pass.batches);
-  const outcomes = pass.enforced.map((each) => each.verdict.outcome({ strict: isStrict(strict ?? each.strict) }));
-  if (rows.length > 0 || outcomes.length === 0) outcomes.push(verdictOf(rows).outcome({ strict: isStrict(strict) }));
-  return outcomes.includes("fail") ? "fail" : outcomes.includes("skip") ? "skip" : "pass";
+function resultsOf({ results, enforced }: Pass, strictForAll: boolean | undefined): Wire.TrialResult[] {
+  const describe = ([verdict, strict]: [Verdict, boolean | undefined], withDetails: boolean): Wire.TrialResult => {
+    const outcome = verdict.outcome();
+    const shown = withDetails &&
+      outcome !== "pass" && { reasons: verdict.notEvaluatedReasons, diagnostics: verdict.renderDiagnostics() };
+    return { outcome, strict: strictForAll ?? strict, ...shown };
+  };
+  // A verdict of `repeat` is made of results that are here already, and their reasons must count once.
+  return [...[...results].map((it) => describe(it, true)), ...[...enforced].map((it) => describe(it, !results.size))];
 }
 
-/** A trial that raised counts against every assertion, so that a crash cannot improve a pass rate. */
-function replaceRaisedRows(run: readonly Trial[]): void {
-  const seen = new Map(run.flatMap(({ pass }) => rowsOf(pass.batches)).map((row) => [row.assertion_id, row]));
-  for (const trial of run.filter(({ raised }) => raised)) {
-    const rows = [...seen.values()].map(
-      ({ assertion_id, type, layer, spec_hash, scope_id }): AssertionResult => ({
-        assertion_id,
-        status: "hard_fail",
-        score: 0,
-        explanation: describe(trial),
-        cost: 0,
-        duration_ms: 0,
-        type,
-        layer,
-        spec_hash,
-        scope_id,
-        failure_class: "broken_code",
-        trial: trial.pass.trial,
-      }),
-    );
-    trial.pass.batches.splice(0, Number.POSITIVE_INFINITY, { rows });
-  }
-}
-
-function describe({ pass, raised }: Trial): string {
-  if (raised) {
-    const { error } = raised;
-    const text = error instanceof Error ? `${error.name}: ${error.message}` : `${typeof error}: ${String(error)}`;
-    return `trial ${pass.trial} raised ${printable(text.slice(0, 2000))}`;
-  }
-  const verdict = verdictOf(rowsOf(pass.batches));
-  const strictly = verdict.outcome() === "skip" ? `strict: ${verdict.skipReason()}\n` : "";
-  return `trial ${pass.trial}: ${strictly}${verdict.renderDiagnostics()}`;
-}
-
-// A trial can evaluate many traces, or none, so its verdict has no one trace.
-function verdictOf(rows: readonly AssertionResult[]): Verdict {
-  return new AgentResult({ trace_id: "", output: {}, steps: [] }, rows);
+function errorOf({ raised }: Trial): string | undefined {
+  if (!raised) return undefined;
+  const { error } = raised;
+  const text = error instanceof Error ? `${error.name}: ${error.message}` : `${typeof error}: ${String(error)}`;
+  return text.slice(0, 2000);
 }

@@ -5,7 +5,7 @@ import { randomId } from "../ids.js";
 import { copyDocument } from "../json.js";
 import type * as Proto from "../proto.js";
 import { NO_USAGE } from "../usage.js";
-import type { Accepted, DriftResult } from "../wire.generated.js";
+import type { Accepted, DriftResult, Spending } from "../wire.generated.js";
 import type { EngineManager, RequestOptions } from "./manager.js";
 
 const STATUSES: readonly string[] = ["pass", "soft_fail", "hard_fail", "not_evaluated"];
@@ -13,6 +13,8 @@ const STATUSES: readonly string[] = ["pass", "soft_fail", "hard_fail", "not_eval
 export interface BatchOptions extends RequestOptions {
   budget?: Proto.BatchBudget;
   context?: Proto.BatchContext;
+  /** For a test runner: the test's budgets and earlier charges. The result then has a `charge`. */
+  test?: Spending;
 }
 
 /** The protocol's methods. Calls may overlap. */
@@ -33,7 +35,7 @@ export class AttestClient {
   async evaluateBatch(
     trace: Proto.Trace,
     assertions: readonly Proto.Assertion[],
-    { budget, context, timeout }: BatchOptions = {},
+    { budget, context, test, timeout }: BatchOptions = {},
   ): Promise<Proto.EvaluateBatchResult> {
     const feature = assertions.map(conversationFeature).find(Boolean);
     if (feature && !(await this.engine.info()).capabilities.includes(CONVERSATION_CAPABILITY)) {
@@ -45,7 +47,7 @@ export class AttestClient {
       each.assertion_id ? each : { ...each, assertion_id: randomId("assert_", 8) },
     );
     // A NaN would be sent as null, which means no limit.
-    const params = { trace, assertions: sent, budget: copyDocument(budget, "budget"), context };
+    const params = { trace, assertions: sent, budget: copyDocument(budget, "budget"), context, test };
     const batch = (await this.sendRequest("evaluate_batch", params, { timeout })) as Proto.EvaluateBatchResult;
     requireSameIds(sent, batch.results);
     for (const row of batch.results) if (!STATUSES.includes(row.status)) row.status = "not_evaluated";

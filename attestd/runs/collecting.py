@@ -1,0 +1,122 @@
+"""A finished run, as a report and as stored results.
+
+The run's lines come in pieces of any size. `find_traces` and `digest` do the heavy work on whole lines and have no
+effects, so a worker can run them. `Run` holds what they give, on disk once that is much.
+"""
+
+from collections import Counter
+from hashlib import sha256
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from attestd.results.recorded_report import Prepared, RecordedReport, prepare
+from attestd.results.recording import Recorded
+from attestd.runs.records import RunEntry, batches_of, read_lines
+from attestd.runs.summary import Summary, summarize
+from attestd.store.database import Database
+
+# A trace's key in the report, and whether the trace appears there for the first time.
+TraceKey = tuple[str, bool]
+
+
+class _Named(Struct):
+    trace_id: str | None = None
+
+
+class Digest(Struct):
+    summary: Summary
+    prepared: list[Prepared]
+
+
+def has_traces(lines: bytes) -> bool:
+    """False only if `find_traces` would find none."""
+    return b'"trace"' in lines
+
+
+def find_traces(lines: bytes) -> list[tuple[str, bytes]]:
+    """The id and the hash of each embedded trace, in order."""
+    return [
+        (msgspec.json.decode(batch.trace, type=_Named).trace_id or "trace", sha256(batch.trace).digest())
+        for line in read_lines(lines)
+        for entry in line
+        for batch, _ in batches_of(entry.attempt)
+        if batch.trace
+    ]
+
+
+def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store: bool) -> Digest:
+    entries, keys = read_lines(lines), iter(trace_keys)
+    reported, stored, traces = [], [], {}
+    for line in entries:
+        namesakes = []
+        for entry in line:
+            rows = []
+            for batch, trial in batches_of(entry.attempt):
+                key, is_new = next(keys) if batch.trace else (None, False)
+                if key and is_new:
+                    traces[key] = bytes(batch.trace)
+                extra = {name: value for name, value in (("trial", trial), ("trace_id", key)) if value}
+                rows += [msgspec.to_builtins(row) | extra for row in batch.rows]
+            if entry.test:
+                namesakes.append((_test_of(entry), rows))
+        reported += namesakes
+        rows = [row for _, own in namesakes for row in own]
+        if namesakes and (rows or any(entry.uses_attest for entry in line)):
+            # Rows cannot tell two tests of one id apart, so the store has one result, which fails if either did.
+            failed = [test for test, _ in namesakes if test["outcome"] == "failed"]
+            stored.append((failed[-1] if failed else namesakes[0][0], rows))
+    prepared = [prepare(reported, traces, for_report, False), prepare(stored, traces, False, for_store)]
+    return Digest(summarize(entries), prepared)
+
+
+def _test_of(entry: RunEntry) -> dict[str, object]:
+    trials = sum([len(run.trials) for run in entry.attempt.trial_runs])
+    return dict(msgspec.to_builtins(entry.test)) | ({"trials": trials} if trials else {})
+
+
+class Run:
+    def __init__(self) -> None:
+        self.summary = Summary()
+        self._collected = RecordedReport()
+        self._keys: dict[bytes, str] = {}
+        self._uses: Counter[str] = Counter()
+
+    def close(self) -> None:
+        self._collected.close()
+
+    def name_traces(self, found: list[tuple[str, bytes]]) -> list[TraceKey]:
+        """Equal traces share a key. Different traces with one id become `ID#2`, `ID#3` and so on."""
+        keys = []
+        for trace_id, content in found:
+            if is_new := content not in self._keys:
+                key = trace_id
+                while key in self._uses:
+                    self._uses[trace_id] += 1
+                    key = f"{trace_id}#{self._uses[trace_id]}"
+                self._uses[key], self._keys[content] = 1, key
+            keys.append((self._keys[content], is_new))
+        return keys
+
+    def add(self, part: Digest) -> None:
+        self.summary.add(part.summary)
+        for prepared in part.prepared:
+            self._collected.add_prepared(prepared)
+
+    def end(self, timestamp: str | None, simulated: bool) -> None:
+        """With one timestamp, the store knows a run's report for the run that it has already."""
+        collected, charge = self._collected, self.summary.charge
+        recording = collected._recording
+        collected.usage = self.summary.usage
+        collected.extras["total_cost"] = collected.usage.cost_usd
+        recording.simulated = collected.simulated = simulated or charge.simulated
+        recording.budget_exceeded = collected.budget_exceeded = charge.budget_exceeded
+        if timestamp:
+            recording.timestamp = collected.extras["timestamp"] = timestamp
+
+    def write_report(self, file: IO[bytes], tests_collected: int | None) -> None:
+        self._collected.write(file, tests_collected)
+
+    def store(self, store: Database, owner: str, source: str, run_id: str | None) -> Recorded:
+        return self._collected._recording.save(store, owner, source, run_id)

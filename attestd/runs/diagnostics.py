@@ -1,0 +1,121 @@
+"""Explains a result: which assertion, expected against actual, and the calls around it.
+
+Every value is shown on one line, after a label, so an agent's text cannot pass for a command in a CI log.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from attestd.gate.ci_log import log_safe
+from attestd.wire.rows import JudgeMetadata, Row
+from attestd.wire.trace import Step, Trace
+
+LABELS = {"hard_fail": "FAIL", "soft_fail": "SOFT", "not_evaluated": "SKIP", "pass": "PASS"}
+
+_MAX_VALUE_CHARACTERS = 280
+_MAX_ARGS_CHARACTERS = 100
+_CALLS_ON_EACH_SIDE = 3
+_LABEL_WIDTH = len("trace path: ")
+_STEP_IN_PATH = re.compile(r"steps\[(?:(\d{1,9})|\?name=='([^']*)')\]")
+
+
+def explain(
+    rows: Sequence[Row],
+    trace: Trace | None = None,
+    sources: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] = LABELS,
+) -> str:
+    """Every row that failed or was not evaluated. `sources` has the line that added each assertion, by its id."""
+    hard, soft, unproven = (
+        [row for row in rows if row.status == status] for status in ("hard_fail", "soft_fail", "not_evaluated")
+    )
+    title = f"Attest diagnostic — {len(hard) + len(soft)} of {len(rows)} assertions failed"
+    if unproven:
+        title += f", {len(unproven)} not evaluated"
+    blocks = [explain_row(row, trace, (sources or {}).get(row.assertion_id), labels) for row in hard + soft + unproven]
+    return f"{title}:\n" + "\n\n".join(blocks) if blocks else title
+
+
+def explain_row(row: Row, trace: Trace | None, source: str | None, labels: Mapping[str, str] = LABELS) -> str:
+    """With a `trace`, the tool calls around the offending step are shown too."""
+    score, layer = row.score or 0, row.layer or 0
+    is_scored = row.status != "not_evaluated" and (layer > 4 or 0 < score < 1)
+    fields = {
+        "reason": row.reason,
+        "trace path": row.trace_node_path,
+        "score": f"{score:.2f}" if is_scored else None,
+        "expected": row.expected,
+        "actual": row.actual,
+        "detail": row.explanation,
+        "threshold": None if row.threshold_source == "static" else row.threshold_source,
+        "class": row.failure_class,
+        "judge": row.judge_metadata and _judge(row.judge_metadata),
+        "hint": row.suggested_action,
+        "cost/lat": f"${row.cost:.6f} / {row.duration_ms} ms" if row.cost or is_scored else None,
+        "source": source,
+    }
+    lines = [f"  {labels[row.status]} {_short(row.assertion_id)} — L{layer} {_short(row.type or 'assertion')}"]
+    lines += [f"    {name + ':':{_LABEL_WIDTH}}{_short(value)}" for name, value in fields.items() if value]
+    if trace is not None and shows_calls(row):
+        for position, call in enumerate(_calls_near(row.trace_node_path or "", trace)):
+            lines.append(f"    {'' if position else 'tool calls:':{_LABEL_WIDTH}}{call}")
+    return "\n".join(lines)
+
+
+def shows_calls(row: Row) -> bool:
+    """Whether the row's explanation needs the trace."""
+    is_about_steps = row.type == "trace" or (row.trace_node_path or "").startswith("steps[")
+    return is_about_steps and row.failure_class != "spec_error"
+
+
+def _short(text: str, limit: int = _MAX_VALUE_CHARACTERS) -> str:
+    shown = log_safe(text[: limit + 1])
+    return shown if len(shown) <= limit else shown[: limit - 3] + "..."
+
+
+def _judge(judge: JudgeMetadata) -> str:
+    parts = [judge.model or "", f"rubric {judge.rubric_name}" if judge.rubric_name else ""]
+    if len(judge.sample_scores) > 1:
+        parts.append("scores " + " ".join(f"{score:.2f}" for score in judge.sample_scores))
+    if judge.high_variance:
+        parts.append("high variance")
+    parts += [f"{probe.name} bias {probe.delta:+.2f}" for probe in judge.bias_probes]
+    return ", ".join(filter(None, parts))
+
+
+def _offending_step(path: str, trace: Trace) -> tuple[list[Step], int | None]:
+    """The steps of the trace that `path` ends in, and the index of the step that it names."""
+    steps, index = trace.steps or [], None
+    for number, name in _STEP_IN_PATH.findall(path):
+        if index is not None:
+            if (sub_trace := steps[index].sub_trace) is None:
+                break
+            steps = sub_trace.steps or []
+        index = int(number) if number else next((at for at, step in enumerate(steps) if step.name == name), None)
+        if index is None or index >= len(steps):
+            return steps, None
+    return steps, index
+
+
+def _calls_near(path: str, trace: Trace) -> Iterator[str]:
+    steps, offender = _offending_step(path, trace)
+    calls = [index for index, step in enumerate(steps) if step.type != "llm_call" or index == offender]
+    start = 0 if offender is None else max(calls.index(offender) - _CALLS_ON_EACH_SIDE, 0)
+    end = start + 2 * _CALLS_ON_EACH_SIDE + 1
+    if not calls:
+        yield "none"
+    if start:
+        yield f"  ... {start} earlier"
+    for index in calls[start:end]:
+        yield f"{'>' if index == offender else ' '} [{index}] {_call(steps[index])}"
+    if len(calls) > end:
+        yield f"  ... {len(calls) - end} later"
+
+
+def _call(step: Step) -> str:
+    # A character is at most four bytes.
+    args = bytes(memoryview(step.args)[: 4 * _MAX_ARGS_CHARACTERS + 4]).decode(errors="ignore")
+    shown = f"{_short(step.name, _MAX_ARGS_CHARACTERS)}({_short(args, _MAX_ARGS_CHARACTERS)})"
+    if step.error is None:
+        return shown
+    return f"{shown} failed: {_short(step.error.message or step.error.type or '', _MAX_ARGS_CHARACTERS)}"

@@ -1,0 +1,99 @@
+"""The sections that end a runner's output."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from attestd.gate.ci_log import log_safe
+from attestd.gate.summary import usage_line
+from attestd.runs.budget import total
+from attestd.runs.records import RunEntry, batches_of
+from attestd.wire.messages import Charge
+from attestd.wire.rows import Usage
+
+_MOST_CAUSES_SHOWN = 20
+
+
+class Section(Struct):
+    """The last one may have no title. No line holds anything that a terminal or a CI log would obey."""
+
+    title: str
+    lines: list[str]
+
+
+class Summary(Struct):
+    """Of some of a run's entries. Any process can make one."""
+
+    charge: Charge = field(default_factory=Charge)
+    soft_failures: int = 0
+    soft: list[str] = []
+    trials: list[str] = []
+    diagnostics: list[str] = []
+    # (cause, remedy): the first test that lacked this evidence, and how many did.
+    missing: dict[tuple[str, str], tuple[str, int]] = {}
+
+    @property
+    def usage(self) -> Usage:
+        return self.charge.usage or Usage()
+
+    def add(self, other: "Summary") -> None:
+        self.charge = total([self.charge, other.charge])
+        self.soft_failures += other.soft_failures
+        self.soft += other.soft
+        self.trials += other.trials
+        self.diagnostics += other.diagnostics
+        for key, (test_id, count) in other.missing.items():
+            self.note_missing(key, test_id, count)
+
+    def note_missing(self, key: tuple[str, str], test_id: str, count: int = 1) -> None:
+        first, before = self.missing.get(key, (test_id, 0))
+        self.missing[key] = first, before + count
+
+    def sections(self, with_costs: bool = False) -> list[Section]:
+        usage = self.usage
+        over = ["There were more soft failures than ATTEST_MAX_SOFT_FAILURES allows."] * self.charge.budget_exceeded
+        costs = [
+            f"Total LLM cost this session: ${usage.cost_usd:.6f} USD",
+            f"Soft failures recorded: {self.soft_failures}",
+        ]
+        sections = {
+            "Attest Diagnostics": self.diagnostics,
+            "Attest missing evidence": self._missing_lines(),
+            "Attest soft failures": self.soft + over,
+            "Attest trials": self.trials,
+            "Attest Cost Report": costs if with_costs else [],
+            "": [f"attest usage: {usage_line(usage)}"] if usage.model_calls or usage.budget_refused else [],
+        }
+        return [Section(title, lines) for title, lines in sections.items() if lines]
+
+    def _missing_lines(self) -> list[str]:
+        lines = []
+        for (cause, remedy), (test_id, count) in list(self.missing.items())[:_MOST_CAUSES_SHOWN]:
+            others = f" and {count - 1} more" if count > 1 else ""
+            lines.append(log_safe(f"{test_id}{others}: {cause}"))
+            lines += [log_safe(f"  hint: {remedy}")] if remedy else []
+        if len(self.missing) > _MOST_CAUSES_SHOWN:
+            lines.append(f"... and {len(self.missing) - _MOST_CAUSES_SHOWN} more causes")
+        return lines
+
+
+def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
+    summary, charges = Summary(), []
+    for entry in (entry for line in lines for entry in line):
+        charges += entry.charges
+        if (test := entry.test) is None:
+            continue
+        name, attempt = log_safe(test.test_id), entry.attempt
+        rows = [row for batch, _ in batches_of(attempt) for row in batch.rows if row.status != "pass"]
+        soft = sum([row.status == "soft_fail" for row in rows])
+        summary.soft_failures += soft
+        summary.trials += [f"{name}: {log_safe(line)}" for run in attempt.trial_runs for line in run.summary]
+        for text in attempt.diagnostics:
+            summary.diagnostics += [name, *map(log_safe, text.split("\n")), ""]
+        if test.outcome != "failed":  # a failure explains itself
+            summary.soft += [f"{name}: {soft} soft ({test.outcome})"] if soft else []
+            lacking = [row for row in rows if row.reason == "missing_evidence"]
+            for key in dict.fromkeys((row.explanation or "", row.suggested_action or "") for row in lacking):
+                summary.note_missing(key, name)
+    summary.charge = total(charges)
+    return summary

@@ -1,0 +1,75 @@
+"""What one attempt at a test has evaluated. Rows and charges stay as the engine wrote them."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import encode
+
+from attest._scope import Scope
+from attest._values import to_json
+from attest.assertion_id import IdScope
+from attest.config import is_on
+from attest.result import AgentResult
+
+_CREATING = threading.Lock()
+
+
+@dataclass
+class Pass:
+    """The test's body with its fixtures, or one of its trials."""
+
+    results: list[AgentResult] = field(default_factory=list)
+    batches: list[dict[str, Raw]] = field(default_factory=list)
+    error: str | None = None
+    error_source: str | None = None
+
+
+class Attempt:
+    def __init__(self, scope: Scope) -> None:
+        self._budget = scope.budget
+        # Held from sending a batch until its charge is noted, so that two batches cannot spend the same remainder.
+        self.lock = threading.Lock()
+        self.charges: list[Raw] = []
+        self.budget_spent = False
+        self.ids = IdScope(scope.test_id)
+        self.body = self.current = Pass()
+        self.trials: list[Pass] = []
+        self.trial_summary: list[str] = []
+
+    @staticmethod
+    def of(scope: Scope) -> "Attempt":
+        with _CREATING:
+            attempt: Attempt = scope.attempt or Attempt(scope)
+            scope.attempt = attempt
+            return attempt
+
+    @property
+    def is_in_trial(self) -> bool:
+        return self.current is not self.body
+
+    def spending(self) -> dict[str, Any]:
+        """The `test` of the next batch."""
+        return {} if self._budget is None else {"budgets": [self._budget], "charges": self.charges}
+
+    def add(self, result: AgentResult, rows: Raw) -> None:
+        batch = {"rows": rows}
+        if is_on(os.environ.get("ATTEST_REPORT_TRACES")):
+            batch["trace"] = Raw(to_json(result.trace.to_dict(), "trace"))
+        self.current.results.append(result)
+        self.current.batches.append(batch)
+        for row in result.assertion_results if self.is_in_trial else ():
+            row.trial = len(self.trials)
+
+    def as_text(self, with_diagnostics: bool) -> str:
+        """An `attestd.runs.records.Attempt`."""
+        record: dict[str, Any] = {"batches": self.body.batches}
+        if self.trials:
+            trials = [{"batches": trial.batches, "error": trial.error} for trial in self.trials]
+            record["trial_runs"] = [{"trials": trials, "summary": self.trial_summary}]
+        if with_diagnostics:
+            results = [result for each in (self.body, *self.trials) for result in each.results]
+            record["diagnostics"] = [result.render_diagnostics() for result in results if not result.passed]
+        return encode(record).decode()
