@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attest import Step, Trace, TraceMetadata, expect
+from attest import Step, Trace, TraceBuilder, TraceMetadata, expect
 from attest._values import plain, to_json
 from attest.exceptions import UnencodableValueError
 
@@ -120,3 +120,12 @@ def test_a_number_that_is_not_finite_passes_nothing(connect, number):
     assert client.evaluate_batch_sync(built, expect(built).cost_under(1).assertions).results[0].reason == (
         "missing_evidence"
     )
+
+
+def test_what_was_recorded_does_not_change_with_the_agents_own_objects():
+    order = Order(parcel=Parcel(b"PX", Decimal(900)), placed=date(2027, 3, 1), key="k")
+    counts = collections.Counter(pay=1)
+    builder = TraceBuilder().add_tool_call("ship", (order, counts), order.parcel).set_output(message="Sent")
+    before = to_json(builder.build().to_dict(), "trace")
+    order.parcel.kg, counts["pay"] = Decimal(1), 0
+    assert to_json(builder.build().to_dict(), "trace") == before

@@ -9,6 +9,8 @@ import sys
 from base64 import b64encode
 from collections import deque
 from collections.abc import Mapping, Set, ValuesView
+from contextlib import suppress
+from copy import deepcopy
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -40,7 +42,7 @@ class _NoJsonForm(Exception):
 
 
 def snapshot(value: T) -> T:
-    """A copy of the dicts and lists in `value`: agents go on changing what they have recorded."""
+    """A copy of the data in `value`, since agents go on changing what they have recorded."""
     try:
         copy: T = _copied(value)
     except RecursionError:  # it contains itself, which encoding reports with a path
@@ -53,6 +55,10 @@ def _copied(value: Any) -> Any:
         return {key: member if type(member) in _SCALARS else _copied(member) for key, member in value.items()}
     if type(value) is list:
         return [item if type(item) in _SCALARS else _copied(item) for item in value]
+    is_record = dataclasses.is_dataclass(value) or _is_from(value, "pydantic", "BaseModel")
+    if is_record or isinstance(value, (dict, list, tuple, set, deque, bytearray, msgspec.Struct)):
+        with suppress(Exception):  # it holds something such as a lock, which encoding reports with a path
+            return deepcopy(value)
     return value
 
 

@@ -156,7 +156,8 @@ class ContinuousEvalRunner:
         alerts = []
         for row in result.results:
             if row.status == "not_evaluated":
-                self._count("not_evaluated_rows")
+                if self._count("not_evaluated_rows") == 1:
+                    logger.warning("continuous evaluation got no verdict (%s); stats counts any more", row.reason)
                 continue
             drift = await self._drift(row)
             if row.status == "hard_fail" or (drift and drift.status == "drift_detected"):
@@ -185,9 +186,11 @@ class ContinuousEvalRunner:
             "trace_id": trace.trace_id,
         }
 
-    def _count(self, figure: str) -> None:
+    def _count(self, figure: str) -> int:
         with self._lock:
-            setattr(self.stats, figure, getattr(self.stats, figure) + 1)
+            count: int = getattr(self.stats, figure) + 1
+            setattr(self.stats, figure, count)
+        return count
 
     def _report(self, error: Exception) -> None:
         self._count("errors")

@@ -19,7 +19,7 @@ Failure = str | BaseException | StepError | Mapping[str, str] | None
 class TraceBuilder:
     """Records one run of the agent `agent_id`. Every setter returns the builder, and threads may share it.
 
-    Dicts and lists are copied as they are recorded.
+    Containers, dataclasses and pydantic models are copied as they are recorded.
     """
 
     def __init__(self, agent_id: str | None = None) -> None:

@@ -123,8 +123,8 @@ export class ContinuousEvalRunner {
     this.stats.evaluated++;
     const alerts: Alert[] = [];
     for (const row of result.results) {
-      if (row.status === "not_evaluated") this.stats.notEvaluatedRows++;
-      else alerts.push(...(await this.#alertsFor(row, trace)));
+      if (row.status !== "not_evaluated") alerts.push(...(await this.#alertsFor(row, trace)));
+      else if (++this.stats.notEvaluatedRows === 1) logError(`got no verdict (${row.reason}); stats counts any more`);
     }
     this.stats.alerts += alerts.length;
     await Promise.all(alerts.map((alert) => this.#dispatcher.dispatch(alert)));
