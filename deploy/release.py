@@ -24,11 +24,9 @@ _PRINT_ASSET_NAME = (
     "from attest._engine.download import asset_name\n"
     "print(asset_name(system(), machine()))\n"
 )
-# `check --jobs` starts this same file as each worker, which freeze_support recognises.
 _ENTRY_POINT = """\
-import multiprocessing, sys
+import sys
 from attestd.cli.main import attestd
-multiprocessing.freeze_support()
 sys.exit(attestd())
 """
 _SMOKE_TEST = '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocol_version":1}}\n'
@@ -57,6 +55,7 @@ def build(out: Path, base_url: str, extras: str) -> Table:
             *(python, "-m", "PyInstaller", "--onefile", "--noupx", "--log-level=WARN", "--name", name),
             # Commands and methods are imported by name, and the store reads .sql files.
             *("--collect-submodules=attestd", "--collect-data=attestd", "--recursive-copy-metadata=attestd"),
+            *("--collect-data=jsonrpcserver", "--collect-data=jsonschema_specifications"),
             *("--distpath", out.resolve(), "entry.py"),
             cwd=work,
         )

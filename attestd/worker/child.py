@@ -42,7 +42,8 @@ def main(arguments: list[str]) -> NoReturn:
     With no memory named, this process is a template, which forks a worker whenever the parent asks for one.
     """
     parent, warm_up, *memory = arguments
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the parent's to handle
+    for number in (signal.SIGINT, signal.SIGTERM):  # often sent to the whole group, and the parent's to handle
+        signal.signal(number, signal.SIG_IGN)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     answers = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)  # only answers may reach the parent, whatever a library prints

@@ -30,7 +30,7 @@ def schema(rules):
     return "schema", {"target": "output.message", "schema": rules}
 
 
-FIRST = "schema", {"target": "output", "schema": {"type": "object"}}
+FIRST = "schema", {"target": "steps[?name=='x'].args", "schema": {"type": "object"}, "if_present": True}
 LAST = "content", {"target": "steps[?name=='x'].args", "check": "contains", "value": "x", "if_present": True}
 
 
