@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from attestd.gate.ci_log import log_safe
-from attestd.gate.summary import usage_line
 from attestd.runs.budget import total
 from attestd.runs.records import RunEntry, batches_of
 from attestd.wire.messages import Charge
@@ -62,7 +61,7 @@ class Summary(Struct):
             "Attest soft failures": self.soft + over,
             "Attest trials": self.trials,
             "Attest Cost Report": costs if with_costs else [],
-            "": [f"attest usage: {usage_line(usage)}"] if usage.model_calls or usage.budget_refused else [],
+            "": _usage_lines(usage),
         }
         return [Section(title, lines) for title, lines in sections.items() if lines]
 
@@ -75,6 +74,14 @@ class Summary(Struct):
         if len(self.missing) > _MOST_CAUSES_SHOWN:
             lines.append(f"... and {len(self.missing) - _MOST_CAUSES_SHOWN} more causes")
         return lines
+
+
+def _usage_lines(usage: Usage) -> list[str]:
+    if not (usage.model_calls or usage.budget_refused):
+        return []
+    from attestd.gate.summary import usage_line  # loads the whole gate
+
+    return [f"attest usage: {usage_line(usage)}"]
 
 
 def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
