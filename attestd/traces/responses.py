@@ -152,7 +152,9 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
     for step in recorder.steps:
         step.metadata = _FROM_HISTORY
     model = (run.provider == "gemini" and run.model) or reply.model
-    recorder.add(_model_step(run, reply, model))
+    step = recorder.add(model_step(model, reply.tokens, reply))
+    step.started_at_ms = run.now_ms if run.started_at_ms is None else run.started_at_ms
+    step.ended_at_ms = run.now_ms if run.ended_at_ms is None else run.ended_at_ms
     said = Message("assistant", reply.words or None, withheld=any(each.withheld for each in reply.messages))
     for message in reply.whole:
         said.calls += message.calls
@@ -275,19 +277,13 @@ def _tool_rounds(prompt: list[Message]) -> int:
     return rounds
 
 
-def _model_step(run: ProviderRun, reply: Reply, model: str | None) -> Step:
+def model_step(model: str | None, tokens: Tokens, reply: Reply | None) -> Step:
     result = {
-        "completion": reply.words,
-        "refusal": reply.refusal,
-        "tokens": reply.tokens.total,
-        "input_tokens": reply.tokens.input,
-        "output_tokens": reply.tokens.output,
+        "completion": reply and reply.words,
+        "refusal": reply and reply.refusal,
+        "tokens": tokens.total,
+        "input_tokens": tokens.input,
+        "output_tokens": tokens.output,
     }
-    return Step(
-        "llm_call",
-        "completion",
-        raw({"model": model}) if model else ABSENT,
-        raw({name: value for name, value in result.items() if value is not None}),
-        started_at_ms=run.now_ms if run.started_at_ms is None else run.started_at_ms,
-        ended_at_ms=run.now_ms if run.ended_at_ms is None else run.ended_at_ms,
-    )
+    known = {name: value for name, value in result.items() if value is not None}
+    return Step("llm_call", "completion", raw({"model": model}) if model else ABSENT, raw(known) if known else ABSENT)

@@ -52,12 +52,23 @@ class Turn(Struct, omit_defaults=True, gc=False):
     span_id: str | None = None
     input: Raw = ABSENT
     output: Raw = ABSENT
+    # Its user message begins another conversation, so it answers nothing that the assistant said before.
+    opens_conversation: bool = False
 
 
 class Handoff(Struct, gc=False):
     from_agent: str
     to_agent: str
     step_index: int
+
+
+class OfferedTool(Struct, omit_defaults=True, gc=False):
+    """A tool that a model was told it could call."""
+
+    name: str
+    description: str | None = None
+    # The JSON Schema of its arguments.
+    parameters: Raw = ABSENT
 
 
 class Gap(Struct, frozen=True, gc=False):
@@ -96,6 +107,8 @@ class Trace(Struct, omit_defaults=True, gc=False):
     conversation_id: str | None = None
     turns: list[Turn] | None = None
     handoffs: list[Handoff] | None = None
+    # Each name once, from this trace's own model calls. None if the source does not show them.
+    offered_tools: list[OfferedTool] | None = None
     # In place of the rest: what an SDK or a framework gave a client, for `traces.deferred` to read.
     unread_source: Raw = ABSENT
 

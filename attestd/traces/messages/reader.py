@@ -38,17 +38,18 @@ _READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "too
 _REMEDY = "Write it in one of the formats of docs/check.md, or remove it if it holds no call."
 
 
-def read_messages(messages: Any, name: str = "messages", is_reply: bool = False) -> list[Message]:
+def read_messages(messages: Any, name: str = "messages", is_reply: bool = False, start: int = 0) -> list[Message]:
     """A part that is not known becomes a gap of its message. Raises TranscriptError for a malformed known part.
 
-    `name` is the list's name in gaps and errors. `is_reply` says that the list is not meant to be a whole history.
+    `name` is the list's name in gaps and errors, and `start` its first position there. `is_reply` says that the list
+    is not meant to be a whole history.
     """
     if not isinstance(messages, list | tuple):
         raise TranscriptError(f"{name} must be a list")
     found: list[Message] = []
     users_calls: set[str | None] = set()
     has_history = is_reply
-    for position, given in enumerate(messages):
+    for position, given in enumerate(messages, start):
         where = f"{name}[{position}]"
         try:
             members = object_in(given)

@@ -46,6 +46,7 @@ export interface Trace {
   conversation_id?: string;
   turns?: Turn[];
   handoffs?: Handoff[];
+  offered_tools?: OfferedTool[];
   unread_source?: unknown;
 }
 export interface Step {
@@ -100,11 +101,20 @@ export interface Turn {
   span_id?: string;
   input?: unknown;
   output?: unknown;
+  opens_conversation?: boolean;
 }
 export interface Handoff {
   from_agent: string;
   to_agent: string;
   step_index: number;
+}
+/**
+ * A tool that a model was told it could call.
+ */
+export interface OfferedTool {
+  name: string;
+  description?: string;
+  parameters?: unknown;
 }
 export interface Assertion {
   assertion_id: string;

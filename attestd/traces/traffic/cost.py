@@ -1,0 +1,61 @@
+"""What a response cost, at the prices that genai-prices lists. A cost that may be too low is not given."""
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from attestd.traces.messages.form import Members, list_in, object_in
+from attestd.traces.messages.usage import Tokens
+
+# The vendor whose format each API has, and the format's name in genai-prices.
+_FORMATS = {
+    "chat_completions": ("openai", "chat"),
+    "responses": ("openai", "responses"),
+    "compact": ("openai", "responses"),
+    "embeddings": ("openai", "embeddings"),
+    "messages": ("anthropic", "default"),
+    "generate_content": ("google", "default"),
+}
+# Hosted tools that are billed by the call: those with a listed price, and those without.
+_PRICED_CALLS = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
+_UNPRICED_CALLS = ("image_generation_call", "code_interpreter_call")
+
+
+def price(api: str, url: str, model: str | None, response: Members, tokens: Tokens) -> Decimal | None:
+    """`tokens` is our own count for the response."""
+    if not model or not tokens.total or _has_unlisted_fee(response):
+        return None
+    from genai_prices import Usage, calc_price, extract_usage
+
+    vendor, flavor = _FORMATS[api]
+    usage = object_in(response.get("usage"))
+    # Anthropic's own figures leave out compaction and advisors, which may use another model.
+    parts = [(response, model)] + [
+        ({"usage": each}, each.get("model") or model)
+        for each in map(object_in, list_in(usage.get("iterations")))
+        if each.get("type") not in ("message", "fallback_message")
+    ]
+    kinds = [object_in(item).get("type") for item in list_in(response.get("output"))]
+    calls = Usage(**{unit: kinds.count(kind) for kind, unit in _PRICED_CALLS.items() if kind in kinds})
+    tiers = {name: tier for name in ("service_tier", "speed") if (tier := response.get(name) or usage.get(name))}
+    # A proxy or gateway is taken to charge what the model's maker does.
+    sellers: list[dict[str, Any]] = [{"provider_api_url": url}, {"provider_id": vendor}, {}]
+    for seller in sellers:
+        with suppress(LookupError, ValueError, TypeError):
+            usd, counted = Decimal(0), 0
+            for part, name in parts:
+                unnamed = part | {"model": None, "modelVersion": None}
+                used = extract_usage(unnamed, provider_id=vendor, api_flavor=flavor).usage
+                counted += int(used.input_tokens) + int(used.output_tokens)
+                used += calls if part is response else Usage()
+                usd += calc_price(used, name.removeprefix("models/"), price_context=tiers, **seller).total_price
+            # The list has models whose price it lacks, which come out as 0.
+            return usd if counted >= tokens.total and (usd or model.endswith(":free")) else None
+    return None
+
+
+def _has_unlisted_fee(response: Members) -> bool:
+    items, candidates = list_in(response.get("output")), list_in(response.get("candidates"))
+    return any(object_in(item).get("type") in _UNPRICED_CALLS for item in items) or any(
+        object_in(object_in(candidate).get("groundingMetadata")).get("webSearchQueries") for candidate in candidates
+    )

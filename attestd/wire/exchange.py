@@ -1,0 +1,18 @@
+"""One HTTP call to a model, as it was seen. It never holds the request's headers, where the keys are."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Exchange(Struct, omit_defaults=True):
+    # The whole URL, or only its path.
+    url: str
+    # The bodies, as JSON values or as text. A stream is one string.
+    request: Any = None
+    response: Any = None
+    # 0 if no response came.
+    status: int = 200
+    method: str = "POST"
+    started_ms: int | float | None = None
+    ended_ms: int | float | None = None
