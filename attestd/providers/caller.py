@@ -91,7 +91,8 @@ class Caller(Allowance):
         route, model = self.hub.judge, self.judge_model(request.model)
         thinking_tokens = self.settings.judge_thinking_tokens
         with self.in_time(NOT_STARTED):
-            call = await in_thread(lambda: chat(route.endpoint, model, request, thinking_tokens))
+            async with self.hub.prompt_builder:
+                call = chat(route.endpoint, model, request, thinking_tokens)
         require_size("the prompt is", call.most.input, MAX_PROMPT_BYTES, "give the model less to read")
         return await self.send(route, call)
 

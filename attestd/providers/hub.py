@@ -68,6 +68,8 @@ class Hub:
         self.on_store_fault = on_store_fault
         # Writers that meet in SQLite sleep for milliseconds at a time, so they queue here.
         self.store_writer = anyio.CapacityLimiter(1)
+        # Copying a prompt takes milliseconds. Taking this lock lets other sessions run between any two.
+        self.prompt_builder = anyio.Lock()
         # By owner and cache key.
         self.flights: dict[tuple[str, str], Flight] = {}
         self.totals = Tally()

@@ -1,6 +1,7 @@
-"""Builds prompts and reads replies in a thread, so that the event loop stays free for other sessions.
+"""Reads replies in a thread, so that the event loop stays free for other sessions.
 
-This work is linear in a text whose size is capped, so it needs no process that can be stopped.
+A reply is compared with its prompt. That is linear in texts whose sizes are capped, so it needs no process that can be
+stopped.
 """
 
 import re

@@ -61,14 +61,14 @@ class Judging:
             explanation += f" ({len(scores)} of {self._runs} runs scored)"
         probes = await self._probe(caller, score) if self._probes else []
         whole = len(scores) == self._runs and len(probes) == len(self._probes)
-        return Measurement(score, explanation, await in_thread(lambda: self._metadata(scores, probes))), whole
+        return Measurement(score, explanation, self._metadata(scores, probes)), whole
 
     async def _ask(self, caller: Caller, output: str, temperature: float) -> JudgeScore:
         nonce = prompts.new_nonce()
-        message = await in_thread(lambda: prompts.user_message(self._criteria, self._given, output, nonce))
-        completion = await caller.complete(
-            prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
-        )
+        async with caller.hub.prompt_builder:
+            message = prompts.user_message(self._criteria, self._given, output, nonce)
+        request = prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
+        completion = await caller.complete(request)
         return await in_thread(lambda: read_verdict(completion, nonce, (self._given, output)))
 
     async def _probe(self, caller: Caller, score: float) -> list[BiasProbe]:
