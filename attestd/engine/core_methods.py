@@ -48,7 +48,8 @@ async def initialize(session: Session, sent: Raw) -> messages.InitializeResult:
 
 
 async def submit_plugin_result(session: Session, sent: Raw) -> messages.Accepted:
-    session.plugin_verdicts.submit(read_params("submit_plugin_result", sent, messages.PluginSubmission))
+    submission = await session.work(read_params, "submit_plugin_result", sent, messages.PluginSubmission)
+    session.plugin_verdicts.submit(submission)
     return messages.Accepted(True)
 
 
@@ -65,7 +66,7 @@ async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:
     from attestd.scoring.drift import latest_drift
     from attestd.scoring.specs import DEFAULT_THRESHOLD
 
-    params = read_params("query_drift", sent, messages.DriftParams)
+    params = await session.work(read_params, "query_drift", sent, messages.DriftParams)
     threshold = DEFAULT_THRESHOLD if params.static_threshold is None else params.static_threshold
     history = session.engine.history
     try:

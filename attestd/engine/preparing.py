@@ -29,7 +29,7 @@ from attestd.wire.values import encode, raw
 from attestd.worker.steps import guard
 
 _MOST_CONTEXT_BYTES = 4096
-_request_id = attrgetter("request_id")
+_request_id, _reason = attrgetter("request_id"), attrgetter("reason")
 _COMMON_SPECS = {
     "schema": {"target": "output", "schema": {"type": "object"}},
     "constraint": {"field": "steps.length", "operator": "eq", "value": 0},
@@ -64,7 +64,7 @@ def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluate
         sum([row.duration_ms for row in rows]),
         allowance.budget if allowance else batch.budget,
         allowance,
-        {index: entry[1].spec.plugin_id for index, entry in enumerate(suite) if isinstance(entry[1].spec, PluginSpec)},
+        _plugin_ids(suite) if any(map(_reason, rows)) else {},
         _replay_keys(batch.trace, suite) if any(map(_request_id, rows)) else {},
         questions,
         _contract_lines(batch) if wants_contracts else b"",
@@ -102,6 +102,11 @@ def _validate(batch: BatchParams, assertions: Sequence[Assertion]) -> None:
     for budget in [batch.budget, *batch.test.budgets] if batch.test else [batch.budget]:
         if budget and min(budget.max_judge_calls or 0, budget.max_cost_usd or 0) < 0:
             raise InvalidParams("budget must not be negative")
+
+
+def _plugin_ids(suite: core.Suite) -> dict[int, str]:
+    specs = [compiled.spec for _, compiled in suite]
+    return {index: spec.plugin_id for index, spec in enumerate(specs) if type(spec) is PluginSpec}
 
 
 def _replay_keys(trace: Trace, suite: core.Suite) -> dict[int, bytes]:

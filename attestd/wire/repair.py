@@ -21,7 +21,7 @@ _UP_TO_LONE_SURROGATE = re.compile(
     rb"((?:[^\\]++|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\(?!u[dD][89a-fA-F][0-9a-fA-F]{2}).?)*+)(\\u....|\Z)", re.DOTALL
 )
 # Inside a string its quotes would be escaped, so this finds only real ones.
-_MARKER = re.compile(rb'\{\s*"\$nonfinite"\s*:\s*"(?:NaN|-?Infinity)"\s*\}')
+MARKER = re.compile(rb'\{\s*"\$nonfinite"\s*:\s*"(?:NaN|-?Infinity)"\s*\}')
 
 
 def repair(text: bytes, non_finite: bytes | None = None) -> bytes:
@@ -49,15 +49,15 @@ def decode_marked(decode: Callable[[Any], T], text: bytes | Raw) -> T:
     try:
         return decode(text)
     except msgspec.ValidationError:
-        if not _MARKER.search(text):
+        if not MARKER.search(text):
             raise
-    value: T = _with_markers(decode(_MARKER.sub(b"null", bytes(text))), Raw(bytes(text).strip()))
+    value: T = _with_markers(decode(MARKER.sub(b"null", bytes(text))), Raw(bytes(text).strip()))
     return value
 
 
 def _with_markers(value: Any, marked: Raw) -> Any:
     """`value` was decoded with null for each marker of `marked`. Only a Struct's own fields keep that null."""
-    if not _MARKER.search(marked):
+    if not MARKER.search(marked):
         return value
     if isinstance(value, Raw):
         return marked

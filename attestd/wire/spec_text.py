@@ -8,6 +8,7 @@ import msgspec
 
 from attestd.wire.canonical import canonical_spec
 from attestd.wire.limits import MAX_NESTING
+from attestd.wire.repair import MARKER
 from attestd.wire.repeats import unique_members
 from attestd.wire.values import is_too_deep
 
@@ -24,6 +25,8 @@ _decode = msgspec.json.Decoder(float_hook=_lossless).decode
 def parse_spec(assertion_type: str, text: bytes) -> tuple[Any, bytes]:
     """The spec's value and its canonical form. Raises ValueError for one that has none."""
     try:
+        if MARKER.search(text):
+            raise msgspec.DecodeError
         fields = _decode(text or b"null")
         if len(text) > 2 * MAX_NESTING and is_too_deep(fields):
             raise RecursionError

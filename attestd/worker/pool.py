@@ -18,6 +18,8 @@ _QUICK_JOB_S = 0.01
 MOST_JOBS_PER_USER = 32
 _MOST_THREADS = 4096
 _SPARE_WORKERS = 2
+# Further idle workers stay this long. Under a steady load, starting them anew would make more jobs slow.
+_LINGER_S = 5
 
 
 class Workers(Protocol):
@@ -61,6 +63,7 @@ class Pool:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "attestd-job")
         self._idle = [Worker(self._launcher)]
         self._busy: set[Worker] = set()
+        self._trimming: asyncio.TimerHandle | None = None
 
     async def run(self, job: Job, user: str) -> Any:
         """If this is cancelled, the job is stopped."""
@@ -73,10 +76,9 @@ class Pool:
             if not outcome.done():
                 await self._wait(worker, outcome, None)
         self._busy.remove(worker)
-        if len(self._idle) < self._most_idle:
-            self._idle.append(worker)
-        else:
-            worker.close()
+        self._idle.append(worker)
+        if len(self._idle) > self._most_idle and not self._trimming:
+            self._trimming = asyncio.get_running_loop().call_later(_LINGER_S, self._trim)
         return outcome.result()
 
     def close(self) -> None:
@@ -86,6 +88,11 @@ class Pool:
         for worker in [*self._idle, *self._busy]:
             worker.close()
         self._launcher.close()
+
+    def _trim(self) -> None:
+        self._trimming = None
+        while len(self._idle) > self._most_idle:
+            self._idle.pop(0).close()
 
     async def _wait(self, worker: Worker, outcome: asyncio.Future[Any], seconds: float | None) -> None:
         def discard(_: object) -> None:

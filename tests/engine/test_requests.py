@@ -173,6 +173,7 @@ def test_a_non_finite_number_stays_in_a_payload_and_is_no_figure(shared_engine, 
     anything = "schema", {"target": "output.message", "schema": True}
     limits = [("constraint", {"field": f"metadata.{name}", "operator": "lt", "value": 9}) for name in trace["metadata"]]
     assert shared_engine.outcomes(trace, anything, *limits) == ["hard_fail", "missing_evidence", "pass"]
+    assert shared_engine.outcomes(run(), ("schema", anything[1] | {"schema": {"const": number}})) == ["spec_error"]
 
 
 def test_a_row_has_a_label_from_its_spec(shared_engine):
