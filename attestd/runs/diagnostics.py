@@ -4,6 +4,7 @@ Every value is shown on one line, after a label, so an agent's text cannot pass 
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 
 from attestd.gate.ci_log import log_safe
@@ -19,6 +20,32 @@ _LABEL_WIDTH = len("trace path: ")
 _STEP_IN_PATH = re.compile(r"steps\[(?:(\d{1,9})|\?name=='([^']*)')\]")
 
 
+class Calls:
+    """A trace's calls. Each agent's are listed once, however many rows show some of them."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._indexes: dict[int, list[int]] = {}
+
+    def near(self, path: str) -> Iterator[str]:
+        steps, offender = _offending_step(path, self._trace)
+        if id(steps) not in self._indexes:
+            self._indexes[id(steps)] = [index for index, step in enumerate(steps) if step.type != "llm_call"]
+        calls = self._indexes[id(steps)]
+        start = max(bisect_left(calls, offender or 0) - _CALLS_ON_EACH_SIDE, 0)
+        end = start + 2 * _CALLS_ON_EACH_SIDE + 1
+        # An offending model call is shown among the tool calls.
+        shown = sorted({*calls[start:end], *([] if offender is None else [offender])})
+        if not shown:
+            yield "none"
+        if start:
+            yield f"  ... {start} earlier"
+        for index in shown:
+            yield f"{'>' if index == offender else ' '} [{index}] {_call(steps[index])}"
+        if len(calls) > end:
+            yield f"  ... {len(calls) - end} later"
+
+
 def explain(
     rows: Sequence[Row],
     trace: Trace | None = None,
@@ -32,12 +59,13 @@ def explain(
     title = f"Attest diagnostic — {len(hard) + len(soft)} of {len(rows)} assertions failed"
     if unproven:
         title += f", {len(unproven)} not evaluated"
-    blocks = [explain_row(row, trace, (sources or {}).get(row.assertion_id), labels) for row in hard + soft + unproven]
+    calls, sources = Calls(trace) if trace else None, sources or {}
+    blocks = [explain_row(row, calls, sources.get(row.assertion_id), labels) for row in hard + soft + unproven]
     return f"{title}:\n" + "\n\n".join(blocks) if blocks else title
 
 
-def explain_row(row: Row, trace: Trace | None, source: str | None, labels: Mapping[str, str] = LABELS) -> str:
-    """With a `trace`, the tool calls around the offending step are shown too."""
+def explain_row(row: Row, calls: Calls | None, source: str | None, labels: Mapping[str, str] = LABELS) -> str:
+    """With `calls`, the tool calls around the offending step are shown too."""
     score, layer = row.score or 0, row.layer or 0
     is_scored = row.status != "not_evaluated" and (layer > 4 or 0 < score < 1)
     fields = {
@@ -56,8 +84,8 @@ def explain_row(row: Row, trace: Trace | None, source: str | None, labels: Mappi
     }
     lines = [f"  {labels[row.status]} {_short(row.assertion_id)} — L{layer} {_short(row.type or 'assertion')}"]
     lines += [f"    {name + ':':{_LABEL_WIDTH}}{_short(value)}" for name, value in fields.items() if value]
-    if trace is not None and shows_calls(row):
-        for position, call in enumerate(_calls_near(row.trace_node_path or "", trace)):
+    if calls is not None and shows_calls(row):
+        for position, call in enumerate(calls.near(row.trace_node_path or "")):
             lines.append(f"    {'' if position else 'tool calls:':{_LABEL_WIDTH}}{call}")
     return "\n".join(lines)
 
@@ -95,21 +123,6 @@ def _offending_step(path: str, trace: Trace) -> tuple[list[Step], int | None]:
         if index is None or index >= len(steps):
             return steps, None
     return steps, index
-
-
-def _calls_near(path: str, trace: Trace) -> Iterator[str]:
-    steps, offender = _offending_step(path, trace)
-    calls = [index for index, step in enumerate(steps) if step.type != "llm_call" or index == offender]
-    start = 0 if offender is None else max(calls.index(offender) - _CALLS_ON_EACH_SIDE, 0)
-    end = start + 2 * _CALLS_ON_EACH_SIDE + 1
-    if not calls:
-        yield "none"
-    if start:
-        yield f"  ... {start} earlier"
-    for index in calls[start:end]:
-        yield f"{'>' if index == offender else ' '} [{index}] {_call(steps[index])}"
-    if len(calls) > end:
-        yield f"  ... {len(calls) - end} later"
 
 
 def _call(step: Step) -> str:

@@ -100,6 +100,29 @@ def test_only_the_last_attempt_is_reported_but_every_call_is_counted(run_pytest,
     assert run.report["summary"]["usage"]["judge_calls"] == 3
 
 
+def test_an_attempt_whose_failure_a_plugin_withheld_is_replaced_by_the_next(run_pytest, tmp_path):
+    (tmp_path / "rerunner.py").write_text(
+        "from _pytest.runner import runtestprotocol\n"
+        "def pytest_runtest_protocol(item, nextitem):\n"
+        "    for _ in range(2):\n"
+        "        for report in runtestprotocol(item, log=False, nextitem=nextitem):\n"
+        "            if report.passed: item.ihook.pytest_runtest_logreport(report=report)\n"
+        "    return True\n"
+    )
+    source = """
+        WORDS = ["refund", "no"]
+        def test_it(attest): attest.evaluate(expect(said(WORDS.pop())).output_contains("refund"))
+    """
+    report = run_pytest(source, "-o", "pythonpath=.", "-p", "rerunner").report
+    assert ([row["status"] for row in report["results"]], len(report["tests"])) == (["pass"], 1)
+
+
+def test_a_failure_that_pytest_counted_outlives_a_later_pass(run_pytest):
+    source = "RUNS = []\ndef test_it(): RUNS.append(1); assert len(RUNS) == 2"
+    report = run_pytest(source, "--keep-duplicates", "test_it.py", "test_it.py").report
+    assert [test["outcome"] for test in report["tests"]] == ["failed", "passed"]
+
+
 def test_a_file_that_fails_to_load_is_a_failed_test(run_pytest):
     [test] = run_pytest("import nowhere").report["tests"]
     assert (test["test_id"], test["file"], test["outcome"]) == ("test_it.py", "test_it.py", "failed")

@@ -37,6 +37,8 @@ class RunLog:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._attempts: dict[tuple[object, str], LoggedTest] = {}
+        # Where in `tests` each test of each worker is.
+        self._places: dict[tuple[object, str], int] = {}
         self._running: dict[str, Location] = {}
         self._lost_workers: list[str] = []
         self._with_fixture: set[str] = set()
@@ -122,7 +124,16 @@ class RunLog:
             if test.outcome != "rerun":
                 self._running.pop(report.nodeid, None)
                 test.record = getattr(report, RECORD, None)
-                self.tests.append(test)
+                self._keep(key, test)
+
+    def _keep(self, key: tuple[object, str], test: LoggedTest) -> None:
+        """A test that ran again keeps its last attempt. A failure that pytest itself counted stays too."""
+        place = self._places.get(key)
+        if place is None or self.tests[place].outcome == "failed":
+            self._places[key] = len(self.tests)
+            self.tests.append(test)
+        else:
+            self.tests[place] = test
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

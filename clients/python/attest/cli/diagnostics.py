@@ -53,9 +53,8 @@ def render_assertion_failure(
 ) -> str:
     """One row. With its `trace`, the tool calls around the offending step are shown too."""
     shown = cast(Row, row)
-    return diagnostics.explain_row(
-        shown, _wire_trace(trace, [shown]), source and render_source(*source), _labels(color)
-    )
+    calls = diagnostics.Calls(steps) if (steps := _wire_trace(trace, [shown])) else None
+    return diagnostics.explain_row(shown, calls, source and render_source(*source), _labels(color))
 
 
 def render_source(file: str, line: int) -> str:
