@@ -40,6 +40,10 @@ def attest() -> int:
 def _run(arguments: list[str]) -> int:
     # A pydantic plugin is slow to find, and could send specs and settings elsewhere.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # If a standard stream is closed, the next pipe or file would take its number, and get what is meant for it.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
     try:
         code = _route(arguments)
         sys.stdout.flush()

@@ -141,3 +141,9 @@ def test_deterministic_checks_load_neither_providers_nor_checks_in_the_engine(ca
         for name in ("httpx", "tenacity", "genai_prices", "onnxruntime", "attestd.checks")
         if f"import '{name}'" in imported
     ] == []
+
+
+def test_it_works_with_stderr_closed(cache_dir):
+    command = ["sh", "-c", 'exec "$0" --debug 2>&-', ENGINE]
+    replies = subprocess.check_output(command, input=BATCH + HELLO + BATCH, env=isolated_environment(cache_dir))
+    assert ["result" in json.loads(line) for line in replies.splitlines()] == [False, True, True]
