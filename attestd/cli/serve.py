@@ -13,6 +13,8 @@ from attestd.cli.stdio import add_log_options, set_log_level, socket_from_enviro
 NAME_THE_SOCKET = "name the socket with --socket PATH or ATTEST_SOCKET"
 # Every session, with room to spare for provider connections and the store.
 _OPEN_FILES = 10_240
+# A request takes the interpreter's lock about ten times, and waits this long each time if a store thread is busy.
+_THREAD_SLICE_S = 0.001
 _MODEL_CALLS = ("attestd.scoring.batch", "attestd.providers.sending")
 
 
@@ -62,6 +64,7 @@ def _serve(path: str, group_id: int | None) -> None:
             for module in [*METHODS.values(), *_MODEL_CALLS]:
                 import_module(module)
             log.logger()
+            sys.setswitchinterval(_THREAD_SLICE_S)
             loop.run(Daemon(engine, listener, group_id).serve)
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 
 from attestd.engine.session import Session
 from attestd.files import FileProblem
-from attestd.gate.report import parse_report
+from attestd.gate.report import Report, parse_report
 from attestd.results.recording import Recorded, Recording
 from attestd.results.status import Refused
 from attestd.settings import SettingsError
@@ -43,11 +43,9 @@ class _Upload:
         self.parts = 0
         self._bytes = self._waiting_bytes = 0
 
-    def add(self, params: RecordParams) -> None:
+    def add(self, params: RecordParams, report: Report) -> None:
         if params.part != self.parts:
             raise Refused(f"got part {params.part} where part {self.parts} was due; start again from part 0")
-        # No hand or merge has been at a request, so its rows need no search for repeated keys.
-        report = parse_report(bytes(params.report), opaque=("traces", "results", "tests"))
         self.recording.add_report(report, params.also_used)
         self.parts += 1
         self._bytes += len(params.report)
@@ -66,11 +64,11 @@ _uploads: WeakKeyDictionary[Session, _Upload] = WeakKeyDictionary()
 async def record_run(session: Session, sent: Raw) -> Recorded:
     # Taken out first, so that a refused part ends the whole recording.
     upload = _uploads.pop(session, None)
-    params = read_params("record_run", sent, RecordParams)
-    if upload is None or params.part == 0:
-        upload = _Upload()
     try:
-        await to_thread.run_sync(upload.add, params)
+        params, report = await session.work(_read, sent)
+        if upload is None or params.part == 0:
+            upload = _Upload()
+        await to_thread.run_sync(upload.add, params, report)
         if params.more:
             _uploads[session] = upload
             return Recorded(None, 0)
@@ -82,3 +80,9 @@ async def record_run(session: Session, sent: Raw) -> Recorded:
         raise InvalidParams("invalid record_run params", str(problem)) from None
     except (StoreError, SettingsError) as fault:
         raise EngineFault("the results were not stored", str(fault)) from None
+
+
+def _read(sent: Raw) -> tuple[RecordParams, Report]:
+    params = read_params("record_run", sent, RecordParams)
+    # Clients generate this, so skip the duplicate-key check.
+    return params, parse_report(bytes(params.report), opaque=("traces", "results", "tests"))

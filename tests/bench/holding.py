@@ -38,7 +38,7 @@ def judged(count):
 def report(count):
     rows = [{"assertion_id": f"a{n}", "status": "pass", "score": 1, "explanation": "ok"} for n in range(count)]
     tests = [{"test_id": "t", "outcome": "passed"}]
-    return {"schema_version": 2, "tests": tests, "results": [row | {"test_id": "t"} for row in rows]}
+    return {"report_version": 2, "tests": tests, "results": [row | {"test_id": "t"} for row in rows]}
 
 
 ISSUE = {"output_type": "issue", "text": "The total is not rounded.", "diffs": {"src/f0.py": DIFF}}

@@ -30,12 +30,21 @@ class Disguised:
     def __setattr__(self, name, value):
         setattr(self.module, name, value)
 
+class NamedMaps:
+    # Windows shares memory by name. A file of that name stands in for it.
+    def mmap(self, _, size, name):
+        with open(f"{__file__}.{name}", "a+b") as file:
+            file.truncate(size)
+            return real_import("mmap").mmap(file.fileno(), size)
+
 def disguising_import(name, globals=None, *more, **named):
     module = real_import(name, globals, *more, **named)
     if (globals or {}).get("__name__", "").partition(".")[0] not in ("attest", "attestd"):
         return module
     if name in ABSENT:
         raise ModuleNotFoundError(f"{PLATFORM} has no {name}")
+    if (name, PLATFORM) == ("mmap", "win32"):
+        return NamedMaps()
     return Disguised(module) if name in ("fcntl", "os", "resource", "select", "signal", "socket", "sys") else module
 
 builtins.__import__ = disguising_import
