@@ -136,7 +136,7 @@ def stream_events(api, response, split=thirds):
 
 
 def stream_text(api, events):
-    lines = [f"event: {event['type']}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in events]
+    lines = [f"event: {event.get('type')}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in events]
     return "".join(lines) + "data: [DONE]\n\n" * (api == "chat_completions")
 
 
