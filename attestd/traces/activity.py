@@ -1,12 +1,13 @@
 """What a run did, as a tree. Spans and the frameworks' callbacks both come down to this."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
-from attestd.traces.messages import Message
-from attestd.wire.trace import ABSENT, StepError
+from attestd.traces.messages import Message, TranscriptError, read_messages
+from attestd.wire.display import clip
+from attestd.wire.trace import ABSENT, Gap, StepError
 
 # A chain is anything else that holds activities. One with a prompt is a run, like an agent.
 Kind = Literal["agent", "chain", "model", "embedding", "tool", "retrieval", "handoff"]
@@ -55,6 +56,15 @@ class Activity(Struct, eq=False):
     conversation_id: str | None = None
     span_id: str | None = None
     parent_span_id: str | None = None
+
+
+def read_or_gap(messages: Any, name: str) -> list[Message]:
+    """Recording must not break the agent, so messages that cannot be read become a gap."""
+    try:
+        return read_messages(messages, name, is_reply=True)
+    except TranscriptError as error:
+        gap = Gap(clip(f"{error}, so it could not be read"), "Record the messages whole, in a format of docs/check.md.")
+        return [Message("unknown", gaps=[gap])]
 
 
 def nearest(activity: Activity) -> Iterator[Activity]:

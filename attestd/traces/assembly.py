@@ -12,7 +12,7 @@ from attestd.traces.dialogue import Dialogue, last_words
 from attestd.traces.messages import Call
 from attestd.traces.recorder import Recorder
 from attestd.wire.limits import MAX_SUB_TRACE_DEPTH
-from attestd.wire.trace import ABSENT, Handoff, Step, StepError, StepType, Trace, TraceMetadata
+from attestd.wire.trace import ABSENT, Handoff, Step, StepError, StepType, Trace, TraceMetadata, mark_incomplete
 from attestd.wire.values import raw
 
 _STEP_TYPES: dict[str, StepType] = {
@@ -73,6 +73,9 @@ class Assembly:
             if not self._recorder.was_answered(request):
                 request.error = StepError("not_run", "the model asked for this call, and nothing shows that it ran")
         self.trace = self._finish(roots, [member.activity for member in members])
+        replies = [message for model in self._of_kind("model") for message in model.reply or ()]
+        for gap in (*self._recorder.gaps, *(gap for message in replies for gap in message.gaps)):
+            mark_incomplete(self.trace, gap)
 
     def _of_kind(self, *kinds: str) -> list[Activity]:
         return [member.activity for member in self._calls if member.activity.kind in kinds]

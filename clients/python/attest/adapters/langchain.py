@@ -1,20 +1,22 @@
 """LangChain and LangGraph, through their callbacks."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
-from uuid import UUID
 
-from attest._proto.traces import Trace
-from attest.adapters._values import as_data, assemble, begin, end, field, framework, readable, spend_of
+from attest._proto.traces import Trace, new_trace_id
+from attest.adapters._values import as_data, client_trace, field, framework
 from attest.adapters.base import BaseAdapter
-from attestd.traces.activity import Activity, Kind
-from attestd.traces.messages import Message, arguments_of, result_of, without_text_blocks
-from attestd.wire.values import payload, raw
+from attestd.traces.langchain import Event, trace_from_events
 
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "chat": "user"}
-_KEPT_BLOCKS = ("text", "server_tool_call", "server_tool_result")
+_METADATA = ("ls_model_name", "lc_agent_name", "thread_id")
+_MESSAGE_MEMBERS = (
+    *("type", "role", "name", "tool_calls", "invalid_tool_calls", "additional_kwargs"),
+    *("tool_call_id", "status", "usage_metadata", "response_metadata"),
+)
+# How deep in a graph's state to look for messages.
+_STATE_DEPTH = 4
 
 
 @cache
@@ -37,95 +39,74 @@ class LangChainCallbackHandler(BaseAdapter):
 
     def __init__(self, agent_id: str | None = None) -> None:
         super().__init__(agent_id)
-        self._roots: list[Activity] = []
-        self._runs: dict[UUID, Activity] = {}
+        self._events: list[Event] = []
+        # Whether each run that has started is outside every other.
+        self._is_root: dict[object, bool] = {}
         self._built: Trace | None = None
 
     def build_trace(self, cost_usd: float | None = None) -> Trace:
         if self._built is not None:
             raise RuntimeError("build_trace() was already called; use a new handler for each trace")
-        self._built = trace = assemble(self._roots, self._agent_id)
+        self._built = trace = client_trace(trace_from_events(self._events, new_trace_id()))
         assert trace.metadata is not None
-        trace.metadata.cost_usd = cost_usd
+        trace.agent_id, trace.metadata.cost_usd = self._agent_id or trace.agent_id, cost_usd
         return trace
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
-        chain = self._begin("chain", serialized, run)
-        if run.get("parent_run_id") not in self._runs:
-            # Even with no words to show, as when a graph resumes, this is one run.
-            chain.prompt = _asked(inputs) or [Message("system")]
-            chain.conversation_id = None if (thread := field(run, "metadata", "thread_id")) is None else str(thread)
+        # Each node of a graph is given the whole state, and only the outermost one's is read.
+        self._start("chain", serialized, None if run.get("parent_run_id") in self._is_root else inputs, run)
 
     def on_chain_end(self, outputs: Any, **run: Any) -> None:
-        if (chain := self._end(run)) and chain.prompt:
-            chain.reply = _answer(outputs)
-            if (structured := field(outputs, "structured_response")) is not None:
-                chain.structured = raw(as_data(structured))
+        self._note("end", outputs if self._is_root.get(run["run_id"]) else None, run)
 
-    def on_chat_model_start(self, serialized: Any, messages: list[list[Any]], **run: Any) -> None:
-        self._begin_model(run).prompt = readable(map(_chat_message, messages[0]))
+    def on_chat_model_start(self, serialized: Any, messages: list[Any], **run: Any) -> None:
+        name = field(run, "invocation_params", "model_name") or field(run, "invocation_params", "model")
+        self._start("model", {"name": name}, messages[0], run | {"name": None})
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **run: Any) -> None:
-        self._begin_model(run).prompt = [Message("user", as_data(prompts[0]))]
+        self.on_chat_model_start(serialized, prompts, **run)
 
     def on_llm_end(self, response: Any, **run: Any) -> None:
-        if model := self._end(run):
-            generation = field(response.generations, 0, 0)
-            message = field(generation, "message")
-            model.reply = _answer(message or field(generation, "text"))
-            usage = field(message, "usage_metadata") or field(response, "llm_output", "token_usage")
-            model.spend = spend_of(usage)
-            model.model = model.model or field(message, "response_metadata", "model_name")
+        choices = [
+            {"text": each.text, "message": field(each, "message")} for each in field(response.generations, 0) or ()
+        ]
+        self._note("end", {"generations": [choices], "llm_output": response.llm_output}, run)
 
     def on_tool_start(self, serialized: Any, input_str: str, inputs: Any = None, **run: Any) -> None:
-        tool = self._begin("tool", serialized, run)
-        tool.args = arguments_of(as_data({"input": input_str} if inputs is None else inputs))
-        tool.call_id = run.get("tool_call_id")
+        self._start("tool", serialized, input_str if inputs is None else inputs, run)
 
     def on_tool_end(self, output: Any, **run: Any) -> None:
-        # A LangGraph tool may return a Command, with its message inside.
-        message = field(output, "update", "messages", -1) or output
-        is_message = field(message, "tool_call_id") is not None
-        content = field(message, "content") if is_message else output
-        failed = is_message and field(message, "status") == "error"
-        if tool := self._end(run, content if failed else None):
-            tool.result = raw(_tool_result(content, failed))
-
-    def on_tool_error(self, error: BaseException, **run: Any) -> None:
-        if tool := self._end(run, error):
-            tool.result = raw(_tool_result(str(error), failed=True))
+        is_command = field(output, "update", "messages") is not None
+        self._note("end", {"update": field(output, "update")} if is_command else output, run)
 
     def on_retriever_start(self, serialized: Any, query: str, **run: Any) -> None:
-        self._begin("retrieval", serialized, run).args = raw({"query": as_data(query)})
+        self._start("retrieval", serialized, query, run)
 
     def on_retriever_end(self, documents: Any, **run: Any) -> None:
-        if retrieval := self._end(run):
-            found = [{"text": field(each, "page_content"), "metadata": field(each, "metadata")} for each in documents]
-            retrieval.result = raw({"documents": as_data(found)})
+        found = [{name: field(each, name) for name in ("page_content", "metadata")} for each in documents]
+        self._note("end", found, run)
 
     def on_chain_error(self, error: BaseException, **run: Any) -> None:
-        self._end(run, error)
+        self._note("error", {"type": type(error).__name__, "message": str(error)}, run)
 
-    on_llm_error = on_retriever_error = on_chain_error
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
-    def _begin(self, kind: Kind, serialized: Any, run: dict[str, Any]) -> Activity:
-        activity = self._runs[run["run_id"]] = begin(kind, field(serialized, "name") or run.get("name") or kind)
-        parent = self._runs.get(run.get("parent_run_id"))  # type: ignore[arg-type]
-        activity.agent_id = field(run, "metadata", "lc_agent_name")
-        (parent.children if parent else self._roots).append(activity)
-        return activity
+    def _start(self, kind: str, serialized: Any, data: Any, run: dict[str, Any]) -> None:
+        parent = run.get("parent_run_id")
+        self._is_root[run["run_id"]] = parent not in self._is_root
+        self._note(
+            kind,
+            data,
+            run,
+            parent_id=parent and str(parent),
+            name=field(serialized, "name") or run.get("name"),
+            metadata=as_data({name: field(run, "metadata", name) for name in _METADATA}),
+            call_id=run.get("tool_call_id"),
+        )
 
-    def _begin_model(self, run: dict[str, Any]) -> Activity:
-        names = [("metadata", "ls_model_name"), ("invocation_params", "model_name"), ("invocation_params", "model")]
-        name = next(filter(None, (field(run, *path) for path in names)), None)
-        model = self._begin("model", {"name": name or "llm"}, run)
-        model.model = name
-        return model
-
-    def _end(self, run: dict[str, Any], error: object = None) -> Activity | None:
-        if activity := self._runs.get(run["run_id"]):
-            end(activity, error)
-        return activity
+    def _note(self, event: Any, data: Any, run: dict[str, Any], **more: Any) -> None:
+        data = as_data(_plain(data))
+        self._events.append(Event(event, str(run["run_id"]), time_ms=self._now_ms(), data=data, **more))
 
 
 class LangChainAdapter(BaseAdapter):
@@ -142,35 +123,13 @@ class LangChainAdapter(BaseAdapter):
             self.trace = handler._built or handler.build_trace()
 
 
-def _tool_result(content: Any, failed: bool) -> dict[str, Any]:
-    return {"error" if failed else "output": payload(result_of(without_text_blocks(as_data(content))))}
-
-
-def _chat_message(message: Any) -> dict[str, Any]:
-    if field(message, "tool_call_id") is not None:
-        failed = message.status == "error"
-        content = _tool_result(message.content, failed)
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": content, "is_error": failed}
-    blocks = [block for block in message.content_blocks if block["type"] in _KEPT_BLOCKS]
-    calls = [*(field(message, "tool_calls") or ()), *(field(message, "invalid_tool_calls") or ())]
-    role = field(message, "role") or _ROLES.get(message.type, message.type)
-    return {"role": role, "content": blocks, "tool_calls": calls, "name": message.name}
-
-
-def _asked(inputs: Any) -> list[Message] | None:
-    if isinstance(inputs, Mapping):
-        inputs = next((inputs[key] for key in ("input", "messages", "query", "question") if inputs.get(key)), None)
-    # A graph's state need not hold messages at all.
-    with suppress(ValueError, NotImplementedError, TypeError, KeyError):
-        convert = framework("langchain_core.messages", "langchain-core").convert_to_messages
-        return readable(map(_chat_message, convert(inputs if isinstance(inputs, list) else [inputs])))
-    return None
-
-
-def _answer(outputs: Any) -> list[Message] | None:
-    if isinstance(outputs, Mapping):
-        named = (outputs[key] for key in ("output", "result", "text", "answer") if key in outputs)
-        outputs = field(outputs, "messages", -1) or next(named, None)
-    if isinstance(outputs, str):
-        return [Message("assistant", as_data(outputs))]
-    return readable([_chat_message(outputs)]) if hasattr(outputs, "content_blocks") else None
+def _plain(value: Any, depth: int = 0) -> Any:
+    """With each message as a dict. Its standard blocks are the same for every provider."""
+    if hasattr(value, "content_blocks"):
+        content = value.content_blocks if field(value, "tool_call_id") is None else value.content
+        return {name: field(value, name) for name in _MESSAGE_MEMBERS} | {"content": content}
+    if depth <= _STATE_DEPTH and isinstance(value, Mapping):
+        return {key: _plain(member, depth + 1) for key, member in value.items()}
+    if depth <= _STATE_DEPTH and isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    return value
