@@ -38,6 +38,15 @@ def text_of(data: bytes, source: object) -> str:
         raise FileProblem(f"{source}: is not UTF-8 text; save it as UTF-8") from None
 
 
+def remove_old(path: Path) -> None:
+    """Call it before the work starts, so that a failure leaves no older file to be taken for the new one."""
+    try:
+        if path.is_file():  # not a device or a pipe
+            path.resolve().unlink(missing_ok=True)
+    except OSError as error:
+        raise FileProblem(f"{path}: cannot be written: {error.strerror}") from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole. Parent folders are created."""

@@ -1,5 +1,6 @@
 """Checks one record, in a worker, by the same functions as a request on the wire."""
 
+from hashlib import sha256
 from typing import Any, Literal
 
 import msgspec
@@ -36,6 +37,9 @@ class Checked(Struct, gc=False):
     trace: bytes | None = None
     # For the rows that still wait for a model.
     questions: list[Question] = []
+    # Which case it is, by which the gate compares it with itself, and a hash of the record's text.
+    case: str | None = None
+    digest: str | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -51,7 +55,7 @@ class _Written(Struct):
 
 def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
     def unusable(problem: object, name: str = "") -> Checked:
-        return Checked(record.file, record.line, name, clip(str(problem)))
+        return Checked(record.file, record.line, name, clip(str(problem)), digest=_hash(record.text))
 
     def read(record: Record) -> tuple[Run, list[Assertion]] | Checked:
         try:
@@ -73,8 +77,26 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
         return unusable(refusal, name)
     trace = encode(run.trace) if keep_trace else None
     return Checked(
-        record.file, record.line, name, rows=rows, group=run.group, good=run.good, trace=trace, questions=questions
+        record.file,
+        record.line,
+        name,
+        rows=rows,
+        group=run.group,
+        good=run.good,
+        trace=trace,
+        questions=questions,
+        case=_case(run),
+        digest=_hash(record.text),
     )
+
+
+def _case(run: Run) -> str:
+    """The record's `id`, or else what the agent was asked. A trace's id would not do: most are new in every run."""
+    return clip(run.id, 200) if run.id else f"input:{_hash(encode(payload(run.trace.input)))}"
+
+
+def _hash(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
 
 
 def _assertions(suite: Suite, run: Run, record: Record) -> list[Assertion]:

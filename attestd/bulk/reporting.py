@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePath
 
-import msgspec
-
 from attestd.bulk.checking import Checked
 from attestd.gate.report_writer import Tests
+from attestd.wire.report import TestRow
+from attestd.wire.rows import Row
 
 # A record that could not be read is a failed test, so that no gate passes over it.
 _TEST_OUTCOMES = {"passed": "passed", "failed": "failed", "not_evaluated": "skipped", "unusable": "failed"}
@@ -21,20 +21,14 @@ def as_tests(runs: Sequence[Checked], first_number: int, paths: Mapping[str, str
         file, name = paths[run.file], run.name or f"line {run.line}"
         # The number keeps runs apart when they share a name.
         key = f"{name}#{number}"
-        rows = msgspec.to_builtins(run.rows)
-        if run.problem is not None:
-            rows = [{"assertion_id": "readable", "status": "hard_fail", "score": 0.0, "explanation": run.problem}]
+        rows = run.rows if run.problem is None else [Row("readable", "hard_fail", 0.0, run.problem, 0.0, 0)]
         if run.trace is not None:
             traces[key] = run.trace
-            rows = [{**row, "trace_id": key} for row in rows]
-        test = {
-            "test_id": f"{file}::{key}",
-            "name": name,
-            "file": file,
-            "line": run.line,
-            "outcome": _TEST_OUTCOMES[run.outcome],
-            "duration_ms": sum([row.duration_ms for row in run.rows]),
-        }
+        for row in rows:
+            row.record, row.trace_id = run.case, None if run.trace is None else key
+        duration_ms = sum([row.duration_ms for row in rows])
+        outcome = _TEST_OUTCOMES[run.outcome]
+        test = TestRow(outcome, f"{file}::{key}", name, file, run.line, duration_ms=duration_ms, digest=run.digest)
         tests.append((test, rows))
     return tests, traces
 

@@ -21,10 +21,9 @@ from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
 from attestd.extras import install_extra
-from attestd.files import FileProblem
+from attestd.files import FileProblem, remove_old
 from attestd.patterns import Regex
 from attestd.results.recorded_report import RecordedReport
-from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.traces.records import Record, read_records
 from attestd.wire.display import printable
@@ -69,10 +68,13 @@ def main(arguments: list[str]) -> int:
         RecordedReport() as report,
         WaitingScores() as scores,
     ):
+        if options.report:
+            refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
+            remove_old(options.report)
         _check_paths(options)
         suite = _suite(options)
         settings = Settings.from_environment(os.environ)
-        output = _Output(options, suite, report, settings.max_soft_failures)
+        output = _Output(options, suite, report, settings)
         if not settings.run_id and options.cluster is not None:
             # Processes share a cap only as a run.
             settings = settings.model_copy(update={"run_id": secrets.token_hex(6)})
@@ -108,7 +110,6 @@ def _check_paths(options: argparse.Namespace) -> None:
             raise FileProblem(f"{path}: {'is a folder; name the files in it' if path.is_dir() else 'no such file'}")
         if path.suffix.lower() in (".yaml", ".yml"):
             raise FileProblem(f"{path}: runs are JSON; if this is the suite, write --suite before it")
-    refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
 
 
 def _suite(options: argparse.Namespace) -> Suite:
@@ -131,16 +132,16 @@ def _records(files: list[str]) -> Iterator[Record]:
 class _Output:
     """Everything that the user sees, from the progress bar to the exit code."""
 
-    def __init__(self, options: argparse.Namespace, suite: Suite, report: RecordedReport, most_soft: int | None):
+    def __init__(self, options: argparse.Namespace, suite: Suite, report: RecordedReport, settings: Settings):
         ids = [assertion.assertion_id for assertion in suite.assertions]
         self._options = options
         self._report = report
-        self._most_soft = most_soft
+        self._most_soft = settings.max_soft_failures
         self._table = FindingsTable(ids, options.verbose)
         self._tally = Tally(ids)
         shown = frozenset() if options.json else self._table.statuses
         wants_report = bool(options.report or options.json)
-        self.job = Job(suite, wants_report, report.is_recording, is_on("ATTEST_REPORT_TRACES"), shown)
+        self.job = Job(suite, wants_report, not settings.no_recording, settings.report_traces, shown)
         self._bytes_read: dict[str, int] = {}
         size = None
         with suppress(OSError):

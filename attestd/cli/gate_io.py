@@ -11,6 +11,7 @@ import msgspec
 from attestd.cli.command import exit_with, print_json
 from attestd.store.baselines import Baselines
 from attestd.store.database import StoreError
+from attestd.wire.display import inert_json
 
 
 def add_reports(parser: argparse.ArgumentParser) -> None:
@@ -39,4 +40,4 @@ def open_baselines(exit_code: int) -> Iterator[Baselines]:
 
 def print_json_for_ci(document: object) -> None:
     """The same JSON value, spelt so that a CI runner finds no `##[command]` in the text that it quotes."""
-    print_json(msgspec.Raw(msgspec.json.encode(document).replace(b"##[", rb"##\u005b")))
+    print_json(msgspec.Raw(inert_json(msgspec.json.encode(document))))

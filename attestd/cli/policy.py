@@ -8,11 +8,11 @@ from attestd.cli.command import CommandError, VerdictParser, exit_with
 from attestd.cli.gate_io import add_reports, open_baselines, print_json_for_ci
 from attestd.files import FileProblem
 from attestd.gate.baseline import BaselineError, pinned
-from attestd.gate.ci_log import log_safe
 from attestd.gate.comparison import Comparison
 from attestd.gate.policy import Policy, read_policy
 from attestd.gate.report import read_reports
 from attestd.gate.rules import decide, read_mutation
+from attestd.wire.display import printable
 
 _NO_VERDICT = VerdictParser.usage_exit_code
 
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     print_json_for_ci(decision)
     sys.stdout.flush()
     for note in notes:
-        print(log_safe(note), file=sys.stderr)
+        print(printable(note), file=sys.stderr)
     return decision.exit_code
 
 

@@ -8,18 +8,22 @@ from pathlib import Path, PurePosixPath
 
 from attestd.cli.command import BAD_USAGE, Parser, exit_with, refuse_overwriting
 from attestd.cli.gate_io import add_reports, print_json_for_ci
-from attestd.files import FileProblem, replacing
+from attestd.files import FileProblem, remove_old, replacing
 from attestd.gate.annotations import annotations
 from attestd.gate.decision import Decision, read_decision
 from attestd.gate.findings import findings
 from attestd.gate.junit import junit
-from attestd.gate.report import Report, read_reports
+from attestd.gate.report import read_reports
 from attestd.gate.summary import summary
+from attestd.wire.report import Report
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     with exit_with(BAD_USAGE, FileProblem):
+        if options.run is _junit:
+            refuse_overwriting(options.out, options.report, BAD_USAGE)
+            remove_old(options.out)
         options.run(read_reports(options.report), options)
     return 0
 
@@ -29,7 +33,6 @@ def _rows(report: Report, options: Namespace) -> None:
 
 
 def _junit(report: Report, options: Namespace) -> None:
-    refuse_overwriting(options.out, options.report, BAD_USAGE)
     with replacing(options.out) as file:
         file.write(junit(report))
     if options.json:

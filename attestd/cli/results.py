@@ -14,11 +14,11 @@ from attestd.gate.report import read_report
 from attestd.results import editing, summary, terminal
 from attestd.results.archive import LATEST, Archive, number
 from attestd.results.recording import Recording
+from attestd.results.retention import Retention
 from attestd.results.reviews import WHOLE_RESULT, Target
 from attestd.results.statistics import counted
 from attestd.results.status import NotFound, Refused
 from attestd.results.submissions import NewReview
-from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
@@ -104,7 +104,7 @@ def _stats(store: Database, options: Namespace) -> Answer:
 
 def _import(store: Database, options: Namespace) -> Answer:
     report, recording = read_report(options.report), Recording()
-    if report.traces and not is_on("ATTEST_REPORT_TRACES"):
+    if report.traces and not options.settings.report_traces:
         print("attestd results: the report's traces are left out; ATTEST_REPORT_TRACES=1 stores them", file=sys.stderr)
         report.traces = {}
     recording.add_report(report)
@@ -112,7 +112,7 @@ def _import(store: Database, options: Namespace) -> Answer:
     if options.run == LATEST:
         with store.read() as db:
             run_id = Archive(db, DEFAULT_OWNER).run(LATEST).facts.run_id
-    recorded = recording.save(store, DEFAULT_OWNER, "import", run_id)
+    recorded = recording.save(store, DEFAULT_OWNER, "import", run_id, Retention.of(options.settings))
     if recorded.run_id is None:
         return recorded, "No test in the report used Attest, so nothing was added."
     if not recorded.added:

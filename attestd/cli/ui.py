@@ -7,6 +7,7 @@ from contextlib import closing
 
 from attestd.cli.command import CommandError, Parser, exit_with
 from attestd.extras import install_extra
+from attestd.results.retention import Retention
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.opening import open_store
@@ -24,12 +25,14 @@ def main(arguments: list[str]) -> int:
         from attestd.web.app import create_app
     except ModuleNotFoundError as missing:
         raise CommandError(f"needs {missing.name}; {install_extra('ui')}") from None
-    with exit_with(1, SettingsError, StoreError), closing(open_store(Settings.from_environment(os.environ))) as store:
+    with exit_with(1, SettingsError):
+        settings = Settings.from_environment(os.environ)
+    with exit_with(1, SettingsError, StoreError), closing(open_store(settings)) as store:
         with store.read():  # a store that cannot be used is better reported now than on every page
             pass
         with _listen(options.port) as listener:
             port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-            app = create_app(store, port, token)
+            app = create_app(store, port, token, Retention.of(settings))
             print(f"Results are at http://{_LOOPBACK}:{port}/?token={token}\nPress Ctrl+C to stop.", flush=True)
             # An access log would hold the token.
             config = uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none")

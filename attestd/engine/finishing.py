@@ -13,7 +13,6 @@ from msgspec import DecodeError, Meta, Raw, Struct
 
 from attestd.engine.session import Session
 from attestd.files import FileProblem
-from attestd.gate.ci_log import log_safe
 from attestd.results.recording import Recorded
 from attestd.results.status import Refused
 from attestd.runs.collecting import Run, digest, find_traces, has_traces
@@ -21,7 +20,7 @@ from attestd.runs.summary import Section
 from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 from attestd.store.spool import Spool
-from attestd.wire.display import clip
+from attestd.wire.display import clip, printable
 from attestd.wire.errors import EngineFault, InvalidParams
 from attestd.wire.limits import MIB
 from attestd.wire.repair import repair
@@ -114,10 +113,10 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
     try:
         if params.store:
             finished.recorded = await to_thread.run_sync(
-                run.store, session.engine.store, session.owner, params.source, session.settings.run_id
+                run.store, session.engine.store, session.owner, params.source, session.settings
             )
     except (StoreError, SettingsError, Refused) as fault:
-        finished.not_stored = log_safe(str(fault))
+        finished.not_stored = printable(str(fault))
     return finished
 
 

@@ -8,13 +8,15 @@ from msgspec import Meta, Raw, Struct
 
 from attestd.engine.session import Session
 from attestd.files import FileProblem
-from attestd.gate.report import Report, parse_report
+from attestd.gate.report import parse_report
 from attestd.results.recording import Recorded, Recording
+from attestd.results.retention import Retention
 from attestd.results.status import Refused
 from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 from attestd.wire.errors import EngineFault, InvalidParams
 from attestd.wire.limits import MIB
+from attestd.wire.report import Report
 from attestd.wire.requests import read_params
 
 # Bounds the temporary file that one session can fill.
@@ -74,7 +76,12 @@ async def record_run(session: Session, sent: Raw) -> Recorded:
             return Recorded(None, 0)
         run_id = params.run_id or session.settings.run_id
         return await to_thread.run_sync(
-            upload.recording.save, session.engine.store, session.owner, params.source, run_id
+            upload.recording.save,
+            session.engine.store,
+            session.owner,
+            params.source,
+            run_id,
+            Retention.of(session.settings),
         )
     except (FileProblem, Refused) as problem:
         raise InvalidParams("invalid record_run params", str(problem)) from None

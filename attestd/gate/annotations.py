@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from attestd.gate.ci_log import log_safe
 from attestd.gate.decision import Decision
 from attestd.gate.findings import by_test, findings
-from attestd.gate.report import Report
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, listing, printable
+from attestd.wire.report import Report
 
 _DATA = {ord("%"): "%25", ord("\n"): "%0A"}
 _PROPERTY = {**_DATA, ord(":"): "%3A", ord(","): "%2C"}
@@ -41,4 +40,4 @@ def annotations(report: Report, decision: Decision | None, root: PurePosixPath) 
 
 
 def _shown(text: str) -> str:
-    return log_safe(clip(text, _MAX_LINE_BYTES))
+    return printable(clip(text, _MAX_LINE_BYTES))

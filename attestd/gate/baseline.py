@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Final, Literal, cast
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from attestd.files import FileProblem, read_bytes
-from attestd.gate.ci_log import log_excerpt
 from attestd.gate.json_input import parse_json
-from attestd.gate.report import Amount, AssertionId, Count, Report, ResultRow, Score
 from attestd.store.baselines import Baselines, Overview
-from attestd.wire.display import clip, did_you_mean
+from attestd.wire.display import clip, did_you_mean, excerpt
+from attestd.wire.report import Amount, AssertionId, Count, Report, ResultRow, Score
 from attestd.wire.rows import Status
 
 RANK: Final = {"not_evaluated": 0, "pass": 1, "soft_fail": 2, "hard_fail": 3}
 _MAX_TAG_CHARACTERS = 256
+
+Outcome = Literal["not_evaluated", "pass", "missing_evidence", "soft_fail", "hard_fail"]
 
 
 class BaselineError(Exception):
@@ -39,6 +40,8 @@ class Entry(Struct, gc=False, forbid_unknown_fields=True):
     passes: Count = 0
     evaluated: Count = 0
     not_evaluated: Count = 0
+    # For the rows of `check`: the outcomes of each record, which are several if records share an identity.
+    records: dict[str, list[Outcome]] | UnsetType = UNSET
 
     @property
     def runs(self) -> int:
@@ -69,6 +72,11 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     entries: list[Entry]
 
 
+def outcome_of(row: ResultRow) -> Outcome:
+    is_unproven = row.status == "not_evaluated" and row.reason == "missing_evidence"
+    return "missing_evidence" if is_unproven else cast("Outcome", row.status)
+
+
 def fold(rows: Iterable[ResultRow]) -> dict[str, Entry]:
     """One entry for each id: the worst status, the mean evaluated score, and the sum of the rest."""
     entries: dict[str, Entry] = {}
@@ -81,6 +89,9 @@ def fold(rows: Iterable[ResultRow]) -> dict[str, Entry]:
         elif RANK[status] > RANK[entry.status]:
             entry.status = status
         entry.count_run(status)
+        if row.record is not None:
+            entry.records = entry.records or {}
+            entry.records.setdefault(row.record, []).append(outcome_of(row))
         entry.cost += row.cost
         entry.duration_ms += row.duration_ms
         if row.score and status != "not_evaluated":
@@ -88,6 +99,8 @@ def fold(rows: Iterable[ResultRow]) -> dict[str, Entry]:
     for entry in entries.values():
         if entry.evaluated > 1:
             entry.score /= entry.evaluated
+        if entry.records:  # so that reordering the records changes no exported file
+            entry.records = {name: sorted(outcomes) for name, outcomes in sorted(entry.records.items())}
     return entries
 
 
@@ -164,4 +177,4 @@ def read_exported(path: Path) -> Baseline:
 
 
 def _bad_entry(path: Path, entry: Entry, problem: str) -> FileProblem:
-    return FileProblem(f"{path}: assertion {log_excerpt(entry.assertion_id)} {problem}")
+    return FileProblem(f"{path}: assertion {excerpt(entry.assertion_id)} {problem}")

@@ -1,15 +1,15 @@
 """What differs between a report and a baseline: pass rates, statuses, and assertions that are gone."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 
 from msgspec import Struct
 
 from attestd.gate import wilson
-from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, by_id, fold
-from attestd.gate.report import Report
+from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, Outcome, by_id, fold, outcome_of
+from attestd.wire.report import Report
 
 # One run has a status, but no rate.
 _MIN_RUNS = 2
@@ -26,7 +26,7 @@ class Trial(Struct, gc=False):
     baseline_pass_rate: float
     baseline_evaluated: int
     line: float
-    verdict: wilson.Verdict
+    verdict: wilson.RateVerdict
 
 
 class Change(Struct, gc=False):
@@ -43,7 +43,7 @@ class Rates(Struct):
     not_compared: dict[str, str]
 
     @property
-    def verdict(self) -> wilson.Verdict | None:
+    def verdict(self) -> wilson.RateVerdict | None:
         verdicts = {trial.verdict for trial in self.trials}
         if "regressed" in verdicts:
             return "regressed"
@@ -58,6 +58,7 @@ class Comparison:
         self.tag = baseline.tag
         self.before = {entry.assertion_id: entry for entry in baseline.entries}
         self.now = fold(report.results)
+        self._unproven = Counter(row.assertion_id for row in report.results if outcome_of(row) == "missing_evidence")
 
     def rates(self, confidence: float, tolerance: float) -> Rates:
         rates = Rates(wilson.z_score(confidence), [], {})
@@ -93,13 +94,21 @@ class Comparison:
                 )
         return rates
 
-    def worsened(self) -> set[str]:
-        """The ids that fail now, and more badly than they did."""
-        return {
-            name
-            for name, now in self.now.items()
-            if now.failed and name in self.before and RANK[now.status] > RANK[self.before[name].status]
-        }
+    def worsened(self, rated: Container[str]) -> list[str]:
+        """The ids that got worse. Failed trials of the `rated` ids are left to the comparison of pass rates."""
+        return sorted(name for name in self.now.keys() & self.before if self._has_worsened(name, name in rated))
+
+    def _has_worsened(self, name: str, is_rated: bool) -> bool:
+        before, now = self.before[name], self.now[name]
+        if before.records and now.records:
+            return _records_worsened(before.records, now.records)
+        if before.passes and self._unproven[name] * before.runs > before.not_evaluated * now.runs:
+            return True
+        if is_rated or not now.failed:
+            return False
+        # A baseline that does not name its records still shows what share of them passed.
+        fewer_pass = bool(now.records) and now.passes * before.evaluated < before.passes * now.evaluated
+        return fewer_pass or RANK[now.status] > RANK[before.status]
 
     def changed_and_removed(self) -> tuple[list[Change], list[str]]:
         """An id that is gone was changed if an edited assertion stands in for it, and removed otherwise."""
@@ -117,6 +126,24 @@ class Comparison:
                 else:
                     removed.append(old.assertion_id)
         return sorted(changed, key=attrgetter("assertion_id")), removed
+
+
+def _records_worsened(before: dict[str, list[Outcome]], now: dict[str, list[Outcome]]) -> bool:
+    """Records that took the place of others are compared with those as a group, so new ids hide nothing."""
+    gone = [outcome for name, outcomes in before.items() if name not in now for outcome in outcomes]
+    added = [outcome for name, outcomes in now.items() if name not in before for outcome in outcomes]
+    pairs = [(before[name], outcomes) for name, outcomes in now.items() if name in before]
+    return any(_is_worse(old, new) for old, new in [*pairs, (gone, added)] if old != new)
+
+
+def _is_worse(before: list[Outcome], now: list[Outcome]) -> bool:
+    """Whether a larger share fails hard, or fails at all, or has turned from passing to lacking evidence."""
+
+    def rose(*outcomes: Outcome) -> bool:
+        return sum(map(now.count, outcomes)) * len(before) > sum(map(before.count, outcomes)) * len(now)
+
+    lost_evidence = "pass" in before and rose("hard_fail", "soft_fail", "missing_evidence")
+    return rose("hard_fail") or rose("hard_fail", "soft_fail") or lost_evidence
 
 
 def _by_scope_and_type(entries: Iterable[Entry]) -> dict[tuple[str, str], list[Entry]]:

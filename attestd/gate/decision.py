@@ -8,7 +8,7 @@ from msgspec import Struct
 from attestd.files import read_bytes
 from attestd.gate.comparison import Change, Trial
 from attestd.gate.json_input import parse_json
-from attestd.gate.wilson import Verdict
+from attestd.gate.wilson import RateVerdict
 
 Severity = Literal["block", "warn"]
 
@@ -24,7 +24,7 @@ class Decision(Struct, omit_defaults=True):
     violations: list[Violation] | None
     exit_code: Literal[0, 1, 2]
     passed: bool
-    verdict: Verdict | None = None
+    verdict: RateVerdict | None = None
     trials: list[Trial] | None = None
     changed: list[Change] = []
 

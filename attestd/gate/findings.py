@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from attestd.gate.report import Report
+from attestd.wire.report import Report
 
 _MISS = "replay_miss"
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from attestd.files import FileProblem
-from attestd.gate.ci_log import log_excerpt
+from attestd.wire.display import excerpt
 from attestd.wire.repair import decode_leniently
 from attestd.wire.repeats import RepeatedKey, refuse_repeated_keys
 
@@ -26,7 +26,7 @@ def parse_json(data: bytes, shape: type[T], source: object, noun: str, opaque: C
         value = decode_leniently(msgspec.json.Decoder(shape), data, b"null")
         refuse_repeated_keys(data, lambda name: name not in opaque)
     except (msgspec.ValidationError, RepeatedKey) as error:
-        raise FileProblem(f"{source}: is not a valid {noun}: {log_excerpt(str(error))}") from None
+        raise FileProblem(f"{source}: is not a valid {noun}: {excerpt(str(error))}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise FileProblem(f"{source}: is not complete JSON in UTF-8: {error}") from None
     except RecursionError:

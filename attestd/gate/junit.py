@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from attestd.gate.findings import Finding, by_test, findings
-from attestd.gate.report import Report, TestRow
+from attestd.wire.report import Report, TestRow
 
 # What XML 1.0 cannot hold even as a reference, and the other controls, which a terminal would obey.
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")

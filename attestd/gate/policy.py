@@ -16,7 +16,15 @@ from attestd.wire.rows import FailureClass
 _LAYER_KEYS: Final = [str(layer) for layer in range(9)]
 _MAX_MISTAKES_SHOWN = 10
 # An empty value gives these keys their defaults. Anywhere else it would drop a limit unnoticed.
-_MAY_BE_EMPTY: Final = ("severity", "not_evaluated", "tests_failed", "layers", "failure_classes", "allow_removed")
+_MAY_BE_EMPTY: Final = (
+    "severity",
+    "nothing_evaluated",
+    "not_evaluated",
+    "tests_failed",
+    "layers",
+    "failure_classes",
+    "allow_removed",
+)
 
 
 def _given(value: object) -> object:
@@ -75,6 +83,7 @@ class Policy(_Section):
     layers: dict[str, LayerRule] = {}
     max_cost_usd: Annotated[Annotated[Number, Field(ge=0)] | None, Given] = None
     failure_classes: dict[str, ClassRule] = {}
+    nothing_evaluated: Literal["block", "warn", "off"] = "block"
     not_evaluated: Severity = "warn"
     tests_failed: Literal["block", "warn", "off"] = "block"
     block_on_regression: Switch = False
@@ -93,7 +102,7 @@ class Policy(_Section):
             raise ValueError("names a layer twice")
         return as_text
 
-    @field_validator("tests_failed", mode="before")
+    @field_validator("nothing_evaluated", "tests_failed", mode="before")
     @classmethod
     def _false_is_off(cls, value: object) -> object:
         """What `off` becomes once a YAML 1.1 tool has rewritten the file."""

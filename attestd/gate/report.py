@@ -1,123 +1,24 @@
-"""Reads report-v2. What a verdict rests on is required; the format's other members may be absent."""
+"""Reads report-v2 files, and refuses those that no verdict can rest on."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Sequence
 from math import fsum
 from os.path import realpath
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, get_args
-
-from msgspec import Meta, Raw, Struct, field
+from typing import Final, get_args
 
 from attestd.files import FileProblem, read_bytes
-from attestd.gate.ci_log import log_excerpt
 from attestd.gate.json_input import parse_json
+from attestd.wire.display import excerpt
+from attestd.wire.report import ReplayTotals, Report
 from attestd.wire.rows import Status, Usage
 
 OUTCOMES: Final = ("passed", "failed", "skipped")
 _STATUSES: Final = frozenset(get_args(Status))
 _NOT_PASSED: Final = ("hard_fail", "soft_fail", "not_evaluated")
-# Far above any real figure, and low enough for the sum of a whole report to fit a database column.
-_LARGEST = 10**12
-
-Count = Annotated[int, Meta(ge=0, le=_LARGEST)]
-Amount = Annotated[float, Meta(ge=0, le=_LARGEST)]
-Score = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
-AssertionId = Annotated[str, Meta(min_length=1)]
-
-
-class ResultRow(Struct, omit_defaults=True, gc=False):
-    """Once read, `status` is one of the four statuses, and a `not_evaluated` row has a `reason`."""
-
-    assertion_id: AssertionId
-    status: str
-    reason: str | None = None
-    failure_class: str | None = None
-    score: Score | None = None
-    cost: Amount = 0.0
-    duration_ms: Count = 0
-    layer: Annotated[int, Meta(ge=0, le=8)] | None = None
-    explanation: str | None = None
-    type: str | None = None
-    request_id: str | None = None
-    threshold_source: str | None = None
-    trace_node_path: str | None = None
-    expected: str | None = None
-    actual: str | None = None
-    suggested_action: str | None = None
-    judge_metadata: dict[str, Any] | None = None
-    drift: dict[str, Any] | None = None
-    scope_id: str | None = None
-    spec_hash: str | None = None
-    trial: Count | None = None
-    trace_id: str | None = None
-    test_id: str | None = None
-    file: str | None = None
-    line: Count | None = None
-
-
-class TestReplay(Struct, omit_defaults=True, gc=False):
-    fixtures: tuple[str, ...] = ()
-    mode: str | None = None
-    replayed: Count = 0
-    live: Count = 0
-    misses: Count = 0
-    miss: str | None = None
-
-
-class TestRow(Struct, omit_defaults=True, gc=False):
-    """Once read, `outcome` is one of OUTCOMES."""
-
-    outcome: str
-    test_id: str = ""
-    name: str = ""
-    file: str = ""
-    line: Count = 0
-    assertion_ids: tuple[str, ...] = ()
-    not_evaluated_reasons: tuple[str, ...] = ()
-    duration_ms: Count | None = None
-    trials: Count | None = None
-    replay: TestReplay | None = None
-
-
-class ReplayTotals(Struct, gc=False):
-    replayed: Count = 0
-    live: Count = 0
-    misses: Count = 0
-    live_cost_usd: Amount = 0.0
-    unpriced_live_calls: Count = 0
-
-    def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
-        return ReplayTotals(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
-
-
-class Summary(Struct):
-    """No rule reads the row counts. They only show whether rows were lost."""
-
-    total: Count = 0
-    passed: Count = 0
-    soft_fail: Count = 0
-    hard_fail: Count = 0
-    not_evaluated: Count = 0
-    usage: Usage | None = None
-    replay: ReplayTotals | None = None
-
-
-class Report(Struct):
-    report_version: int
-    results: list[ResultRow]
-    tests: list[TestRow]
-    timestamp: str | None = None
-    id_scheme: Literal[1, 2] = 1
-    effect_world_excluded: bool = False
-    budget_exceeded: bool = False
-    simulated: bool = False
-    summary: Summary = field(default_factory=Summary)
-    tests_collected: Count = 0
-    total_cost: Amount = 0.0
-    total_duration_ms: Count = 0
-    # Each trace's JSON, by the key in its rows' `trace_id`.
-    traces: dict[str, Raw] = {}
+# Upstream's reports, and our earliest, state a threshold only in the words of `expected`.
+_STATED_THRESHOLD = re.compile(r"(?:>=|≥|at least)\s*(\d{1,12}(?:\.\d+)?)")
 
 
 def read_report(path: Path) -> Report:
@@ -134,8 +35,8 @@ def parse_report(data: bytes, source: object = "report", opaque: Container[str] 
     for test in report.tests:
         if test.outcome not in OUTCOMES:
             raise FileProblem(
-                f"{source}: test {log_excerpt(test.test_id or test.name)} has the unknown outcome "
-                f'"{log_excerpt(test.outcome)}" (known: {", ".join(OUTCOMES)})'
+                f"{source}: test {excerpt(test.test_id or test.name)} has the unknown outcome "
+                f'"{excerpt(test.outcome)}" (known: {", ".join(OUTCOMES)})'
             )
     _refuse_lost_rows(report, source)
     for row in report.results:
@@ -143,6 +44,9 @@ def parse_report(data: bytes, source: object = "report", opaque: Container[str] 
             row.status, row.reason = "not_evaluated", "unknown_status"
         elif row.status == "not_evaluated" and not row.reason:
             row.reason = "unknown"
+        if row.threshold is None and row.type in ("embedding", "llm_judge"):
+            stated = _STATED_THRESHOLD.search(row.expected or "")
+            row.threshold = float(stated[1]) if stated else None
     # An absent total must not read as a free run.
     report.total_cost = report.total_cost or fsum(row.cost for row in report.results)
     return report

@@ -1,4 +1,4 @@
-"""Writes report-v2, for `attestd check` and the pytest plugin alike.
+"""Writes report-v2, for `attestd check` and the test runners alike.
 
 Rows wait in temporary files, so memory does not grow with the run.
 """
@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from hashlib import sha256
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 from msgspec import Struct
@@ -18,18 +17,18 @@ from msgspec import Struct
 from attestd.files import FileProblem, replacing
 from attestd.store.spool import Spool
 from attestd.wire.limits import MIB
-from attestd.wire.rows import Usage
+from attestd.wire.report import TestRow
+from attestd.wire.rows import Row, Usage
 
-Json = Mapping[str, Any]
 # Each with its rows.
-Tests = Sequence[tuple[Json, Sequence[Json]]]
+Tests = Sequence[tuple[TestRow, Sequence[Row]]]
 
 
 def _indented(value: object, depth: int) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=2).replace(b"\n", b"\n" + b"  " * depth)
 
 
-def _members(container: Sequence[object] | Json) -> bytes:
+def _members(container: Sequence[object] | Mapping[str, object]) -> bytes:
     """What stands between the brackets of a top-level array or object."""
     return _indented(container, 1)[1:-1].rstrip()
 
@@ -46,22 +45,25 @@ class Part(Struct):
 
 
 def lay_out(tests: Tests, traces: Mapping[str, bytes]) -> Part:
-    """A test has test_id, name, file, line and outcome. What follows from its rows is filled in here."""
-    results, entries = [], []
+    """Fills in each row's test, and what follows for a test from its rows."""
+    results: list[Row] = []
+    entries = []
     for test, rows in tests:
-        place = {key: test[key] for key in ("test_id", "file", "line")}
-        results += [{**row, **place} for row in rows]
-        entry = {**test, "assertion_ids": list(dict.fromkeys([row["assertion_id"] for row in rows]))}
-        if reasons := [row["reason"] for row in rows if "reason" in row]:
-            entry["not_evaluated_reasons"] = list(dict.fromkeys(reasons))
-        entries.append(entry)
+        for row in rows:
+            row.test_id, row.file, row.line = test.test_id, test.file, test.line
+        results += rows
+        test.not_evaluated_reasons = tuple(dict.fromkeys([row.reason for row in rows if row.reason]))
+        # Other readers need these members even when they are empty.
+        always = {"test_id": test.test_id, "name": test.name, "file": test.file, "line": test.line}
+        ids = list(dict.fromkeys([row.assertion_id for row in rows]))
+        entries.append({**always, **msgspec.to_builtins(test), "assertion_ids": ids})
     embedded = {key: msgspec.Raw(trace) for key, trace in traces.items()}
     return Part(
         {"results": _members(results), "tests": _members(entries), "traces": _members(embedded)},
         len(entries),
-        Counter([row["status"] for row in results]),
-        [cost for row in results if (cost := row.get("cost"))],
-        sum([row.get("duration_ms", 0) for row in results]),
+        Counter([row.status for row in results]),
+        [row.cost for row in results if row.cost],
+        sum([row.duration_ms for row in results]),
     )
 
 
@@ -86,10 +88,11 @@ class _Section:
 
 
 class ReportWriter(ExitStack):
-    """Collects tests inside a `with` block. Rows are mappings in report-v2's own shape."""
+    """Collects tests inside a `with` block."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         self.simulated = False
         self.budget_exceeded = False
         self.usage = Usage()
@@ -103,11 +106,6 @@ class ReportWriter(ExitStack):
             name: _Section(self.enter_context(Spool()), brackets)
             for name, brackets in {"results": b"[]", "tests": b"[]", "traces": b"{}"}.items()
         }
-        self._trace_keys: dict[bytes, str] = {}
-        self._trace_ids: Counter[str] = Counter()
-
-    def add_test(self, test: Json, rows: Sequence[Json]) -> None:
-        self.add_part(lay_out([(test, rows)], {}))
 
     def add_part(self, part: Part) -> None:
         for name, members in part.sections.items():
@@ -117,19 +115,6 @@ class ReportWriter(ExitStack):
         self._duration_ms += part.duration_ms
         for cost in part.costs:
             self._cost += cost
-
-    def add_trace(self, trace_id: str, trace: bytes) -> str:
-        """Embeds a trace's JSON and returns the key for its rows' `trace_id`. Equal traces share a key."""
-        digest = sha256(trace).digest()
-        if digest not in self._trace_keys:
-            key = trace_id = trace_id or f"trace-{len(self._trace_keys) + 1}"
-            while key in self._trace_ids:
-                self._trace_ids[trace_id] += 1
-                key = f"{trace_id}#{self._trace_ids[trace_id]}"
-            self._trace_ids[key] = 1
-            self._trace_keys[digest] = key
-            self.add_part(lay_out([], {key: trace}))
-        return self._trace_keys[digest]
 
     def save(self, path: Path, tests_collected: int | None = None) -> None:
         with replacing(path) as file:
@@ -141,7 +126,7 @@ class ReportWriter(ExitStack):
                 raise FileProblem(f"there is no report, because {section.spool.fault}")
         header = {
             "report_version": 2,
-            "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "timestamp": self.timestamp,
             "id_scheme": 2,
             "effect_world_excluded": True,
             "simulated": self.simulated,

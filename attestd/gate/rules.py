@@ -13,8 +13,8 @@ from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.decision import Decision, Severity, Violation
 from attestd.gate.json_input import parse_json
 from attestd.gate.policy import Policy
-from attestd.gate.report import Report
 from attestd.wire.display import listing
+from attestd.wire.report import Report
 from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
@@ -89,6 +89,8 @@ def _row_limits(policy: Policy, report: Report) -> Iterator[Violation]:
 
 
 def _missing_evidence_and_tests(policy: Policy, report: Report) -> Iterator[Violation]:
+    if not report.results and policy.nothing_evaluated != "off":
+        yield Violation("nothing_evaluated", "the report has no assertion results", policy.nothing_evaluated)
     if reasons := Counter(row.reason for row in report.results if row.status == "not_evaluated"):
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
         yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
@@ -108,9 +110,9 @@ def _against_baseline(
     policy: Policy, comparison: Comparison, rates: Rates | None, removed: list[str]
 ) -> Iterator[Violation]:
     if policy.block_on_regression:
-        compared = [trial.assertion_id for trial in rates.trials] if rates else []
-        if worse := comparison.worsened().difference(compared):
-            detail = f"regressions vs {comparison.tag}: {', '.join(sorted(worse))}"
+        rated = {trial.assertion_id for trial in rates.trials} if rates else set()
+        if worse := comparison.worsened(rated):
+            detail = f"regressions vs {comparison.tag}: {', '.join(worse)}"
             yield Violation("block_on_regression", detail, _inherited(policy))
     if policy.block_on_removal and (missing := set(removed).difference(policy.allow_removed)):
         yield Violation("block_on_removal", f"removed since {comparison.tag}: {', '.join(sorted(missing))}", "block")

@@ -5,7 +5,7 @@ from collections import Counter
 from attestd.gate.decision import Decision
 from attestd.gate.findings import Finding, findings
 from attestd.gate.markdown import code, plain
-from attestd.gate.report import ReplayTotals, Report
+from attestd.wire.report import ReplayTotals, Report
 from attestd.wire.rows import Usage
 
 _MAX_TABLE_ROWS = 20

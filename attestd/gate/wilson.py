@@ -4,7 +4,7 @@ from math import ceil, floor, sqrt
 from statistics import NormalDist
 from typing import Literal
 
-Verdict = Literal["pass", "inconclusive", "regressed"]
+RateVerdict = Literal["pass", "inconclusive", "regressed"]
 
 # A rate this close to the line is on it: 0.9 - 0.05 and 17 / 20 may differ as floats.
 _ROUNDING = 1e-12
@@ -25,7 +25,7 @@ def interval(passes: float, runs: int, z: float) -> tuple[float, float]:
     return lower, upper
 
 
-def verdict(lower: float, upper: float, line: float) -> Verdict:
+def verdict(lower: float, upper: float, line: float) -> RateVerdict:
     if upper < line:
         return "regressed"
     return "pass" if lower >= line - _ROUNDING else "inconclusive"

@@ -1,18 +1,17 @@
 """A test's report rows as `test_metrics`: one metric an assertion."""
 
-import re
 from collections.abc import Sequence
 from math import fsum
 from typing import Any
 
 from msgspec import Struct
 
-from attestd.gate.report import ResultRow, TestRow
+from attestd.wire.report import ResultRow, TestRow
+from attestd.wire.rows import JudgeMetadata, Row
 
 RUNNER_METRIC = "test_runner"
 _SEVERITY = {"pass": 0, "soft_fail": 1, "hard_fail": 2}
 _LAST_EXACT_LAYER = 4
-_THRESHOLD = re.compile(r"(?:>=|≥|at least)\s*(\d+(?:\.\d+)?)")
 
 
 class Metric(Struct, omit_defaults=True, gc=False):
@@ -26,7 +25,7 @@ class Metric(Struct, omit_defaults=True, gc=False):
     actual: str | None = None
     suggested_action: str | None = None
     failure_class: str | None = None
-    judge_metadata: dict[str, Any] | None = None
+    judge_metadata: JudgeMetadata | dict[str, Any] | None = None
     trace_id: str | None = None
     soft_failure: bool = False
     # Only for an assertion that was evaluated more than once.
@@ -49,8 +48,8 @@ class TestMetrics(Struct, gc=False):
     not_evaluated: dict[str, NotEvaluated]
 
 
-def metrics_of(test: TestRow, rows: Sequence[ResultRow]) -> TestMetrics:
-    evaluated: dict[str, list[ResultRow]] = {}
+def metrics_of(test: TestRow, rows: Sequence[Row | ResultRow]) -> TestMetrics:
+    evaluated: dict[str, list[Row | ResultRow]] = {}
     not_evaluated = {}
     for row in rows:
         if row.status != "not_evaluated":
@@ -70,11 +69,11 @@ def metrics_of(test: TestRow, rows: Sequence[ResultRow]) -> TestMetrics:
     return TestMetrics(milliseconds / 1000, metrics, not_evaluated)
 
 
-def _metric(row: ResultRow) -> Metric:
+def _metric(row: Row | ResultRow) -> Metric:
     return Metric(
         row.status != "hard_fail",
         row.score,
-        1.0 if row.layer and row.layer <= _LAST_EXACT_LAYER else _stated_threshold(row),
+        1.0 if row.layer and row.layer <= _LAST_EXACT_LAYER else row.threshold,
         row.explanation or "",
         row.type,
         row.trace_node_path,
@@ -88,13 +87,7 @@ def _metric(row: ResultRow) -> Metric:
     )
 
 
-def _stated_threshold(row: ResultRow) -> float | None:
-    """A row has no member for it, so a scored check's threshold is known only from what it expected."""
-    found = _THRESHOLD.search(row.expected or "") if row.type in ("embedding", "llm_judge") else None
-    return float(found[1]) if found else None
-
-
-def _folded(test: TestRow, rows: Sequence[ResultRow]) -> Metric:
+def _folded(test: TestRow, rows: Sequence[Row | ResultRow]) -> Metric:
     """The worst row speaks for all. Failed trials that the test's own pass rate allows are a soft failure."""
     metric = _metric(max(rows, key=lambda row: _SEVERITY[row.status]))
     scores = [row.score for row in rows if row.score is not None]

@@ -1,22 +1,20 @@
-"""Records a run from inside the process that makes it, as `attestd check` does."""
+"""Collects a run for its report and for the store, for `attestd check` and the test runners alike."""
 
 import secrets
 from collections.abc import Mapping
 from contextlib import closing
-from datetime import UTC, datetime
 from itertools import starmap
 
 import msgspec
 from msgspec import Struct
 
 from attestd import log
-from attestd.gate.report import ResultRow, TestRow
 from attestd.gate.report_writer import Part, ReportWriter, Tests, lay_out
 from attestd.results.recording import Assessed, Recorded, Recording, assess, deflate
+from attestd.results.retention import Retention
 from attestd.results.status import Refused
-from attestd.results.variables import is_on
 from attestd.settings import Settings, SettingsError
-from attestd.store.database import StoreError
+from attestd.store.database import Database, StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
 from attestd.store.results import TraceEntry
 
@@ -32,8 +30,7 @@ class Prepared(Struct):
 def prepare(tests: Tests, traces: Mapping[str, bytes], for_report: bool, for_store: bool) -> Prepared:
     packed = b""
     if for_store:
-        typed = msgspec.convert(tests, list[tuple[TestRow, list[ResultRow]]])
-        packed = msgspec.msgpack.encode([[*starmap(assess, typed)], [*starmap(deflate, traces.items())]])
+        packed = msgspec.msgpack.encode([[*starmap(assess, tests)], [*starmap(deflate, traces.items())]])
     return Prepared(lay_out(tests, traces) if for_report else None, packed)
 
 
@@ -42,10 +39,7 @@ class RecordedReport(ReportWriter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.is_recording = not is_on("ATTEST_NO_RECORDING")
         self._recording = Recording()
-        # With one timestamp for both, importing the report adds nothing.
-        self._recording.timestamp = self.extras["timestamp"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def add_prepared(self, prepared: Prepared) -> None:
         if prepared.part:
@@ -57,15 +51,22 @@ class RecordedReport(ReportWriter):
             for trace in traces:
                 self._recording.add_deflated(trace)
 
-    def record(self, settings: Settings, source: str) -> Recorded | None:
-        """Blocks until the run is stored. Gives None with ATTEST_NO_RECORDING, or after logging a fault."""
-        if not self.is_recording:
-            return None
+    def store(self, store: Database, owner: str, source: str, settings: Settings) -> Recorded:
+        """Blocks. Raises StoreError or Refused, and has then stored nothing."""
         recording = self._recording
+        # With the report's timestamp, importing the report adds nothing.
+        recording.timestamp, recording.has_unique_ids = self.timestamp, "analysis" not in self.extras
         recording.simulated, recording.budget_exceeded = self.simulated, self.budget_exceeded
+        return recording.save(store, owner, source, settings.run_id, Retention.of(settings))
+
+    def record(self, settings: Settings, source: str) -> Recorded | None:
+        """Stores the run in the store that the settings name. A fault is only logged."""
+        if settings.no_recording:
+            return None
+        named = settings.model_copy(update={"run_id": settings.run_id or secrets.token_hex(6)})
         try:
             with closing(open_store(settings)) as store:
-                return recording.save(store, DEFAULT_OWNER, source, settings.run_id or secrets.token_hex(6))
+                return self.store(store, DEFAULT_OWNER, source, named)
         except (StoreError, SettingsError, Refused) as fault:
             log.warn("the results were not stored", cause=str(fault))
             return None

@@ -13,9 +13,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from attestd.gate.report import Report, ResultRow, TestRow
 from attestd.results.metrics import metrics_of
-from attestd.results.retention import Retention
+from attestd.results.retention import KEEP_ALL, Retention
 from attestd.results.status import Refused, counts_of, determine_status
 from attestd.store.database import Database, StoreError
 from attestd.store.result_drafts import drafting
@@ -23,6 +22,8 @@ from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
 from attestd.store.spool import Spool
 from attestd.wire.limits import MIB
+from attestd.wire.report import Report, ResultRow, TestRow
+from attestd.wire.rows import Row
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[ResultRow]) -> Assessed:
+def assess(test: TestRow, rows: Sequence[Row | ResultRow]) -> Assessed:
     found = metrics_of(test, rows)
     status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     test_id = storable(_id_of(test))
@@ -60,7 +61,9 @@ def assess(test: TestRow, rows: Sequence[ResultRow]) -> Assessed:
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
     # Without the rows' trace keys, which differ between a run's own recording and its report.
     findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
-    content = sha256(msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])).digest()
+    content = sha256(
+        msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings]) + (test.digest or "").encode()
+    ).digest()
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), content)
 
 
@@ -103,6 +106,8 @@ class Recording:
         self.timestamp: str | None = None
         self.simulated = False
         self.budget_exceeded = False
+        # A runner's test id names one test in the whole run. Those of `check` repeat from shard to shard.
+        self.has_unique_ids = True
         # Rows whose test is still to come, by test id.
         self.waiting: dict[str, list[ResultRow]] = {}
         self._cost = 0.0
@@ -136,6 +141,7 @@ class Recording:
         self.timestamp = report.timestamp or self.timestamp
         self.simulated |= report.simulated
         self.budget_exceeded |= report.budget_exceeded
+        self.has_unique_ids &= report.analysis is None
         for key, trace in report.traces.items():
             self.add_trace(key, trace)
         tests: dict[str, TestRow] = {}
@@ -151,12 +157,13 @@ class Recording:
             if (rows := self.waiting.pop(test_id, [])) or test.replay or test.assertion_ids or test_id in also_used:
                 self.add_test(test, rows)
 
-    def save(self, store: Database, owner: str, source: str, run_id: str | None) -> Recorded:
+    def save(
+        self, store: Database, owner: str, source: str, run_id: str | None, retention: Retention = KEEP_ALL
+    ) -> Recorded:
         """Blocks. Without a `run_id`, the recording is a run of its own, unless some run has it already.
 
-        Raises StoreError, SettingsError or Refused, and has then stored nothing.
+        Raises StoreError or Refused, and has then stored nothing.
         """
-        retention = Retention()
         check_run_id(run_id or "")
         while self.waiting:
             test_id = next(iter(self.waiting))
@@ -190,7 +197,10 @@ class Recording:
                 draft.discard()
                 return Recorded(holder, 0)
             draft.show(fingerprint)
-            runs.count(runs.join(facts), sum((counts_of(*counted) for counted in self._statuses.items()), Counts()))
+            statuses = self._statuses.copy()
+            if self.has_unique_ids:
+                statuses.subtract(results.drop_earlier_attempts(draft.run, draft.seq, key_of(NO_TEST)))
+            runs.count(runs.join(facts), sum((counts_of(*counted) for counted in statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())
 

@@ -1,9 +1,12 @@
-"""Which runs are pruned."""
+"""Prunes stored runs, which happens only when a setting asks for it."""
 
 import time
 from contextlib import suppress
+from typing import Self
 
-from attestd.results.variables import limit_in
+from msgspec import Struct
+
+from attestd.settings import Settings
 from attestd.store.database import Database, StoreError
 from attestd.store.long_write import LongWrite
 from attestd.store.result_drafts import sweep
@@ -12,17 +15,26 @@ from attestd.store.result_runs import RunTable
 _DAY_S = 86_400
 # A store far past its limits shrinks over several runs, so that no one run waits for all of it.
 _MOST_AT_ONCE = 20
+# As many runs or days as no store reaches.
+_UNLIMITED = 10**9
 
 
-class Retention:
-    def __init__(self) -> None:
-        self.max_runs = limit_in("ATTEST_RESULTS_MAX_RUNS", 500)
-        self.max_age_days = limit_in("ATTEST_RESULTS_MAX_AGE_DAYS", 90)
+class Retention(Struct, frozen=True):
+    max_runs: int = _UNLIMITED
+    max_age_days: int = _UNLIMITED
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        limits = (settings.results_max_runs, settings.results_max_age_days)
+        return cls(*(min(limit or _UNLIMITED, _UNLIMITED) for limit in limits))
 
     def prune(self, store: Database, owner: str) -> None:
-        """Never raises: what was just stored is safe, and the next run prunes again."""
+        """Also deletes unfinished recordings. Never raises: what was just stored is safe, and the next run retries."""
         with suppress(StoreError), LongWrite(store) as db:
-            for _ in db.paced(range(_MOST_AT_ONCE)):
+            for _ in db.paced(range(0 if self == KEEP_ALL else _MOST_AT_ONCE)):
                 if not RunTable(db, owner).prune_one(self.max_runs, time.time() - self.max_age_days * _DAY_S):
                     break
             sweep(db)
+
+
+KEEP_ALL = Retention()

@@ -23,7 +23,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
 WHOLE_RESULT = Target()
 
 
-class Verdict(Struct):
+class ReviewStatus(Struct):
     status_id: str
     name: Status
 
@@ -35,7 +35,7 @@ class User(Struct):
 class Revision(Struct):
     """What a review said until it was edited."""
 
-    status: Verdict
+    status: ReviewStatus
     comments: str
     target: Target
     replaced_at: str
@@ -44,7 +44,7 @@ class Revision(Struct):
 
 class Review(Struct):
     review_id: str
-    status: Verdict
+    status: ReviewStatus
     user: User
     comments: str
     target: Target
@@ -63,9 +63,9 @@ def iso_time(seconds: float | None = None) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def verdict_named(status_id: str) -> Verdict:
+def verdict_named(status_id: str) -> ReviewStatus:
     """A reviewer has looked at the evidence, so whatever is not a pass is a failure."""
-    return Verdict("pass", "Pass") if status_named(status_id) == "Pass" else Verdict("fail", "Fail")
+    return ReviewStatus("pass", "Pass") if status_named(status_id) == "Pass" else ReviewStatus("fail", "Fail")
 
 
 def checked_text(text: str, noun: str, most: int) -> str:

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from attestd.gate.report import Count
 from attestd.results.reviews import Target
 from attestd.results.status import Refused
 from attestd.wire.display import clip
+from attestd.wire.report import Count
 
 Name = Annotated[str, Meta(min_length=1, max_length=2000)]
 

@@ -13,9 +13,11 @@ from msgspec import Struct
 
 from attestd.results.recorded_report import Prepared, RecordedReport, prepare
 from attestd.results.recording import Recorded
-from attestd.runs.records import RunEntry, batches_of, read_lines
+from attestd.runs.records import Attempt, RunnerTest, batches_of, read_lines
 from attestd.runs.summary import Summary, summarize
+from attestd.settings import Settings
 from attestd.store.database import Database
+from attestd.wire.report import TestRow
 
 # A trace's key in the report, and whether the trace appears there for the first time.
 TraceKey = tuple[str, bool]
@@ -57,23 +59,24 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
                 key, is_new = next(keys) if batch.trace else (None, False)
                 if key and is_new:
                     traces[key] = bytes(batch.trace)
-                extra = {name: value for name, value in (("trial", trial), ("trace_id", key)) if value}
-                rows += [msgspec.to_builtins(row) | extra for row in batch.rows]
+                for row in batch.rows:
+                    row.trial, row.trace_id = trial, key
+                rows += batch.rows
             if entry.test:
-                namesakes.append((_test_of(entry), rows))
+                namesakes.append((_test_of(entry.test, entry.attempt), rows))
         reported += namesakes
         rows = [row for _, own in namesakes for row in own]
         if namesakes and (rows or any(entry.uses_attest for entry in line)):
             # Rows cannot tell two tests of one id apart, so the store has one result, which fails if either did.
-            failed = [test for test, _ in namesakes if test["outcome"] == "failed"]
+            failed = [test for test, _ in namesakes if test.outcome == "failed"]
             stored.append((failed[-1] if failed else namesakes[0][0], rows))
     prepared = [prepare(reported, traces, for_report, False), prepare(stored, traces, False, for_store)]
     return Digest(summarize(entries), prepared)
 
 
-def _test_of(entry: RunEntry) -> dict[str, object]:
-    trials = sum([len(run.trials) for run in entry.attempt.trial_runs])
-    return dict(msgspec.to_builtins(entry.test)) | ({"trials": trials} if trials else {})
+def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
+    trials = sum([len(run.trials) for run in attempt.trial_runs])
+    return TestRow(**msgspec.structs.asdict(test), trials=trials or None)
 
 
 class Run:
@@ -107,16 +110,14 @@ class Run:
     def end(self, timestamp: str | None, simulated: bool) -> None:
         """With one timestamp, the store knows a run's report for the run that it has already."""
         collected, charge = self._collected, self.summary.charge
-        recording = collected._recording
         collected.usage = self.summary.usage
         collected.extras["total_cost"] = collected.usage.cost_usd
-        recording.simulated = collected.simulated = simulated or charge.simulated
-        recording.budget_exceeded = collected.budget_exceeded = charge.budget_exceeded
-        if timestamp:
-            recording.timestamp = collected.extras["timestamp"] = timestamp
+        collected.simulated = simulated or charge.simulated
+        collected.budget_exceeded = charge.budget_exceeded
+        collected.timestamp = timestamp or collected.timestamp
 
     def write_report(self, file: IO[bytes], tests_collected: int | None) -> None:
         self._collected.write(file, tests_collected)
 
-    def store(self, store: Database, owner: str, source: str, run_id: str | None) -> Recorded:
-        return self._collected._recording.save(store, owner, source, run_id)
+    def store(self, store: Database, owner: str, source: str, settings: Settings) -> Recorded:
+        return self._collected.store(store, owner, source, settings)

@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 
-from attestd.gate.ci_log import log_safe
+from attestd.wire.display import printable
 from attestd.wire.rows import JudgeMetadata, Row
 from attestd.wire.trace import Step, Trace
 
@@ -97,7 +97,7 @@ def shows_calls(row: Row) -> bool:
 
 
 def _short(text: str, limit: int = _MAX_VALUE_CHARACTERS) -> str:
-    shown = log_safe(text[: limit + 1])
+    shown = printable(text[: limit + 1])
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from attestd.gate.ci_log import log_safe
 from attestd.runs.budget import total
 from attestd.runs.records import RunEntry, batches_of
+from attestd.wire.display import printable
 from attestd.wire.messages import Charge
 from attestd.wire.rows import Usage
 
@@ -69,8 +69,8 @@ class Summary(Struct):
         lines = []
         for (cause, remedy), (test_id, count) in list(self.missing.items())[:_MOST_CAUSES_SHOWN]:
             others = f" and {count - 1} more" if count > 1 else ""
-            lines.append(log_safe(f"{test_id}{others}: {cause}"))
-            lines += [log_safe(f"  hint: {remedy}")] if remedy else []
+            lines.append(printable(f"{test_id}{others}: {cause}"))
+            lines += [printable(f"  hint: {remedy}")] if remedy else []
         if len(self.missing) > _MOST_CAUSES_SHOWN:
             lines.append(f"... and {len(self.missing) - _MOST_CAUSES_SHOWN} more causes")
         return lines
@@ -90,13 +90,13 @@ def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
         charges += entry.charges
         if (test := entry.test) is None:
             continue
-        name, attempt = log_safe(test.test_id), entry.attempt
+        name, attempt = printable(test.test_id), entry.attempt
         rows = [row for batch, _ in batches_of(attempt) for row in batch.rows if row.status != "pass"]
         soft = sum([row.status == "soft_fail" for row in rows])
         summary.soft_failures += soft
-        summary.trials += [f"{name}: {log_safe(line)}" for run in attempt.trial_runs for line in run.summary]
+        summary.trials += [f"{name}: {printable(line)}" for run in attempt.trial_runs for line in run.summary]
         for text in attempt.diagnostics:
-            summary.diagnostics += [name, *map(log_safe, text.split("\n")), ""]
+            summary.diagnostics += [name, *map(printable, text.split("\n")), ""]
         if test.outcome != "failed":  # a failure explains itself
             summary.soft += [f"{name}: {soft} soft ({test.outcome})"] if soft else []
             lacking = [row for row in rows if row.reason == "missing_evidence"]

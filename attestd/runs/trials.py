@@ -6,8 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from attestd.gate.ci_log import log_safe
-from attestd.wire.display import clip
+from attestd.wire.display import clip, printable
 from attestd.wire.messages import Fraction
 
 Outcome = Literal["pass", "fail", "skip"]
@@ -92,7 +91,7 @@ def skip_reason(reasons: Mapping[str, int], otherwise: str = "no assertions") ->
 
 
 def what_it_raised(number: int, error: str) -> str:
-    return f"trial {number} raised {log_safe(clip(error))}"
+    return f"trial {number} raised {printable(clip(error))}"
 
 
 def _outcome(trial: Trial) -> Outcome:
@@ -102,7 +101,7 @@ def _outcome(trial: Trial) -> Outcome:
 
 def _explain(number: int, trial: Trial) -> str:
     if trial.error is not None:
-        place = f"\n  at {log_safe(trial.error_source)}" if trial.error_source else ""
+        place = f"\n  at {printable(trial.error_source)}" if trial.error_source else ""
         return what_it_raised(number, trial.error) + place
     texts = [result.diagnostics for result in trial.results if result.outcome != "pass" and result.diagnostics]
     return f"Trial {number}: " + ("\n".join(texts) or "no assertions")

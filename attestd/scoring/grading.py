@@ -26,7 +26,7 @@ def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline 
         row.explanation = f"[dynamic_unavailable: history cannot be read, so {bar:g} decides] {row.explanation}"
     else:
         bar, row.threshold_source = baseline.bar(DEFAULT_THRESHOLD), "dynamic"
-    row.judge_metadata = measured.judge_metadata
+    row.threshold, row.judge_metadata = bar, measured.judge_metadata
     row.expected = f"{'score' if measured.judge_metadata else 'similarity'} >= {bar:g}"
     if score >= bar:
         return

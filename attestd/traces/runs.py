@@ -28,6 +28,8 @@ class Run(Struct, gc=False):
     group: str | None = None
     # Whether its label says that it is a good run.
     good: bool | None = None
+    # The record's `id` member, if it has one.
+    id: str = ""
 
 
 class _About(Struct, gc=False):
@@ -69,7 +71,7 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         note_unread_members(members, ["messages"], trace)
         refuse_separate_reply(members, trace)
     group = None if about.group is None else str(about.group)
-    return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label))
+    return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label), name.strip())
 
 
 def _trace(members: Members, size: int) -> Trace:

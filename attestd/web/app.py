@@ -6,17 +6,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from attestd.results.retention import Retention
+from attestd.results.retention import KEEP_ALL, Retention
 from attestd.store.database import Database
 from attestd.web import api, pages
 from attestd.web.guard import Guard
 
 
-def create_app(store: Database, port: int, token: str) -> ASGIApp:
+def create_app(store: Database, port: int, token: str, retention: Retention = KEEP_ALL) -> ASGIApp:
     app = Starlette(
         routes=[*pages.ROUTES, *api.ROUTES], exception_handlers={HTTPException: _unrouted, ClientDisconnect: _unrouted}
     )
-    app.state.store, app.state.token, app.state.retention = store, token, Retention()
+    app.state.store, app.state.token, app.state.retention = store, token, retention
     return Guard(app, port, token)
 
 

@@ -1,5 +1,6 @@
 """Users' text made short and safe to show."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -9,6 +10,13 @@ from attestd.wire.limits import MAX_QUOTE_BYTES
 _ELLIPSIS = "..."
 # Control, format, surrogate and line-separator characters: they move the cursor or hide text.
 _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+# Each match ends where a backslash breaks a CI command. GitHub, Azure and TeamCity obey `##[`, `##vso[` and
+# `##teamcity[` anywhere in a line. GitHub obeys `::name::` at a line's start, where wrapping can also put it.
+_CI_COMMAND = re.compile(
+    r"##(?:vso|teamcity)?(?=\[)|^\s*:(?=:)"
+    r"|(?<!\S):(?=:(?:error|warning|notice|debug|group|endgroup|echo|stop-commands|(?:add|set|save|remove)-[a-z]))",
+    re.IGNORECASE,
+)
 
 
 def clip(text: str, limit: int = MAX_QUOTE_BYTES) -> str:
@@ -22,10 +30,19 @@ def clip(text: str, limit: int = MAX_QUOTE_BYTES) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that a terminal shows as it stands: unsafe characters become backslash escapes."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSAFE_CATEGORIES else char for char in text)
+    """One line that neither a terminal nor a CI runner acts on. Everything that prints users' text calls this."""
+    if not text.isprintable():
+        text = "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSAFE_CATEGORIES else char for char in text)
+    return _CI_COMMAND.sub(r"\g<0>\\", text) if "##" in text or "::" in text else text
+
+
+def inert_json(text: bytes) -> bytes:
+    """The same JSON value, spelt so that a CI runner finds no command in its strings."""
+    return re.sub(rb"(?i)#(#(?:vso|teamcity)?\[)", rb"\\u0023\1", text) if b"##" in text else text
+
+
+def excerpt(text: str) -> str:
+    return printable(clip(text))
 
 
 def listing(items: Sequence[object], separator: str = ", ", most: int = 12) -> str:

@@ -88,6 +88,13 @@ class Row(Struct, omit_defaults=True, gc=False):
     threshold: float | None = None
     # A few words from the spec that say which check this is.
     label: str | None = None
+    # The rest is set only in a report, and says where the row came from.
+    trial: int | None = None
+    trace_id: str | None = None
+    record: str | None = None
+    test_id: str | None = None
+    file: str | None = None
+    line: int | None = None
 
 
 class Usage(Struct, gc=False):

@@ -13,7 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from attestd.cli import baseline, policy
-from attestd.gate.report_writer import ReportWriter
+from attestd.gate.report_writer import ReportWriter, lay_out
+from attestd.wire.report import TestRow
+from attestd.wire.rows import Row
 
 POLICY = """
 layers: {0: {max_hard_fails: 0}, 6: {max_soft_fails: 3}}
@@ -36,9 +38,8 @@ def write_report(path, rows, trials, spec_seed):
             hashes = [specs.randbytes(32).hex() for _ in range(ASSERTIONS_PER_TEST)]
             results = [result(spec, f"{file}::{name}", outcomes.random() < 0.9) for spec in hashes * trials]
             outcome = "passed" if all(row["status"] == "pass" for row in results) else "failed"
-            writer.add_test(
-                {"test_id": f"{file}::{name}", "name": name, "file": file, "line": 1, "outcome": outcome}, results
-            )
+            test = TestRow(outcome, f"{file}::{name}", name, file, 1)
+            writer.add_part(lay_out([(test, [Row(**row) for row in results])], {}))
         writer.save(path)
 
 

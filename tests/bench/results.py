@@ -4,7 +4,6 @@ python -m tests.bench.results [--results 1000000] [--run-size 1000] [--suite FIL
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -14,11 +13,11 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
-from attestd.gate.report import ResultRow, TestRow
 from attestd.results.recording import Recording
 from attestd.results.reviews import iso_time
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.store.sqlite import SqliteDatabase
+from attestd.wire.report import ResultRow, TestRow
 from tests.results.serving import serving
 from tests.support.engine import BIN, ROOT, isolated_environment
 
@@ -126,7 +125,6 @@ if __name__ == "__main__":
     parser.add_argument("--suite", type=Path, default=ROOT.parent / "shared/bench/client_speed.py")
     parser.add_argument("--rounds", type=int, default=3, help="pytest runs each way; 0 skips this half")
     options = parser.parse_args()
-    os.environ["ATTEST_RESULTS_MAX_RUNS"] = str(10**9)
     with tempfile.TemporaryDirectory() as scratch:
         if options.results:
             reading(Path(scratch), options.results, options.run_size)

@@ -79,7 +79,7 @@ def test_top_level_severity_reaches_only_the_rules_that_inherit(gate):
         ("severity: block", report([row(status="not_evaluated")]), 2),
         ("not_evaluated: block", report([row(status="mystery")]), 1),
         ("", report(tests=[case()], tests_collected=9), 1),
-        ("tests_failed: warn", report(tests=[case()], tests_collected=9), 2),
+        ("tests_failed: warn", report([row(status="pass")], [case()], tests_collected=9), 2),
         ("max_cost_usd: 1e-3", report([row(cost=0.002)]), 1),
         ("layers: {'4': {max_hard_fails: 0}}", report([row(status="hard_fail", layer=0, type="content")]), 1),
     ],
@@ -90,14 +90,14 @@ def test_exit_code(gate, policy, current, code):
 
 def test_shards_count_together_and_a_limit_may_be_met_exactly(gate):
     first, second = report(total_cost=0.1), report(total_cost=0.2)
-    assert gate("max_cost_usd: 0.3", first, "--report", second).code == 0
+    assert gate("max_cost_usd: 0.3\nnothing_evaluated: off", first, "--report", second).code == 0
     assert gate("max_cost_usd: 0.29", first, "--report", second).code == 1
     assert gate("", first, "--report", report() | {"tests": None}).code == 3
 
 
 @pytest.mark.parametrize(("mutation", "code"), [({"score": 0.8}, 0), ({"score": None}, 1), ({}, 3), ({"score": 80}, 3)])
 def test_mutation_score(gate, mutation, code):
-    assert gate("min_mutation_score: {score: 0.8}", report(), "--mutation", mutation).code == code
+    assert gate("min_mutation_score: {score: 0.8}", report([row("a", "pass")]), "--mutation", mutation).code == code
 
 
 @pytest.mark.parametrize(

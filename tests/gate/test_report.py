@@ -6,7 +6,8 @@ import pytest
 
 from attestd.files import FileProblem
 from attestd.gate.report import parse_report, read_report, read_reports
-from attestd.gate.report_writer import ReportWriter
+from attestd.gate.report_writer import ReportWriter, lay_out
+from attestd.wire import report as report_format
 from attestd.wire.rows import Row
 from tests.gate.reports import case, report, row, save
 
@@ -17,19 +18,22 @@ def parse(document):
 
 def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     texts = dict.fromkeys(Row.__struct_fields__, "text")
-    numbers = {"score": 0.5, "cost": 0.25, "duration_ms": 7, "layer": 6, "trial": 2}
+    numbers = {"score": 0.5, "cost": 0.25, "duration_ms": 7, "layer": 6, "trial": 2, "threshold": 0.75}
     written = texts | numbers | {"status": "hard_fail", "judge_metadata": {"own": [1]}, "drift": {"count": 3}}
     replay = {"fixtures": ["f"], "mode": "auto", "replayed": 1, "live": 2, "misses": 3, "miss": "no match"}
+    test = msgspec.convert(case(duration_ms=9, trials=2, replay=replay), report_format.TestRow)
     with ReportWriter() as writer:
-        written["trace_id"] = writer.add_trace("t", b'{"trace_id": "t", "steps": []}')
-        writer.add_test(case(duration_ms=9, trials=2, replay=replay), [written])
+        writer.add_part(lay_out([(test, [Row(**written)])], {"text": b'{"trace_id": "t", "steps": []}'}))
         writer.save(tmp_path / "report.json")
 
     read = json.loads(msgspec.json.encode(read_report(tmp_path / "report.json")))
 
     original = json.loads((tmp_path / "report.json").read_text())
     assert read.pop("summary") == original.pop("summary") | {"replay": None}
-    assert read == original
+    assert (
+        read["tests"][0].pop("not_evaluated_reasons") == original["tests"][0].pop("not_evaluated_reasons") == ["text"]
+    )
+    assert read == original | {"analysis": None}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,9 @@ def test_old_runs_are_pruned_and_reviewed_ones_never(imported, results, cache_di
     assert stored_runs(cache_dir).keys() == {"reviewed", "b", "c"}
     with closing(sqlite3.connect(cache_dir / "attestd.db")) as db, db:
         db.execute("UPDATE result_runs SET stored_at = stored_at - 91 * 86400 WHERE run_id != 'c'")
-    add("d")
+    add("c")
+    assert stored_runs(cache_dir).keys() == {"reviewed", "b", "c"}  # age alone deletes nothing
+    add("d", ATTEST_RESULTS_MAX_AGE_DAYS=90)
     assert stored_runs(cache_dir).keys() == {"reviewed", "c", "d"}
     assert figures(results("stats")) == [3, 0, 3, 0]
     for table in "results", "result_traces", "result_recordings":

@@ -4,6 +4,7 @@ import threading
 import tracemalloc
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from attestd.gate.report import parse_report
@@ -12,6 +13,8 @@ from attestd.results.recording import Recording
 from attestd.settings import Settings
 from attestd.store.database import StoreError
 from attestd.store.sqlite import SqliteDatabase
+from attestd.wire import report as report_format
+from attestd.wire.rows import Row
 from tests.gate.reports import case, place, report, row
 from tests.results.runs import query, run_of, stored_runs
 from tests.support.engine import request_line
@@ -116,7 +119,9 @@ def recorded_in_process(cache_dir, tests):
     with RecordedReport() as writer:
         for number in range(tests):
             test = case(f"t{number}"), [row(explanation="x" * 10_000, trace_id=str(number))]
-            writer.add_prepared(prepare([test], {str(number): b"{}"}, for_report=False, for_store=True))
+            rows = [Row(**{"score": 1.0, "explanation": "", "cost": 0.0, "duration_ms": 0} | one) for one in test[1]]
+            typed = msgspec.convert(test[0], report_format.TestRow), rows
+            writer.add_prepared(prepare([typed], {str(number): b"{}"}, for_report=False, for_store=True))
         return writer.record(Settings(cache_dir=cache_dir), "check")
 
 

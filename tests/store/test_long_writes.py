@@ -13,7 +13,7 @@ import pytest
 from attestd.gate.report import parse_report
 from attestd.results.archive import Archive
 from attestd.results.recording import Recording
-from attestd.results.retention import Retention
+from attestd.results.retention import KEEP_ALL, Retention
 from attestd.settings import Settings
 from attestd.store import history, long_write, result_drafts
 from attestd.store.database import StoreError, insert_many
@@ -63,11 +63,11 @@ def turns(monkeypatch):
     return between
 
 
-def record(store, run_id, size=LARGE, status="Fail"):
+def record(store, run_id, size=LARGE, status="Fail", retention=KEEP_ALL):
     recording = Recording()
     document = run_of(*[status] * size, traces={str(number): {} for number in range(size)})
     recording.add_report(parse_report(json.dumps(document).encode()))
-    return recording.save(store, "", "test", run_id).added
+    return recording.save(store, "", "test", run_id, retention).added
 
 
 def shown(store):
@@ -86,7 +86,7 @@ def rows_left(cache_dir):
     return [query(cache_dir, f"SELECT count(*) FROM {table}")[0][0] for table in TABLES]
 
 
-@pytest.mark.parametrize(("run_id", "after"), [("new", {"old": 1, "new": LARGE}), ("old", {"old": 1 + LARGE})])
+@pytest.mark.parametrize(("run_id", "after"), [("new", {"old": 1, "new": LARGE}), ("old", {"old": LARGE})])
 def test_a_large_run_leaves_the_lock_free_and_appears_whole(shared, turns, run_id, after):
     record(shared, "old", 1, "Pass")
     seen = turns(lambda: (Ledger(shared, "").reserve({"run": Cap(100)}, Amount(1)), shown(shared)))
@@ -96,9 +96,8 @@ def test_a_large_run_leaves_the_lock_free_and_appears_whole(shared, turns, run_i
 
 def test_a_large_run_is_pruned_at_once_and_deleted_in_turns(shared, turns, cache_dir, monkeypatch):
     record(shared, "old")
-    monkeypatch.setenv("ATTEST_RESULTS_MAX_RUNS", "1")
     seen = turns(lambda: shown(shared))
-    record(shared, "new", 1)
+    record(shared, "new", 1, retention=Retention(max_runs=1))
     assert len(seen) > 3
     assert (seen, rows_left(cache_dir)) == ([{"new": 1}] * len(seen), [1] * 4)
 
@@ -111,9 +110,8 @@ def test_a_recording_that_two_store_at_once_is_kept_once(shared, turns, cache_di
 
 def test_a_recording_outlives_the_pruning_of_the_run_that_it_joins(shared, turns, cache_dir, monkeypatch):
     record(shared, "run", 1, "Pass")
-    monkeypatch.setenv("ATTEST_RESULTS_MAX_RUNS", "1")
-    seen = turns(lambda: seen or (record(shared, "other", 1), shown(shared)))
-    record(shared, "run")
+    seen = turns(lambda: seen or (record(shared, "other", 1, retention=Retention(max_runs=1)), shown(shared)))
+    record(shared, "run", retention=Retention(max_runs=1))
     assert seen[0] == (1, {"other": 1})
     assert shown(shared) == stored_runs(cache_dir) == {"run": LARGE}
 

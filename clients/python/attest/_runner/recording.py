@@ -16,9 +16,9 @@ from msgspec.json import decode, encode
 from attest._runner.fixture import START_ERRORS, AttestEngineFixture
 from attest.config import is_simulation_mode
 from attestd.files import FileProblem, replacing
-from attestd.gate.ci_log import log_safe
 from attestd.runs.records import read_lines
 from attestd.runs.summary import summarize
+from attestd.wire.display import printable
 from attestd.wire.limits import MIB
 
 _PART_BYTES = 4 * MIB
@@ -84,7 +84,7 @@ def store_run(engine: AttestEngineFixture, lines: list[bytes], timestamp: str) -
             engine._manager.restart_sync()
             problem = _send(engine, lines, timestamp)
     except START_ERRORS as error:
-        problem = log_safe(str(error))
+        problem = printable(str(error))
     finally:
         notice.cancel()
     if problem:

@@ -34,6 +34,7 @@ describe("the attest command", () => {
     symlinkSync("../vitest/vitest.mjs", project.path("node_modules/.bin/vitest"));
     await attest(project, ["init", "--ci", "github"]);
     const { steps } = parse(readFileSync(project.path(".github/workflows/attest.yml"), "utf8")).jobs.attest;
+    expect(steps.filter((step) => step["continue-on-error"])).toEqual([]);
     async function runWorkflow() {
       const codes = [];
       for (const { run } of steps.filter((step) => step.run && !step.name.startsWith("Install"))) {

@@ -207,6 +207,12 @@ export interface Row {
   drift?: DriftReport;
   threshold?: number;
   label?: string;
+  trial?: number;
+  trace_id?: string;
+  record?: string;
+  test_id?: string;
+  file?: string;
+  line?: number;
 }
 export interface JudgeMetadata {
   provider?: string;

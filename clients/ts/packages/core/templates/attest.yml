@@ -29,13 +29,13 @@ jobs:
       - name: Install the project
         run: npm ci
 
-      # The gate decides, so a failed test does not stop the job here.
+      # Vitest also fails for causes that no report shows, such as a coverage threshold, so its failure fails the job.
       - name: Test
-        continue-on-error: true
         run: npx --no -- vitest run --reporter=default --reporter=@attest-ai/vitest/reporter --outputFile.attest=attest-report.json
 
       # Exit code 2 means warnings only.
       - name: Gate
+        if: ${{ !cancelled() }}
         run: attest policy evaluate --policy attest.policy.yaml --report attest-report.json > attest-policy.json || [ $? -eq 2 ]
 
       - name: Summarize

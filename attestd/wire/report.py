@@ -1,0 +1,120 @@
+"""The report-v2 format. What a verdict rests on is required; the other members may be absent."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct, field
+
+from attestd.wire.rows import Usage
+
+# Far above any real figure, and low enough for the sum of a whole report to fit a database column.
+_LARGEST = 10**12
+
+Count = Annotated[int, Meta(ge=0, le=_LARGEST)]
+Amount = Annotated[float, Meta(ge=0, le=_LARGEST)]
+Score = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+AssertionId = Annotated[str, Meta(min_length=1)]
+
+
+class ResultRow(Struct, omit_defaults=True, gc=False):
+    """A `Row` as read from a file, which other tools may have written with fewer members or other values.
+
+    Once read, `status` is one of the four statuses, and a `not_evaluated` row has a `reason`.
+    """
+
+    assertion_id: AssertionId
+    status: str
+    reason: str | None = None
+    failure_class: str | None = None
+    score: Score | None = None
+    cost: Amount = 0.0
+    duration_ms: Count = 0
+    layer: Annotated[int, Meta(ge=0, le=8)] | None = None
+    explanation: str | None = None
+    type: str | None = None
+    request_id: str | None = None
+    threshold_source: str | None = None
+    trace_node_path: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    suggested_action: str | None = None
+    judge_metadata: dict[str, Any] | None = None
+    drift: dict[str, Any] | None = None
+    scope_id: str | None = None
+    spec_hash: str | None = None
+    trial: Count | None = None
+    trace_id: str | None = None
+    test_id: str | None = None
+    file: str | None = None
+    line: Count | None = None
+    label: str | None = None
+    threshold: Score | None = None
+    # From `check`: which case the record is, whatever its place in the files and whatever the agent answered.
+    record: str | None = None
+
+
+class TestReplay(Struct, omit_defaults=True, gc=False):
+    fixtures: tuple[str, ...] = ()
+    mode: str | None = None
+    replayed: Count = 0
+    live: Count = 0
+    misses: Count = 0
+    miss: str | None = None
+
+
+class TestRow(Struct, omit_defaults=True, gc=False):
+    """Once read, `outcome` is passed, failed or skipped."""
+
+    outcome: str
+    test_id: str = ""
+    name: str = ""
+    file: str = ""
+    line: Count = 0
+    assertion_ids: tuple[str, ...] = ()
+    not_evaluated_reasons: tuple[str, ...] = ()
+    duration_ms: Count | None = None
+    trials: Count | None = None
+    replay: TestReplay | None = None
+    # From `check`: a hash of the record's text.
+    digest: str | None = None
+
+
+class ReplayTotals(Struct, gc=False):
+    replayed: Count = 0
+    live: Count = 0
+    misses: Count = 0
+    live_cost_usd: Amount = 0.0
+    unpriced_live_calls: Count = 0
+
+    def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
+        return ReplayTotals(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class Summary(Struct):
+    """No rule reads the row counts. They only show whether rows were lost."""
+
+    total: Count = 0
+    passed: Count = 0
+    soft_fail: Count = 0
+    hard_fail: Count = 0
+    not_evaluated: Count = 0
+    usage: Usage | None = None
+    replay: ReplayTotals | None = None
+
+
+class Report(Struct):
+    report_version: int
+    results: list[ResultRow]
+    tests: list[TestRow]
+    timestamp: str | None = None
+    id_scheme: Literal[1, 2] = 1
+    effect_world_excluded: bool = False
+    budget_exceeded: bool = False
+    simulated: bool = False
+    summary: Summary = field(default_factory=Summary)
+    tests_collected: Count = 0
+    total_cost: Amount = 0.0
+    total_duration_ms: Count = 0
+    # Each trace's JSON, by the key in its rows' `trace_id`.
+    traces: dict[str, Raw] = {}
+    # Only the reports of `check` have one.
+    analysis: dict[str, Any] | None = None
