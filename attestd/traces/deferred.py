@@ -4,9 +4,12 @@ A synchronous adapter cannot ask the engine, so it sends a trace's ids and, as `
 was given:
 
     {"format": "response", "run": a ProviderRun, "input": optional, "output": optional}
+    {"format": "langchain", "events": [Event], "messages": [message], "cost_usd": optional, "model": optional}
 
 Such a trace has no `output`, so it is refused wherever it has not been read, and never passes as an empty one.
 """
+
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,7 +18,7 @@ from attestd.wire.display import clip
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_SUB_TRACE_DEPTH
 from attestd.wire.repair import decode_marked
-from attestd.wire.trace import ABSENT, Trace
+from attestd.wire.trace import ABSENT, Trace, TraceMetadata
 from attestd.wire.values import payload
 
 
@@ -24,6 +27,17 @@ class _Response(Struct, tag="response", tag_field="format", forbid_unknown_field
     # What a user's own adapter puts in place of the reader's.
     input: Raw = ABSENT
     output: Raw = ABSENT
+
+
+class _LangChain(Struct, tag="langchain", tag_field="format", forbid_unknown_fields=True):
+    events: Raw
+    # A model's event gives its prompt as positions in this list, since each prompt repeats the one before.
+    messages: list[Any]
+    cost_usd: int | float | None = None
+    model: str | None = None
+
+
+_SOURCE = msgspec.json.Decoder(_Response | _LangChain)
 
 
 def read_deferred(trace: Trace, depth: int = 0) -> Trace:
@@ -42,7 +56,9 @@ def _read(unread: Trace) -> Trace:
     if unread != Trace(unread_source=unread.unread_source, **ids):  # type: ignore[arg-type]
         raise InvalidTrace("a trace with unread_source may have only ids beside it")
     try:
-        trace = _from_response(msgspec.json.decode(unread.unread_source, type=_Response))
+        payload(unread.unread_source)  # refuses nesting that would overflow a reader's stack
+        source = _SOURCE.decode(unread.unread_source)
+        trace = _from_response(source) if isinstance(source, _Response) else _from_langchain(source)
     except ValueError as error:
         raise InvalidTrace("cannot read what the adapter was given", clip(str(error))) from None
     return msgspec.structs.replace(trace, **{name: value for name, value in ids.items() if value is not None})
@@ -52,7 +68,22 @@ def _from_response(source: _Response) -> Trace:
     # The readers are slow to import, and most requests need none.
     from attestd.traces.responses import ProviderRun, trace_from_response
 
-    payload(source.run)  # refuses nesting that would overflow a reader's stack
     trace = trace_from_response(decode_marked(lambda text: msgspec.json.decode(text, type=ProviderRun), source.run))
     trace.input, trace.output = source.input or trace.input, source.output or trace.output
+    return trace
+
+
+def _from_langchain(source: _LangChain) -> Trace:
+    from attestd.traces.langchain import Event, trace_from_events
+
+    events = msgspec.json.decode(source.events, type=list[Event])
+    for event in events:
+        if event.event == "model":
+            positions = msgspec.convert(event.data, list[int])
+            if not all(0 <= position < len(source.messages) for position in positions):
+                raise ValueError("a model's event names a message that was not sent")
+            event.data = [source.messages[position] for position in positions]
+    trace = trace_from_events(events, "langchain")
+    metadata = trace.metadata = trace.metadata or TraceMetadata()
+    metadata.cost_usd, metadata.model = source.cost_usd, source.model or metadata.model
     return trace

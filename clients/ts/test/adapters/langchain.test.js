@@ -1,9 +1,10 @@
+import { AIMessage } from "@langchain/core/messages";
 import { Command, MemorySaver } from "@langchain/langgraph";
 import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { LangChainAdapter } from "../../packages/core/src/index.ts";
+import { LangChainAdapter, TraceTree } from "../../packages/core/src/index.ts";
 import {
   ANSWER,
   calls,
@@ -87,10 +88,21 @@ test("an agent inside a tool", async () => {
   const ask = async (_, config) => (await inner.invoke({ messages: ["do it"] }, config)).messages.at(-1).text;
   const delegate = tool(ask, { name: "delegate", description: "Asks billing", schema });
   const trace = await run(createAgent({ model, tools: [delegate] }), { messages: HISTORY });
-  expect(calls(trace).map(({ name }) => name)).toEqual(["delegate", "refund"]);
+  expect(new TraceTree(trace).allToolCalls().map(({ name }) => name)).toEqual(["delegate", "refund"]);
+  const agreed = (pattern) => rule("confirmed", { tools: ["refund"], pattern });
+  const checks = [rule("forbidden_tools", { tools: ["refund"] }), agreed("^yes"), agreed("do it")];
+  expect(await verdicts(trace, ...checks)).toEqual(["hard_fail", "pass", "hard_fail"]);
   expect(said(trace).slice(2)).toEqual(["yes", ANSWER]);
 });
 
 test("a model on its own", async () => {
   expect(said(await run(await scripted(REPLIES.chat[1]), "Hi"))).toEqual(["Hi", ANSWER]);
+});
+
+test.each([
+  { content: "", tool_calls: [], additional_kwargs: { tool_calls: REPLIES.chat[0].choices[0].message.tool_calls } },
+  { content: [{ toolUse: { toolUseId: "c1", name: "refund", input: { order: "A7" } } }] },
+])("a call in the earlier message %j is not dropped", async (fields) => {
+  const trace = await run(await scripted(REPLIES.chat[1]), [HISTORY[0], new AIMessage(fields), HISTORY[2]]);
+  expect(await verdicts(trace, rule("forbidden_tools", { tools: ["refund"] }))).not.toEqual(["pass"]);
 });
