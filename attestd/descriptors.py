@@ -1,4 +1,4 @@
-"""Readies a pipe or a standard stream for large blocking reads and writes."""
+"""Large blocking reads and writes on a pipe or a standard stream."""
 
 import os
 import sys
@@ -17,3 +17,9 @@ def tune_descriptor(descriptor: int) -> None:
         # A large trace then crosses in a few writes. Anything but a pipe refuses, and needs no more.
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    sent = os.write(descriptor, data)
+    while sent < len(data):
+        sent += os.write(descriptor, memoryview(data)[sent:])

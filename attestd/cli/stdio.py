@@ -55,18 +55,28 @@ def main(arguments: list[str]) -> int:
     return _serve()
 
 
+def _streams_for_worker() -> tuple[int, ...]:
+    """Copies of stdin and stdout. Windows does not pass descriptors on, so there the engine does all the reading."""
+    if sys.platform == "win32" or sys.stdin is None or sys.stdout is None:
+        return ()
+    import fcntl
+
+    # From 3 up, even if stderr is closed, since the worker's own standard streams are other pipes.
+    return tuple(fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, 3) for stream in (0, 1))
+
+
 def _serve() -> int:
     # Imports make no garbage, so collecting during them only delays the first verdict.
     gc.disable()
     from attestd.engine import WARM_UP
-    from attestd.wire.limits import MAX_LINE_BYTES
+    from attestd.server.stdin_buffer import BUFFER_BYTES
     from attestd.worker.job import NoWorker
     from attestd.worker.launch import Spawner
     from attestd.worker.process import Worker
 
     try:
         # First, so that it loads the checks while this process loads the rest.
-        worker = Worker(Spawner(WARM_UP), MAX_LINE_BYTES + len(b"\r\n"))
+        worker = Worker(Spawner(WARM_UP, shared := _streams_for_worker()), BUFFER_BYTES)
     except NoWorker as error:
         print(f"attestd: {error}", file=sys.stderr)
         return 1
@@ -88,6 +98,6 @@ def _serve() -> int:
         worker.close()
         print(f"attestd: {error}", file=sys.stderr)
         return 1
-    loop.run(lambda: serve_stdio(engine, worker.space))
+    loop.run(lambda: serve_stdio(engine, worker.space, shared))
     log.drain()
     return 0

@@ -11,21 +11,19 @@ from attestd.engine.model_layers import model_caller
 from attestd.engine.session import Session
 from attestd.runs.budget import close_batch
 from attestd.wire.display import clip
-from attestd.wire.encoded_rows import EncodedRows
 from attestd.wire.messages import BatchResult
-from attestd.wire.rows import Row, Usage
+from attestd.wire.rows import Row
 
 _MAX_STORED_TRACE_ID_BYTES = 256
-_NO_USAGE = Usage()
 
 
 async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
     engine = session.engine
     if engine.contracts:
         engine.contracts.append(batch.contracts)
-    result = BatchResult(EncodedRows(batch.rows, batch.count), 0.0, batch.duration_ms, False, _NO_USAGE)
+    result = batch.result()
     new_rows, soft_failures = result.results, batch.soft_failures
-    if batch.replay_keys or batch.plugin_ids or batch.questions:
+    if batch.needs_session:
         new_rows = await _complete(session, batch, result)
         soft_failures = sum([row.status == "soft_fail" for row in new_rows])
     engine.history.record(session.owner, clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES), new_rows)

@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from attestd.runs.budget import Allowance
-from attestd.wire.messages import BatchBudget
+from attestd.wire.encoded_rows import EncodedRows
+from attestd.wire.messages import BatchBudget, BatchResult
+from attestd.wire.rows import Usage
 
 if TYPE_CHECKING:
     from attestd.core import Question
+
+_NO_USAGE = Usage()
 
 
 class Evaluated(Struct, gc=False):
@@ -27,3 +31,11 @@ class Evaluated(Struct, gc=False):
     questions: "list[Question]"
     # Lines for ATTEST_CONTRACTS_DIR, if they were asked for.
     contracts: bytes
+
+    @property
+    def needs_session(self) -> bool:
+        """Whether some rows wait for an earlier answer, a plugin's verdict or a model."""
+        return bool(self.replay_keys or self.plugin_ids or self.questions)
+
+    def result(self) -> BatchResult:
+        return BatchResult(EncodedRows(self.rows, self.count), 0.0, self.duration_ms, False, _NO_USAGE)

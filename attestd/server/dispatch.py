@@ -39,7 +39,9 @@ class Dispatcher:
 
     async def answer(self, session: Session, line: Line | Unreadable, send: Send) -> None:
         session.request_started = perf_counter()
-        request = line if isinstance(line, Unreadable) else await _prepare(session, line)
+        await self.respond(session, line if isinstance(line, Unreadable) else await _prepare(session, line), send)
+
+    async def respond(self, session: Session, request: Request | Unreadable, send: Send) -> None:
         if isinstance(request, Unreadable):
             await send(error_line(request.id, request.refusal))
         elif (response := await self.dispatch(session, request)) is None:
@@ -82,9 +84,14 @@ async def _prepare(session: Session, line: Line) -> Request | Unreadable:
     try:
         request: Request | Unreadable = await session.work(_PREPARE, session.engine.contracts is not None, data=line)
     except Exception as error:
-        request_id = salvage_id(line[:ID_SEARCH_BYTES], line[-ID_SEARCH_BYTES:])
-        return Unreadable(_as_refusal(error, "reading the request"), request_id)
+        return unprepared(line, error)
     return request
+
+
+def unprepared(line: Line, error: Exception) -> Unreadable:
+    """Stands for a line that no worker could prepare."""
+    request_id = salvage_id(line[:ID_SEARCH_BYTES], line[-ID_SEARCH_BYTES:])
+    return Unreadable(_as_refusal(error, "reading the request"), request_id)
 
 
 def _as_message(request: Request) -> dict[str, object]:

@@ -13,19 +13,22 @@ _LINE_BREAK_BYTES = len(b"\r\n")
 
 
 class LineSplitter:
-    """Blank lines are dropped. A line over the limit, its line break aside, comes out as Unreadable.
+    """Blank lines are dropped. A line over the limit, its line break aside, comes out as Unreadable."""
 
-    Lines are put together in `space` if that can hold the longest. Each is then good only until the next is taken.
-    """
-
-    def __init__(self, max_line_bytes: int = MAX_LINE_BYTES, space: memoryview | None = None) -> None:
+    def __init__(self, max_line_bytes: int = MAX_LINE_BYTES) -> None:
         self._limit = max_line_bytes
-        self._space = space if space and len(space) >= max_line_bytes + _LINE_BREAK_BYTES else None
-        self._line = self._space or bytearray()
-        # How much of the present line is held.
-        self.buffered = 0
+        self._line = bytearray()
         # While a line is being discarded: its start and its latest end.
         self._ends: tuple[bytes, bytes] | None = None
+
+    @property
+    def buffered(self) -> int:
+        """How much of the present line is held."""
+        return len(self._line)
+
+    @property
+    def is_between_lines(self) -> bool:
+        return not self._line and self._ends is None
 
     def feed(self, chunk: bytes) -> Iterator[Line | Unreadable]:
         """The lines that `chunk` completes. An empty chunk is the end of the stream."""
@@ -42,10 +45,8 @@ class LineSplitter:
             self._extend(memoryview(chunk)[start:])
 
     def _extend(self, piece: memoryview) -> None:
-        size = self.buffered + len(piece)
-        if self._ends is None and size <= self._limit + _LINE_BREAK_BYTES:
-            self._line[self.buffered : size] = piece
-            self.buffered = size
+        if self._ends is None and len(self._line) + len(piece) <= self._limit + _LINE_BREAK_BYTES:
+            self._line += piece
             return
         head, tail = self._ends or _ends_of(self._release())
         self._ends = (head + piece[:ID_SEARCH_BYTES])[:ID_SEARCH_BYTES], (tail + piece)[-ID_SEARCH_BYTES:]
@@ -58,8 +59,7 @@ class LineSplitter:
         return Unreadable(refusal, salvage_id(*ends or _ends_of(line)))
 
     def _release(self) -> memoryview:
-        line = memoryview(self._line)[: self.buffered]
-        self._line, self.buffered = self._space or bytearray(), 0
+        line, self._line = memoryview(self._line), bytearray()
         return line
 
 

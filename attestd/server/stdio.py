@@ -5,21 +5,25 @@ import select
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from attestd import log
-from attestd.descriptors import tune_descriptor
+from attestd.descriptors import tune_descriptor, write_all
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
-from attestd.server.dispatch import Dispatcher
+from attestd.server.dispatch import Dispatcher, unprepared
 from attestd.server.framing import LineSplitter
+from attestd.server.stdin_buffer import BUFFER_BYTES, StdinBuffer
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _READ_BYTES = 256 * 1024
 # Clients kill an engine that has not gone two seconds after SIGTERM.
-_LAST_FLUSH_S = 1.3
+_RECORDING_S, _LAST_FLUSH_S = 0.3, 1.3
+# By name, so that this process does not load the checks.
+_TAKE_REQUEST = "attestd.server.read_ahead:take_request"
 
 
 class _StandardStreams:
@@ -28,41 +32,81 @@ class _StandardStreams:
     They hold up the event loop, but it has no other session, and no task runs between two requests.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, session: Session, space: memoryview, shared: tuple[int, ...]) -> None:
         # Only replies may reach the client, whatever a library prints.
         self.output = os.dup(_STDOUT)
         with suppress(OSError):
             os.dup2(_STDERR, _STDOUT)
         for descriptor in (_STDIN, self.output):
             tune_descriptor(descriptor)
+        self.dispatcher, self.splitter = Dispatcher(), LineSplitter()
+        self._session, self._space, self._shared = session, space, shared
+        self._buffer = StdinBuffer(space) if shared and len(space) == BUFFER_BYTES else None
+
+    @property
+    def has_unrecorded_reply(self) -> bool:
+        """Whether the worker has answered a batch that the session has not yet heard of."""
+        return self._buffer is not None and self._buffer.was_replied_to
 
     async def receive(self) -> bytes:
-        return os.read(_STDIN, _READ_BYTES)
+        """Serves the requests that the worker reads ahead, and returns the first input that it leaves."""
+        session, buffer = self._session, self._buffer
+        if buffer is None or not self.splitter.is_between_lines:
+            return os.read(_STDIN, _READ_BYTES)
+        while not session.finished:
+            buffer.clear()
+            try:
+                taken = await self._read_ahead()
+            except Exception as error:
+                if buffer.held[-1:] != b"\n":
+                    return bytes(buffer.held) or os.read(_STDIN, _READ_BYTES)
+                taken = unprepared(buffer.held, error), None
+            if taken is None:
+                return bytes(buffer.held)
+            request, session.request_started = taken
+            await self.dispatcher.respond(session, request, self.send)
+        return b""
 
     async def send(self, data: bytes) -> None:
-        sent = os.write(self.output, data)
-        while sent < len(data):
-            sent += os.write(self.output, memoryview(data)[sent:])
+        write_all(self.output, data)
+
+    async def _read_ahead(self) -> Any:
+        session, settings = self._session, self._session.settings
+        wants_contracts = session.engine.contracts is not None
+        may_reply = session.initialized and not wants_contracts and settings.max_soft_failures is None
+        arguments = *self._shared, wants_contracts, may_reply, settings.simulation
+        return await session.work(_TAKE_REQUEST, *arguments, data=self._space)
 
 
-async def serve_stdio(engine: Engine, space: memoryview) -> None:
-    """Requests are read into `space`, where the worker finds them."""
-    streams = _StandardStreams()
+async def serve_stdio(engine: Engine, space: memoryview, shared: tuple[int, ...]) -> None:
+    """`space` is the worker's shared memory, and `shared` its copies of stdin and stdout, if it has any."""
+    streams = _StandardStreams(session := Session(engine), space, shared)
+
+    def exit_once_recorded() -> None:
+        deadline = time.monotonic() + _RECORDING_S
+        while streams.has_unrecorded_reply and time.monotonic() < deadline:
+            time.sleep(0.002)
+        _exit_now(engine)
+
+    def on_signal(*_: object) -> None:
+        if not streams.has_unrecorded_reply:
+            _exit_now(engine)
+        threading.Thread(target=exit_once_recorded, daemon=True).start()
+
+    def exit_with_client() -> None:
+        """Stops spending as soon as nobody can read the answer. The end of stdin does not show that."""
+        watch = select.poll()
+        watch.register(streams.output, 0)  # errors and hang-ups are always reported
+        watch.poll()
+        exit_once_recorded()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: _exit_now(engine))
+        signal.signal(number, on_signal)
     if sys.platform == "linux":
-        threading.Thread(target=_exit_with_client, args=(streams.output, engine), daemon=True).start()
+        threading.Thread(target=exit_with_client, daemon=True).start()
     async with engine:
         with suppress(OSError):  # the client went away
-            await serve_session(streams, Session(engine), Dispatcher(), LineSplitter(space=space))
-
-
-def _exit_with_client(output: int, engine: Engine) -> None:
-    """Stops spending as soon as nobody can read the answer. The end of stdin does not show that."""
-    watch = select.poll()
-    watch.register(output, 0)  # errors and hang-ups are always reported
-    watch.poll()
-    _exit_now(engine)
+            await serve_session(streams, session, streams.dispatcher, streams.splitter)
 
 
 def _exit_now(engine: Engine) -> NoReturn:

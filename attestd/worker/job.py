@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 PID, STEP = 0, 1
 HEADER_BYTES = 16
 # In place of a step's number, which starts at 1.
-NOT_STARTED, BETWEEN_STEPS = -1, 0
+WAITING, NOT_STARTED, BETWEEN_STEPS = -2, -1, 0
 
 # A worker's message is one of these and a value.
 RETURNED, RAISED, SLOW_STEP, CALL = range(4)

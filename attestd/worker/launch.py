@@ -52,17 +52,18 @@ class Pipes(NamedTuple):
 
 
 class Spawner:
-    """`warm_up` names a function, as "module:name", that loads what the jobs will need.
+    """`warm_up` names a function, as "module:name", that loads what the jobs will need. Workers inherit `descriptors`.
 
     On Linux a worker ends with the thread that started it, so use this from the main thread.
     """
 
-    def __init__(self, warm_up: str) -> None:
+    def __init__(self, warm_up: str, descriptors: tuple[int, ...] = ()) -> None:
         self._warm_up = warm_up
+        self._descriptors = descriptors
 
     def start(self, memory: SharedMemory) -> Pipes:
         """Raises OSError."""
-        shared = [] if sys.platform == "win32" else [int(memory.name)]
+        shared = [] if sys.platform == "win32" else [int(memory.name), *self._descriptors]
         pipe = subprocess.PIPE
         process = self._spawn([memory.name, str(memory.size)], stdin=pipe, stdout=pipe, pass_fds=shared)
         assert process.stdin

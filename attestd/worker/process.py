@@ -17,6 +17,7 @@ from attestd.worker.job import (
     RETURNED,
     SLOW_STEP,
     STEP,
+    WAITING,
     Job,
     NoWorker,
     Progress,
@@ -107,6 +108,8 @@ class Worker:
             step, cause = watch.killed or (self._header[STEP], "it crashed")
             if self._is_abandoned:
                 raise Stopped("nobody is waiting for it")
+            if step == WAITING:  # someone else killed it, and none of the job is to blame
+                continue
             stopped = earlier.stopped if earlier else {}
             # Someone else may have killed the worker, so a crash counts only when it happens again.
             if watch.killed or crashed_at == step:
@@ -172,7 +175,7 @@ class Worker:
         while not self._is_closed:
             time.sleep(_LOOK_EVERY_S)
             looks += 1
-            if watch := self._watch:
+            if watch := (self._watch if self._header[STEP] != WAITING else None):
                 watch.looks += 1
             # Nearly every job is over before its second look, and costs nothing here.
             is_due = (watch and (watch.looks > 1 or self._is_abandoned)) or looks % _LOOKS_BETWEEN_WEIGHINGS == 0
@@ -186,7 +189,7 @@ class Worker:
             process = psutil.Process(pid)
             step, size = self._header[STEP], process.memory_info().rss
             self._is_bloated = size > _RETIRE_AT_BYTES
-            if watch is None:
+            if watch is None or step == WAITING:
                 return
             cause = watch.overrun(step, sum(process.cpu_times()[:2]))
             if size > MAX_WORKER_MEMORY_BYTES:

@@ -5,7 +5,7 @@ from math import inf
 from time import perf_counter, process_time
 from typing import Any, TypeVar
 
-from attestd.worker.job import BETWEEN_STEPS, STEP, Progress
+from attestd.worker.job import BETWEEN_STEPS, STEP, WAITING, Progress
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -35,6 +35,16 @@ class Attempt:
 
 
 current: Attempt | None = None
+
+
+def wait(for_input: Callable[[], R]) -> R:
+    """Calls a function that may block for hours. The parent does not watch the worker meanwhile."""
+    assert current
+    current.header[STEP] = WAITING
+    try:
+        return for_input()
+    finally:
+        current.header[STEP] = BETWEEN_STEPS
 
 
 def guard(
