@@ -16,3 +16,8 @@ class Exchange(Struct, omit_defaults=True):
     method: str = "POST"
     started_ms: int | float | None = None
     ended_ms: int | float | None = None
+    content_type: str = "application/json"
+    # The response was cut off.
+    truncated: bool = False
+    # What a replayed call cost when it was recorded. It takes the place of the price list.
+    cost_usd: float | None = None

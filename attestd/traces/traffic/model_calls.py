@@ -134,7 +134,10 @@ def _read_outcome(call: ModelCall, sent: Members) -> Members:
         call.model = model or call.model
     if is_whole:  # otherwise its counts are those of a part
         call.tokens = tokens_of(response.get("usage") or response.get("usageMetadata"))
-        call.cost_usd = price(call.api, exchange.url, call.model, response, call.tokens)
+        if exchange.cost_usd is None:
+            call.cost_usd = price(call.api, exchange.url, call.model, response, call.tokens)
+        else:
+            call.cost_usd = Decimal(repr(exchange.cost_usd))
     return response
 
 

@@ -1,0 +1,120 @@
+"""Values that differ from run to run or name a person, and the placeholders that a fixture holds for them."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from attestd.traffic.rewriting import Edit, rewrite, rewrite_response
+
+# A word starts after an escape too, since arguments and results are JSON text inside a string.
+_START = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4}))"
+_ID_PREFIX = r"(?:chatcmpl-|(?:resp|msg|call|toolu|srvtoolu|fc|rs|conv)_)"
+_VOLATILE = re.compile(
+    r"(?P<email>\{\{email_\d+\}\}|"
+    rf"{_START}[\w.+-]{{1,64}}+@(?:[A-Za-z0-9-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}})"
+    r"|(?P<timestamp>\{\{timestamp_\d+\}\}|"
+    r"(?<!\d)\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)"
+    rf"|(?P<id>{_START}(?P<prefix>{_ID_PREFIX})(?:\{{\{{id_\d+\}}\}}|[\w-]{{8,}}))"
+    r"|(?P<conversation>\{\{conversation_\d+\}\})",
+    re.ASCII,
+)
+_MAY_BE_VOLATILE = re.compile(r"[@{]|\d:\d|chatcmpl-|[pgluscv]_").search
+_HAS_DIGIT = re.compile(r"\d").search
+_USER_PART = re.compile(r"""(user|device|account|session)(?:_id|_uuid)?(?:_|": ?")([0-9a-fA-F-]{8,})""")
+_CONVERSATION_MEMBERS = ("conversation_id", "gen_ai.conversation.id")
+_TRACE_IDS = ("trace_id", "parent_trace_id", "span_id", "parent_span_id")
+_CLOCK_MEMBERS = ("created", "created_at", "completed_at")
+
+
+def volatile_values(text: str, name: str = "") -> list[Edit]:
+    """The start, end and kind of each volatile value or placeholder in a string that the member `name` holds."""
+    if name in _CONVERSATION_MEMBERS and text:
+        return [(0, len(text), "conversation")]
+    if not _MAY_BE_VOLATILE(text):
+        return []
+    return [
+        (*found.span(), str(found.lastgroup))
+        for found in _VOLATILE.finditer(text)
+        # `call_supervisor` is a word, and a tool may be named `call_line_2000`.
+        if not found["id"] or name.endswith(("id", "Id")) or (name != "name" and _HAS_DIGIT(found[0]))
+    ]
+
+
+def is_placeholder(value: str) -> bool:
+    return value.endswith("}}")
+
+
+class Templater:
+    """Gives the volatile values of one recording their placeholders, numbered by first use.
+
+    An address or a time that the model came up with itself stays as it is. No later run could supply it, and the
+    agent's tools need the real thing.
+    """
+
+    def __init__(self) -> None:
+        self._stored: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def request(self, value: Any) -> Any:
+        return rewrite(value, self._sent)
+
+    def response(self, body: Any) -> Any:
+        return rewrite_response(body, self._received, lambda value: _without_clock(rewrite(value, self._received)))
+
+    def trace(self, trace: Any) -> Any:
+        """`trace` is plain JSON. Call this last, when it is known which values the model came up with."""
+        return rewrite(trace, self._in_trace)
+
+    def _in_trace(self, text: str, name: str) -> list[Edit]:
+        if name in _TRACE_IDS and (found := re.search(r"[0-9a-f]{16,}$", text)):
+            if found[0] not in self._stored:
+                self._counts["hex"] += 1
+                self._stored[found[0]] = f"{self._counts['hex']:0{len(found[0])}x}"
+            return [(*found.span(), self._stored[found[0]])]
+        return self._sent(text, name)
+
+    def _sent(self, text: str, name: str) -> list[Edit]:
+        if name == "user_id" and "session" in text:
+            return [
+                (*part.span(2), self._placeholder(part[2], part[1].replace("user", "device")))
+                for part in _USER_PART.finditer(text)
+            ]
+        return self._edits(text, name, kept=())
+
+    def _received(self, text: str, name: str) -> list[Edit]:
+        return self._edits(text, name, kept=("email", "timestamp"))
+
+    def _edits(self, text: str, name: str, kept: tuple[str, ...]) -> list[Edit]:
+        edits = []
+        for start, end, kind in volatile_values(text, name):
+            value = text[start:end]
+            if kind in kept or is_placeholder(value):
+                self._stored.setdefault(value, value)
+            if (stored := self._placeholder(value, kind)) != value:
+                edits.append((start, end, stored))
+        return edits
+
+    def _placeholder(self, value: str, kind: str) -> str:
+        if value not in self._stored:
+            self._counts[kind] += 1
+            prefix = re.match(_ID_PREFIX, value) if kind == "id" else None
+            self._stored[value] = f"{prefix[0] if prefix else ''}{{{{{kind}_{self._counts[kind]}}}}}"
+        return self._stored[value]
+
+
+def _without_clock(value: Any) -> Any:
+    """A response, or an event that holds one, with 1 for the time at which it was made."""
+    if not isinstance(value, dict):
+        return value
+    changed = {name: 1 for name in _CLOCK_MEMBERS if type(value.get(name)) in (int, float)}
+    return value | changed | ({"response": _without_clock(value["response"])} if "response" in value else {})
+
+
+def filled_in(body: Any, values: dict[str, str]) -> Any:
+    """A recorded response with each placeholder that is a key of `values` replaced."""
+
+    def edits(text: str, name: str) -> list[Edit]:
+        found = volatile_values(text, name) if "{{" in text else ()
+        return [(start, end, values[text[start:end]]) for start, end, _ in found if text[start:end] in values]
+
+    return rewrite_response(body, edits) if values else body

@@ -1,0 +1,201 @@
+"""A watched run as a fixture.
+
+Fixtures are committed and reviewed, so they should change only when the agent or the model does. Calls that ran at
+the same time are stored in the order of their content, and `is_same_run` lets a caller keep the old fixture when a new
+one differs from it only in times, ids and the like.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from attestd.traces.messages.form import TranscriptError
+from attestd.traces.traffic import cost_of
+from attestd.traces.traffic.streams import assemble
+from attestd.traffic.drafts import draft_and_verify
+from attestd.traffic.fixture import VERSION, Fixture, Recording, Response, Source, TraceCheck, sorted_json
+from attestd.traffic.matching import Shaper, without_user_id
+from attestd.traffic.placeholders import Templater
+from attestd.traffic.redaction import Redactor
+from attestd.traffic.rewriting import is_stream
+from attestd.traffic.routes import prompt_members, provider_of, route_of, stored_path
+from attestd.wire.exchange import Exchange
+from attestd.wire.trace import Trace, walk
+from attestd.wire.values import encode
+
+# A provider makes these up anew for each response.
+_OPAQUE = frozenset({"signature", "thoughtSignature", "encrypted_content", "obfuscation", "system_fingerprint"})
+_LABELS_OF_RESPONSE = ("id", "responseId", "createTime")
+
+
+def make_fixture(
+    name: str,
+    source: Source,
+    exchanges: list[Exchange],
+    trace: Trace,
+    redactor: Redactor,
+    findings: TraceCheck,
+    expect_fail: bool = False,
+) -> Fixture:
+    writer = _Writer(redactor, min((exchange.started_ms or 0 for exchange in exchanges), default=0))
+    recordings = [writer.recording(*each) for each in enumerate(_in_stable_order(exchanges, Shaper(redactor.value)))]
+    stored = writer.templater.trace(redactor.value(msgspec.json.decode(encode(_from_time_zero(trace)))))
+    stored["schema_version"] = 2
+    if source.command:
+        source = msgspec.structs.replace(source, command=writer.templater.request(redactor.value(source.command)))
+    findings = TraceCheck(findings.ok, redactor.value(findings.errors), redactor.value(findings.warnings))
+    contracts, verification = draft_and_verify(_trace(sorted_json(stored)), expect_fail, findings)
+    return Fixture(VERSION, name, source, stored, None, recordings, contracts, verification)
+
+
+def _trace(text: bytes) -> Trace:
+    return msgspec.json.decode(text, type=Trace)
+
+
+def _from_time_zero(trace: Trace) -> Trace:
+    trace = _trace(encode(trace))
+    steps = [step for node in walk(trace) for step in node.trace.steps or ()]
+    zero = min((time for step in steps for time in (step.started_at_ms, step.ended_at_ms) if time), default=0)
+    for step in steps:  # from 1, since a time of 0 reads as not recorded
+        step.started_at_ms = step.started_at_ms and round(step.started_at_ms - zero) + 1
+        step.ended_at_ms = step.ended_at_ms and round(step.ended_at_ms - zero) + 1
+    return trace
+
+
+def _in_stable_order(exchanges: list[Exchange], shaper: Shaper) -> Iterable[Exchange]:
+    groups: list[list[Exchange]] = []
+    first_end = 0.0
+    for exchange in exchanges:
+        if groups and (exchange.started_ms or 0) < first_end:
+            groups[-1].append(exchange)
+            first_end = min(first_end, exchange.ended_ms or 0)
+        else:
+            groups.append([exchange])
+            first_end = exchange.ended_ms or 0
+    for group in groups:
+        if len(group) > 1:
+            group.sort(key=lambda each: sorted_json(shaper.shape(each.method, each.url, each.request).plain()))
+        yield from group
+
+
+class _Writer:
+    def __init__(self, redactor: Redactor, zero: float) -> None:
+        self.templater = Templater()
+        self._redactor = redactor
+        self._zero = zero
+        self._stored: dict[bytes, Any] = {}
+
+    def recording(self, index: int, exchange: Exchange) -> Recording:
+        api = route_of(exchange.method, exchange.url).api
+        path, request = self._part(stored_path(exchange.url)), self._request(exchange.request)
+        body = self.templater.response(self._redactor.response(exchange.response))
+        content_type = self._redactor.value(exchange.content_type).encode("ascii", "ignore").decode()
+        cost = cost_of(exchange)
+        return Recording(
+            index,
+            provider_of(exchange.method, exchange.url) or "other",
+            api,
+            exchange.method.upper(),
+            path,
+            is_stream(body),
+            _key(api, request),
+            request,
+            Response(exchange.status, content_type, body),
+            self._time(exchange.started_ms),
+            self._time(exchange.ended_ms),
+            None if cost is None else float(cost),
+        )
+
+    def _time(self, time: float | None) -> int | None:
+        return None if time is None else max(round(time - self._zero), 0)
+
+    def _request(self, request: Any) -> Any:
+        if not isinstance(request, dict):
+            return self._part(request)
+        stored = {}
+        for name, member in sorted(request.items()):
+            if isinstance(member, list):
+                stored[self._part(name)] = [*map(self._part, member)]
+            else:
+                stored |= self._part({name: member})
+        return stored
+
+    def _part(self, value: Any) -> Any:
+        if (text := sorted_json(value)) not in self._stored:
+            self._stored[text] = self.templater.request(self._redactor.value(msgspec.json.decode(text)))
+        return self._stored[text]
+
+
+def _key(api: str, request: Any) -> dict[str, Any]:
+    members = without_user_id(request) if isinstance(request, dict) else {}
+    prompt = prompt_members(api, members)
+    return {
+        "model": members.get("model", ""),
+        "params": {name: value for name, value in members.items() if name not in (*prompt, "model", "tools")},
+        "prompt_hash": digest(sorted_json({name: members[name] for name in prompt})),
+        "tool_schema_hash": digest(sorted_json(members.get("tools"))),
+    }
+
+
+def digest(text: bytes) -> str:
+    return f"sha256:{sha256(text).hexdigest()}"
+
+
+def is_same_run(old: Fixture, new: Fixture) -> bool:
+    """Whether the two differ only in what differs between any two recordings of one behaviour."""
+    shaper = Shaper(_without_opaque)
+
+    def substance(fixture: Fixture) -> object:
+        steps = [step for node in walk(_trace(sorted_json(fixture.trace))) for step in node.trace.steps or ()]
+        calls = [(step.type, step.name, shaper.part([_plain(step.args), _plain(step.result)]).shape) for step in steps]
+        return (
+            (fixture.fixture_version, fixture.name, fixture.source, fixture.answers),
+            (fixture.verification.verified, fixture.verification.expect_fail),
+            Counter(call for call in calls if call[0] != "llm_call"),
+            Counter(
+                (
+                    shaper.shape(each.method, each.path, each.request).key,
+                    each.response.status,
+                    shaper.part(_whole_response(each)).shape,
+                )
+                for each in fixture.exchanges
+            ),
+        )
+
+    try:
+        return substance(old) == substance(new)
+    except msgspec.ValidationError:
+        return False
+
+
+def _plain(payload: msgspec.Raw) -> Any:
+    return msgspec.json.decode(payload) if payload else None
+
+
+def _whole_response(recording: Recording) -> Any:
+    """Where a stream is cut into deltas is chance too."""
+    body = recording.response.body
+    if recording.api != "other" and (recording.stream or isinstance(body, list)):
+        with suppress(TranscriptError):
+            whole = assemble(recording.api, body)
+            body = whole.response if whole.finished and not whole.unknown else body
+    if isinstance(body, dict):
+        body = {name: value for name, value in body.items() if name not in _LABELS_OF_RESPONSE}
+    return body
+
+
+def _without_opaque(value: Any) -> Any:
+    if isinstance(value, dict):
+        # Under these names are a tool's own arguments and schema.
+        return {
+            name: member
+            if name in ("args", "tools") or (name == "input" and "id" in value)
+            else _without_opaque(member)
+            for name, member in value.items()
+            if name not in _OPAQUE
+        }
+    return [_without_opaque(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,246 @@
+"""Takes secrets out of any JSON value or streamed response.
+
+A secret is a known value, such as a key from the environment or from a request's headers, or text in the shape of
+one. Text is searched as it stands, and again with each layer of JSON escapes or percent-encoding taken off. What is
+found in a decoded layer is cut from the original.
+"""
+
+import json
+import re
+from base64 import b64decode, b64encode
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from attestd.traffic.rewriting import Edit, edited, rewrite, rewrite_response
+from attestd.wire.display import key_path
+
+REDACTED = "[redacted]"
+# Shorter values are too often ordinary words.
+SHORTEST_SECRET = 8
+_MOST_LAYERS = 3
+
+_SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
+_SECRET_HEADER = re.compile(r"(?i)(?:authorization|cookie|(?<!idempotency-)key|token|secret|auth)$")
+_PARAMETERS = (
+    r"(?:api[-_]?)?key|(?:\w{1,20}[-_])?token|(?:client_)?secret|password|sig|[\w-]{0,10}(?:signature|credential)"
+)
+_SECRET_PARAMETER = re.compile(rf"(?i)(?:{_PARAMETERS})")
+_LABELS = r"api[-_]?key|subscription[-_]?key|access[-_]?key|client[-_]?secret"
+_SECRET_MEMBER = re.compile(rf"(?i)(?:{_LABELS}|^authorization)$")
+# `--max-tokens` is a count.
+_FLAG = r"--?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
+_SECRET_FLAG = re.compile(rf"(?i){_FLAG}")
+_START = r"(?<![A-Za-z0-9])"
+
+# The kind, words of which the lowercased text must hold one, and a pattern whose first group is the secret.
+_SHAPES = [
+    (kind, hints, re.compile(pattern, re.ASCII))
+    for kind, hints, pattern in [
+        (
+            "api_key",
+            (
+                "sk-",
+                "k_live_",
+                "sk_test_",
+                "gsk_",
+                "hf_",
+                "xai-",
+                "akia",
+                "aiza",
+                "ghp_",
+                "gho_",
+                "ghs_",
+                "_pat_",
+                "xox",
+            ),
+            rf"{_START}((?:sk-|xai-|github_pat_|AIza)[\w-]{{16,}}|(?:[sr]k_live|sk_test|gsk|hf|gh[pos])_[A-Za-z0-9]{{16,}}"
+            r"|AKIA[A-Z0-9]{16}|xox[a-z]-[\w-]{10,})",
+        ),
+        ("bearer_token", ("bearer",), rf"(?i){_START}bearer +((?=[a-z]*+[\d_~+/=-]|[a-z]{{20}})[\w.~+/=-]{{8,}})"),
+        ("jwt", ("eyj",), r"(?<![\w-])(eyJ[\w-]{4,}+\.[\w-]{4,}+\.[\w-]*)"),
+        (
+            "private_key",
+            ("private key",),
+            r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----"
+            r"(?:[\w\s+/=:,]|\\+[nr/]|-(?!-))*+(?:-----END [A-Z ]+-----)?)",
+        ),
+        ("url_password", ("://",), r"""://[^\s/:@"'\\]*+:([^\s/"'\\]+)@"""),
+        ("query_parameter", ("=",), rf"""(?i)[?&](?:{_PARAMETERS})=([^\s&#"'\\<>)]+)"""),
+        ("labelled_value", ("key", "secret"), rf"""(?i)(?:{_LABELS})["']? *[:=] *["']?([\w.~+/=-]{{8,}})"""),
+        ("flag_value", (" -", "--"), rf"""(?i)(?<![\w-]){_FLAG}(?:=| +(?!-)(?=\S{{8}}))["']?([^\s"'\\]+)"""),
+    ]
+]
+
+_Decoder = Callable[[re.Match[str]], str]
+_ENCODINGS: list[tuple[str, re.Pattern[str], _Decoder]] = [
+    (
+        "\\",
+        re.compile(r"""\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["'\\/bfnrt]"""),
+        lambda found: "'" if found[0] == r"\'" else json.loads(f'"{found[0]}"'),
+    ),
+    (
+        "%",
+        re.compile(r"(?i)%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}"),
+        lambda found: unquote(found[0])[0],
+    ),
+]
+
+
+def secrets_in(environment: Mapping[str, str]) -> list[str]:
+    """The values of the variables whose names say that they are secret."""
+    return [value for name, value in environment.items() if _SECRET_VARIABLE.search(name)]
+
+
+def credentials_in(headers: Mapping[str, str], url: str = "") -> list[str]:
+    """What a request carries to prove who sent it."""
+    found = [value for name, value in parse_qsl(url.partition("?")[2]) if _SECRET_PARAMETER.fullmatch(name)]
+    for name, value in headers.items():
+        if name.lower() == "cookie":
+            found += [cookie.partition("=")[2] for cookie in value.split(";")]
+        elif _SECRET_HEADER.search(name):
+            scheme, _, rest = value.strip().partition(" ")
+            found.append(rest if rest and name.lower().endswith("authorization") else value)
+            with suppress(ValueError):
+                found += [b64decode(rest).decode().partition(":")[2]] if scheme.lower() == "basic" else []
+    return [value.strip() for value in found]
+
+
+class Redactor:
+    """Replaces secrets with `[redacted]`. It knows the shapes of common keys, and the values that it is given."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets: set[str] = set()
+        self._spellings: set[str] = set()
+        # Texts that are known to hold nothing, since keys and roles come up again and again.
+        self._clean: set[str] = set()
+        self.learn(secrets)
+
+    @property
+    def known(self) -> int:
+        """How many secrets it has learnt. What was redacted before this grew may hold a newer one."""
+        return len(self._secrets)
+
+    def learn(self, secrets: Iterable[str]) -> None:
+        for secret in map(str.strip, secrets):
+            if len(secret) >= SHORTEST_SECRET and secret not in self._secrets and secret not in REDACTED:
+                self._secrets.add(secret)
+                self._spellings |= {secret, secret.replace(" ", "+"), *_in_base64(secret)}
+                self._clean.clear()
+
+    def value(self, value: Any) -> Any:
+        """A redacted copy of any JSON value."""
+        return rewrite(self._without_whole_secrets(value), self._edits)
+
+    def response(self, body: Any) -> Any:
+        """The same for a model's response, which may be a stream with a secret across its deltas."""
+        redacted = rewrite_response(body, self._edits, self.value)
+        # Log probabilities spell the text again, a token at a time.
+        return body if redacted == body else rewrite_response(redacted, lambda *_: [], _without_logprobs)
+
+    def findings(self, value: Any, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:
+        """The kind and the path of each secret in a JSON value. A path holds no secret."""
+        if isinstance(value, dict):
+            for key, member in value.items():
+                place = (*keys, edited(key, self._edits(key)))
+                yield from ((kind, key_path(place)) for kind in self._kinds(key, ""))
+                yield from self.findings(member, place)
+        elif isinstance(value, list):
+            for index, (item, cleaned) in enumerate(zip(value, _without_flag_values(value), strict=True)):
+                place = (*keys, index)
+                yield from self.findings(item, place) if item is cleaned else [("flag_value", key_path(place))]
+        else:
+            kinds = self._kinds(value, str(keys[-1]) if keys else "") if isinstance(value, str) else []
+            if not kinds and self.response(value) != value:
+                kinds = ["known_value" if isinstance(value, int) else "split_across_deltas"]
+            yield from ((kind, key_path(keys)) for kind in kinds)
+
+    def _without_whole_secrets(self, value: Any) -> Any:
+        """Those that no search of one string shows: a number, and the word after a flag in a command."""
+        if isinstance(value, dict):
+            return {key: self._without_whole_secrets(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._without_whole_secrets(item) for item in _without_flag_values(value)]
+        return REDACTED if type(value) is int and str(value) in self._secrets else value
+
+    def _kinds(self, text: str, name: str) -> list[str]:
+        return list(dict.fromkeys(kind for _, _, kind in self._found(text, name)))
+
+    def _edits(self, text: str, name: str = "") -> list[Edit]:
+        edits: list[Edit] = []
+        for start, end, _ in sorted(self._found(text, name)):
+            if edits and start < edits[-1][1]:
+                start, end = edits[-1][0], max(end, edits.pop()[1])
+            edits.append((start, end, REDACTED))
+        return edits
+
+    def _found(self, text: str, name: str) -> list[Edit]:
+        if len(text) < SHORTEST_SECRET:
+            return []
+        if name and REDACTED not in text and _SECRET_MEMBER.search(name):
+            return [(0, len(text), "labelled_value")]
+        if text in self._clean:
+            return []
+        found = list(self._search(text, _MOST_LAYERS))
+        if not found and len(text) < 64 and len(self._clean) < 10_000:
+            self._clean.add(text)
+        return found
+
+    def _search(self, text: str, layers: int) -> Iterator[Edit]:
+        """The start, end and kind of each secret."""
+        for secret in self._spellings:
+            start = text.find(secret)
+            while start >= 0:
+                yield start, start + len(secret), "known_value"
+                start = text.find(secret, start + len(secret))
+        lowered = text.lower()
+        for kind, hints, shape in _SHAPES:
+            if any(map(lowered.__contains__, hints)):
+                yield from ((*found.span(1), kind) for found in shape.finditer(text) if found[1] != REDACTED)
+        for mark, escape, decode in _ENCODINGS if layers else ():
+            if mark in text and (plain := escape.sub(decode, text)) != text:
+                yield from _in_original(list(self._search(plain, layers - 1)), escape.finditer(text))
+
+
+def _in_original(found: list[Edit], escapes: Iterator[re.Match[str]]) -> list[Edit]:
+    """Positions in decoded text as positions in the text that held these escapes, each of one character."""
+    places: list[int] = []
+    shifts = [0]
+    for escape in escapes if found else ():
+        places.append(escape.start() - shifts[-1])
+        shifts.append(shifts[-1] + len(escape[0]) - 1)
+    return [
+        (start + shifts[bisect_left(places, start)], end + shifts[bisect_left(places, end)], kind)
+        for start, end, kind in found
+    ]
+
+
+def _in_base64(secret: str) -> Iterator[str]:
+    """The characters that the secret alone decides, for each of the three ways that it can line up."""
+    data = secret.encode(errors="replace")
+    for lead in range(3):
+        yield b64encode(bytes(lead) + data).decode()[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
+
+
+def _without_flag_values(words: list[Any]) -> list[Any]:
+    return [
+        REDACTED if isinstance(flag, str) and _is_value(word) and _SECRET_FLAG.fullmatch(flag) else word
+        for flag, word in zip([None, *words], words, strict=False)
+    ]
+
+
+def _is_value(word: object) -> bool:
+    return isinstance(word, str) and word != REDACTED and not word.startswith("-")
+
+
+def _without_logprobs(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: ([] if isinstance(member, list) else None)
+            if key in ("logprobs", "logprobsResult")
+            else _without_logprobs(member)
+            for key, member in value.items()
+        }
+    return [_without_logprobs(item) for item in value] if isinstance(value, list) else value
