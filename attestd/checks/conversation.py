@@ -19,6 +19,8 @@ class Message(Struct, gc=False):
     # The index, in the message's own trace, of the first step that comes after it.
     before_step: int
     path: str
+    # It begins another conversation, so it answers nothing that was said before.
+    opens: bool = False
 
 
 def messages_of(trace: Trace, prefix: str = "") -> list[Message]:
@@ -29,7 +31,8 @@ def messages_of(trace: Trace, prefix: str = "") -> list[Message]:
         indices = turn.step_indices
         position = max(position, min(indices)) if indices else position
         if _is_there(turn.input):
-            found.append(Message("user", _words(turn.input), position, f"{prefix}turns[{number}].input"))
+            path = f"{prefix}turns[{number}].input"
+            found.append(Message("user", _words(turn.input), position, path, turn.opens_conversation))
         position = max(position, max(indices) + 1) if indices else position
         if _is_there(turn.output):
             found.append(Message("assistant", _words(turn.output), position, f"{prefix}turns[{number}].output"))

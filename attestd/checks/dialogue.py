@@ -29,7 +29,7 @@ class Confirmed(StepCheck):
         assistant_spoke = was_asked = agreed = False
         for event in run.with_messages(calls):
             if isinstance(event, Message):
-                assistant_spoke |= event.role == "assistant"
+                assistant_spoke = event.role == "assistant" or (assistant_spoke and not event.opens)
                 if event.role == "user":
                     reply, was_asked = event, assistant_spoke
                     agreed = event.text is not None and self.pattern.matches(event.text.encode())

@@ -61,7 +61,7 @@ class AgentCalled(TreeCheck):
     agent_id: Name
 
     def inspect(self, view: TraceView) -> Finding:
-        if runs_of(view, self.agent_id):
+        if runs_of(view, self.agent_id) or self.agent_id in view.timeline().agents:
             return Finding("pass", f"agent {self.agent_id} ran", final=True)
         return unknown_agent(view, self.agent_id)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attestd.checks.base import Finding, not_recorded
+from attestd.checks.base import Finding, no_evidence, not_recorded
 from attestd.checks.conversation import Message, messages_not_recorded
 from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, descend, unresolved
 from attestd.checks.timeline import Timeline
@@ -27,6 +27,16 @@ class TraceView:
     @once
     def _output(self) -> Any:
         return payload(self.trace.output)
+
+    @once
+    def nothing_seen(self) -> Finding | None:
+        """The finding of every check, if the trace holds nothing but the reason why it holds nothing."""
+        trace, metadata = self.trace, self.trace.metadata
+        if trace.steps or trace.turns or metadata is None or not metadata.recording_gaps:
+            return None
+        gap = metadata.recording_gaps[0]
+        has_figures = (metadata.total_tokens, metadata.cost_usd, metadata.latency_ms) != (None, None, None)
+        return None if has_figures or self._output != {"message": None} else no_evidence(gap.cause, gap.remedy)
 
     def timeline(self, agent: str | None = None) -> Timeline:
         """The steps of the whole run, or of one agent."""

@@ -23,7 +23,7 @@ def evaluate(trace: Trace, suite: Suite, guard: Guard | None = None) -> list[Row
 
     def row_of(entry: Entry) -> Row:
         check = entry[1].evaluate
-        return _row_without_trace(entry) if check is None else finding_row(entry, check(view))
+        return _row_without_trace(entry) if check is None else finding_row(entry, view.nothing_seen or check(view))
 
     rows = each(row_of, suite, _stand_in, guard)
     if rows and rows[-1].layer in PAID_LAYERS:

@@ -40,7 +40,7 @@ def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard | None =
         return "" if value in (None, {}) else as_text(value)
 
     def fill_in(question: Question) -> Question:
-        entry, target = suite[question.index], view.first(question.spec)
+        entry, target = suite[question.index], view.nothing_seen or view.first(question.spec)
         if isinstance(target, Finding):
             question.unaskable = finding_row(entry, target)
         elif target.unrecorded:

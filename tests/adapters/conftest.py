@@ -19,6 +19,8 @@ os.environ.update(
     LANGSMITH_TRACING="false",
     LANGCHAIN_TRACING_V2="false",
     LITELLM_LOCAL_MODEL_COST_MAP="true",
+    OPENAI_AGENTS_DISABLE_TRACING="true",
+    FASTMCP_CHECK_FOR_UPDATES="off",
     NO_PROXY="127.0.0.1,localhost",
 )
 

@@ -124,6 +124,8 @@ class Reply(Step):
 def _arguments(name, given, body):
     if not isinstance(given, str):
         return given
+    if "tools" not in body:  # Anthropic's threads send them only once
+        return {"request": given}
     tools = [each for tool in body["tools"] for each in tool.get("functionDeclarations", [tool.get("function", tool)])]
     [tool] = [tool for tool in tools if tool["name"] == name]
     schema = next(value for value in tool.values() if isinstance(value, dict) and "properties" in value)

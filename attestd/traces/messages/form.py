@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
 from attestd.traces.messages.usage import Tokens
 from attestd.wire.embedded import embedded_json
+from attestd.wire.errors import InvalidTrace
 from attestd.wire.trace import ABSENT, Gap
-from attestd.wire.values import as_text, raw
+from attestd.wire.values import as_text, payload, raw
 
 # "unknown" stands for messages that could not be read, or that the source left out.
 Role = Literal["system", "user", "assistant", "tool", "unknown"]
@@ -17,6 +19,18 @@ Members = dict[str, Any]
 
 CUT_OFF = Gap("a model's reply was cut off", "Raise the limit on its length, and record all of it.")
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_MCP_MEMBERS = {
+    "content",
+    "isError",
+    "is_error",
+    "structuredContent",
+    "structured_content",
+    "resultType",
+    "_meta",
+    "meta",
+}
+_MCP_BLOCK_MEMBERS = {"type", "text", "annotations", "_meta", "meta"}
+_MCP_OPENING = re.compile(r'\[?\{\s*"(?:content|isError|_meta|type)"')
 _TRUNCATION_MARK = re.compile(r"(?i)(?:[\[(<]|\.\.\.|…)[^\[(<\n]{0,30}truncated[^\])>\n]{0,30}[\])>.…]*\s*\Z")
 
 
@@ -63,14 +77,15 @@ class Message(Struct):
         return self.role == "user" and (self.text is not None or self.withheld or not self.results)
 
     def add_call(self, call_id: object, name: object, arguments: Any) -> Call:
-        if not name or not isinstance(name, str):
+        if not isinstance(name, str) or not name.strip():
             raise TranscriptError("a tool call has no name")
         self.calls.append(call := Call(_id(call_id), name, arguments_of(arguments)))
         return call
 
     def add_result(self, call_id: object, name: object, content: Any, is_error: bool | None = None) -> None:
-        tool = name if isinstance(name, str) else None
-        self.results.append(Result(_id(call_id), tool, without_text_blocks(content), is_error))
+        tool = name if isinstance(name, str) and name.strip() else None
+        content, failed = _without_mcp_wrapper(content)
+        self.results.append(Result(_id(call_id), tool, without_text_blocks(content), failed or is_error))
 
 
 class Response(Struct):
@@ -169,6 +184,22 @@ def without_text_blocks(content: Any) -> Any:
     if isinstance(content, list) and content and all(_is_text_block(block) for block in content):
         return "\n".join(block["text"] for block in content)
     return content
+
+
+def _without_mcp_wrapper(content: Any) -> tuple[Any, bool]:
+    """Some frameworks hand the model an MCP server's whole answer, or its blocks, in place of what the tool gave."""
+    value = content
+    if isinstance(content, str) and _MCP_OPENING.match(content) and (text := embedded_json(content)):
+        with suppress(InvalidTrace):
+            value = payload(text)
+    if isinstance(value, dict) and isinstance(value.get("content"), list) and value.keys() <= _MCP_MEMBERS:
+        blocks, failed = value["content"], bool(first(value, "isError", "is_error"))
+        if all(map(_is_text_block, blocks)):
+            return blocks or first(value, "structuredContent", "structured_content"), failed
+        return content, failed
+    blocks = value if isinstance(value, list) else [value]
+    is_text = blocks and all(_is_text_block(block) and block.keys() <= _MCP_BLOCK_MEMBERS for block in blocks)
+    return blocks if is_text else content, False
 
 
 def _is_text_block(block: Any) -> bool:

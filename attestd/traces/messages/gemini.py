@@ -23,7 +23,7 @@ _CANDIDATE_MEMBERS = ("content", "grounding_metadata", "url_context_metadata")
 _RATINGS = ("citation_metadata", "logprobs_result", "safety_ratings", "prompt_feedback")
 
 
-def _members(value: Any) -> Members:
+def snake_members(value: Any) -> Members:
     return {snake_case(name): member for name, member in object_in(value).items()}
 
 
@@ -32,13 +32,13 @@ def _text(message: Message, part: Members) -> str | None:
 
 
 def _call(message: Message, part: Members) -> None:
-    call = _members(first(part, "function_call", "tool_call"))
+    call = snake_members(first(part, "function_call", "tool_call"))
     name = call.get("name") or str(call.get("tool_type") or "").lower()
     message.add_call(call.get("id"), name, call.get("args") or {})  # Gemini leaves empty arguments out
 
 
 def _result(message: Message, part: Members) -> None:
-    result = _members(first(part, "function_response", "tool_response"))
+    result = snake_members(first(part, "function_response", "tool_response"))
     response = result.get("response")
     failed = isinstance(response, dict) and bool(response.get("error"))
     message.add_result(result.get("id"), result.get("name"), response, failed)
@@ -66,18 +66,20 @@ FORMAT = Format(roles={"model": "assistant"}, untyped_blocks=_PARTS)
 
 def hosted_calls(grounding: Any, url_context: Any = None) -> list[Members]:
     """The parts that would stand for the searches and fetches which a candidate shows only as metadata."""
-    found, urls = _members(grounding), list_in(_members(url_context).get("url_metadata"))
+    found, urls = snake_members(grounding), list_in(snake_members(url_context).get("url_metadata"))
     sources = {"sources": found.get("grounding_chunks")}
     calls: list[tuple[str, Members, Members]] = []
     if queries := [*list_in(found.get("web_search_queries")), *list_in(found.get("image_search_queries"))]:
         calls.append(("google_search", {"queries": queries}, sources))
-    kinds = {kind for chunk in list_in(sources["sources"]) for kind, value in _members(chunk).items() if value}
+    kinds = {kind for chunk in list_in(sources["sources"]) for kind, value in snake_members(chunk).items() if value}
     if found.get("retrieval_queries") or "retrieved_context" in kinds:
         calls.append(("retrieval", {"queries": found.get("retrieval_queries")}, sources))
     if "maps" in kinds:
         calls.append(("google_maps", {}, sources))
     if urls:
-        calls.append(("url_context", {"urls": [_members(url).get("retrieved_url") for url in urls]}, {"urls": urls}))
+        calls.append(
+            ("url_context", {"urls": [snake_members(url).get("retrieved_url") for url in urls]}, {"urls": urls})
+        )
     parts: list[Members] = []
     for name, args, result in calls:
         parts.append({"function_call": {"name": name, "args": args}})
@@ -86,8 +88,8 @@ def hosted_calls(grounding: Any, url_context: Any = None) -> list[Members]:
 
 
 def read_response(given: Members) -> Response | None:
-    response = _members(given)
-    candidates = [_members(candidate) for candidate in list_in(response.get("candidates"))]
+    response = snake_members(given)
+    candidates = [snake_members(candidate) for candidate in list_in(response.get("candidates"))]
     if not (candidates or response.get("prompt_feedback") or response.get("text")):
         return None
     replies = [list_in(object_in(candidate.get("content")).get("parts")) for candidate in candidates] or [[]]
@@ -101,9 +103,9 @@ def read_response(given: Members) -> Response | None:
     return Response(
         [{"role": "model", "parts": replies[0] or [{"text": response.get("text") or ""}]}],
         response.get("model_version"),
-        tokens_of(_members(response.get("usage_metadata"))),
+        tokens_of(snake_members(response.get("usage_metadata"))),
         [{"role": "model", "parts": parts} for parts in (*hosted, *replies[1:]) if parts],
-        history if any(_members(part).get("function_response") for part in parts) else None,
+        history if any(snake_members(part).get("function_response") for part in parts) else None,
         cut_off=any(candidate.get("finish_reason") in _CUT_OFF for candidate in candidates),
         unread=unread,
     )

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from attestd.traces.messages.form import Members, first, list_in, object_in
+from attestd.traces.messages.gemini import snake_members
 from attestd.traces.messages.unknown import snake_case
 from attestd.traces.responses import Provider
 from attestd.wire.trace import ABSENT, OfferedTool
@@ -22,6 +23,7 @@ Api = Literal[
     # They are paid for, but can ask for no tool.
     "embeddings",
     "compact",
+    "media",
     # It adds to a conversation that OpenAI keeps.
     "conversations",
     # It costs nothing and says nothing, as a list of models does.
@@ -37,6 +39,7 @@ _PATHS: list[tuple[Api, re.Pattern[str]]] = [
     ("messages", re.compile(r"/v1/messages$|/anthropic/models/[^/]+:(?:streamR|r)awPredict$")),
     ("generate_content", re.compile(r":(?:streamG|g)enerateContent$")),
     ("embeddings", re.compile(r"/embeddings$|:(?:embedContent|batchEmbedContents)$")),
+    ("media", re.compile(r"/audio/(?:speech|transcriptions|translations)$|/images/\w+$")),
     ("compact", re.compile(r"/responses/compact$")),
 ]
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
@@ -120,24 +123,27 @@ def _responses(body: Members) -> Request:
 
 
 def _messages(body: Members) -> Request:
-    wants_json = _is_json(object_in(body.get("output_config")).get("format") or body.get("output_format"))
-    tools = [*_tools(body.get("tools"))]
-    return Request("anthropic", list_in(body.get("messages")), body.get("system"), tools, wants_json, _wants_call(body))
+    return Request(
+        "anthropic",
+        list_in(body.get("messages")),
+        body.get("system"),
+        [*_tools(body.get("tools"))],
+        _is_json(object_in(body.get("output_config")).get("format") or body.get("output_format")),
+        _wants_call(body),
+        _server_state(object_in(body.get("thread")), "previous_message_id"),
+    )
 
 
 def _generate_content(given: Members) -> Request:
-    def members(value: Any) -> Members:
-        return {snake_case(name): member for name, member in object_in(value).items()}
-
-    body = members(given)
+    body = snake_members(given)
     contents, system = body.get("contents"), body.get("system_instruction")
     return Request(
         "gemini",
         [contents] if isinstance(contents, dict) else list_in(contents),
         system.get("parts") if isinstance(system, dict) else system,
         [*_tools(body.get("tools"))],
-        members(body.get("generation_config")).get("response_mime_type") == "application/json",
-        members(members(body.get("tool_config")).get("function_calling_config")).get("mode") == "ANY",
+        snake_members(body.get("generation_config")).get("response_mime_type") == "application/json",
+        snake_members(snake_members(body.get("tool_config")).get("function_calling_config")).get("mode") == "ANY",
         _server_state(body, "cached_content"),
     )
 

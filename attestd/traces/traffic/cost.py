@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from attestd.traces.messages.form import Members, list_in, object_in
 from attestd.traces.messages.usage import Tokens
+from attestd.wire.values import FLOATS, encode
 
 # The vendor whose format each API has, and the format's name in genai-prices.
 _FORMATS = {
@@ -25,9 +27,18 @@ def price(api: str, url: str, model: str | None, response: Members, tokens: Toke
     """`tokens` is our own count for the response."""
     if not model or not tokens.total or _has_unlisted_fee(response):
         return None
+    kinds = [object_in(item).get("type") for item in list_in(response.get("output"))]
+    calls = {unit: kinds.count(kind) for kind, unit in _PRICED_CALLS.items() if kind in kinds}
+    billed = {name: response[name] for name in ("usage", "usageMetadata", "service_tier") if name in response}
+    return _listed_price(api, url.partition("?")[0], model, encode([billed, calls]), tokens.total)
+
+
+# A look-up takes longer than reading the exchange, and a budget asks for the same call as its trace does.
+@lru_cache(maxsize=1024)
+def _listed_price(api: str, url: str, model: str, bill: bytes, total_tokens: int) -> Decimal | None:
     from genai_prices import Usage, calc_price, extract_usage
 
-    vendor, flavor = _FORMATS[api]
+    (vendor, flavor), (response, calls) = _FORMATS[api], FLOATS.decode(bill)
     usage = object_in(response.get("usage"))
     # Anthropic's own figures leave out compaction and advisors, which may use another model.
     parts = [(response, model)] + [
@@ -35,8 +46,6 @@ def price(api: str, url: str, model: str | None, response: Members, tokens: Toke
         for each in map(object_in, list_in(usage.get("iterations")))
         if each.get("type") not in ("message", "fallback_message")
     ]
-    kinds = [object_in(item).get("type") for item in list_in(response.get("output"))]
-    calls = Usage(**{unit: kinds.count(kind) for kind, unit in _PRICED_CALLS.items() if kind in kinds})
     tiers = {name: tier for name in ("service_tier", "speed") if (tier := response.get(name) or usage.get(name))}
     # A proxy or gateway is taken to charge what the model's maker does.
     sellers: list[dict[str, Any]] = [{"provider_api_url": url}, {"provider_id": vendor}, {}]
@@ -44,13 +53,12 @@ def price(api: str, url: str, model: str | None, response: Members, tokens: Toke
         with suppress(LookupError, ValueError, TypeError):
             usd, counted = Decimal(0), 0
             for part, name in parts:
-                unnamed = part | {"model": None, "modelVersion": None}
-                used = extract_usage(unnamed, provider_id=vendor, api_flavor=flavor).usage
+                used = extract_usage(part, provider_id=vendor, api_flavor=flavor).usage
                 counted += int(used.input_tokens) + int(used.output_tokens)
-                used += calls if part is response else Usage()
+                used += Usage(**calls if part is response else {})
                 usd += calc_price(used, name.removeprefix("models/"), price_context=tiers, **seller).total_price
             # The list has models whose price it lacks, which come out as 0.
-            return usd if counted >= tokens.total and (usd or model.endswith(":free")) else None
+            return usd if counted >= total_tokens and (usd or model.endswith(":free")) else None
     return None
 
 

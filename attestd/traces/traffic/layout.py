@@ -62,6 +62,7 @@ class _Layout:
         self._speakers = Speakers(runs.inside[inside], runs, name)
         self._recorder = Recorder(error_pattern)
         self._handoffs: list[Handoff] = []
+        self._steps: dict[ToolUse, Step] = {}
         self._holders: list[tuple[int, ToolUse]] = []
         self._failed: dict[Hashable, int] = {}
         # How often each message has been recorded, and the prompts that have been.
@@ -129,6 +130,8 @@ class _Layout:
             giver = self._speakers.name_of(use.asked_in) or ""
             self._handoffs.append(Handoff(giver, name, len(recorder.steps)))
             now = call.exchange.started_ms
+            if (step := self._steps.get(use)) and not use.result:  # the framework took it out of the history
+                step.result = raw({"handed_to": name})
             recorder.add(Step("agent_call", name, agent_id=name, started_at_ms=now, ended_at_ms=now))
         if speaks:
             self._hear(link)
@@ -147,6 +150,8 @@ class _Layout:
         self._add_uses([use for use in link.uses if use.is_hosted], name, None)
         if speaks and call.reply:
             self._speak(link, call.reply.messages)
+        elif call.gaps and not call.reply and (speaks or not call.request):
+            recorder.assistant_says(None)
         self._add_uses([use for use in link.uses if not use.is_hosted], name, f"reply-{call.index}")
 
     def _speak(self, link: Link, messages: list[Message]) -> None:
@@ -170,6 +175,7 @@ class _Layout:
     def _tool_step(self, use: ToolUse, name: str | None) -> Step:
         self._placed.add(use)
         step = Step("tool_call", use.call.name, use.call.args, tool_call_id=use.call.id, agent_id=name)
+        self._steps[use] = step
         if use.result:
             step.result = result_of(use.result.content)
             step.error = self._recorder.failure(use.result.content, use.result.is_error)
@@ -185,7 +191,9 @@ class _Layout:
     def _hear(self, link: Link) -> None:
         """Records what the prompt adds to the conversation."""
         prompt, last, recorder = link.call.prompt, self._last_spoken, self._recorder
-        self._openers[link] = self._openers.get(link.follows, link)
+        handoff = self._runs.handoffs.get(link)
+        before = handoff.asked_in if handoff else last if link.is_retold else link.follows
+        self._openers[link] = self._openers.get(before, link)
         is_next = link.follows is not None and link.follows is last
         # Otherwise its news may have been in other prompts, and is new only where it has a message more often.
         counts = Counter(() if is_next else (entry.key for entry in prompt[: link.news_start]))
@@ -201,7 +209,7 @@ class _Layout:
                 if is_next or counts[entry.key] > self._heard[entry.key] or self._is_said_again(link, position):
                     self._heard[entry.key] += 1
                     self._record(link, position, entry)
-        if link.follows and last and self._openers[link] is not self._openers[last] and turns == len(recorder.turns):
+        if before and last and self._openers[link] is not self._openers[last] and turns == len(recorder.turns):
             recorder.user_says(None)  # the latest words belong to another conversation
         self._last_spoken = link
         self._prompts.add(link.digest)
@@ -221,7 +229,11 @@ class _Layout:
             return
         recorder.user_says(entry.text if self._is_users(link, position, entry) else None)
         self._last_user_key = entry.key
-        if last and link.follows is None and not any(each.kind == "assistant" for each in link.call.prompt[:position]):
+        if (
+            last
+            and self._openers[link] is link
+            and not any(each.kind == "assistant" for each in link.call.prompt[:position])
+        ):
             # Only a question that had been put could be answered by an agent that is sent no history.
             was_put = (last.call.exchange.ended_ms or 0) <= (link.call.exchange.started_ms or 0)
             recorder.turns[-1].opens_conversation = not (was_put and "?" in last.call.words)
@@ -245,21 +257,20 @@ class _Layout:
 
     def _output(self) -> dict[str, object]:
         if not self._speakers.spoken:
-            return {"message": None, "structured": None}
+            return {"message": None}
         last = self._speakers.spoken[-1]
         answer, structured = answer_of(last), structured_of(last)
         for link in self._speakers.links:
             run = self._runs.of[link]
-            if link.call.index > last.call.index and link.call.request and run not in self._speakers.side_jobs:
+            may_answer = link.call.request or link.call.gaps
+            if link.call.index > last.call.index and may_answer and run not in self._speakers.side_jobs:
                 if structured_of(link) and link.follows is last and not run.has_tools:
                     structured = structured_of(link)  # LangGraph asks for it in a call of its own
                 else:
                     # The user may have been shown this call's reply, or the conversation's.
                     self._recorder.assistant_says(None)
                     answer = None
-        if answer is None:
-            return {"message": None, "structured": None}
-        return {"message": answer} | ({"structured": structured} if structured else {})
+        return {"message": answer} | ({"structured": structured} if structured and answer is not None else {})
 
     def _metadata(self) -> TraceMetadata:
         """A sum with a part missing would let a limit pass, so it stays unset."""

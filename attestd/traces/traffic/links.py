@@ -8,7 +8,8 @@ before the watch, or was put there by the program; it is kept once, however many
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -48,6 +49,7 @@ class Link(Struct, eq=False):
     # The calls that its reply asked for.
     uses: list[ToolUse] = []
     follows: "Link | None" = None
+    # Its own agent has gone on from its reply.
     is_followed: bool = False
     # Where in the prompt that reply ends, and which of its calls the prompt has results for.
     news_start: int = 0
@@ -60,6 +62,11 @@ class Link(Struct, eq=False):
     @property
     def news(self) -> list[Entry]:
         return self.call.prompt[self.news_start :]
+
+    @property
+    def is_retold(self) -> bool:
+        """Another agent has worked since the reply that it follows."""
+        return any(entry.kind == "retelling" for entry in self.news)
 
     @property
     def question(self) -> str:
@@ -118,16 +125,17 @@ class Linker:
         else:
             link.follows = stored or self._reply_answered_by(prompt)
         self._pair_results(link, start, repeated)
-        if link.follows and link.call.reply:
+        if link.follows and link.call.reply and link.call.persona.resembles(link.follows.call.persona):
             link.follows.is_followed = True
 
     def _last_reply(self, link: Link, start: int, base: Link | None) -> tuple[Link, int] | None:
         """The reply that the prompt shows last, and where it ends there."""
         prompt = link.call.prompt
         for position in range(len(prompt) - 1, start - 1, -1):
-            keys = self._keys(prompt[position])
-            for key in [(base.digest, key) for key in keys if base] + keys:
-                if (found := _likeliest(self._replies.get(key, []), link)) is not None:
+            for key in self._keys(prompt[position]):
+                to_base = self._replies.get((base.digest, key), []) if base else []
+                replies = chain(reversed(to_base), reversed(self._replies.get(key, [])))
+                if (found := _likeliest(replies, link)) is not None:
                     return found, position + 1
         return None
 
@@ -231,10 +239,10 @@ def _may_follow(link: Link, base: Link, following: Entry) -> bool:
     return following.kind == "assistant" or link.call.persona == base.call.persona
 
 
-def _likeliest(replies: list[Link], link: Link) -> Link | None:
-    """Of equal replies, the same agent's latest that nothing has gone on from yet."""
+def _likeliest(replies: Iterable[Link], link: Link) -> Link | None:
+    """Of equal replies, the first of the same agent's that it has not gone on from yet."""
     best, best_rank = None, (False, False)
-    for reply in reversed(replies):
+    for reply in replies:
         rank = reply.call.persona.resembles(link.call.persona), not reply.is_followed
         if reply.digest != link.digest and (best is None or rank > best_rank):
             best, best_rank = reply, rank

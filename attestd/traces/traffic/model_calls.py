@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from attestd.traces.messages import Call, Message, Result, TranscriptError, read_messages
 from attestd.traces.messages.form import Members, list_in, object_in
+from attestd.traces.messages.gemini import snake_members
 from attestd.traces.messages.usage import Tokens, tokens_of
 from attestd.traces.responses import Reply, read_response
 from attestd.traces.traffic import wording
@@ -26,6 +27,8 @@ from attestd.wire.trace import Gap, OfferedTool, StepError
 from attestd.wire.values import as_text, encode, identity, payload
 
 _BROKE_OFF = Gap("a model's reply broke off before its end", "Let the agent read each stream to its end.")
+# The model behind the gateway may have finished its reply, and charged for it.
+_GATEWAY_TIMEOUTS = (504, 524)
 _USE_AN_ADAPTER = "Record this run with an adapter or with spans."
 _WHOLE_HISTORY = "Watch the conversation from its start, or send its whole history with each request."
 
@@ -105,16 +108,18 @@ def _read_outcome(call: ModelCall, sent: Members) -> Members:
     """Notes the call's error, tokens and cost. Returns the response as one object, empty if there was none."""
     exchange, body = call.exchange, call.exchange.response
     call.model = as_text(sent.get("model") or "") or model_in(exchange.url)
+    call.cost_usd = None if exchange.cost_usd is None else Decimal(str(exchange.cost_usd))
     if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
         body = parsed(body) or body
     if exchange.status >= 300:
         call.error = StepError(f"http_{exchange.status}", _error_text(body))
-        call.tokens, call.cost_usd = Tokens(0, 0, 0), Decimal(0)
+        if exchange.status not in _GATEWAY_TIMEOUTS:
+            call.tokens, call.cost_usd = Tokens(0, 0, 0), Decimal(0)
         return {}
     if not exchange.status:  # the provider may still have done the work, and charged for it
         call.error = StepError("no_response", "the request got no response")
         return {}
-    if call.api == "other":
+    if call.api in ("media", "other"):
         return {}
     is_whole = True
     if call.api in REQUEST_READERS and isinstance(body, str | list | None):
@@ -133,11 +138,9 @@ def _read_outcome(call: ModelCall, sent: Members) -> Members:
     if isinstance(model := response.get("model") or response.get("modelVersion"), str):
         call.model = model or call.model
     if is_whole:  # otherwise its counts are those of a part
-        call.tokens = tokens_of(response.get("usage") or response.get("usageMetadata"))
-        if exchange.cost_usd is None:
+        call.tokens = tokens_of(response.get("usage") or snake_members(response.get("usageMetadata")))
+        if call.cost_usd is None:
             call.cost_usd = price(call.api, exchange.url, call.model, response, call.tokens)
-        else:
-            call.cost_usd = Decimal(repr(exchange.cost_usd))
     return response
 
 
@@ -153,10 +156,10 @@ class ExchangeReader:
         self._count = 0
         self._entries: dict[bytes, tuple[str | None, list[Entry]]] = {}
         self._offers: dict[Persona, tuple[Persona, list[OfferedTool]]] = {}
-        # What OpenAI keeps, so that a later request can name it: output items, and conversations' unsent messages.
+        # What a provider keeps for a later request to name: output items, a conversation's first items, and responses.
         self._items: dict[str, Members] = {}
         self._conversations: dict[str, list[Any]] = {}
-        self._response_ids: set[str] = set()
+        self._by_response_id: dict[str | None, Persona] = {}
 
     def read(self, exchange: Exchange) -> ModelCall | None:
         """None for a request that was no call of a model. What cannot be read becomes a gap."""
@@ -169,15 +172,18 @@ class ExchangeReader:
             if call.api == "conversations":
                 self._note_conversation(exchange)
                 return None
-            if call.api == "other":
+            if call.api in ("media", "other"):
                 _read_outcome(call, exchange.request if isinstance(exchange.request, dict) else {})
-                if exchange.status < 300:
+                if call.api == "other" and exchange.status < 300:
                     call.gaps.append(Gap(f"a request went to {path}, an API that is not read", _USE_AN_ADAPTER))
                 return call
             response = _read_outcome(call, sent := _request_body(exchange))
             if read_request := REQUEST_READERS.get(call.api):
+                lacks_events = bool(call.gaps)
                 self._read_prompt(call, request := read_request(sent))
                 self._read_reply(call, request, response)
+                for message in call.reply.messages if call.reply else ():
+                    message.withheld |= lacks_events
         except (TranscriptError, InvalidTrace, RecursionError) as error:
             call.gaps.append(Gap(clip(f"an exchange with {path} could not be read: {error}"), _USE_AN_ADAPTER))
         return call
@@ -192,22 +198,25 @@ class ExchangeReader:
                 self._conversations[path[-2]] += items
 
     def _read_prompt(self, call: ModelCall, request: Request) -> None:
-        messages, request.messages = request.messages, []
+        messages, request.messages, inherited = request.messages, [], Persona()
         if request.server_state:
             member, name = request.server_state
             if member == "conversation" and name in self._conversations:
                 messages = self._conversations[name] + messages
                 self._conversations[name] = self._conversations[name] if call.error else []
-            elif name not in self._response_ids:
+            elif name not in self._by_response_id:
                 cause = f"a request continues a conversation that began before the watch (`{member}`)"
                 call.gaps.append(Gap(cause, _WHOLE_HISTORY))
+            elif call.api == "messages":  # Anthropic's threads keep the instructions and the tools too
+                inherited = self._by_response_id[name]
         instructions = [self._read({"role": "system", "content": request.system}, 0)[0] or ""]
         for position, message in enumerate(messages):
             system, entries = self._read(message, position)
             if system and not call.prompt:
                 instructions.append(system)
             call.prompt += entries
-        persona = Persona("\n".join(filter(None, instructions)), frozenset(tool.name for tool in request.tools))
+        names = frozenset(tool.name for tool in request.tools)
+        persona = Persona("\n".join(filter(None, instructions)) or inherited.instructions, names or inherited.tools)
         call.persona, request.tools = self._offers.setdefault(persona, (persona, request.tools))
         call.request, request.system = request, None
 
@@ -232,8 +241,8 @@ class ExchangeReader:
         call.gaps += [*reply.gaps, *(gap for message in reply.whole for gap in message.gaps)]
         call.gaps += [_BROKE_OFF] if call.error else []
         call.response_id = as_text(response.get("id") or response.get("responseId") or "") or None
+        self._by_response_id[call.response_id] = call.persona
         if call.api == "responses":
-            self._response_ids.add(str(call.response_id))
             self._items |= {str(item.get("id")): item for item in map(object_in, list_in(response.get("output")))}
 
 

@@ -34,6 +34,8 @@ class Run(Struct, eq=False):
     depth: int = 0
     # It wrote a title or a verdict for the program.
     is_side_job: bool = False
+    # It began and ended during a call of its own agent, which may have started it, as may another user.
+    may_be_nested: bool = False
 
     @property
     def first(self) -> Link:
@@ -44,7 +46,8 @@ class Run(Struct, eq=False):
         """Any but one for its output."""
         offered = (name for link in self.links for name in link.call.persona.tools)
         called = (use.call.name for link in self.links for use in link.uses)
-        return not all(map(wording.is_output_tool, {*offered, *called}))
+        outputs = {use.call.name for use in map(output_use, self.links) if use}
+        return not all(map(wording.is_output_tool, {*offered, *called} - outputs))
 
 
 class Runs:
@@ -111,16 +114,17 @@ class Runs:
     def _hands_over(self, use: ToolUse, run: Run) -> bool:
         """A framework may take the call out of the history that it gives to the next agent."""
         asker, first = use.asked_in, run.first
-        if use.result or run.is_side_job or not first.call.request or not asker:
+        # Google ADK shows an agent its hand-off's result only if the work comes back to it.
+        is_answered = use.answered_in is not None and not use.answered_in.is_retold
+        if is_answered or run.is_side_job or not first.call.request or not asker:
             return False
         if asker.call.persona == first.call.persona or asker is not self.of[asker].links[-1]:
             return False
         if wording.is_handoff(use.call.name):
             return True
-        is_retold = any(entry.kind == "retelling" for entry in first.news)
         is_same_request = first.question == asker.question and run.has_tools
         is_other_agent = not first.call.persona.resembles(asker.call.persona)
-        return is_other_agent and (is_retold or is_same_request) and not wording.is_output_tool(use.call.name)
+        return is_other_agent and (first.is_retold or is_same_request) and not wording.is_output_tool(use.call.name)
 
     def _fit(self, use: ToolUse, run: Run, given: str, answer: str | None) -> "_Fit | None":
         """None if the run was not in this call."""
@@ -136,7 +140,9 @@ class Runs:
         if first.call.request is None:
             fits = ends_within
         elif first.call.persona.resembles(asker.persona):  # more often the next turn, a repeat or another user
-            fits = ends_within and first.digest != holder.first.digest and (returned or is_given)
+            may_fit = ends_within and first.digest != holder.first.digest
+            fits = may_fit and (returned or is_given)
+            run.may_be_nested |= may_fit and first.follows is None
         elif run.is_side_job:
             fits = ends_within and (returned or is_given)
         elif use.result is None:
@@ -194,6 +200,8 @@ def _is_same_agent(link: Link) -> bool:
 def _continues(link: Link, is_unclaimed: bool) -> bool:
     """Whether it is part of the run that it follows. `is_unclaimed`: that run's own agent did not go on with it."""
     assert link.follows is not None
+    if link.is_retold and _is_same_agent(link):
+        return False
     is_asked = any(entry.kind == "user" for entry in link.news)
     if not link.answers or (is_asked and output_use(link.follows) is not None and not _was_refused(link)):
         return _is_same_agent(link) and not is_asked

@@ -45,9 +45,9 @@ class Speakers:
         for run in talks:
             persona, before = run.first.call.persona, self._before(run)
             is_known = persona in personas or any(map(persona.resembles, personas))
-            is_retold = bool(self.speaking) and any(entry.kind == "retelling" for entry in run.first.news)
+            is_retold = bool(self.speaking) and run.first.is_retold
             if is_known:
-                self.listening.add(run)
+                self.listening |= set() if run.may_be_nested else {run}
                 personas |= {link.call.persona for link in run.links}
             if is_known or is_retold or (run.has_tools and before in self.speaking):
                 # What another agent said is in the conversation once a speaker's history has it.
@@ -55,6 +55,8 @@ class Speakers:
                 while each in own and each is not None and each not in self.speaking:
                     self.speaking.add(each)
                     each = self._before(each)
+        if not main.has_tools and len(self.speaking) < len(talks):  # the first may as well be a guardrail
+            self.listening.clear()
 
     def _before(self, run: Run) -> Run | None:
         return self._runs.of[run.first.follows] if run.first.follows else None

@@ -15,6 +15,7 @@ from attestd.traces.messages.form import Members, TranscriptError, list_in, obje
 from attestd.wire.repair import decode_leniently
 from attestd.wire.values import FLOATS
 
+_DONE = "[DONE]"
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _RESPONSES_EVENT = re.compile(
     r"keepalive|ping|response\.(?:created|queued|in_progress|(?:audio|compaction|content_part|output_text|refusal"
@@ -28,6 +29,8 @@ class Assembled(Struct):
     response: Members = {}
     # It reached the event that ends a reply.
     finished: bool = False
+    # It had the last line of OpenAI's chat streams, which is the only end that some compatible servers give.
+    said_done: bool = False
     error: Any = None
     # The type of the first event that was not understood.
     unknown: str | None = None
@@ -61,16 +64,20 @@ def assemble(api: str, body: str | list[Any]) -> Assembled:
     whole = Assembled()
     try:
         _ASSEMBLERS[api](whole, _objects(whole, body))
+        whole.response = _joined(whole.response)
     except (LookupError, TypeError, AttributeError) as error:
         raise TranscriptError(f"its stream has a malformed event ({type(error).__name__}: {error})") from None
-    whole.response = _joined(whole.response)
     return whole
 
 
 def _objects(whole: Assembled, body: str | list[Any]) -> Iterator[Members]:
-    given = body if isinstance(body, list) else [parsed(data) for data in events(body) if data not in ("", "[DONE]")]
+    given = (
+        body if isinstance(body, list) else [data if data == _DONE else parsed(data) for data in events(body) if data]
+    )
     for position, event in enumerate(given, 1):
-        if not isinstance(event, dict):
+        if event == _DONE:
+            whole.said_done = True
+        elif not isinstance(event, dict):
             if position < len(given):  # the last one is where a stream breaks off
                 whole.unknown = whole.unknown or "not JSON"
         elif event.get("error") or event.get("type") == "error":
@@ -131,10 +138,14 @@ def _chat_completions(whole: Assembled, chunks: Iterable[Members]) -> None:
                     message.setdefault("tool_calls", []).append(call := {})
                     latest_calls[key] = call
                 _merge(call, piece)
-    whole.finished = bool(choices) and all(choice.get("finish_reason") for choice in choices.values())
+    whole.finished = bool(choices) and all(
+        whole.said_done or choice.get("finish_reason") for choice in choices.values()
+    )
     for message in (choice["message"] for choice in choices.values()):
         calls = sorted(message.get("tool_calls", ()), key=lambda call: call.get("index") or 0)
-        message["tool_calls"] = [call for call in calls if whole.finished or _arguments(call) is not None]
+        message["tool_calls"] = [
+            call for call in calls if (whole.finished and not whole.error) or _arguments(call) is not None
+        ]
     whole.response["choices"] = [choices[number] for number in sorted(choices)]
 
 
@@ -176,9 +187,9 @@ def _messages(whole: Assembled, stream: Iterable[Members]) -> None:
     for event in stream:
         kind, delta = str(event.get("type")), object_in(event.get("delta"))
         if kind == "message_start":
-            whole.response = dict(event["message"])
+            whole.response = {**event["message"]}
         elif kind == "content_block_start":
-            block = blocks[event["index"]] = dict(event["content_block"])
+            block = blocks[event["index"]] = {**event["content_block"]}
             if block.get("type") == "fallback":
                 whole.response["model"] = block["to"]["model"]
         elif kind == "content_block_delta":

@@ -9,7 +9,8 @@ from attestd.traces.traffic.streams import parsed
 _RETELLING = re.compile(r"\s*(?:For context(?::|, here is the conversation so far)|<CONVERSATION HISTORY>)")
 _FRAMEWORK_OPENING = re.compile(
     r"\s*(?:Continue processing previous requests as instructed|Handle the requests as specified in the System"  # ADK
-    r"|Validation feedback:|This is file \w+:"  # Pydantic AI
+    r"|Your previous response failed the application's validation|Validation feedback:|This is file \w+:"
+    r"|<(pyai:\w+)(?s:.*)</\1>\s*\Z"  # Pydantic AI
     r"|Validation Error found:|Correct your JSON ONLY RESPONSE|Recall the function correctly"  # Instructor
     r"|Observation:|<<<BEGIN_SYSTEM_INSTRUCTION>>>)"
 )
@@ -18,7 +19,7 @@ _FRAMEWORK_ENDINGS = ("Fix the errors and try again.", "Please fix your mistakes
 _REMINDER_START, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _DOUBTFUL = re.compile(
     r"(?i)\A\W*(?:here is a |this is a )?summary of (?:the |our )?(?:\w+ )?conversation"
-    r"|\AThis session is being continued"
+    r"|\AThis session is being continued|<pyai:|\bnot (?:a message )?from the user\b"
     r"|\bvalidation errors?\b|\b(?:not |in)valid JSON\b|\byour (?:last |previous )?(?:answer|output|reply|response)"
     r" (?:was|is|did|could) ?(?:not|invalid|rejected)"
 )
