@@ -1,6 +1,7 @@
 """One set of rules on the traffic of five frameworks: the good run passes, and each planted fault breaks its rule."""
 
 import asyncio
+import json
 from dataclasses import dataclass, field
 
 import msgspec
@@ -205,6 +206,22 @@ def test_the_sdks_own_retries(model, shared_engine, framework):
     script = [each for reply in Story().script(framework, "nested") for each in (busy, reply)]
     trace = assert_good_and_refused(model, shared_engine, lambda: framework(Setup(model.url, "nested")), script)
     assert users_words(trace) == ["Refund order A-17", "Yes please"]
+
+
+@pytest.mark.parametrize("framework", [openai_agents, pydantic_ai, langgraph, google_adk])
+def test_sub_agents_that_run_at_the_same_time(model, framework):
+    def work(request):
+        """Either sub-agent may ask first."""
+        sent = json.dumps([request.body.get(name) for name in ("messages", "input", "contents")])
+        order = "A-17" if "Look at A-17" in sent else "B-99"
+        is_done = "paid_eur" in sent or "no such order" in sent
+        return Reply("Seen.") if is_done else Reply(calls=[("lookup", {"order_id": order}, "call_0")])
+
+    both = Reply(calls=[("billing", "Look at A-17"), ("billing", "Look at B-99")])
+    trace = watched(model, framework(Setup(model.url, "nested")), [both, *[work] * 4, Reply(ANSWER)], ["Go"])
+    inner = [step["sub_trace"]["steps"][1] for step in trace["steps"] if step["type"] == "tool_call"]
+    assert [(step["args"]["order_id"], bool(step.get("error"))) for step in inner] == [("A-17", False), ("B-99", True)]
+    assert "recording_gaps" not in json.dumps(trace)
 
 
 def test_a_history_that_is_summarised(model, shared_engine):

@@ -219,6 +219,15 @@ def test_arguments_that_were_changed_before_the_tool_ran_are_a_gap(traffic):
     assert "other arguments" in traffic.gaps
 
 
+def test_a_result_that_came_late_was_no_look_up(traffic, verdicts):
+    agent = Agent(traffic).hears("Refund A-17").calls(LOOKUP)
+    late = agent.asked
+    agent.calls(REFUND).gets("ok").asked = late
+    agent.gets("found").replies("Done")
+    looks_first = on_calls("precondition", tool="refund", source=["lookup"], require=[])
+    assert (traffic.calls, verdicts(looks_first)) == (["lookup", "refund"], ["missing_evidence"])
+
+
 def two_workers(traffic, arguments, prompts, results):
     """The second call's agent starts first, and the two take turns."""
     boss = Agent(traffic, tools=["legal", "billing"]).hears("Go")

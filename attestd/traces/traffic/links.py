@@ -184,6 +184,9 @@ class Linker:
             elif entry.result and (use := self._use_of(link, position, entry.result, waiting)):
                 if follows and use.asked_in is follows and not use.is_hosted:
                     link.answers.append(use)
+                elif use.result is None and _is_late(use, link):
+                    cause = f"the result of {clip(use.call.name, 100)} reached the model only after later calls"
+                    link.call.gaps.append(Gap(cause, "Send each result with the request that follows its call."))
                 if use.result is None:
                     use.result, use.answered_in = entry.result, link
 
@@ -274,6 +277,12 @@ def _answers(result: Result, call: Call) -> bool:
     if result.id is None or call.id is None:
         return result.name in (None, call.name)
     return result.id == call.id and result.name in (None, call.name)
+
+
+def _is_late(use: ToolUse, link: Link) -> bool:
+    """The checks would take it that the calls made since had seen this result."""
+    went_on = use.asked_in is not None and use.asked_in.is_followed
+    return went_on and link.follows is not None and bool(link.follows.uses) and not link.is_retold
 
 
 def _was_edited(use: ToolUse, entry: Entry) -> bool:
