@@ -60,9 +60,9 @@ class _Tree:
 
     def __init__(self, root: Trace) -> None:
         self.steps: list[Step] = []
-        # For each step: the trace that holds it, and its index there.
+        # For each step: the trace that holds it, and by how much its index here exceeds its index there.
         self.holders: list[AgentRun] = []
-        self.positions: list[int] = []
+        self.offsets: list[int] = []
         self.runs: list[AgentRun] = []
         self.gaps: list[PlacedGap] = []
         self.unrecorded_agent: Finding | None = None
@@ -97,9 +97,9 @@ class _Tree:
         self._extend(run, steps, start, len(steps))
 
     def _extend(self, run: AgentRun, steps: list[Step], start: int, end: int) -> None:
-        self.steps += steps[start:end]
         self.holders += [run] * (end - start)
-        self.positions += range(start, end)
+        self.offsets += [len(self.steps) - start] * (end - start)
+        self.steps += steps[start:end]
 
     @once
     def owners(self) -> list[str | None]:
@@ -204,7 +204,7 @@ class Timeline:
 
     def position(self, index: int) -> int:
         """The step's index in its own trace."""
-        return self._tree.positions[index]
+        return index - self._tree.offsets[index]
 
     def path(self, index: int) -> str:
         return f"{self.holder(index).path}steps[{self.position(index)}]"

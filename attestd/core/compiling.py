@@ -9,7 +9,7 @@ from attestd.checks.base import Finding, Spec
 from attestd.checks.check import Check
 from attestd.checks.reading import read_spec
 from attestd.checks.view import TraceView
-from attestd.core.guard import Guard, each
+from attestd.core.guard import Guard, crashed, unguarded
 from attestd.core.labels import label_of
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean
@@ -54,16 +54,19 @@ Suite = list[Entry]
 _cache: BoundedMap[bytes, Compiled] = BoundedMap(_CACHE_CAPACITY)
 
 
-def compile(assertions: Sequence[Assertion], guard: Guard | None = None) -> Suite:
+def compile(assertions: Sequence[Assertion], guard: Guard = unguarded) -> Suite:
     """A broken spec raises nothing: it compiles to a `problem`, which `evaluate` turns into a `spec_error` row."""
     ordered = sorted(assertions, key=lambda assertion: _POSITIONS.get(assertion.type, 0))
-    return each(_entry, ordered, _stopped, guard)
+    return guard(_entry, ordered, _stopped)
 
 
 def _entry(assertion: Assertion) -> Entry:
     compiled = _cache.get(text := b"" + assertion.spec)
     if compiled is None or compiled.kind != assertion.type:
-        compiled = _compile(assertion.type, text)
+        try:
+            compiled = _compile(assertion.type, text)
+        except Exception as error:
+            return _stopped(assertion, crashed(error))
         if (weight := _ENTRY_WEIGHT + len(compiled.kind) + len(text)) < _CACHE_CAPACITY // 4:
             _cache.put(text, compiled, weight)
     return assertion, compiled

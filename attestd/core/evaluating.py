@@ -4,7 +4,7 @@ from attestd.checks.base import Finding
 from attestd.checks.plugin import PluginSpec
 from attestd.checks.view import TraceView
 from attestd.core.compiling import Entry, Suite
-from attestd.core.guard import Guard, each
+from attestd.core.guard import Guard, crashed, unguarded
 from attestd.core.rows import finding_row, spec_error_row, stopped_row
 from attestd.wire.rows import Row
 from attestd.wire.trace import Trace
@@ -13,7 +13,7 @@ PAID_LAYERS = (5, 6)
 _LAST_FREE_LAYER = 4
 
 
-def evaluate(trace: Trace, suite: Suite, guard: Guard | None = None) -> list[Row]:
+def evaluate(trace: Trace, suite: Suite, guard: Guard = unguarded) -> list[Row]:
     """One row for each entry of the suite, in its order. The trace must have passed `validate_trace`.
 
     A plugin, embedding or judge check gets a `not_evaluated` row, for the caller to replace with a verdict.
@@ -23,9 +23,12 @@ def evaluate(trace: Trace, suite: Suite, guard: Guard | None = None) -> list[Row
 
     def row_of(entry: Entry) -> Row:
         check = entry[1].evaluate
-        return _row_without_trace(entry) if check is None else finding_row(entry, view.nothing_seen or check(view))
+        try:
+            return _row_without_trace(entry) if check is None else finding_row(entry, view.nothing_seen or check(view))
+        except Exception as error:
+            return _stand_in(entry, crashed(error))
 
-    rows = each(row_of, suite, _stand_in, guard)
+    rows = guard(row_of, suite, _stand_in)
     if rows and rows[-1].layer in PAID_LAYERS:
         _short_circuit(rows)
     return rows

@@ -14,16 +14,12 @@ class Guard(Protocol):
         """Return `work(item)` for each item, or `stand_in(item, cause)` where the work had to be stopped."""
 
 
-def each(work: Callable[[A], R], items: Sequence[A], stand_in: Callable[[A, str], R], guard: Guard | None) -> list[R]:
-    """Like a guard, but an exception gets the stand-in too. Without a guard nothing is ever stopped."""
+def unguarded(work: Callable[[A], R], items: Sequence[A], stand_in: Callable[[A, str], R], /) -> list[R]:
+    return [*map(work, items)]
 
-    def attempt(item: A) -> R:
-        try:
-            return work(item)
-        except Refusal:
-            raise
-        except Exception as crash:
-            # Only the type, since the message may quote the trace.
-            return stand_in(item, f"it crashed with {type(crash).__name__}")
 
-    return guard(attempt, items, stand_in) if guard else [*map(attempt, items)]
+def crashed(error: Exception) -> str:
+    """The cause for a stand-in. Only the type is named, since the message may quote the trace. Raises a Refusal."""
+    if isinstance(error, Refusal):
+        raise error
+    return f"it crashed with {type(error).__name__}"

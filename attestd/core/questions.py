@@ -9,7 +9,7 @@ from attestd.checks.targets import TargetedSpec
 from attestd.checks.view import TraceView
 from attestd.core.compiling import Suite
 from attestd.core.evaluating import PAID_LAYERS
-from attestd.core.guard import Guard, each
+from attestd.core.guard import Guard, crashed, unguarded
 from attestd.core.rows import finding_row, stopped_row
 from attestd.wire.rows import Row
 from attestd.wire.trace import Trace
@@ -28,7 +28,7 @@ class Question(Struct, gc=False):
     given: str = ""
 
 
-def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard | None = None) -> list[Question]:
+def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguarded) -> list[Question]:
     """One for each embedding or judge row that `evaluate` left open."""
     if not rows or rows[-1].layer not in PAID_LAYERS:
         return []
@@ -53,9 +53,15 @@ def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard | None =
     def stand_in(question: Question, cause: str) -> Question:
         return Question(question.index, question.spec, stopped_row(suite[question.index], cause))
 
+    def attempt(question: Question) -> Question:
+        try:
+            return fill_in(question)
+        except Exception as error:
+            return stand_in(question, crashed(error))
+
     blank = [
         Question(index, spec)
         for index, (_, compiled) in enumerate(suite)
         if isinstance(spec := compiled.spec, TargetedSpec) and rows[index].reason == "missing_evidence"
     ]
-    return each(fill_in, blank, stand_in, guard)
+    return guard(attempt, blank, stand_in)

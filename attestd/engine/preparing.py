@@ -3,6 +3,7 @@
 It has no effects, so it is done before the session has a say, and a batch needs only one trip to the worker.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
@@ -24,7 +25,7 @@ from attestd.wire.repair import repair
 from attestd.wire.requests import Request, Unreadable, read_request
 from attestd.wire.rows import LAYERS, Row
 from attestd.wire.trace import Trace
-from attestd.wire.trace_rules import validate_trace
+from attestd.wire.trace_rules import UnreadTrace, validate_trace
 from attestd.wire.values import encode, raw
 from attestd.worker.steps import guard
 
@@ -73,7 +74,6 @@ def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluate
 
 def run_checks(batch: BatchParams) -> tuple[core.Suite, list[Row], list[core.Question]]:
     """The core, with each spec and each check as a step that can be stopped. Raises a Refusal for a bad batch."""
-    batch.trace = read_deferred(batch.trace)
     _validate(batch, assertions := batch.assertions or [])
     suite = core.compile(assertions, guard)
     rows = core.evaluate(batch.trace, suite, _timed_guard)
@@ -90,15 +90,16 @@ _timed_guard = cast(core.Guard, partial(guard, on_slow=_note_duration))
 def _validate(batch: BatchParams, assertions: Sequence[Assertion]) -> None:
     if len(assertions) > MAX_ASSERTIONS:
         raise InvalidParams(f"too many assertions: {len(assertions)} > {MAX_ASSERTIONS}")
-    seen = set()
-    for assertion in assertions:
-        name = assertion.assertion_id
-        if len(name) * 4 > MAX_ASSERTION_ID_BYTES and len(name.encode()) > MAX_ASSERTION_ID_BYTES:
-            raise InvalidParams(f"assertion_id is over {MAX_ASSERTION_ID_BYTES} bytes", clip(name, 64))
-        if name in seen:
-            raise InvalidParams(f"duplicate assertion_id {name!r}")
-        seen.add(name)
-    validate_trace(batch.trace)
+    names = [assertion.assertion_id for assertion in assertions]
+    if len(longest := max(map(str.encode, names), key=len, default=b"")) > MAX_ASSERTION_ID_BYTES:
+        raise InvalidParams(f"assertion_id is over {MAX_ASSERTION_ID_BYTES} bytes", clip(longest.decode(), 64))
+    if len(set(names)) < len(names):
+        raise InvalidParams(f"duplicate assertion_id {Counter(names).most_common(1)[0][0]!r}")
+    try:
+        validate_trace(batch.trace)
+    except UnreadTrace:
+        batch.trace = read_deferred(batch.trace)
+        validate_trace(batch.trace)
     for budget in [batch.budget, *batch.test.budgets] if batch.test else [batch.budget]:
         if budget and min(budget.max_judge_calls or 0, budget.max_cost_usd or 0) < 0:
             raise InvalidParams("budget must not be negative")

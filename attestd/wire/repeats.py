@@ -52,7 +52,7 @@ def refuse_repeated_keys(text: bytes, is_read: Callable[[str], bool] = lambda _:
             1 + name.count(":") + (_colons_once_decoded(value) if is_read(name) else bytes(value).count(b":"))
             for name, value in members.items()
         )
-        if _has_colons(text, kept):
+        if has_colons(text, kept):
             return
     _refuse_repeats(tuple((name, is_read(name) and value) for name, value in _as_pairs(text)), [])
 
@@ -61,14 +61,14 @@ def refuse_lost_keys(text: bytes, decoded: object) -> None:
     """The same for any JSON `text` that has been decoded already, which is much quicker."""
     if not isinstance(decoded, dict | list) or (again := _encode(decoded)) == text:
         return
-    if not _has_colons(text, again.count(b":")):
+    if not has_colons(text, again.count(b":")):
         _refuse_repeats(_as_pairs(text), [])
 
 
 def refuse_repeats_around_payloads(text: bytes) -> None:
     """For a request with a valid trace in `params.trace`. Payloads are checked later, if they are ever decoded."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        if not _has_colons(text, _encode(_structure(text, "root")).count(b":")):
+        if not has_colons(text, _encode(_structure(text, "root")).count(b":")):
             _refuse_repeats(_as_pairs(text), [], spare="spec")
 
 
@@ -81,8 +81,8 @@ def _structure(text: bytes | msgspec.Raw, kind: str) -> object:
     return found
 
 
-def _has_colons(text: bytes, count: int) -> bool:
-    """An escaped colon could make up for a lost one."""
+def has_colons(text: bytes, count: int) -> bool:
+    """Whether `text` has just that many, and no escaped one, which could make up for a lost one."""
     return text.count(b":") == count and not (rb"\u003" in text and _ESCAPED_COLON.search(text))
 
 

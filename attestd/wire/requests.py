@@ -13,7 +13,7 @@ from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, Par
 from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
 from attestd.wire.messages import Assertion, BatchParams
 from attestd.wire.repair import decode_marked, mask, repair
-from attestd.wire.repeats import RepeatedKey, refuse_repeats_around_payloads
+from attestd.wire.repeats import RepeatedKey, has_colons, refuse_repeats_around_payloads
 from attestd.wire.trace import ABSENT, STEP_TYPES
 
 T = TypeVar("T")
@@ -90,6 +90,8 @@ def read_request(line: Line) -> Request | Unreadable:
             # Compact JSON of which nothing was dropped is as long when it is encoded again, and repeats no key.
             _encode_into(batch, _scratch)
             is_whole = len(_scratch) == len(line) - (line[-1] == ord("\n"))
+            # JSON in any other spelling keeps all its colons.
+            is_whole = is_whole or has_colons(bytes(line), _scratch.count(b":"))
             return Request(batch.method, (not is_whole and _repeated_key(bytes(line))) or batch.params, batch.id)
     try:
         envelope, masked = _read_envelope(line)

@@ -10,11 +10,17 @@ MAX_SCHEMA_VERSION = 2
 _OPENS_NON_EMPTY_OBJECT = re.compile(rb'\{\s*"').match
 
 
+class UnreadTrace(InvalidTrace):
+    """A client left this trace for the engine to read, and that has not been done yet."""
+
+
 def validate_trace(trace: Trace, depth: int = 0, path: str = "") -> None:
     """Raises InvalidTrace at the first rule that the trace or one of its sub-traces breaks."""
     where = f"in {path}" if path else ""
     if depth > MAX_SUB_TRACE_DEPTH:
         raise InvalidTrace(f"trace nesting depth {depth} exceeds maximum {MAX_SUB_TRACE_DEPTH}", where)
+    if trace.unread_source:
+        raise UnreadTrace("trace has an unread_source, which is not read here", where)
     if problem := _trace_problem(trace):
         raise InvalidTrace(problem, where)
     steps = trace.steps or []
