@@ -9,8 +9,9 @@ from msgspec import Raw, Struct
 from attestd.bulk.suite import Suite, suite_from
 from attestd.core import Question
 from attestd.engine.preparing import run_checks
+from attestd.traces.formats.form import Run
 from attestd.traces.records import Record
-from attestd.traces.runs import Run, read_run
+from attestd.traces.runs import read_run
 from attestd.wire.display import clip
 from attestd.wire.errors import Refusal
 from attestd.wire.messages import Assertion, BatchParams

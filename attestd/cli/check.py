@@ -20,12 +20,14 @@ from attestd.bulk.suite import Suite, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
+from attestd.cli.format_options import add_format_options
 from attestd.extras import install_extra
 from attestd.files import FileProblem, remove_old
 from attestd.patterns import Regex
 from attestd.results.recorded_report import RecordedReport
 from attestd.settings import Settings, SettingsError
-from attestd.traces.records import Record, read_records
+from attestd.traces.inputs import files_named, read_records
+from attestd.traces.records import Record
 from attestd.wire.display import printable
 from attestd.worker.job import NoWorker
 
@@ -43,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit: 0 passed, 1 something failed, 2 only unevaluated checks stand in the way, 3 unusable input.",
     )
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="JSON or JSON Lines with traces or chat transcripts; - is stdin")
+    add("files", nargs="+", metavar="FILE", help="a file of runs, a folder or a glob; - is stdin")
+    add_format_options(parser)
     add("--suite", type=Path, metavar="FILE", help="YAML or JSON assertions; optional if the records carry their own")
     add("--error-pattern", metavar="REGEX", help="a transcript's tool result that matches is a failed call")
     add("--report", type=Path, metavar="FILE", help="write report-v2 here, with one test for each run")
@@ -68,9 +71,12 @@ def main(arguments: list[str]) -> int:
         RecordedReport() as report,
         WaitingScores() as scores,
     ):
-        if options.report:
-            refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
-            remove_old(options.report)
+        try:
+            options.files = files_named(options.files, options.suite)
+        finally:  # an old report must not outlive a command that fails
+            if options.report:
+                refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
+                remove_old(options.report)
         _check_paths(options)
         suite = _suite(options)
         settings = Settings.from_environment(os.environ)
@@ -79,7 +85,7 @@ def main(arguments: list[str]) -> int:
             # Processes share a cap only as a run.
             settings = settings.model_copy(update={"run_id": secrets.token_hex(6)})
         with closing(_workers(options, settings, output.job)) as workers, output.progress:
-            for chunk, digest in check_in_order(workers, _records(options.files), 2 * settings.eval_concurrency):
+            for chunk, digest in check_in_order(workers, _records(options), 2 * settings.eval_concurrency):
                 output.add(chunk, digest)
                 scores.add(digest.scores)
         code = output.sum_up()
@@ -106,8 +112,6 @@ def _workers(options: argparse.Namespace, settings: Settings, job: Job) -> Worke
 
 def _check_paths(options: argparse.Namespace) -> None:
     for path in (Path(name) for name in options.files if name != "-"):
-        if path.is_dir() or not path.exists():
-            raise FileProblem(f"{path}: {'is a folder; name the files in it' if path.is_dir() else 'no such file'}")
         if path.suffix.lower() in (".yaml", ".yml"):
             raise FileProblem(f"{path}: runs are JSON; if this is the suite, write --suite before it")
 
@@ -120,10 +124,10 @@ def _suite(options: argparse.Namespace) -> Suite:
     return suite
 
 
-def _records(files: list[str]) -> Iterator[Record]:
-    for name in files:
+def _records(options: argparse.Namespace) -> Iterator[Record]:
+    for name in options.files:
         record = None
-        for record in read_records(name):
+        for record in read_records(name, options.format, options.at):
             yield record
         if record is None:
             yield Record(name, 1, problem="the file holds no runs")

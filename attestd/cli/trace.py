@@ -1,4 +1,4 @@
-"""`attestd trace`: convert an OpenTelemetry export or a transcript, or check an export's integrity."""
+"""`attestd trace`: show or convert a recorded run, or check an export's integrity."""
 
 import argparse
 import sys
@@ -8,29 +8,37 @@ from itertools import chain
 import msgspec
 
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.cli.format_options import add_format_options
+from attestd.cli.trace_show import run_lines
 from attestd.patterns import Regex
+from attestd.traces.formats.form import Run
+from attestd.traces.inputs import read_records
 from attestd.traces.otlp.conversion import Conversion, Issue, convert
 from attestd.traces.otlp.files import each_trace, spans_in
-from attestd.traces.records import OPENS_EXPORT, Record, read_records
-from attestd.traces.runs import read_run
+from attestd.traces.records import OPENS_EXPORT, Record
+from attestd.traces.runs import format_of, read_run
 from attestd.wire.display import printable
 from attestd.wire.errors import Refusal
 from attestd.wire.trace import Trace
+from attestd.wire.trace_rules import validate_trace
 from attestd.wire.values import encode
 
 _MOST_ISSUES_SHOWN = 20
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="attestd trace", description="Convert or check OpenTelemetry exports and transcripts.")
-    converting = parser.add_command("convert", "print the trace of an OTLP/JSON export or a chat transcript")
+    parser = Parser(prog="attestd trace", description="Show or convert recorded runs, and check OpenTelemetry exports.")
+    showing = parser.add_command("show", "print a run as a conversation, with its format and anything that is missing")
+    showing.add_argument("--full", action="store_true", help="do not cut long texts")
+    converting = parser.add_command("convert", "print the trace of a recorded run")
     checking = parser.add_command(
         "check",
         "report an export's integrity and coverage",
         epilog="Exit: 0 sound, 1 an integrity error or unreadable input, 2 bad usage.",
     )
     checking.add_argument("--json", action="store_true", help="print the findings as JSON")
-    for action in (converting, checking):
+    for action in (showing, converting, checking):
+        add_format_options(action)
         action.add_argument("file", metavar="FILE", help="JSON or JSON Lines; - is stdin")
         action.add_argument("--error-pattern", metavar="REGEX", help="a message's tool result that matches has failed")
         which = action.add_mutually_exclusive_group()
@@ -44,15 +52,35 @@ def main(arguments: list[str]) -> int:
     with exit_with(BAD_USAGE, ValueError, about="--error-pattern"):
         Regex(options.error_pattern or "")
     with exit_with(1, ValueError):
-        records = read_records(options.file)
+        records = read_records(options.file, options.format, options.at)
         if (first := next(records, None)) is None:
             raise CommandError(f"{options.file}: holds no spans and no transcript")
         records = chain([first], records)
+        if options.subcommand == "show":
+            return _show(records, options)
         if options.subcommand == "check":
             return max(_report(conversion, options) for conversion in _conversions(records, options))
         is_export = OPENS_EXPORT.match(first.text) or first.problem
         for trace in _converted(records, options) if is_export else _transcripts(records, options):
             _print(trace, options)
+    return 0
+
+
+def _show(records: Iterator[Record], options: argparse.Namespace) -> int:
+    shown = 0
+    for record in records:
+        if shown and not options.all:
+            print("\nThe file holds more runs: use --trace-id or --all." * (options.trace_id is None))
+            break
+        run = _run(record, options.error_pattern)
+        if options.trace_id in (None, run.name, run.trace.trace_id):
+            with exit_with(1, Refusal, about=f"{record.file}:{record.line}"):
+                validate_trace(run.trace)
+                lines = run_lines(run, f"{record.file}:{record.line}", format_of(record).title, options.full)
+                print("\n" * bool(shown) + "\n".join(lines))
+            shown += 1
+    if not shown:
+        raise CommandError(f"no run has the id {options.trace_id!r}")
     return 0
 
 
@@ -82,7 +110,7 @@ def _converted(records: Iterator[Record], options: argparse.Namespace) -> Iterat
 
 
 def _transcripts(records: Iterator[Record], options: argparse.Namespace) -> Iterator[Trace]:
-    traces = (_transcript(record, options.error_pattern) for record in records)
+    traces = (_run(record, options.error_pattern).trace for record in records)
     if options.all:
         yield from traces
         return
@@ -94,11 +122,11 @@ def _transcripts(records: Iterator[Record], options: argparse.Namespace) -> Iter
     yield first
 
 
-def _transcript(record: Record, error_pattern: str | None) -> Trace:
+def _run(record: Record, error_pattern: str | None) -> Run:
     try:
         if record.problem is not None:
             raise ValueError(record.problem)
-        return read_run(record, error_pattern).trace
+        return read_run(record, error_pattern)
     except (ValueError, Refusal) as error:
         raise CommandError(f"{record.file}:{record.line}: {error}") from None
 

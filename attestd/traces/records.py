@@ -1,24 +1,34 @@
-"""Streams the records of a JSON or JSON Lines file, holding one at a time."""
+"""Streams the values of a JSON or JSON Lines file, holding one at a time."""
 
 import codecs
+import gzip
 import re
 import sys
+import zlib
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial, reduce
-from itertools import chain
-from typing import BinaryIO, TypeVar
+from io import BufferedIOBase
+from itertools import chain, islice
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from attestd.wire.limits import MAX_LINE_BYTES, MIB
+from attestd.wire.limits import MIB
 from attestd.wire.repair import decode_leniently
+from attestd.wire.repeats import refuse_lost_keys
+from attestd.wire.values import FLOATS, is_too_deep
 
 T = TypeVar("T")
 
-# One OTLP export holds many traces, so it may be larger than a record.
-MAX_EXPORT_BYTES = 64 * MIB
+# The members of a JSON object, not yet decoded.
+Shape = dict[str, Raw]
+
+# One value may hold many runs, as an export or a benchmark's results do.
+MAX_VALUE_BYTES = 256 * MIB
+# A log or the spans of a trace say much more about a run than its trace does.
+MAX_RUN_BYTES = MAX_EXPORT_BYTES = 64 * MIB
 OPENS_EXPORT = re.compile(rb'[\s\[]*\{\s*"resource(Spans|Logs|Metrics)"')
 
 _SNIFF_BYTES = _CHUNK_BYTES = MIB
@@ -28,6 +38,10 @@ _LOOKS_LIKE_LINES = re.compile(
 )
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content|parts|type"\s*:\s*"message)"')
+_MESSAGE_MEMBERS = ("role", "content", "parts", "lc", "from", "call_id")
+_RECORD_MEMBERS = ("messages", "trace", "trace_id", "author", "observation")
+_SHAPE = msgspec.json.Decoder(Shape)
+_GZIP = b"\x1f\x8b"
 _PLAIN = rb'[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?'
 _UP_TO_BRACKET = re.compile(rb"(?:%b)*+[\[\]{}]" % _PLAIN)
 # Inside a record, values of up to four levels are passed over whole, so that their brackets cost no Python call.
@@ -44,6 +58,17 @@ class Record(Struct, gc=False):
     problem: str | None = None
     # How many of the file's bytes have been read.
     offset: int = 0
+    # The name of the file's format, and the path of the messages if the user gave one.
+    format: str = ""
+    at: str = ""
+
+
+class BadValue(ValueError):
+    """A value of a file cannot be read."""
+
+    def __init__(self, problem: str, line: int) -> None:
+        super().__init__(problem)
+        self.line = line
 
 
 def decode_record(decoder: msgspec.json.Decoder[T], text: bytes, expected: str) -> T:
@@ -62,43 +87,75 @@ def decode_record(decoder: msgspec.json.Decoder[T], text: bytes, expected: str) 
         raise ValueError("is nested too deeply") from None
 
 
-def read_records(name: str) -> Iterator[Record]:
-    """One record for each run. The traces of OTLP exports come last, once all their spans are known."""
-    values = read_values(name)
-    for record in values:
-        if OPENS_EXPORT.match(record.text):
-            from attestd.traces.otlp.gathering import gather_traces
+def value_of(record: Record) -> Any:
+    """The record as Python values. Raises BadValue."""
+    try:
+        if record.problem is not None:
+            raise ValueError(record.problem)
+        value = decode_record(FLOATS, record.text, "usable JSON")
+        if is_too_deep(value):
+            raise ValueError("is nested too deeply")
+        refuse_lost_keys(record.text, value)
+    except ValueError as error:
+        raise BadValue(str(error), record.line) from None
+    return value
 
-            yield from gather_traces(chain([record], values))
-        else:
-            yield record
+
+def shape_of(text: bytes | Raw) -> Shape:
+    """A list stands for a transcript's messages. Anything else that is not an object has no members."""
+    text = bytes(text)
+    with suppress(ValueError):
+        return decode_record(_SHAPE, b'{"messages":%b}' % text if text.startswith(b"[") else text, "an object")
+    return {}
+
+
+def text_in(shape: Shape, name: str) -> str:
+    """The member, if it is a short string with no escapes, such as a type's name. Otherwise it is empty."""
+    member = shape.get(name, b"")
+    text = bytes(member) if len(member) < 200 else b""
+    return text[1:-1].decode() if text.startswith(b'"') else ""
+
+
+def is_message(members: dict[str, Any]) -> bool:
+    """Whether a list that starts with this object is one run's messages, and not a list of records."""
+    return members.keys().isdisjoint(_RECORD_MEMBERS) and (
+        any(name in members for name in _MESSAGE_MEMBERS) or ("type" in members and "data" in members)
+    )
 
 
 def read_values(name: str) -> Iterator[Record]:
-    """`-` is stdin. A file that cannot be read gives one record with the problem."""
+    """`-` is stdin. Where a file cannot be read any further, its last record has the problem."""
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
-            yield from values_in(name, file)
-    except OSError as error:
-        yield Record(name, 1, problem=f"cannot be read: {error.strerror}")
+            is_packed = hasattr(file, "peek") and file.peek(2).startswith(_GZIP)
+            yield from values_in(name, gzip.GzipFile(fileobj=file) if is_packed else file)
+    except (OSError, EOFError, zlib.error) as error:
+        yield Record(name, 1, problem=f"cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
-def values_in(name: str, file: BinaryIO) -> Iterator[Record]:
+def values_in(name: str, file: BinaryIO | BufferedIOBase) -> Iterator[Record]:
     head = _read(file, _SNIFF_BYTES).removeprefix(codecs.BOM_UTF8)
     first = (head[start : start + _CHUNK_BYTES] for start in range(0, len(head), _CHUNK_BYTES))
     chunks = chain(first, iter(partial(_read, file, _CHUNK_BYTES), b""))
-    is_export = OPENS_EXPORT.match(head)
-    limit = MAX_EXPORT_BYTES if is_export else MAX_LINE_BYTES
-    if b"\0" in head[:16]:
+    if head.startswith((b"PK\3\4", b"SQLite format", b"PAR1")):
+        yield _stray(name, 1, head)
+    elif b"\0" in head[:16]:
         yield Record(name, 1, problem="is not UTF-8 text; save it as UTF-8")
-    elif _is_in_lines(name, head) or (is_export and head.startswith(b"{") and b"\n" not in head):
-        yield from _lines(name, chunks, limit)
+    elif _is_in_lines(name, head) or (OPENS_EXPORT.match(head) and head.startswith(b"{") and b"\n" not in head):
+        yield from _lines(name, chunks, MAX_VALUE_BYTES)
     else:
-        is_list = head.lstrip().startswith(b"[") and not _OPENS_MESSAGE_LIST.match(head)
-        yield from _values(name, chunks, limit, depth_of_records=int(is_list))
+        is_list = head.lstrip().startswith(b"[") and not _opens_message_list(head)
+        yield from _values(name, chunks, MAX_VALUE_BYTES, depth_of_records=int(is_list))
 
 
-def _read(file: BinaryIO, size: int) -> bytes:
+def _opens_message_list(head: bytes) -> bool:
+    first = next(_values("", iter([head]), MAX_VALUE_BYTES, depth_of_records=1), None)
+    shape = shape_of(first.text) if first else None
+    # A first message that holds an image may not end within the head.
+    return is_message(shape) if shape else bool(_OPENS_MESSAGE_LIST.match(head))
+
+
+def _read(file: BinaryIO | BufferedIOBase, size: int) -> bytes:
     """A CR by itself ends a line too. It cannot stand inside a JSON string, so no value changes."""
     chunk = file.read(size)
     if chunk.endswith(b"\r"):
@@ -108,7 +165,8 @@ def _read(file: BinaryIO, size: int) -> bytes:
 
 def _is_in_lines(name: str, head: bytes) -> bool:
     is_indented = head.lstrip().split(b"\n", 1)[0].strip() in (b"{", b"[")
-    return bool(_LOOKS_LIKE_LINES.match(head)) or (name.lower().endswith((".jsonl", ".ndjson")) and not is_indented)
+    is_named_so = name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    return bool(_LOOKS_LIKE_LINES.match(head)) or (is_named_so and not is_indented)
 
 
 def _lines(name: str, chunks: Iterator[bytes], limit: int) -> Iterator[Record]:
@@ -120,7 +178,7 @@ def _lines(name: str, chunks: Iterator[bytes], limit: int) -> Iterator[Record]:
             size += len(last_piece)
             offset += size + 1
             if size > limit:
-                yield Record(name, number, problem=_too_large(limit), offset=offset)
+                yield Record(name, number, problem=too_large(limit), offset=offset)
             # Files that were joined with `cat` carry their marks in the middle.
             elif text := b"".join([*pieces, last_piece]).removeprefix(codecs.BOM_UTF8).strip():
                 yield Record(name, number, text, offset=offset)
@@ -135,6 +193,9 @@ def _values(name: str, chunks: Iterator[bytes], limit: int, depth_of_records: in
     line, offset, depth = 1, 0, 0
     start = scanned = 0
     for chunk in chunks:
+        # A long value doubles the buffer each time, so that copying and scanning it stay linear.
+        more = min(len(buffer) - start, limit - len(buffer) + start) // _CHUNK_BYTES
+        chunk = b"".join([chunk, *islice(chunks, more)])
         offset += len(chunk)
         buffer, scanned, start = buffer[start:] + chunk, scanned - start, 0
         while found := (_PAST_SHALLOW_VALUES if depth > depth_of_records else _UP_TO_BRACKET).match(buffer, scanned):
@@ -153,7 +214,7 @@ def _values(name: str, chunks: Iterator[bytes], limit: int, depth_of_records: in
                 yield Record(name, line, buffer[start:scanned], offset=offset)
                 line, start = line + buffer.count(b"\n", start, scanned), scanned
         if len(buffer) - start > limit:
-            yield Record(name, line, problem=f"{_too_large(limit)}; the rest of the file was not read")
+            yield Record(name, line, problem=f"{too_large(limit)}; the rest of the file was not read")
             return
     if depth:
         yield Record(name, line, problem="invalid JSON: the file ends before its last bracket is closed")
@@ -165,5 +226,5 @@ def _stray(name: str, line: int, text: bytes) -> Record:
     return Record(name, line, problem=f"expected a JSON object, found {text[:40].decode(errors='replace')!r}")
 
 
-def _too_large(limit: int) -> str:
+def too_large(limit: int) -> str:
     return f"the record is over {limit // MIB} MiB"

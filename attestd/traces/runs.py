@@ -1,5 +1,6 @@
-"""A record as one run of an agent: a trace or a transcript, with what the record says about it."""
+"""A record as one run of an agent, with what the record says about it."""
 
+import re
 from pathlib import PurePath
 from typing import Any
 
@@ -7,9 +8,14 @@ import msgspec
 from msgspec import Raw, Struct
 
 from attestd.traces.deferred import read_deferred
+from attestd.traces.formats.catalog import FORMATS
+from attestd.traces.formats.form import FileFormat, Run
+from attestd.traces.formats.plain import MESSAGE_LISTS, MESSAGES, OTLP, PLAIN, TRACE, is_trace
 from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
-from attestd.traces.records import OPENS_EXPORT, Record, decode_record
+from attestd.traces.records import OPENS_EXPORT, Record, decode_record, shape_of, value_of
 from attestd.traces.transcript import trace_from_messages
+from attestd.wire.display import clip
+from attestd.wire.embedded import embedded_json
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
 from attestd.wire.repeats import refuse_repeated_keys
@@ -18,18 +24,6 @@ from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.values import encode, payload, raw
 
 _LABELS = {"pass": True, "fail": False}
-
-
-class Run(Struct, gc=False):
-    name: str
-    trace: Trace
-    # The record's own assertions, as they were written.
-    assertions: Raw = ABSENT
-    group: str | None = None
-    # Whether its label says that it is a good run.
-    good: bool | None = None
-    # The record's `id` member, if it has one.
-    id: str = ""
 
 
 class _About(Struct, gc=False):
@@ -45,6 +39,20 @@ _EXPECTED = "a trace or a transcript"
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
     """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
+    found = FORMATS.get(record.format)
+    if found and found.read:
+        value = value_of(record)
+        try:
+            run = found.read(value, error_pattern)
+        except ValueError as error:
+            raise ValueError(f"looks like {found.title}, but cannot be read: {error}") from None
+        run.name = run.name.strip() or _place(record)
+        run.trace.trace_id = run.name
+        if isinstance(value, dict) and not value.keys().isdisjoint(["assertions", "group", "label"]):
+            own = _about(shape_of(record.text) | {"id": raw(None)}, run.trace)
+            run.assertions, run.group = own.assertions, own.group or run.group
+            run.good = run.good if own.good is None else own.good
+        return run
     if OPENS_EXPORT.match(record.text):
         from attestd.traces.otlp.conversion import convert
         from attestd.traces.otlp.spans import read_export
@@ -53,30 +61,70 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, _EXPECTED)
-    about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
     try:
         refuse_repeated_keys(text)
     except RecursionError:
         raise ValueError("is nested too deeply") from None
+    run = _about(members, Trace())
+    if not record.at and is_trace(members):
+        run.trace = _trace(members, len(text))
+    else:
+        run.trace = _transcript(members, record.at, run.id or _place(record), error_pattern)
+    run.name = run.id or run.trace.trace_id or ""
+    return run
+
+
+def format_of(record: Record) -> FileFormat:
+    if (found := FORMATS.get(record.format, MESSAGES)) not in PLAIN or record.at:
+        return found
+    return OTLP if OPENS_EXPORT.match(record.text) else TRACE if is_trace(shape_of(record.text)) else MESSAGES
+
+
+def _place(record: Record) -> str:
+    return f"{PurePath(record.file).name}:{record.line}"
+
+
+def _about(members: Members, trace: Trace) -> Run:
+    """The members that a user may add to any record."""
+    about = decode_record(_ABOUT, encode({key: members.get(key) for key in _About.__struct_fields__}), _EXPECTED)
     assertions = members.get("assertions", ABSENT)
     if not assertions and (key := assertions_key(members)):
         raise ValueError(f"unknown key {key!r} (did you mean 'assertions'?)")
-    name = "" if about.id is None else str(about.id)
-    if "trace" in members or ("trace_id" in members and "output" in members) or "messages" not in members:
-        trace = _trace(members, len(text))
-    else:
-        check_trace_size(len(members["messages"]))
-        trace_id = name.strip() or f"{PurePath(record.file).name}:{record.line}"
-        trace = trace_from_messages(payload(members["messages"]), trace_id, error_pattern)
-        note_unread_members(members, ["messages"], trace)
-        refuse_separate_reply(members, trace)
-    group = None if about.group is None else str(about.group)
-    return Run(name.strip() or trace.trace_id or "", trace, assertions, group, _is_good(about.label), name.strip())
+    name = "" if about.id is None else str(about.id).strip()
+    return Run(name, trace, assertions, None if about.group is None else str(about.group), _is_good(about.label), name)
+
+
+def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | None) -> Trace:
+    keys = re.findall(r"[^.\[\]]+", at) if at else [key for key in MESSAGE_LISTS if key in members][:1]
+    if not keys:
+        raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
+    # What stands beside each key of the path is not read.
+    beside: list[Members] = []
+    messages = ABSENT
+    for key in keys:
+        members = _members_of(messages) if beside else members
+        if key not in members:
+            raise ValueError(f"there is no `{clip(key, 100)}` for --at {clip(at, 100)}")
+        messages = members[key]
+        if memoryview(messages)[0] == ord('"'):  # a database's export keeps JSON as text
+            messages = embedded_json(payload(messages)) or messages
+        beside.append({name: value for name, value in members.items() if name != key})
+    check_trace_size(len(messages))
+    trace = trace_from_messages(payload(messages), trace_id, error_pattern)
+    for unread in beside:
+        note_unread_members(unread, ["messages"] * ("messages" not in unread), trace)
+        refuse_separate_reply(unread | {"messages": messages}, trace)
+    return trace
+
+
+def _members_of(value: Raw) -> Members:
+    """A list's members are named by their positions."""
+    if memoryview(value)[0] == ord("["):
+        return {str(position): item for position, item in enumerate(msgspec.json.decode(value, type=list[Raw]))}
+    return shape_of(value)
 
 
 def _trace(members: Members, size: int) -> Trace:
-    if members.keys().isdisjoint(["trace", "trace_id", "output"]):
-        raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
     check_trace_size(len(members["trace"]) if "trace" in members else size)
     params = raw({"trace": members.get("trace", members)})
     trace = read_deferred(read_params("trace", params, TreeParams, InvalidTrace).trace)

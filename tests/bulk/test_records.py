@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attestd.traces import records
-from attestd.traces.records import read_records
+from attestd.traces.records import read_values
 from attestd.traces.runs import read_run
 from tests.support.json_values import json_values
 
@@ -29,7 +29,7 @@ def test_every_layout_gives_the_same_records(tmp_path_factory, layout, items, ch
     path.write_bytes(("\ufeff" * (line_end == "\r\n") + text.replace("\n", line_end)).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "_CHUNK_BYTES", chunk_size)
-        found = list(read_records(str(path)))
+        found = list(read_values(str(path)))
     assert [json.loads(record.text) for record in found] == items
     assert all("{" in text.split("\n")[record.line - 1] for record in found)
 
@@ -45,7 +45,7 @@ def test_every_layout_gives_the_same_records(tmp_path_factory, layout, items, ch
 )
 def test_problems_have_their_line(tmp_path, content, expected):
     (tmp_path / "runs.json").write_bytes(content)
-    found = list(read_records(str(tmp_path / "runs.json")))
+    found = list(read_values(str(tmp_path / "runs.json")))
     assert [record.line for record in found] == [line for line, _ in expected]
     for record, (_, problem) in zip(found, expected, strict=True):
         assert problem in record.problem if problem else record.problem is None
@@ -55,7 +55,7 @@ def test_a_line_end_that_two_reads_share_counts_once(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "_SNIFF_BYTES", 3)
     monkeypatch.setattr(records, "_CHUNK_BYTES", 3)
     (tmp_path / "runs.jsonl").write_bytes(b"{}\r\n{}\r{}\r\n{}")
-    assert [record.line for record in read_records(str(tmp_path / "runs.jsonl"))] == [1, 2, 3, 4]
+    assert [record.line for record in read_values(str(tmp_path / "runs.jsonl"))] == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("assertions", ['[{}], "assertions": []', '[{"spec": {"value": "a", "value": "b"}}]'])

@@ -12,11 +12,11 @@ from attest._values import to_json
 from attest.adapters._values import as_data, client_trace
 from attest.adapters.base import BaseAdapter
 from attest.exceptions import OTLPConversionError
+from attestd.traces.inputs import read_records
 from attestd.traces.otlp.conversion import collector_paused, convert
 from attestd.traces.otlp.files import spans_in, spans_in_text
 from attestd.traces.otlp.spans import export_of, write_attributes
 from attestd.traces.otlp.writing import spans_of
-from attestd.traces.records import read_records
 from attestd.wire import trace as wire
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
