@@ -35,10 +35,10 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     if takes_temperature(model):
         body["temperature"] = min(request.temperature, 1.0)
     headers = {"anthropic-version": "2023-06-01"}
-    # The SDK sends a bearer token. Some other servers, such as Microsoft Foundry, take a key only in `x-api-key`.
+    # The SDK sends a bearer token. Gateways, and servers such as Microsoft Foundry, may take a key only in `x-api-key`.
     if endpoint.key_variable in endpoint.vendor.key_variables:
         headers["authorization"] = f"Bearer {endpoint.secret}"
-    elif endpoint.secret:
+    if endpoint.secret and endpoint.key_variable != "ANTHROPIC_AUTH_TOKEN":
         headers["x-api-key"] = endpoint.secret
     path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
     return Call(model, path, headers, body, most_chat_tokens(request, cap), _read)

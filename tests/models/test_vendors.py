@@ -85,9 +85,10 @@ def test_a_key_goes_where_and_as_the_vendor_s_sdk_sends_it(
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     ask()
-    names = ("authorization", "x-api-key", "x-goog-api-key", "openai-organization", "openai-project", "x-route")
+    names = ("authorization", "x-goog-api-key", "openai-organization", "openai-project", "x-route")
     ours, theirs = ((request.path, *map(request.headers.get, names)) for request in provider.requests)
     assert ours == theirs
+    assert provider.requests[0].headers.get("x-api-key") == variables.get("ANTHROPIC_API_KEY")
 
 
 def test_each_gateway_gets_the_default_models_and_its_own_cache_entries(start_engine, provider):
