@@ -26,10 +26,6 @@ from attestd.wire.display import clip
 from attestd.wire.trace import StepError, Trace
 from attestd.wire.values import as_text, payload, raw
 
-_ROLES = {"human": "user", "ai": "assistant", "chat": "user"}
-_ROLES |= {"HumanMessageChunk": "user", "AIMessageChunk": "assistant", "SystemMessageChunk": "system"}
-# `tool_calls` and `invalid_tool_calls` repeat these blocks.
-_CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call")
 # LangGraph raises this to pass control to another agent, and the tool has not failed.
 _HAND_OFF = "ParentCommand"
 
@@ -132,36 +128,13 @@ def _tool_result(content: Any, failed: bool) -> dict[str, Any]:
     return {"error" if failed else "output": payload(result_of(without_text_blocks(content)))}
 
 
-def _chat_message(given: Any) -> dict[str, Any]:
-    """A message in any of the forms that LangChain accepts, in the form that `read_messages` does."""
-    if isinstance(given, list) and len(given) == 2:
-        given = {"role": given[0], "content": given[1]}
-    message = {"role": "user", "content": given} if isinstance(given, str) else _object(given)
-    content = message.get("content")
-    if (call_id := message.get("tool_call_id")) is not None:
-        failed = message.get("status") == "error"
-        return {"role": "tool", "tool_call_id": call_id, "content": _tool_result(content, failed), "is_error": failed}
-    calls = [*_listed(message.get("tool_calls")), *_listed(message.get("invalid_tool_calls"))]
-    if isinstance(content, list):
-        content = [_block(block) for block in content if not (calls and _object(block).get("type") in _CALL_BLOCKS)]
-    # Some integrations leave the calls here, in the provider's own form.
-    extra = {} if calls else _object(message.get("additional_kwargs"))
-    role = str(first(message, "role", "type"))
-    return {
-        "role": _ROLES.get(role, role),
-        "content": content,
-        "tool_calls": calls or extra.get("tool_calls"),
-        "function_call": extra.get("function_call"),
-        "name": message.get("name"),
-    }
-
-
-def _block(block: Any) -> Any:
-    kind = _object(block).get("type")
-    if kind == "non_standard":
-        return block.get("value")
-    # JavaScript has its own name for this block.
-    return block | {"type": "server_tool_result"} if kind == "server_tool_call_result" else block
+def _chat_message(given: Any) -> Any:
+    """A tool's message gets the same result as its callback, so that the two are seen to be one."""
+    message = {"role": "user", "content": given} if isinstance(given, str) else given
+    if _object(message).get("tool_call_id") is None:
+        return message
+    result = _tool_result(message.get("content"), failed := message.get("status") == "error")
+    return {"role": "tool", "tool_call_id": message["tool_call_id"], "content": result, "is_error": failed}
 
 
 def _asked(inputs: Any) -> list[Message] | None:

@@ -27,7 +27,7 @@ def trace_from_messages(
     if not isinstance(messages, list | tuple) or not messages:
         raise TranscriptError("messages must be a non-empty list")
     read = read_messages(messages)
-    if read and all(message.role == "unknown" for message in read):
+    if read and all(message.is_unreadable for message in read):
         raise TranscriptError(f"no message is in a known format: {read[0].gaps[0].cause}")
     drop_granted_requests(read)
     recorder = Recorder(error_pattern)
@@ -52,7 +52,7 @@ def drop_granted_requests(messages: list[Message]) -> None:
 def finish(trace: Trace, recorder: Recorder, messages: list[Message]) -> Trace:
     """Gives the trace the steps, turns and gaps of the `messages`, which the recorder has replayed."""
     trace.schema_version, trace.steps, trace.turns = 2, recorder.steps, recorder.turns
-    for gap in recorder.gaps:
+    for gap in [*recorder.gaps, *(gap for message in messages for gap in message.omissions)]:
         mark_incomplete(trace, gap)
     if any(m.role == "assistant" and m.text and not m.calls and _UNTAGGED_CALL.search(m.text) for m in messages):
         mark_incomplete(trace, Gap("a reply has a call written as text", TEXT_REMEDY))

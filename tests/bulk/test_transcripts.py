@@ -147,7 +147,7 @@ def gaps_of(trace):
     [
         ({"role": "robot", "content": "Hi"}, "'robot'"),
         ({"type": "gemini", "id": "m1", "toolCalls": [FIND]}, "'gemini'"),
-        ({"type": "ai", "id": "m1", "content": "", "tool_calls": [FIND]}, "'ai'"),
+        ({"type": "bot", "id": "m1", "content": "", "tool_calls": [FIND]}, "'bot'"),
         ({"type": "item_reference", "id": "fc_1"}, "'item_reference'"),
         ({"type": "compaction", "encrypted_content": "x"}, "summary"),
         ({"kind": "response", "parts": [{"tool_name": "wipe", "args": "{}"}]}, "no role"),
@@ -169,9 +169,9 @@ def gaps_of(trace):
         (says([{"type": "tool-call", "toolName": "wipe"}]), "'tool-call'"),
         (says([{"type": "novelty"}]), "'novelty'"),
         (says([{"type": "text", "text": "Done.", "tool_calls": [WIPE]}]), "content[0].tool_calls"),
-        (says([{"text": "Sure."}, {"toolUse": {"toolUseId": "1", "name": "wipe"}}]), "'toolUse'"),
-        (says([{"text": "Sure.", "toolUse": {"name": "wipe", "input": {}}}]), "tool_use"),
-        (user([{"toolResult": {"toolUseId": "1", "content": [{"text": "wiped"}]}}]), "'toolResult'"),
+        (says([{"text": "Sure."}, {"toolRun": {"toolUseId": "1", "name": "wipe"}}]), "'toolRun'"),
+        (says([{"text": "Sure.", "toolRun": {"name": "wipe", "input": {}}}]), "tool_run"),
+        (user([{"toolResult": {"toolUseId": "1", "content": [{"text": "wiped"}]}}]), "'1'"),
         (says({"name": "wipe", "arguments": {"all": True}}), "'name'"),
         (says('<tool_call>{"name": "wipe", "argu'), "as text"),
         (says("<function=wipe><parameter=all>1</parameter></function>"), "as text"),
@@ -200,11 +200,11 @@ def test_a_malformed_message_is_refused(message):
 
 def test_messages_of_no_known_format_are_refused():
     with pytest.raises(TranscriptError, match="no message is in a known format"):
-        convert({"type": "human", "id": "m0", "content": "Hi"})
+        convert({"type": "person", "id": "m0", "content": "Hi"})
 
 
 def test_an_unknown_message_may_have_been_the_answer_or_the_users_last_word():
-    trace = convert(user("Yes"), says(), {"type": "human", "content": "No!"})
+    trace = convert(user("Yes"), says(), {"type": "person", "content": "No!"})
     assert trace["output"] == trace["turns"][-1]["input"] == trace["turns"][-1]["output"] == {"message": None}
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Raw, Struct
 
 from attestd.traces.messages.usage import Tokens
+from attestd.wire.display import clip
 from attestd.wire.embedded import embedded_json
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.trace import ABSENT, Gap
@@ -18,6 +19,8 @@ Role = Literal["system", "user", "assistant", "tool", "unknown"]
 Members = dict[str, Any]
 
 CUT_OFF = Gap("a model's reply was cut off", "Raise the limit on its length, and record all of it.")
+SUMMARY = Gap("a summary stands for messages that are not there", "Keep the messages from before the compaction.")
+FORMAT_REMEDY = "Write it in one of the formats of docs/check.md, or remove it if it holds no call."
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MCP_MEMBERS = {
     "content",
@@ -66,6 +69,16 @@ class Message(Struct):
     gaps: list[Gap] = []
     # It holds a summary that can take the place of the messages before it.
     compacts: bool = False
+    # Gaps that apply only where the messages are the whole record. Callbacks or spans would show those calls.
+    omissions: list[Gap] = []
+    # The name of the agent or the user that it is from.
+    speaker: str | None = None
+    # Of a reply, where its format records them.
+    model: str | None = None
+    usage: Members | None = None
+    structured: Any = None
+    # It was an item of its own, which belongs to the reply before it if there is one.
+    is_item: bool = False
 
     @property
     def words(self) -> str | None:
@@ -75,6 +88,14 @@ class Message(Struct):
     def is_users(self) -> bool:
         """Some formats send tool results under the user's role."""
         return self.role == "user" and (self.text is not None or self.withheld or not self.results)
+
+    @property
+    def is_unreadable(self) -> bool:
+        return self.role == "unknown" and any(gap.remedy == FORMAT_REMEDY for gap in self.gaps)
+
+    def bill(self, model: object, usage: object) -> None:
+        self.model = model if isinstance(model, str) else None
+        self.usage = usage if isinstance(usage, dict) else None
 
     def add_call(self, call_id: object, name: object, arguments: Any) -> Call:
         if not isinstance(name, str) or not name.strip():
@@ -108,6 +129,8 @@ class Response(Struct):
 
 # Adds a content block to its message. Returns the block's words, if it has any.
 BlockReader = Callable[[Message, Members], str | None]
+# Reads a message or an item that the formats' tables cover.
+ChatReader = Callable[[Members], Message]
 
 
 class Format(Struct, frozen=True):
@@ -121,6 +144,14 @@ class Format(Struct, frozen=True):
     members: dict[str, Callable[[Message, Any], None]] = {}
     # Members of a message or of a text block that are known to hold no call.
     inert_members: tuple[str, ...] = ()
+    # For messages with an outline of their own: rewrites one as what the tables cover, and has that read.
+    # Returns None for a message of another format.
+    convert: Callable[[Members, ChatReader], list[Message] | None] | None = None
+
+
+def hidden_agent(tool: str) -> Gap:
+    cause = f"the tool {clip(tool, 100)!r} runs an agent whose own calls are not in the record"
+    return Gap(cause, "Record the run with callbacks or spans, or watch its model traffic.")
 
 
 def no_call(message: Message, block: Members) -> None:

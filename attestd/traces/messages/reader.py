@@ -3,8 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from attestd.traces.messages import anthropic, gemini, ollama, openai_chat, openai_responses, opentelemetry
+from attestd.traces.messages import (
+    anthropic,
+    bedrock,
+    gemini,
+    langchain,
+    ollama,
+    openai_chat,
+    openai_responses,
+    opentelemetry,
+)
 from attestd.traces.messages.form import (
+    FORMAT_REMEDY,
+    SUMMARY,
     Call,
     Members,
     Message,
@@ -27,15 +38,17 @@ _FORMATS = [
     gemini.FORMAT,
     ollama.FORMAT,
     opentelemetry.FORMAT,
+    bedrock.FORMAT,
+    langchain.FORMAT,
 ]
 _ROLES = {name: role for each in _FORMATS for name, role in each.roles.items()}
 _ITEMS = {kind: read for each in _FORMATS for kind, read in each.items.items()}
 _BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.blocks.items()}
 _UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
 _MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}
+_CONVERTERS = [each.convert for each in _FORMATS if each.convert]
 INERT_MEMBERS = frozenset(name for each in _FORMATS for name in each.inert_members)
 _READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "tool_call_id", *_MEMBERS})
-_REMEDY = "Write it in one of the formats of docs/check.md, or remove it if it holds no call."
 
 
 def read_messages(messages: Any, name: str = "messages", is_reply: bool = False, start: int = 0) -> list[Message]:
@@ -52,37 +65,59 @@ def read_messages(messages: Any, name: str = "messages", is_reply: bool = False,
     for position, given in enumerate(messages, start):
         where = f"{name}[{position}]"
         try:
-            members = object_in(given)
-            if _type(members) in _ITEMS and (not members.get("role") or members["type"] == "additional_tools"):
-                message = _read_item(members, found[-1] if found else None)
-            else:
-                message = _read_message(members, where)
-                message = message if _keep_agents_part(message, members, users_calls) else None
+            members = _members(given)
+            read = [each for each in _read(members, where) if _keep_agents_part(each, members, users_calls)]
         except TranscriptError as error:
             raise TranscriptError(f"{where}: {clip(str(error))}") from None
-        if message is not None:
+        for message in read:
             if message.compacts and not has_history:
                 cause = f"{where} is a summary of messages that are not there"
-                found.append(Message("unknown", gaps=[Gap(cause, "Keep the messages from before the compaction.")]))
+                found.append(Message("unknown", gaps=[Gap(cause, SUMMARY.remedy)]))
             has_history |= message.role == "assistant"
-            found.append(message)
+            _append(found, message)
     return found
+
+
+def _members(given: Any) -> Members:
+    match given:
+        case [str(role), content] if role in _ROLES:  # LangChain takes such pairs
+            return {"role": role, "content": content}
+    return object_in(given)
 
 
 def _type(members: Members) -> str | None:
     return None if members.get("type") is None else str(members["type"])
 
 
-def _read_item(item: Members, previous: Message | None) -> Message | None:
-    """Calls that follow the assistant's words, or each other, belong to the same reply."""
-    message = Message("tool")
+def _read(given: Members, where: str) -> list[Message]:
+    def read(members: Members) -> Message:
+        if _type(members) in _ITEMS and (not members.get("role") or members["type"] == "additional_tools"):
+            return _read_item(members)
+        return _read_message(members, where)
+
+    for convert in _CONVERTERS:
+        if (messages := convert(given, read)) is not None:
+            return messages
+    return [read(given)]
+
+
+def _read_item(item: Members) -> Message:
+    message = Message("tool", is_item=True)
     _ITEMS[item["type"]](message, item)
     if message.calls and not message.results:
-        if previous is not None and previous.role == "assistant":
-            previous.calls += message.calls
-            return None
         message.role = "assistant"
-    return message if message.calls or message.results or message.compacts else None
+    return message
+
+
+def _append(found: list[Message], message: Message) -> None:
+    """Calls that follow the assistant's words, or each other, belong to the same reply."""
+    last = found[-1] if found else None
+    if message.is_item and last and last.role == message.role == "assistant" and last.speaker == message.speaker:
+        last.calls += message.calls
+        last.gaps += message.gaps
+        last.omissions += message.omissions
+    elif not message.is_item or message.calls or message.results or message.compacts or message.gaps:
+        found.append(message)
 
 
 def _read_message(given: Members, where: str) -> Message:
@@ -91,7 +126,7 @@ def _read_message(given: Members, where: str) -> Message:
     role = _ROLES.get(str(named).lower())
     if role is None:
         problem = f"the unknown role {named!r}" if named else f"no role, and the type {given.get('type')!r}"
-        return Message("unknown", gaps=[Gap(clip(f"{where} has {problem}"), _REMEDY)])
+        return Message("unknown", gaps=[Gap(clip(f"{where} has {problem}"), FORMAT_REMEDY)])
     message, content, parts = Message(role), given.get("content"), given.get("parts")
     unread = {} if _READ_MEMBERS.issuperset(given) else {key: given[key] for key in given if key not in _READ_MEMBERS}
     if role == "tool" and not parts and not _wraps_results(content):
@@ -115,7 +150,7 @@ def _read_message(given: Members, where: str) -> Message:
     if unread:
         _note_unread(message, unread, where, message.calls)
         if role != "tool" and has_name_and_arguments(given):
-            message.gaps.append(Gap(f"{where} itself has the shape of a call", _REMEDY))
+            message.gaps.append(Gap(f"{where} itself has the shape of a call", FORMAT_REMEDY))
     if unread.get("truncated") is True or (role == "assistant" and is_truncated(message.text or "")):
         message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
         message.text, message.withheld = None, True
@@ -144,7 +179,7 @@ def _read_blocks(message: Message, blocks: list[Any], where: str) -> None:
         texts += [read(message, block) for read in readers]
         if block and not readers:
             what = f"the unknown type {kind!r}" if kind else f"the unknown member {next(iter(given))!r}"
-            message.gaps.append(Gap(clip(f"{where}[{index}] has {what}"), _REMEDY))
+            message.gaps.append(Gap(clip(f"{where}[{index}] has {what}"), FORMAT_REMEDY))
             message.withheld = True
         elif unread:
             _note_unread(message, unread, f"{where}[{index}]")
@@ -155,7 +190,7 @@ def _read_blocks(message: Message, blocks: list[Any], where: str) -> None:
 
 def _note_unread(message: Message, members: Members, where: str, read: Sequence[Call] = ()) -> None:
     if name := possible_call(members, read, INERT_MEMBERS):
-        message.gaps.append(Gap(clip(f"{where}.{name} is not read, and could hold a call"), _REMEDY))
+        message.gaps.append(Gap(clip(f"{where}.{name} is not read, and could hold a call"), FORMAT_REMEDY))
 
 
 def _keep_agents_part(message: Message, given: Members, users_calls: set[str | None]) -> bool:
