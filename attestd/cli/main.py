@@ -17,6 +17,8 @@ COMMANDS = {
     "ui": ("attestd.cli.ui", "Serve the results page on this machine"),
     "review": ("attestd.cli.review", "Keep only what an AI code review can back up"),
     "trace": ("attestd.cli.trace", "Convert or check OpenTelemetry exports and transcripts"),
+    "capture": ("attestd.cli.capture", "Record an agent's model calls as a fixture"),
+    "replay": ("attestd.cli.replay", "Run an agent against a fixture, with no model"),
     "serve": ("attestd.cli.serve", "Run the shared daemon on a Unix socket"),
     "status": ("attestd.cli.status", "Show what the shared daemon is doing"),
     "doctor": ("attestd.cli.doctor", "Show what is configured, what is not, and why"),

@@ -6,8 +6,9 @@ from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 from typing import Any
 
-from attestd.traffic.fixture import sorted_json
-from attestd.traffic.matching import Player, Shape
+from attestd.traffic.fixture import Fixture, sorted_json
+from attestd.traffic.matching import Player, Shape, Shaper
+from attestd.traffic.redaction import Redactor
 from attestd.wire.display import clip, key_path, printable
 
 _MOST_CHANGES = 8
@@ -42,6 +43,21 @@ def explain_miss(player: Player, sent: Shape) -> tuple[str, list[str]]:
     if not lines:
         return "messages changed: its ids refer to each other differently", []
     return f"{_topic(nearest, sent)} changed", [f"--- recording {position}", "+++ this request", *lines]
+
+
+def changed_requests(old: Fixture, new: Fixture) -> list[str]:
+    """The lines of a diff between two recordings' requests. Each change is shown where it first comes up."""
+    shape = Shaper(Redactor().value).shape
+    before, after = ([shape(each.method, each.path, each.request) for each in side.exchanges] for side in (old, new))
+    lines: list[str] = []
+    shown: set[tuple[str, ...]] = set()
+    for position, (was, now) in enumerate(zip_longest(before, after)):
+        if was is None or now is None:
+            lines.append(f"exchange {position}: {'added' if now else 'removed'}")
+        elif was.key != now.key and (changes := tuple(diff(was, now))) not in shown:
+            lines += [f"exchange {position}: {_topic(was, now)} changed", *changes]
+            shown.add(changes)
+    return lines
 
 
 def diff(old: Shape, new: Shape) -> list[str]:

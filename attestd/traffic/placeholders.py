@@ -118,3 +118,8 @@ def filled_in(body: Any, values: dict[str, str]) -> Any:
         return [(start, end, values[text[start:end]]) for start, end, _ in found if text[start:end] in values]
 
     return rewrite_response(body, edits) if values else body
+
+
+def without_id_placeholders(request: bytes) -> bytes:
+    """For a live call after replayed ones: a provider refuses an id with braces in it."""
+    return re.sub(rb"(?<=[_-])\{\{id_(\d+)\}\}", rb"replayed\1", request) if b"{{id_" in request else request

@@ -357,9 +357,7 @@ class Watch:
             if is_broken and not any((each.url, each.request) == (exchange.url, exchange.request) for each in whole):
                 raise UnusableRecording(f"model call {number} did not finish")
             if isinstance(exchange.response, str) and exchange.content_type.startswith(_BINARY_TYPES):
-                raise UnusableRecording(
-                    f"the response to model call {number} is not text, and a fixture holds only text"
-                )
+                raise UnusableRecording(f"the response to model call {number} is not text")
         if whole and all(each.status >= 400 for each in whole):
             raise UnusableRecording(f"every model call failed, the last with HTTP {whole[-1].status}")
         return whole

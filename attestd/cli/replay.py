@@ -1,0 +1,94 @@
+"""`attestd replay`: run an agent against a fixture in place of its model."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from attestd.cli.command import Parser, exit_with, print_json, refuse_overwriting
+from attestd.cli.watched_run import listening, parse, print_line, run_agent
+from attestd.files import FileProblem, replacing
+from attestd.traffic.env_file import secrets_in_dotenv
+from attestd.traffic.fixture import FOLDER, fixture_path, read_fixture
+from attestd.traffic.redaction import secrets_in
+from attestd.traffic.watch import Summary, UnusableRecording, Watch
+from attestd.wire.display import printable
+from attestd.wire.values import encode
+
+_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = Parser(
+        prog="attestd replay",
+        usage="%(prog)s (--name NAME | --fixture FILE) [OPTIONS] (-- CMD... | --serve)",
+        description="Run an agent, and answer its model calls from a fixture. Its tools run for real.",
+        epilog="Exit: 0 replayed, 1 CMD failed, a call missed or a recording was not used, 2 bad usage.",
+    )
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--name", help="the fixture's name")
+    which.add_argument("--fixture", type=Path, metavar="FILE", help="the fixture's file")
+    parser.add_argument("--fixtures-dir", type=Path, metavar="DIR", help=f"where --name is found (default: {FOLDER})")
+    parser.add_argument("--mode", choices=["strict", "auto"], default="strict", help="auto sends a miss to the model")
+    parser.add_argument("--no-live", action="store_true", help="never call a model, even in auto mode")
+    parser.add_argument("--allow-unused", action="store_true", help="pass although a recording was never asked for")
+    parser.add_argument("--trace-out", type=Path, metavar="FILE", help="write this run's trace, which is not redacted")
+    options = parse(parser, arguments)
+    if bool(options.command) == options.serve:
+        parser.error("give either -- CMD or --serve")
+    if options.serve and options.trace_out:
+        parser.error("--trace-out cannot go with --serve")
+    with exit_with(2, FileProblem):
+        options.fixture = options.fixture or fixture_path(options.fixtures_dir or FOLDER, options.name)
+    refuse_overwriting(options.trace_out, [options.fixture], 2)
+    return options
+
+
+def main(arguments: list[str]) -> int:
+    options = _options(arguments)
+    with exit_with(1, FileProblem, UnusableRecording):
+        watch, exit_code = _watch(options), 0
+        with listening(watch) as variables:
+            if options.serve:
+                print_line({"env": variables})
+                any(line.strip() == b"stop" for line in sys.stdin.buffer)
+            else:
+                exit_code = run_agent(options.command, variables, quiet=options.json).exit_code
+        if options.trace_out:
+            with replacing(options.trace_out) as file:
+                file.write(encode(watch.trace()) + b"\n")
+    summary, failure = watch.summary(), watch.failure()
+    for line in failure.split("\n") if failure else ():
+        print(printable(line), file=sys.stderr)
+    if options.serve:
+        print_line({"summary": summary} | ({"failure": failure} if failure else {}))
+    elif options.json:
+        print_json({"exit_code": exit_code, "summary": summary, "world": None})
+    else:
+        print(_summary_line(summary) + f" · the command exited with {exit_code}" * bool(exit_code), file=sys.stderr)
+    return int(bool(exit_code or failure))
+
+
+def _watch(options: argparse.Namespace) -> Watch:
+    fixture, secrets = read_fixture(options.fixture), secrets_in(os.environ)
+    try:
+        secrets += secrets_in_dotenv(Path())
+    except FileProblem as problem:
+        print(printable(f"attestd replay: warning: {problem}"), file=sys.stderr)
+    keys = [] if options.no_live else [os.environ.get(name, "").strip() for name in _KEY_VARIABLES]
+    return Watch(
+        fixture.name,
+        record="none",
+        fixture=fixture,
+        secrets=secrets,
+        allow_unused=options.allow_unused,
+        live_keys=keys if options.mode == "auto" else None,
+    )
+
+
+def _summary_line(summary: Summary) -> str:
+    line = (
+        f"attest replay: {summary.replayed} replayed · {summary.live} live model calls · ${summary.live_cost_usd:.2f}"
+    )
+    line += f" (+{summary.unpriced_live_calls} unpriced)" * bool(summary.unpriced_live_calls)
+    return line + f" · {summary.misses} replay misses" * bool(summary.misses)
