@@ -148,7 +148,7 @@ def test_doctor_knows_every_documented_variable(attestd):
     [
         ("postgres", "psycopg", "doctor", {"ATTEST_STORE_URL": "postgresql://127.0.0.1:1/db"}),
         ("local", "onnxruntime", "doctor", {"ATTEST_EMBEDDING_PROVIDER": "onnx"}),
-        ("ui", "uvicorn", "ui", {}),
+        ("ui", "starlette", "ui", {}),
         ("cluster", "distributed", "check - --cluster tcp://127.0.0.1:1", {}),
     ],
 )
