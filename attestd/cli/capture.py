@@ -14,8 +14,8 @@ import msgspec
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
 from attestd.cli.watched_run import listening, parse, print_line, run_agent
 from attestd.files import FileProblem, replacing
+from attestd.traces.inputs import read_records
 from attestd.traces.otlp.files import spans_in
-from attestd.traces.records import read_records
 from attestd.traffic.drafts import outcome_of
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import FOLDER, Fixture, Source, encode_fixture, fixture_path, read_fixture, write_fixture

@@ -17,5 +17,9 @@ def secrets_in_dotenv(folder: Path) -> list[str]:
         return []
     if not path.is_file():
         raise FileProblem(f"{path}: is not a regular file, so its secrets cannot be kept out of a fixture")
-    values = dotenv_values(stream=io.StringIO(read_text(path, MIB)))
+    return secrets_in_env_text(read_text(path, MIB))
+
+
+def secrets_in_env_text(text: str) -> list[str]:
+    values = dotenv_values(stream=io.StringIO(text))
     return secrets_in({name: value for name, value in values.items() if value})

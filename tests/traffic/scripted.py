@@ -19,7 +19,9 @@ def fresh_id(prefix):
 
 
 def sse(events):
-    return "".join(f"event: {each['type']}\n" * ("type" in each) + f"data: {json.dumps(each)}\n\n" for each in events)
+    return "".join(
+        f"event: {each.get('type')}\n" * ("type" in each) + f"data: {json.dumps(each)}\n\n" for each in events
+    )
 
 
 def pieces(text, size):
