@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
-from attestd.traces.messages import Message, TranscriptError, read_messages
+from attestd.traces.messages import Call, Message, TranscriptError, read_messages
 from attestd.wire.display import clip
 from attestd.wire.trace import ABSENT, Gap, StepError
 
@@ -46,8 +46,19 @@ class Activity(Struct, eq=False):
     structured: Raw = ABSENT
     # The model is known to have asked for no tool, even if its reply was not recorded.
     stopped: bool = False
-    # Of a chain: why it may have been a call.
-    doubt: str | None = None
+    # It is known to have asked for one.
+    ends_in_call: bool = False
+    # The reply leaves out the calls that it asked for, so the tools that run next are taken for those.
+    omits_calls: bool = False
+    response_id: str | None = None
+    # The id of the response or conversation, kept by the provider, that the prompt continues.
+    continues: str | None = None
+    # Why it may have been, or have held, calls and costs that are not recorded.
+    doubt: Gap | None = None
+    # Of a chain: it is a guardrail or a grader, whose prompts are no part of the conversation.
+    aside: bool = False
+    # The instrumentation library that recorded it.
+    source: str = ""
     # Of a tool call or a retrieval.
     args: Raw = ABSENT
     result: Raw = ABSENT
@@ -63,8 +74,16 @@ def read_or_gap(messages: Any, name: str) -> list[Message]:
     try:
         return read_messages(messages, name, is_reply=True)
     except TranscriptError as error:
-        gap = Gap(clip(f"{error}, so it could not be read"), "Record the messages whole, in a format of docs/check.md.")
-        return [Message("unknown", gaps=[gap])]
+        return unread(f"{error}, so it could not be read", "Record the messages whole, in a format of docs/check.md.")
+
+
+def unread(cause: str, remedy: str) -> list[Message]:
+    """Stands for messages that the source has lost."""
+    return [Message("unknown", gaps=[Gap(clip(cause), remedy)])]
+
+
+def calls_in(messages: list[Message] | None) -> list[Call]:
+    return [call for message in messages or () for call in message.calls]
 
 
 def nearest(activity: Activity) -> Iterator[Activity]:
@@ -76,27 +95,3 @@ def nearest(activity: Activity) -> Iterator[Activity]:
             stack += child.children[::-1]
         else:
             yield child
-
-
-def count_once(activity: Activity) -> None:
-    """Two layers of instrumentation may both record one call. The inner one stands, and fills its gaps."""
-    if activity.kind not in ("model", "embedding", "tool", "retrieval") or not activity.children:
-        return
-    twins = [inner for inner in nearest(activity) if _is_twin(activity, inner)]
-    if not twins:
-        return
-    if len(twins) == 1 or activity.kind == "model":
-        inner = twins[-1]
-        for member in ("prompt", "reply", "model", "exchange", "args", "result", "call_id", "error", "agent_id"):
-            setattr(inner, member, getattr(inner, member) or getattr(activity, member))
-        if len(twins) == 1 and (inner.spend is None or inner.spend.cost_usd is None):
-            inner.spend = activity.spend or inner.spend
-    activity.kind, activity.prompt = "chain", None
-
-
-def _is_twin(outer: Activity, inner: Activity) -> bool:
-    if outer.kind in ("model", "embedding"):
-        return inner.kind == outer.kind
-    ids = {outer.call_id, inner.call_id} - {None}
-    same_args = not (outer.args and inner.args) or outer.args == inner.args
-    return inner.kind == outer.kind and inner.name == outer.name and len(ids) < 2 and same_args

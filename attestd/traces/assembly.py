@@ -1,4 +1,10 @@
-"""A tree of activities as a trace: one step for each call, and the conversation around them."""
+"""A tree of activities as a trace: one step for each call, and the conversation around them.
+
+The tree is flattened, down to the agents that it delegates to, and sorted by time. Each tool activity is paired with
+the model's request for it; a request that nothing ran becomes a step too. Each outermost agent, or chain with a
+prompt, is one run, and `dialogue` finds the turns in its prompts. A delegated agent goes through the same process,
+and becomes the sub-trace of the tool that ran it, or of an `agent_call`. Whatever may hide a call becomes a gap.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -7,13 +13,16 @@ from math import fsum
 
 from msgspec import Struct
 
-from attestd.traces.activity import Activity, Spend, count_once
-from attestd.traces.dialogue import Dialogue, last_words
-from attestd.traces.messages import Call
+from attestd.traces.activity import Activity, Spend, calls_in, nearest
+from attestd.traces.dialogue import CallKey, Dialogue, last_words
+from attestd.traces.duplicates import count_once
+from attestd.traces.messages import Call, Message, result_of, without_text_blocks
+from attestd.traces.messages.form import without_mcp_wrapper
 from attestd.traces.recorder import Recorder
+from attestd.wire.display import clip
 from attestd.wire.limits import MAX_SUB_TRACE_DEPTH
-from attestd.wire.trace import ABSENT, Handoff, Step, StepError, StepType, Trace, TraceMetadata, mark_incomplete
-from attestd.wire.values import raw
+from attestd.wire.trace import ABSENT, Gap, Handoff, Step, StepError, StepType, Trace, TraceMetadata, mark_incomplete
+from attestd.wire.values import payload, raw
 
 _STEP_TYPES: dict[str, StepType] = {
     "model": "llm_call",
@@ -25,12 +34,15 @@ _STEP_TYPES: dict[str, StepType] = {
 }
 
 
-class Unpaired(Struct):
-    """What the model asked for and what ran, where the two do not agree."""
+class Tree(Struct):
+    """What the traces of one tree share."""
 
-    # The model call, and the step that stands for what it asked.
-    requests: list[tuple[Activity, Step]] = []
-    tools: list[Activity] = []
+    error_pattern: str | None = None
+    # Each model call with the step of a request that nothing ran, and the tools that ran with no request.
+    unrun: list[tuple[Activity, Step]] = []
+    unasked: list[Activity] = []
+    # The calls that have a step already. A delegate's prompt may repeat them.
+    recorded: set[CallKey] = set()
 
 
 class _Member(Struct):
@@ -38,30 +50,34 @@ class _Member(Struct):
     # The outermost agent, or chain with a prompt, that it is part of.
     run: Activity | None = None
     agent: Activity | None = None
-    # What a tool says to a model is no part of the conversation.
-    in_tool: bool = False
+    # The agent at work, which a hand-off changes.
+    agent_id: str | None = None
+    # The tool, retrieval or guardrail that it is inside. What that says to a model is no part of the conversation.
+    inside: Activity | None = None
+    # Of a tool: the agent that it ran.
+    delegate: Activity | None = None
 
 
-class Assembly:
-    """Builds `trace`. Raises ValueError."""
+def assemble(roots: list[Activity], trace_id: str, tree: Tree | None = None) -> Trace:
+    """Raises ValueError."""
+    count_once(roots)
+    return _Assembly(roots, trace_id, tree or Tree(), 0).trace
 
-    def __init__(
-        self,
-        roots: list[Activity],
-        trace_id: str,
-        error_pattern: str | None = None,
-        depth: int = 0,
-        unpaired: Unpaired | None = None,
-    ) -> None:
+
+class _Assembly:
+    def __init__(self, roots: list[Activity], trace_id: str, tree: Tree, depth: int) -> None:
         if depth > MAX_SUB_TRACE_DEPTH:
             raise ValueError(f"agents are nested more than {MAX_SUB_TRACE_DEPTH} deep")
-        self.unpaired = unpaired or Unpaired()
-        self._trace_id, self._error_pattern, self._depth = trace_id, error_pattern, depth
-        self._recorder = Recorder(error_pattern)
-        self._dialogue = Dialogue(self._recorder)
+        self._trace_id, self._tree, self._depth = trace_id, tree, depth
+        self._recorder = Recorder(tree.error_pattern)
+        self._dialogue = Dialogue(self._recorder, tree.recorded)
         self._handoffs: list[Handoff] = []
-        self._requests_of_runs: list[Step] = []
+        # Each request that no tool activity stands for, with its model call.
+        self._open_requests: list[tuple[_Member, Step]] = []
         self._failed: dict[object, int] = {}
+        # The model call whose reply asked for each tool activity, and the steps that each reply asked for.
+        self._askers: dict[Activity, Activity] = {}
+        self._asked_by: dict[Activity, list[Step]] = defaultdict(list)
         members = sorted(_members(roots), key=lambda member: member.activity.rank)
         self._runs = [member.activity for member in members if member.activity is member.run]
         self._agents = [member.activity for member in members if member.activity is member.agent]
@@ -69,12 +85,16 @@ class Assembly:
         self._executed = self._pair()
         for run, calls in _by_run(members, self._calls):
             self._record_run(run, calls)
-        for request in self._requests_of_runs:
-            if not self._recorder.was_answered(request):
+        for model, request in self._open_requests:
+            tree.unrun.append((model.activity, request))
+            if model.run and not self._recorder.was_answered(request):
                 request.error = StepError("not_run", "the model asked for this call, and nothing shows that it ran")
-        self.trace = self._finish(roots, [member.activity for member in members])
-        replies = [message for model in self._of_kind("model") for message in model.reply or ()]
-        for gap in (*self._recorder.gaps, *(gap for message in replies for gap in message.gaps)):
+        for number, steps in enumerate(self._asked_by.values()):
+            for step in steps if len(steps) > 1 else ():
+                step.reply_id = f"reply-{number}"
+        activities = [member.activity for member in members]
+        self.trace = self._finish(roots, activities)
+        for gap in self._gaps(activities):
             mark_incomplete(self.trace, gap)
 
     def _of_kind(self, *kinds: str) -> list[Activity]:
@@ -84,48 +104,68 @@ class Assembly:
         """Matches each tool run with the latest request for it. Returns the id() of the requests that ran."""
         executed: set[int] = set()
         waiting: dict[object, deque[Call]] = defaultdict(deque)
-        # Only after a recorded reply can a tool be said to have run unasked.
-        reply_known = False
-        for activity in self._of_kind("model", "tool"):
+        asker_of: dict[int, Activity] = {}
+        last_model: dict[object, Activity] = {}
+        for member in self._calls:
+            activity, place = member.activity, (member.agent_id, member.inside)
             if activity.kind == "model":
-                reply_known = activity.reply is not None
+                last_model[place] = activity
                 fresh: dict[object, deque[Call]] = defaultdict(deque)
-                for call in _requests(activity):
+                for call in calls_in(activity.reply):
+                    asker_of[id(call)] = activity
                     for key in (call.id, (call.name, bytes(call.args)), (call.name,)):
                         fresh[key].append(call)
                 waiting |= fresh
-                continue
-            keys = (activity.call_id or (), (activity.name, bytes(activity.args)), (activity.name,))
-            if request := _take([waiting[key] for key in keys], activity, executed):
-                activity.args, activity.call_id = activity.args or request.args, activity.call_id or request.id
-            elif reply_known:
-                self.unpaired.tools.append(activity)
+            elif activity.kind == "tool":
+                keys = (activity.call_id or (), (activity.name, bytes(activity.args)), (activity.name,))
+                if request := _take([waiting[key] for key in keys], activity, executed):
+                    activity.args, activity.call_id = activity.args or request.args, activity.call_id or request.id
+                    self._askers[activity] = asker_of[id(request)]
+                elif model := last_model.get(place):
+                    if (
+                        model.omits_calls
+                        or (model.ends_in_call and not calls_in(model.reply))
+                        or _is_unknown(model.reply)
+                    ):
+                        self._askers[activity] = model
+                    else:
+                        self._tree.unasked.append(activity)
         return executed
 
     def _record_run(self, run: Activity | None, calls: list[_Member]) -> None:
         dialogue = self._dialogue
-        speakers = [member.activity for member in calls if member.activity.kind == "model" and not member.in_tool]
+        speakers = [member.activity for member in calls if member.activity.kind == "model" and not member.inside]
         leading = takewhile(lambda member: member.activity.kind != "model", calls)
         dialogue.begin_run(run, speakers, {member.activity.call_id for member in leading})
-        first_step = len(self._recorder.steps)
+        first_step, last_model = len(self._recorder.steps), None
         for member in calls:
             activity = member.activity
             if activity.kind == "model":
-                dialogue.before_model(activity, member.in_tool)
-            step = self._add_step(activity, member.agent)
-            if activity.kind == "tool" and not (step.result or step.error):
-                dialogue.awaits(step)
-            elif activity.kind == "model":
-                unexecuted = [call for call in _requests(activity) if id(call) not in self._executed]
-                for request in dialogue.after_model(activity, unexecuted, member.in_tool):
-                    request.agent_id = step.agent_id
-                    if not self._recorder.was_answered(request):  # as it is when the provider ran the tool
-                        self.unpaired.requests.append((activity, request))
-                        self._requests_of_runs += [request] if run else []
+                dialogue.before_model(activity, member.inside is not None)
+            step = self._add_step(member)
+            if activity.kind == "model":
+                self._add_requests(last_model := member)
+            elif activity.kind == "tool":
+                if activity in self._askers:
+                    self._asked_by[self._askers[activity]].append(step)
+                if not (step.result or step.error):
+                    dialogue.awaits(step)
+            elif activity.kind == "handoff":
+                dialogue.hand_off()
+                if self._open_requests and self._open_requests[-1][0] is last_model:
+                    self._open_requests.pop()  # the hand-off is what that request did
         dialogue.end_run(run, speakers, range(first_step, len(self._recorder.steps)))
 
-    def _add_step(self, activity: Activity, agent: Activity | None) -> Step:
-        index = len(self._recorder.steps)
+    def _add_requests(self, model: _Member) -> None:
+        unexecuted = [call for call in calls_in(model.activity.reply) if id(call) not in self._executed]
+        for request in self._dialogue.after_model(model.activity, unexecuted, model.inside is not None):
+            request.agent_id = model.agent_id
+            if not self._recorder.was_answered(request):  # as it is when the provider ran the tool
+                self._open_requests.append((model, request))
+                self._asked_by[model.activity].append(request)
+
+    def _add_step(self, member: _Member) -> Step:
+        activity, index = member.activity, len(self._recorder.steps)
         step = Step(
             _STEP_TYPES[activity.kind],
             activity.name,
@@ -133,7 +173,7 @@ class Assembly:
             activity.result,
             started_at_ms=activity.started_ms,
             ended_at_ms=activity.ended_ms,
-            agent_id=activity.agent_id or (agent.name if agent else None),
+            agent_id=member.agent_id,
             span_id=activity.span_id,
             parent_span_id=activity.parent_span_id,
             tool_call_id=activity.call_id,
@@ -144,10 +184,16 @@ class Assembly:
             step.args = raw({"model": activity.model}) if activity.model else ABSENT
             step.result = raw(result) if (result := _model_result(activity)) else ABSENT
         elif step.type == "agent_call":
-            self._handoffs.append(Handoff(agent.name if agent else activity.agent_id or "", activity.name, index))
+            self._handoffs.append(Handoff(member.agent_id or "", activity.name, index))
             step.agent_id = activity.name
             step.sub_trace = self._delegate(activity, index) if activity.kind == "agent" else None
             step.result = step.sub_trace.output if step.sub_trace else ABSENT
+        elif step.type == "tool_call":
+            if step.result:
+                self._read_result(step)
+            if member.delegate:
+                self._handoffs.append(Handoff(member.agent_id or "", member.delegate.name, index))
+                step.sub_trace = self._delegate(member.delegate, index)
         if activity.kind == "model" or (activity.kind == "tool" and step.args):
             attempt = (step.parent_span_id, activity.kind == "tool" and (step.name, bytes(step.args)))
             step.retry_of = self._failed.pop(attempt, None)
@@ -155,9 +201,15 @@ class Assembly:
                 self._failed[attempt] = index
         return self._recorder.add(step)
 
+    def _read_result(self, step: Step) -> None:
+        content, failed = without_mcp_wrapper(given := payload(step.result))
+        if content is not given:
+            step.result = result_of(content := without_text_blocks(content)) or step.result
+        step.error = step.error or self._recorder.failure(content, failed)
+
     def _delegate(self, agent: Activity, index: int) -> Trace:
         trace_id = f"{self._trace_id}-{agent.span_id or index}"
-        trace = Assembly([agent], trace_id, self._error_pattern, self._depth + 1, self.unpaired).trace
+        trace = _Assembly([agent], trace_id, self._tree, self._depth + 1).trace
         trace.parent_trace_id = self._trace_id
         return trace
 
@@ -167,8 +219,8 @@ class Assembly:
         tokens, cost = _totals(payers)
         if not any(call.spend for call in payers):
             tokens, cost = _totals(self._agents or self._runs)
-        # A span of an unknown kind may have been a call of a tool, or of a model.
-        if in_doubt := any(activity.doubt for activity in activities):
+        # What is not recorded may have been a call of a model.
+        if any(activity.doubt for activity in activities):
             tokens = cost = None
         starts, ends = [root.started_ms for root in roots], [root.ended_ms for root in roots]
         metadata = TraceMetadata(
@@ -176,13 +228,11 @@ class Assembly:
             cost_usd=cost,
             latency_ms=_between(starts, ends),
             model=next((call.model for call in reversed(self._of_kind("model")) if call.model), None),
-            tool_calls_recorded=None if self._shows_every_call() and not in_doubt else False,
         )
         structured = self._runs[-1].structured if self._runs else ABSENT
         return Trace(
             trace_id=self._trace_id,
-            # Version 2 promises that failures are marked, which a result in a prompt may not be.
-            schema_version=2 if recorder.marks_failures or not dialogue.heard_results else 1,
+            schema_version=2,
             agent_id=self._agents[0].name if self._agents else None,
             input=ABSENT if dialogue.question is None else raw({"message": dialogue.question}),
             output=raw({"message": dialogue.answer} | ({"structured": structured} if structured else {})),
@@ -193,31 +243,72 @@ class Assembly:
             handoffs=self._handoffs or None,
         )
 
-    def _shows_every_call(self) -> bool:
-        """Either tools are instrumented, or every reply is known."""
-        if self._dialogue.lost_a_call:
-            return False
+    def _gaps(self, activities: list[Activity]) -> Iterator[Gap]:
+        yield from (activity.doubt for activity in activities if activity.doubt)
+        for member in self._calls:
+            for message in (*(member.activity.reply or ()), *(() if member.inside else member.activity.prompt or ())):
+                yield from message.gaps
+        yield from self._recorder.gaps
+        # The record is whole if tools are instrumented, or if every reply is known.
+        if self._of_kind("tool"):
+            return
         models = self._of_kind("model")
-        replies_known = all(model.reply is not None or model.stopped or model.error for model in models)
-        return bool(self._of_kind("tool")) or (bool(models) and replies_known)
+        if silent := next(filter(_may_hide_requests, models), None):
+            cause = f"the calls in the reply of {_named(silent)} are not recorded, and neither is any tool"
+            yield Gap(cause, "Switch on the recording of message content, or instrument the tools.")
+        elif not models and not self._of_kind("agent"):
+            where = f" in {_named(activities[0])}" if activities else ""
+            yield Gap(f"no model call and no tool is recorded{where}", "Run the agent while it is being recorded.")
+
+
+def _named(activity: Activity) -> str:
+    return clip(f"span {activity.span_id} ({activity.name})" if activity.span_id else repr(activity.name), 120)
+
+
+def _may_hide_requests(model: Activity) -> bool:
+    return model.ends_in_call and not calls_in(model.reply) if model.reply else not (model.stopped or model.error)
+
+
+def _is_unknown(reply: list[Message] | None) -> bool:
+    return reply is None or any(message.role == "unknown" for message in reply)
 
 
 def _members(roots: list[Activity]) -> Iterator[_Member]:
     """Everything down to the delegated agents, which have traces of their own."""
     stack = [_Member(root) for root in reversed(roots)]
+    held: set[Activity] = set()
     while stack:
         member = stack.pop()
         activity = member.activity
-        count_once(activity)
+        if activity in held:
+            continue
+        member.agent_id = activity.agent_id or member.agent_id
         yield member
         if activity.kind == "agent":
-            if member.agent or member.in_tool:
+            if member.agent or member.inside:
                 continue
-            member.agent = activity
-        if not (member.run or member.in_tool) and (member.agent or (activity.kind == "chain" and activity.prompt)):
+            member.agent, member.agent_id = activity, activity.name
+        elif activity.kind == "tool" and (delegate := _agent_in(activity)):
+            member.delegate = delegate
+            held.add(delegate)
+        if not (member.run or member.inside) and (member.agent or (activity.kind == "chain" and activity.prompt)):
             member.run = activity
-        in_tool = member.in_tool or activity.kind in ("tool", "retrieval")
-        stack += [_Member(child, member.run, member.agent, in_tool) for child in reversed(activity.children)]
+        inside = activity if activity.kind in ("tool", "retrieval") or activity.aside else member.inside
+        stack += [
+            _Member(child, member.run, member.agent, member.agent_id, inside) for child in activity.children[::-1]
+        ]
+
+
+def _agent_in(tool: Activity) -> Activity | None:
+    """The first agent that a tool ran. Where agents are not marked, model calls beside tool calls show one."""
+    inner = list(nearest(tool))
+    if agent := next((each for each in inner if each.kind == "agent"), None):
+        return agent
+    if not {"model", "tool"} <= {each.kind for each in inner}:
+        return None
+    name = next((each.agent_id for each in inner if each.agent_id and each.agent_id != tool.agent_id), tool.name)
+    tool.children = [Activity("agent", name, tool.started_ms, tool.ended_ms, tool.rank, tool.children)]
+    return tool.children[0]
 
 
 def _by_run(members: list[_Member], calls: list[_Member]) -> list[tuple[Activity | None, list[_Member]]]:
@@ -235,10 +326,6 @@ def _by_run(members: list[_Member], calls: list[_Member]) -> list[tuple[Activity
                 groups.append((None, []))
             groups[-1][1].append(member)
     return groups
-
-
-def _requests(activity: Activity) -> list[Call]:
-    return [call for message in activity.reply or () for call in message.calls]
 
 
 def _take(queues: list[deque[Call]], tool: Activity, executed: set[int]) -> Call | None:

@@ -1,8 +1,14 @@
-"""Finds the conversation in a run's prompts, each of which repeats what was said before."""
+"""Finds the conversation in a run's prompts, each of which repeats what was said before.
+
+The first prompt is replayed whole, as the history. Of each later one only the end is new: the results and the user's
+messages that follow the model's last words. A program also writes under the user's role, so those messages are left
+out inside a tool, after a hand-off, and in a run that states its own input. Where there is no telling whether the
+user or another agent spoke, the turn has no words, and the checks that need them give `missing_evidence`.
+"""
 
 from msgspec.structs import replace
 
-from attestd.traces.activity import Activity
+from attestd.traces.activity import Activity, calls_in
 from attestd.traces.messages import Call, Message
 from attestd.traces.recorder import Recorder
 from attestd.wire.trace import Step, Turn
@@ -10,20 +16,25 @@ from attestd.wire.values import raw
 
 _EARLIER = raw({"from_history": True})
 
+# A call's id, name and arguments.
+CallKey = tuple[str, str, bytes]
+
 
 class Dialogue:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, recorded: set[CallKey]) -> None:
+        """`recorded` holds the calls that the traces of this tree have as steps. This adds to it."""
         # What the user asked of the first run, and the last reply. The history holds neither.
         self.question: str | None = None
         self.answer: str | None = None
-        self.heard_results = False
-        # A result was seen whose call cannot be named.
-        self.lost_a_call = False
-        self._recorder = recorder
+        self._recorder, self._recorded = recorder, recorded
         self._heard_history = self._heard_user = False
         self._resumed: set[str | None] = set()
         # The words that started this run, if the run itself recorded them.
         self._asked: str | None = None
+        self._handed_off = False
+        # The agent of the latest run, and the user's latest words.
+        self._agent: str | None = None
+        self._users_words: str | None = None
         self._last_heard: object = None
         self._last_said: str | None = None
         self._first_turn = 0
@@ -33,6 +44,7 @@ class Dialogue:
         """`resumed` holds the ids of the calls that ran before any model did. A prompt will list them again."""
         self._first_turn, self._resumed = len(self._recorder.turns), resumed - {None}
         self._asked = last_question(run.prompt) if run else None
+        self._handed_off = False
         prompts = [model.prompt for model in speakers[:1] if model.prompt]
         if run is None:
             if prompts and not self._heard_history:
@@ -43,13 +55,19 @@ class Dialogue:
             # A model's prompt may show history that the run's own input leaves out.
             prompts += [_up_to_question(model.prompt) for model in speakers[1:] if model.prompt]
             prompts = [run.prompt, *(prompt for prompt in prompts if last_question(prompt) == self._asked)]
+        agent = run.name if run.kind == "agent" else run.agent_id
         if prompts:
-            self._hear(max(prompts, key=_length))
+            self._open_with(max(prompts, key=_length), is_new_agent=agent != self._agent)
         elif self._heard_user:
             self._recorder.user_says(None)
+        self._agent = agent
+
+    def hand_off(self) -> None:
+        """The next agent speaks to the user, but its prompts are written by the one before."""
+        self._handed_off = True
 
     def before_model(self, model: Activity, in_tool: bool) -> None:
-        if model.prompt and not in_tool and self._asked is None:
+        if model.prompt and not in_tool and self._asked is None and not self._handed_off:
             self._hear(model.prompt)
         elif model.prompt:
             self._take_results(_news(model.prompt))
@@ -60,10 +78,12 @@ class Dialogue:
         if not in_tool:
             recorder.begin_reply()
             self.answer = words = last_words(model.reply)
-            unknown = not model.error and (model.reply is None or any(message.withheld for message in model.reply))
+            lost = model.reply is None or any(each.withheld or each.role == "unknown" for each in model.reply)
+            unknown = lost and not model.error
             if (words or unknown) and self._speaks_to_user(model):
                 recorder.assistant_says(words or None)
                 self._last_said = words
+        self._recorded.update(_key(call) for call in calls_in(model.reply) if call.id)
         steps = [recorder.call(call) for call in unexecuted]
         self._take_results(model.reply or [])
         return steps
@@ -91,41 +111,69 @@ class Dialogue:
 
     def _speaks_to_user(self, model: Activity) -> bool:
         """A router or a grader has a prompt of its own, and its reply goes to the program."""
-        return self._asked is None or model.prompt is None or any(m.text == self._asked for m in model.prompt)
+        if self._asked is None or model.prompt is None or self._handed_off:
+            return True
+        return any(message.text == self._asked or message.role == "unknown" for message in model.prompt)
+
+    def _open_with(self, prompt: list[Message], is_new_agent: bool) -> None:
+        """A later run may be the user's next turn, or the next stage of a pipeline."""
+        said = last_question(_news(prompt))
+        if said is None or not self._heard_user:
+            return self._hear(prompt)
+        earlier = prompt[: -len(_news(prompt))]
+        goes_on = any(message.is_users and message.text == self._users_words for message in earlier)
+        quotes_agent = bool(self.answer and self.answer in said)
+        if not (is_new_agent or quotes_agent) or (goes_on and not (is_new_agent and quotes_agent)):
+            return self._hear(prompt)
+        self._take_results(_news(prompt))
+        if not (is_new_agent and said in (self.answer, self._users_words)):
+            self._recorder.user_says(None)
+        self._last_heard = _ending(prompt)
+        return None
 
     def _hear(self, prompt: list[Message]) -> None:
-        news = _news(prompt)
-        latest = prompt[-len(news) - 1] if len(news) < len(prompt) else None
-        said = [message.text for message in news if message.is_users]
-        heard = (len(prompt), latest and latest.text, said)
+        ending, news = _ending(prompt), _news(prompt)
         if not self._heard_history:
             self._replay(prompt)
-        elif heard != self._last_heard:  # otherwise it is a retry
+        elif ending != self._last_heard:  # otherwise it is a retry
             self._take_results(news)
-            for text in said:
-                self._recorder.user_says(text)
-                self._heard_user = True
-        self._last_heard = heard
+            for message in news:
+                if message.is_users or message.role == "unknown":
+                    self._recorder.user_says(message.text)
+                    self._heard_user, self._users_words = True, message.text
+        self._last_heard = ending
 
     def _replay(self, history: list[Message]) -> None:
         recorder, known = self._recorder, len(self._recorder.steps)
+        keys = {_key(call) for call in calls_in(history) if call.id}
+        repeated = self._resumed | {key[0] for key in keys & self._recorded}
+        self._recorded |= keys
         for message in history:
-            calls = [call for call in message.calls if call.id not in self._resumed]
-            results = [result for result in message.results if result.id not in self._resumed]
+            calls = [call for call in message.calls if call.id not in repeated]
+            results = [result for result in message.results if result.id not in repeated]
             if results or not message.results:
-                self.lost_a_call |= bool(recorder.replay(replace(message, calls=calls, results=results)))
-            self.heard_results |= bool(results)
+                recorder.replay(replace(message, calls=calls, results=results))
             self._heard_user |= message.is_users
         for step in recorder.steps[known:]:
             step.metadata = _EARLIER
-        self.question = last_question(history)
+        self.question = self._users_words = last_question(history)
         self._heard_history = True
 
     def _take_results(self, messages: list[Message]) -> None:
         for message in messages:
             for result in message.results:
-                step = self._recorder.answer(result)
-                self.heard_results |= step is not None and step.ended_at_ms is None
+                self._recorder.answer(result)
+
+
+def _key(call: Call) -> CallKey:
+    return call.id or "", call.name, bytes(call.args)
+
+
+def _ending(prompt: list[Message]) -> object:
+    """What a retry of the same request would repeat."""
+    news = _news(prompt)
+    latest = prompt[-len(news) - 1] if len(news) < len(prompt) else None
+    return len(prompt), latest and latest.text, [message.text for message in news if message.is_users]
 
 
 def last_question(prompt: list[Message] | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw
 
 from attestd.patterns import Regex
-from attestd.wire.values import as_text, payload
+from attestd.wire.values import as_text, payload, raw
 
 _STARTS_AS_FAILURE = re.compile(
     r"\s*(?:"
@@ -42,6 +42,10 @@ def reports_failure(content: Any, result: Raw, pattern: Regex | None) -> bool:
     stored = bytes(result)
     if stored.startswith(b"{") and b'"error"' in stored and payload(result).get("error"):
         return True
+    if isinstance(content, dict) and content.keys() in ({"output"}, {"result"}):
+        [inner] = content.values()  # as LangChain and ADK wrap what a tool returns
+        if reports_failure(inner if isinstance(inner, str) else None, raw(inner), pattern):
+            return True
     if pattern:
         return content is not None and pattern.matches(as_text(content).encode(errors="replace"))
     return isinstance(content, str) and (

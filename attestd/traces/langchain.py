@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from attestd.traces.activity import Activity, Kind, Spend, read_or_gap
-from attestd.traces.assembly import Assembly
+from attestd.traces.assembly import assemble
 from attestd.traces.messages import (
     Message,
     TranscriptError,
@@ -26,6 +26,7 @@ from attestd.wire.display import clip
 from attestd.wire.trace import StepError, Trace
 from attestd.wire.values import as_text, payload, raw
 
+_COMMAND_MEMBERS = {"update", "goto", "graph", "resume", "lg_name", "lc_direct_tool_output"}
 # LangGraph raises this to pass control to another agent, and the tool has not failed.
 _HAND_OFF = "ParentCommand"
 
@@ -51,11 +52,13 @@ def trace_from_events(events: list[Event], trace_id: str) -> Trace:
         if event.event != "end" and event.event != "error":
             parent = runs.get(event.parent_id)
             runs[event.id] = activity = _start(event.event, event, rank, is_root=parent is None)
+            if parent and parent.kind == "tool" and activity.kind == "chain" and activity.agent_id != parent.agent_id:
+                activity.kind, activity.name = "agent", activity.agent_id or activity.name
             (parent.children if parent else roots).append(activity)
         elif started := runs.get(event.id):
             started.ended_ms = event.time_ms
             (_end if event.event == "end" else _fail)(started, event.data)
-    return Assembly(roots, trace_id).trace
+    return assemble(roots, trace_id)
 
 
 def _start(kind: Kind, event: Event, rank: int, is_root: bool) -> Activity:
@@ -82,10 +85,13 @@ def _end(activity: Activity, data: Any) -> None:
     if activity.kind == "model":
         _end_model(activity, _object(data))
     elif activity.kind == "tool":
-        # A LangGraph tool may return a Command, with its message inside.
-        message = _last_message(_object(data).get("update")) or _object(data)
-        is_message = message.get("tool_call_id") is not None
-        content = message.get("content") if is_message else data
+        message, content = _object(data), data
+        if "update" in message and message.keys() <= _COMMAND_MEMBERS and isinstance(message["update"], dict):
+            # Of a LangGraph Command, only the tool's message is a result. The rest may be the agent's own words.
+            sent = map(_object, _listed(message["update"].get("messages")))
+            message, content = ([{}, *(each for each in sent if each.get("tool_call_id") is not None)])[-1], None
+        if is_message := message.get("tool_call_id") is not None:
+            content = message.get("content")
         failed = is_message and message.get("status") == "error"
         activity.result = raw(_tool_result(content, failed))
         activity.call_id = activity.call_id or _text(message.get("tool_call_id"))

@@ -24,7 +24,6 @@ class Recorder:
         self.question: str | None = None
         # Why the replayed messages may lack calls.
         self.gaps: list[Gap] = []
-        self.marks_failures = True
         self._error_pattern = Regex(error_pattern) if error_pattern else None
         self._answered: set[int] = set()
         # The calls since the latest reply began, and the same under each (id, name) that a result could give.

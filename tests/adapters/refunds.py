@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from attest.adapters.otel import OTelAdapter
 from tests.support.provider import Verbatim
 
 # For each API, a reply that asks for the refund and one that reports it. The TypeScript tests play them too.
@@ -25,6 +26,23 @@ def needs(module):
         return import_module(module)
     reason = f"{module} is installed by .ci/steps/70-frameworks.sh, in an environment of its own"
     return pytest.importorskip(module, reason=reason)
+
+
+class Tracing:
+    def __init__(self):
+        self.exporter = needs("opentelemetry.sdk.trace.export.in_memory_span_exporter").InMemorySpanExporter()
+        self.provider = needs("opentelemetry.sdk.trace").TracerProvider()
+        self.provider.add_span_processor(needs("opentelemetry.sdk.trace.export").SimpleSpanProcessor(self.exporter))
+        self.span = self.provider.get_tracer("test").start_as_current_span
+        self.spans = self.exporter.get_finished_spans
+
+    def trace(self):
+        return OTelAdapter.from_spans(self.spans())
+
+    def export(self):
+        """As the SDK's own OTLP encoder writes it."""
+        message = needs("opentelemetry.exporter.otlp.proto.common.trace_encoder").encode_spans(self.spans())
+        return needs("google.protobuf.json_format").MessageToJson(message)
 
 
 def refund(order: str) -> dict:

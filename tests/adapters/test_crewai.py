@@ -2,6 +2,7 @@ import pytest
 
 from attest.adapters.crewai import CrewAIAdapter
 from tests.adapters.refunds import ANSWER, assert_refund_run, calls, chat_call, chat_text, needs, refund, rule, said
+from tests.support.agent_model import Reply
 
 crewai = needs("crewai")
 
@@ -44,3 +45,18 @@ def test_an_output_alone_hides_the_calls(server, crew, shared_engine):
         trace = capture.trace_from_crew_output(output, crew)
     assert (trace.output["message"], trace.metadata.total_tokens) == (ANSWER, 30)
     assert shared_engine.outcomes(trace.to_dict(), rule("forbidden_tools", tools=["refund"])) == ["missing_evidence"]
+
+
+def test_a_coworkers_calls_are_under_the_delegation(server, crew):
+    [clerk] = crew.agents
+    boss = crewai.Agent(role="boss", goal="Manage", backstory="A boss", llm=clerk.llm, allow_delegation=True)
+    team = crewai.Crew(
+        agents=[boss, clerk], tasks=[crewai.Task(description="Go", expected_output="A line", agent=boss)]
+    )
+    brief = {"task": "Refund A7", "context": "None", "coworker": "Clerk"}
+    both = Reply(calls=[("refund", {"order": "A7"}), ("refund", {"order": "B1"})])
+    server.play(Reply(calls=[("delegate_work_to_coworker", brief)]), both, chat_text("Done"), chat_text(ANSWER))
+    [delegation] = calls(kick_off(team))
+    first, second = calls(delegation.sub_trace)
+    assert (delegation.sub_trace.agent_id, first.name) == ("clerk", "refund")
+    assert first.reply_id == second.reply_id is not None

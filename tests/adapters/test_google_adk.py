@@ -60,9 +60,15 @@ def test_a_transfer_and_a_failed_call(server, make_agent):
     ]
 
 
-def test_an_agent_tool_hides_its_calls(server, make_agent, shared_engine):
-    server.play(asks("billing", request="Refund A7"), *script("gemini"))
-    billing = needs("google.adk.tools.agent_tool").AgentTool(make_agent("billing", tools=[refund]))
-    for trace in converse(make_agent("support", tools=[billing]), "Refund"):
-        verdicts = shared_engine.outcomes(trace.to_dict(), rule("forbidden_tools", tools=["refund"]))
-        assert verdicts in (["missing_evidence"], ["hard_fail"])
+def test_only_a_captured_turn_shows_the_inside_of_an_agent_tool(server, make_agent, shared_engine):
+    agent_tool = needs("google.adk.tools.agent_tool").AgentTool
+    billing = make_agent("billing", tools=[refund])
+
+    def verdicts(tool, *messages):
+        server.play(asks("billing", request="Refund A7"), *script("gemini"))
+        traces = converse(make_agent("support", tools=[tool]), *messages)
+        return [shared_engine.outcomes(each.to_dict(), rule("forbidden_tools", tools=["refund"]))[0] for each in traces]
+
+    assert verdicts(agent_tool(billing), "Refund") == ["hard_fail", "missing_evidence"]
+    assert verdicts(agent_tool(billing), "Refund", "Thanks") == ["missing_evidence"] * 2
+    assert verdicts(agent_tool(billing, include_plugins=False), "Refund") == ["missing_evidence"] * 2

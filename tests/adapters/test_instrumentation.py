@@ -9,6 +9,7 @@ from attest.exceptions import OTLPConversionError
 from tests.adapters.refunds import (
     ANSWER,
     HISTORY,
+    Tracing,
     assert_refund_run,
     calls,
     chat_call,
@@ -20,27 +21,9 @@ from tests.adapters.refunds import (
     tokens,
 )
 
-sdk = needs("opentelemetry.sdk.trace")
 ai = needs("pydantic_ai")
 
 ORDER = [rule("contains_in_order", tools=["lookup", "refund"]), rule("contains_in_order", tools=["refund", "lookup"])]
-
-
-class Tracing:
-    def __init__(self):
-        self.exporter = needs("opentelemetry.sdk.trace.export.in_memory_span_exporter").InMemorySpanExporter()
-        self.provider = sdk.TracerProvider()
-        self.provider.add_span_processor(needs("opentelemetry.sdk.trace.export").SimpleSpanProcessor(self.exporter))
-        self.span = self.provider.get_tracer("test").start_as_current_span
-        self.spans = self.exporter.get_finished_spans
-
-    def trace(self):
-        return OTelAdapter.from_spans(self.spans())
-
-    def export(self):
-        """As the SDK's own OTLP encoder writes it."""
-        message = needs("opentelemetry.exporter.otlp.proto.common.trace_encoder").encode_spans(self.spans())
-        return needs("google.protobuf.json_format").MessageToJson(message)
 
 
 @pytest.fixture

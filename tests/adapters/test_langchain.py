@@ -93,7 +93,8 @@ def test_an_agent_inside_a_tool(server, model, shared_engine):
 
     server.play(chat_call("A7", "delegate"), chat_call("A7"), chat_text("inner"), chat_text(ANSWER))
     trace = run(agents.create_agent(model, [delegate]), {"messages": HISTORY})
-    assert [call.name for call in calls(trace)] == ["delegate", "refund"]
+    [outer] = calls(trace)
+    assert [call.name for call in (outer, *calls(outer.sub_trace))] == ["delegate", "refund"]
     assert conversation(trace)[2:] == ["yes", ANSWER]
 
 

@@ -163,10 +163,10 @@ def test_side_prompts_are_not_the_users_words():
     assert trace["output"] == {"message": None}
 
 
-def test_a_result_known_only_from_a_prompt_promises_nothing_about_failures():
+def test_a_result_may_be_known_only_from_a_prompt():
     agent_span, first, _, second = refund_run()
     trace = trace_of(agent_span, first, second)
-    assert (trace["steps"][1]["result"], trace["schema_version"]) == ({"eur": 12}, 1)
+    assert (trace["steps"][1]["result"], trace["schema_version"]) == ({"eur": 12}, 2)
 
 
 @pytest.mark.parametrize(
@@ -257,7 +257,10 @@ def test_odd_spans_give_a_valid_trace_or_an_issue(shapes):
     ("attributes", "outcome", "issues"),
     [
         ({"gen_ai.operation.name": "exceute_tool"}, "missing_evidence", ["unknown_operation"]),
-        ({"openinference.span.kind": "UNKNOWN"}, "missing_evidence", ["unknown_operation"]),
+        ({"openinference.span.kind": "ACTION"}, "missing_evidence", ["unknown_operation"]),
+        ({"openinference.span.kind": "UNKNOWN", "tool.name": "wipe"}, "missing_evidence", ["unknown_operation"]),
+        ({"openinference.span.kind": "UNKNOWN"}, "pass", []),
+        *(({"gen_ai.operation.name": name}, "pass", []) for name in ("plan", "search_memory", "agent_step")),
         ({"tool.name": "wipe"}, "missing_evidence", ["unknown_operation"]),
         ({"tool.name": "wipe", "openinference.span.kind": "CHAIN"}, "missing_evidence", ["unknown_operation"]),
         ({"ai.toolCall.name": "wipe"}, "missing_evidence", ["unknown_operation"]),

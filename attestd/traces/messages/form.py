@@ -105,7 +105,7 @@ class Message(Struct):
 
     def add_result(self, call_id: object, name: object, content: Any, is_error: bool | None = None) -> None:
         tool = name if isinstance(name, str) and name.strip() else None
-        content, failed = _without_mcp_wrapper(content)
+        content, failed = without_mcp_wrapper(content)
         self.results.append(Result(_id(call_id), tool, without_text_blocks(content), failed or is_error))
 
 
@@ -217,7 +217,7 @@ def without_text_blocks(content: Any) -> Any:
     return content
 
 
-def _without_mcp_wrapper(content: Any) -> tuple[Any, bool]:
+def without_mcp_wrapper(content: Any) -> tuple[Any, bool]:
     """Some frameworks hand the model an MCP server's whole answer, or its blocks, in place of what the tool gave."""
     value = content
     if isinstance(content, str) and _MCP_OPENING.match(content) and (text := embedded_json(content)):

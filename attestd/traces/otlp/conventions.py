@@ -1,22 +1,19 @@
 """One span as an activity, by OpenTelemetry's GenAI conventions or by OpenInference's."""
 
 import re
-from contextlib import suppress
-from math import isfinite
 from typing import Any
 
-import msgspec
-
-from attestd.traces.activity import Activity, Kind, Spend
-from attestd.traces.messages import Message, TranscriptError, arguments_of, read_messages, result_of
-from attestd.traces.otlp.flattened import flattened_documents, flattened_messages
+from attestd.traces.activity import Activity, Kind
+from attestd.traces.messages import Message, arguments_of, result_of
+from attestd.traces.messages.form import first
+from attestd.traces.otlp import ai_sdk
+from attestd.traces.otlp.attributes import Attributes, decoded, text_of
+from attestd.traces.otlp.flattened import flattened_documents
+from attestd.traces.otlp.model_spans import AGENTS_SDK_GENAI, RAISE_LIMITS, messages_in, read_model, spend_in
 from attestd.traces.otlp.spans import Span, attributes_of
 from attestd.wire.display import clip, did_you_mean
-from attestd.wire.repair import decode_leniently
-from attestd.wire.trace import ABSENT, StepError
-from attestd.wire.values import FLOATS, as_text, raw
-
-Attributes = dict[str, Any]
+from attestd.wire.trace import ABSENT, Gap, StepError
+from attestd.wire.values import raw
 
 # By gen_ai.operation.name, or by openinference.span.kind.
 _KINDS: dict[str, Kind] = {
@@ -32,12 +29,18 @@ _KINDS: dict[str, Kind] = {
     "retriever": "retrieval",
     "invoke_agent": "agent",
     "agent": "agent",
+    "agent_handoff": "handoff",
 }
-# Known to be no call themselves: OpenTelemetry's, OpenInference's, then those of Strands Agents.
-_NO_CALLS = frozenset(
-    {"create_agent", "invoke_workflow"}
-    | {"chain", "reranker", "guardrail", "evaluator", "prompt"}
-    | {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"}
+# These check the agent's work, perhaps with a model.
+_ASIDES = frozenset({"guardrail", "guardrail_check", "evaluator"})
+# Known to be no call themselves: OpenTelemetry's, OpenInference's, then those of Strands Agents and of the AI SDK.
+_NO_CALLS = _ASIDES.union(
+    {"create_agent", "invoke_workflow", "plan", "create_memory_store", "delete_memory_store"},
+    {f"{verb}_memory" for verb in ("create", "search", "update", "upsert", "delete")},
+    # "unknown" is an instrumentor's own word for a span of none of its kinds, and tools are one of those.
+    {"chain", "reranker", "prompt", "unknown"},
+    {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"},
+    {"agent_step", "rerank"},
 )
 _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind")
 # How other conventions mark a tool's span: tool.name or ai.toolCall.id; traceloop.span.kind = tool.
@@ -48,8 +51,10 @@ _IS_TOOL_KEY = re.compile(
 _KIND_ENDINGS = ("span.kind", "span.type", "span_type", "spanType", "observation.type", "method.name", "msg_template")
 _TOOL_KINDS = ("tool", '"tool"', "tools/call", "function: {name}")
 _REDACTED = "__REDACTED__"
-# Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
-_PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
+# OpenInference records a hand-off of the OpenAI Agents SDK as a tool with no name, in a span named so.
+_HANDOFF = "handoff to "
+_AGENT_NAMES = ("gen_ai.agent.name", "agent.name", "gen_ai.agent.id")
+_NAME_THE_KIND = "Give it a known gen_ai.operation.name, and a tool's span gen_ai.tool.name too."
 # Google ADK adds this span to parallel calls, each of which has its own.
 _NO_REAL_TOOL = "(merged tools)"
 # pydantic-ai has the model deliver structured output by calling this.
@@ -59,6 +64,7 @@ _OUTPUT_TOOL = "final_result"
 def activity_of(span: Span) -> Activity:
     """Raises ValueError."""
     found = {key: value for key, value in attributes_of(span.attributes).items() if value != _REDACTED}
+    found = ai_sdk.as_genai(found) | found
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     activity = Activity(
         _kind(found, span),
@@ -67,27 +73,33 @@ def activity_of(span: Span) -> Activity:
         ended_ms=end // 1_000_000 if end else None,
         rank=start,
         error=_error(span, found),
-        conversation_id=_text(found, "gen_ai.conversation.id", "session.id"),
+        conversation_id=text_of(found, "gen_ai.conversation.id", "session.id"),
         span_id=span.span_id,
         parent_span_id=span.parent_span_id,
+        source=span.library,
     )
     if activity.kind in ("model", "embedding"):
-        _read_model(activity, found, span)
+        read_model(activity, found, span)
     elif activity.kind == "tool":
         _read_tool(activity, found)
     elif activity.kind == "retrieval":
         _read_retrieval(activity, found)
+    elif activity.kind == "handoff":
+        activity.name = text_of(found, "gen_ai.handoff.to_agent") or activity.name.removeprefix(_HANDOFF)
     else:
-        activity.doubt = _doubt(found) if activity.kind == "chain" else None
+        activity.doubt = _doubt(found, span) if activity.kind == "chain" else None
+        activity.aside = not _ASIDES.isdisjoint(_stated_kinds(found))
         _read_run(activity, found)
     return activity
 
 
 def _stated_kinds(found: Attributes) -> list[str]:
-    return [name.lower() for key in _KIND_KEYS if (name := _text(found, key))]
+    return [name.lower() for key in _KIND_KEYS if (name := text_of(found, key))]
 
 
 def _kind(found: Attributes, span: Span) -> Kind:
+    if span.name.startswith(_HANDOFF) and _stated_kinds(found) == ["tool"] and "tool.name" not in found:
+        return "handoff"
     for name in _stated_kinds(found):
         if name in _KINDS:
             return _KINDS[name]
@@ -97,12 +109,18 @@ def _kind(found: Attributes, span: Span) -> Kind:
     return "model" if span.dropped_attributes_count and any(key.startswith("llm.") for key in found) else "chain"
 
 
-def _doubt(found: Attributes) -> str | None:
+def _doubt(found: Attributes, span: Span) -> Gap | None:
     """Why a span that gives no step may have been a call all the same."""
-    if (stated := _stated_kinds(found)) and _NO_CALLS.isdisjoint(stated):
-        return f"the unknown operation {clip(stated[0], 60)!r}{did_you_mean(stated[0], _KINDS)}"
-    key = tool_mark(found)
-    return key and f"{clip(key, 60)} but not a tool's operation name"
+    stated = _stated_kinds(found)
+    if stated and _NO_CALLS.isdisjoint(stated):
+        what = f"the unknown operation {clip(stated[0], 60)!r}{did_you_mean(stated[0], _KINDS)}"
+    elif key := tool_mark(found):
+        what = f"{clip(key, 60)} but not a tool's operation name"
+    elif span.dropped_attributes_count and not stated:
+        return Gap(f"span {span.span_id} has lost attributes that may have said what it is", RAISE_LIMITS)
+    else:
+        return None
+    return Gap(f"span {span.span_id} has {what}", _NAME_THE_KIND)
 
 
 def tool_mark(found: Attributes) -> str | None:
@@ -113,107 +131,32 @@ def tool_mark(found: Attributes) -> str | None:
     return None
 
 
-def _first(found: Attributes, *keys: str) -> Any:
-    for key in keys:
-        if (value := found.get(key)) is not None:
-            return value
-    return None
-
-
-def _text(found: Attributes, *keys: str) -> str | None:
-    value = _first(found, *keys)
-    return None if value is None else as_text(value).strip() or None
-
-
-def _amount(found: Attributes, *keys: str) -> float | None:
-    value = _first(found, *keys)
-    with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(value, bool) and isfinite(amount := float(value)) and amount >= 0:
-            return amount
-    return None
-
-
-def _count(found: Attributes, *keys: str) -> int | None:
-    amount = _amount(found, *keys)
-    return None if amount is None else round(amount)
-
-
-def _decoded(value: Any) -> Any:
-    """An attribute holds JSON as text, or as a structured value."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return decode_leniently(FLOATS, value.encode())
-    return value
-
-
 def _error(span: Span, found: Attributes) -> StepError | None:
     if not (span.failed or found.get("error.type")):
         return None
     thrown = [attributes_of(event.attributes) for event in span.events or () if event.name == "exception"]
     details = (thrown[-1] if thrown else {}) | found
-    message = (span.status and span.status.message) or _text(details, "exception.message")
-    return StepError(_text(details, "error.type", "exception.type") or "error", message and clip(message))
-
-
-def _spend(found: Attributes) -> Spend | None:
-    spend = Spend(
-        _count(found, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-        _count(found, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-        _count(found, "gen_ai.usage.total_tokens", "llm.token_count.total"),
-        _amount(found, "gen_ai.usage.cost", "llm.cost.total", "operation.cost"),
-    )
-    return None if spend == Spend() else spend
-
-
-def _messages(given: Any, role: str) -> list[Message] | None:
-    """What cannot be read, such as JSON that a length limit cut short, counts as not recorded."""
-    if isinstance(given, str):
-        return None if given.lstrip().startswith(("[{", '{"')) else read_messages([{"role": role, "content": given}])
-    with suppress(TranscriptError):
-        return read_messages(given) or None
-    return None
-
-
-def _read_model(activity: Activity, found: Attributes, span: Span) -> None:
-    names = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name")
-    activity.model, activity.spend = _text(found, *names), _spend(found)
-    if activity.kind == "embedding":
-        if activity.spend and activity.spend.tokens is None:
-            activity.spend.total_tokens = activity.spend.input_tokens
-        return
-    for event in span.events or ():  # where older conventions, and some libraries, keep the messages
-        found = attributes_of(event.attributes) | found
-    request = _decoded(_first(found, "gen_ai.input.messages", "gen_ai.prompt"))
-    response = _decoded(_first(found, "gen_ai.output.messages", "gen_ai.completion"))
-    # A message that is spread over many attributes may have lost any of them to the SDK's limit.
-    if not span.dropped_attributes_count:
-        request = request or flattened_messages(found, "llm.input_messages.", "gen_ai.prompt.")
-        response = response or flattened_messages(found, "llm.output_messages.", "gen_ai.completion.")
-    activity.prompt, activity.reply = _messages(request, "user"), _messages(response, "assistant")
-    if request and response:
-        activity.exchange = raw({"request": request, "response": response})
-    reasons = _decoded(_first(found, "gen_ai.response.finish_reasons", "llm.finish_reason"))
-    reasons = reasons if isinstance(reasons, list) else [reasons]
-    activity.stopped = bool(reasons) and all(str(reason) in _PLAIN_ENDINGS for reason in reasons)
+    message = (span.status and span.status.message) or text_of(details, "exception.message")
+    return StepError(text_of(details, "error.type", "exception.type") or "error", message and clip(message))
 
 
 def _read_tool(activity: Activity, found: Attributes) -> None:
-    name = _text(found, "gen_ai.tool.name", "tool.name")
+    name = text_of(found, "gen_ai.tool.name", "tool.name")
     # OpenInference names a span as its tool is named.
     if not (name or activity.name.startswith("execute_tool ") or "openinference.span.kind" in found):
-        activity.doubt = "no tool name"
+        activity.doubt = Gap(f"span {activity.span_id} has no tool name", _NAME_THE_KIND)
     activity.name = name or activity.name.removeprefix("execute_tool ")
-    activity.call_id = _text(found, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
-    arguments = _first(found, "gen_ai.tool.call.arguments", "input.value")
+    activity.call_id = text_of(found, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
+    arguments = first(found, "gen_ai.tool.call.arguments", "input.value")
     activity.args = ABSENT if arguments == "" else arguments_of(arguments)
-    activity.result = result_of(_first(found, "gen_ai.tool.call.result", "output.value"))
+    activity.result = result_of(first(found, "gen_ai.tool.call.result", "output.value"))
     if activity.name == _NO_REAL_TOOL:
         activity.kind = "chain"
 
 
 def _read_retrieval(activity: Activity, found: Attributes) -> None:
-    query = _first(found, "gen_ai.retrieval.query.text", "input.value")
-    documents = _decoded(found.get("gen_ai.retrieval.documents"))
+    query = first(found, "gen_ai.retrieval.query.text", "input.value")
+    documents = decoded(found.get("gen_ai.retrieval.documents"))
     documents = flattened_documents(found) if documents is None else documents
     activity.args = ABSENT if query is None else raw({"query": query})
     activity.result = ABSENT if documents is None else raw({"documents": documents})
@@ -221,22 +164,34 @@ def _read_retrieval(activity: Activity, found: Attributes) -> None:
 
 def _read_run(activity: Activity, found: Attributes) -> None:
     if activity.kind == "agent":
-        activity.name = _text(found, "gen_ai.agent.name", "agent.name", "gen_ai.agent.id") or activity.name
+        activity.name = text_of(found, *_AGENT_NAMES) or activity.name
         activity.name = activity.name.removeprefix("invoke_agent ")
-        activity.spend = _spend(found)
+        activity.spend = spend_in(found)
     elif "openinference.span.kind" not in found and found.get("gen_ai.operation.name") != "invoke_workflow":
         return
-    activity.prompt = _messages(_decoded(_first(found, "gen_ai.input.messages") or _words(found, "input")), "user")
-    answer = _decoded(_first(found, "gen_ai.output.messages") or _words(found, "output"))
-    activity.reply = _messages(answer, "assistant")
-    if (final := _text(found, _OUTPUT_TOOL)) is not None:
+    for side, role in (("input", "user"), ("output", "assistant")):
+        given = decoded(found.get(f"gen_ai.{side}.messages") or _words(found, side))
+        messages = messages_in(given, role, f"the {side} of span {activity.span_id}")
+        # A run's input may be a framework's own state, and its model calls have the messages anyway.
+        if messages and any(message.role != "unknown" for message in messages):
+            setattr(activity, "prompt" if side == "input" else "reply", messages)
+    if activity.source == AGENTS_SDK_GENAI:
+        # It joins every prompt and every reply of the run, with the calls as text.
+        activity.reply = None
+        while activity.prompt and not (activity.prompt[-1].is_users and activity.prompt[-1].text):
+            activity.prompt.pop()
+    if (final := text_of(found, _OUTPUT_TOOL)) is not None:
         activity.reply = [Message("assistant", final)]
-        activity.structured = result_of(final) if _decoded(final) is not final else ABSENT
+        activity.structured = result_of(final) if decoded(final) is not final else ABSENT
 
 
 def _words(found: Attributes, side: str) -> Any:
     """OpenInference's input or output, unless it is a framework's own state."""
     return None if found.get(f"{side}.mime_type") == "application/json" else found.get(f"{side}.value")
+
+
+def names_an_agent(span: Span) -> bool:
+    return any(attribute.key in _AGENT_NAMES for attribute in span.attributes or ())
 
 
 def drop_output_tool(agent: Activity, span: Span) -> None:

@@ -8,14 +8,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from attestd.traces.activity import Activity, Spend
-from attestd.traces.assembly import Assembly, Unpaired
-from attestd.traces.otlp.conventions import activity_of, drop_output_tool
+from attestd.traces.activity import Activity, Spend, nearest, unread
+from attestd.traces.assembly import Tree, assemble
+from attestd.traces.messages import Message
+from attestd.traces.otlp.conventions import activity_of, drop_output_tool, names_an_agent
 from attestd.traces.otlp.spans import Span
 from attestd.wire.display import clip, listing
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_TRACE_BYTES
-from attestd.wire.trace import ABSENT, Trace, walk
+from attestd.wire.trace import ABSENT, Gap, Trace, mark_incomplete, walk
 from attestd.wire.trace_rules import validate_trace
 
 _WARNINGS = (
@@ -29,7 +30,6 @@ _WARNINGS = (
 # With these, there is no telling what the trace is.
 _FATAL = ("multiple_traces", "parent_cycle", "conversion_failed")
 _GAPS = ("tokens", "cost", "content", "model", "tool_call_id", "tool_content")
-_CALLS = ("model", "embedding", "tool", "retrieval")
 
 
 class Issue(Struct, omit_defaults=True):
@@ -172,17 +172,25 @@ def _assemble(
         if activity.kind == "agent":
             drop_output_tool(activity, by_id[span_id])
         if activity.doubt:
-            message = f"span {span_id} has {activity.doubt}, so it may be a call that the trace lacks"
+            message = f"{activity.doubt.cause}, so it may be a call that the trace lacks"
             conversion.note("unknown_operation", message, span_id)
     if all(activity.kind == "chain" and not activity.doubt for activity in activities.values()):
         conversion.note("no_genai_spans", "no span has gen_ai.operation.name or openinference.span.kind")
-    assembly = Assembly(roots, next(iter(by_id.values())).trace_id, error_pattern)
-    trace = conversion.trace = assembly.trace
+    _note_server_history(list(activities.values()))
+    for span_id, activity in activities.items():
+        if activity.kind == "agent" and not names_an_agent(by_id[span_id]) and _only_groups_agents(activity):
+            activity.kind = "chain"
+    top = Activity("chain", "", children=roots)
+    for parent in (top, *activities.values()):
+        _join_handoffs(parent)
+    tree = Tree(error_pattern)
+    trace = conversion.trace = assemble(top.children, next(iter(by_id.values())).trace_id, tree)
     gaps = Counter(gap for activity in activities.values() for gap in _gaps(activity))
     conversion.coverage = {gap: gaps[gap] for gap in _GAPS}
-    _note_unpaired(assembly.unpaired, conversion, trace.agent_id is not None or _has_tool_spans(activities))
-    if any(root.kind in _CALLS and _is_orphan(by_id[root.span_id or ""], by_id) for root in roots):
-        _mark_partial(trace)
+    _note_unpaired(tree, conversion, trace.agent_id is not None or _has_tool_spans(activities))
+    for span in by_id.values():
+        if _is_orphan(span, by_id):
+            _mark_partial(trace, span)
     _fit(trace)
     try:
         validate_trace(trace)
@@ -190,24 +198,59 @@ def _assemble(
         conversion.note("conversion_failed", f"the engine would refuse this trace: {refusal}")
 
 
+def _note_server_history(activities: list[Activity]) -> None:
+    known = {activity.response_id for activity in activities} | {None}
+    for model in activities:
+        if model.continues not in known:
+            known.add(model.continues)
+            cause = f"span {model.span_id} continues a conversation that the provider keeps"
+            lost = unread(cause, "Send the whole history, or run all of the conversation inside one span.")
+            model.prompt = [*lost, *(model.prompt or ())]
+
+
+def _only_groups_agents(activity: Activity) -> bool:
+    """As the Agents SDK's span for a whole workflow does. The first agent inside has the user's messages."""
+    return not activity.prompt and {each.kind for each in nearest(activity)} == {"agent"}
+
+
+def _join_handoffs(parent: Activity) -> None:
+    """An agent that takes over has a span beside the one that handed off. It goes inside, as part of the same run."""
+    # For each agent that was handed to and has not started yet, the first agent of that run.
+    awaited: dict[str, Activity] = {}
+    kept = []
+    for child in parent.children:
+        first = awaited.pop(child.name, child) if child.kind == "agent" else child
+        if child.kind == "agent":
+            awaited |= {each.name: first for each in nearest(child) if each.kind == "handoff"}
+        if first is child:
+            kept.append(child)
+        else:
+            child.kind, child.agent_id, child.prompt = "chain", child.name, None
+            first.children.append(child)
+            first.reply, first.structured, first.error = child.reply, child.structured, child.error
+            first.ended_ms, first.spend = child.ended_ms, None
+    parent.children = kept
+
+
 def _has_tool_spans(activities: dict[str, Activity]) -> bool:
     return any(activity.kind == "tool" for activity in activities.values())
 
 
-def _note_unpaired(unpaired: Unpaired, conversion: Conversion, tools_have_spans: bool) -> None:
-    for model, step in unpaired.requests:
+def _note_unpaired(tree: Tree, conversion: Conversion, tools_have_spans: bool) -> None:
+    for model, step in tree.unrun:
         if tools_have_spans or not step.result:
             message = f"span {model.span_id} asked for {step.name}, and no tool span ran it"
             conversion.note("unpaired_tool_call", message, model.span_id)
-    for tool in unpaired.tools:
+    for tool in tree.unasked:
         message = f"span {tool.span_id} ran {tool.name}, which no model output asked for"
         conversion.note("unpaired_tool_result", message, tool.span_id)
 
 
-def _mark_partial(trace: Trace) -> None:
-    """A call whose parent is missing may have had siblings that are missing too."""
+def _mark_partial(trace: Trace, orphan: Span) -> None:
+    """The missing parent may have been a call, or have had other children."""
+    remedy = "Export every span of the trace, after its outermost one has ended."
+    mark_incomplete(trace, Gap(f"the parent {orphan.parent_span_id} of span {orphan.span_id} is missing", remedy))
     assert trace.metadata is not None
-    trace.metadata.tool_calls_recorded = False
     trace.metadata.total_tokens = trace.metadata.cost_usd = trace.metadata.latency_ms = None
 
 
@@ -225,8 +268,12 @@ def _gaps(activity: Activity) -> Iterator[str]:
     if activity.kind in ("model", "embedding"):
         lacks = {"tokens": spend.tokens is None, "cost": spend.cost_usd is None, "model": not activity.model}
         sides = (activity.prompt, activity.reply)
-        lacks["content"] = activity.kind == "model" and not all(s and not any(m.withheld for m in s) for s in sides)
+        lacks["content"] = activity.kind == "model" and not all(side and not any(map(_is_lost, side)) for side in sides)
     elif activity.kind == "tool":
         outcome = activity.result or activity.error
         lacks = {"tool_call_id": not activity.call_id, "tool_content": not (activity.args and outcome)}
     return (gap for gap, lacking in lacks.items() if lacking)
+
+
+def _is_lost(message: Message) -> bool:
+    return message.withheld or message.role == "unknown"

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from attestd.traces.otlp.conventions import tool_mark
-from attestd.traces.otlp.spans import EXPECTED, Export, attributes_of, export_of, hex_id, read_export
+from attestd.traces.otlp.spans import EXPECTED, Export, ScopeSpans, attributes_of, export_of, hex_id, read_export
 from attestd.traces.records import MAX_EXPORT_BYTES, OPENS_EXPORT, Record, decode_record
 from attestd.wire.limits import MIB
 
@@ -41,15 +41,19 @@ def gather_traces(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _rows(record: Record) -> list[tuple[str, int, bool, int, bytes]]:
-    by_trace: dict[str, list[Raw]] = {}
-    for span in decode_record(_SPANS, record.text, EXPECTED).spans():
-        by_trace.setdefault(decode_record(_IDENTITY, bytes(span), "a span").trace_id, []).append(span)
-    joined = {trace: b",".join(spans) for trace, spans in by_trace.items()}
+    by_trace: dict[str, list[ScopeSpans[Raw]]] = {}
+    for group in decode_record(_SPANS, record.text, EXPECTED).scopes():
+        spans: dict[str, list[Raw]] = {}
+        for span in group.spans or ():
+            spans.setdefault(decode_record(_IDENTITY, bytes(span), "a span").trace_id, []).append(span)
+        for trace, own in spans.items():
+            by_trace.setdefault(trace, []).append(ScopeSpans(group.scope, own))
+    joined = {trace: msgspec.json.encode(groups)[1:-1] for trace, groups in by_trace.items()}
     return [(hex_id(trace), record.line, _is_genai(text), len(text), text) for trace, text in joined.items()]
 
 
 def _is_genai(spans: bytes) -> bool:
-    if b'"gen_ai.' in spans or b'"openinference.' in spans:
+    if b'"gen_ai.' in spans or b'"openinference.span.' in spans or b'"ai.operationId"' in spans:
         return True
     with suppress(ValueError):  # broken spans of some other service are no reason to refuse the file
         return b"tool" in spans.lower() and any(

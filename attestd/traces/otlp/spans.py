@@ -60,6 +60,8 @@ class Span(Struct, rename="camel", gc=False):
     dropped_attributes_count: int = 0
     events: list[Event] | None = None
     status: Status | None = None
+    # The name of its instrumentation scope. A client's adapter sets it, or else `read_export` copies it here.
+    library: str = ""
 
     def __post_init__(self) -> None:
         self.trace_id, self.span_id = hex_id(self.trace_id), hex_id(self.span_id)
@@ -75,20 +77,24 @@ class Span(Struct, rename="camel", gc=False):
         return bool(self.flags & _PARENT_IS_REMOTE)
 
 
-class _ScopeSpans(Struct, Generic[T], gc=False):
+class Scope(Struct, gc=False):
+    name: str | None = None
+
+
+class ScopeSpans(Struct, Generic[T], gc=False):
+    scope: Scope | None = None
     spans: list[T] | None = None
 
 
 class _ResourceSpans(Struct, Generic[T], rename="camel", gc=False):
-    scope_spans: list[_ScopeSpans[T]] | None = None
+    scope_spans: list[ScopeSpans[T]] | None = None
 
 
 class Export(Struct, Generic[T], rename="camel", gc=False):
     resource_spans: list[_ResourceSpans[T]]
 
-    def spans(self) -> list[T]:
-        scopes = (scope for resource in self.resource_spans for scope in resource.scope_spans or ())
-        return [span for scope in scopes for span in scope.spans or ()]
+    def scopes(self) -> list[ScopeSpans[T]]:
+        return [scope for resource in self.resource_spans for scope in resource.scope_spans or ()]
 
 
 # Not strict, since protobuf's JSON writes 64-bit numbers as strings.
@@ -98,12 +104,17 @@ EXPECTED = "an OTLP/JSON export of spans"
 
 def read_export(text: bytes) -> list[Span]:
     """Raises ValueError."""
-    return decode_record(_EXPORT, text, EXPECTED).spans()
+    spans = []
+    for group in decode_record(_EXPORT, text, EXPECTED).scopes():
+        for span in group.spans or ():
+            span.library = span.library or (group.scope and group.scope.name) or ""
+            spans.append(span)
+    return spans
 
 
-def export_of(spans: bytes) -> bytes:
-    """An export around spans that are joined by commas."""
-    return b'{"resourceSpans":[{"scopeSpans":[{"spans":[%b]}]}]}' % spans
+def export_of(scopes: bytes) -> bytes:
+    """An export around ScopeSpans that are joined by commas."""
+    return b'{"resourceSpans":[{"scopeSpans":[%b]}]}' % scopes
 
 
 def hex_id(given: str) -> str:

@@ -12,9 +12,9 @@ import msgspec
 from attest._proto.traces import Trace, new_trace_id
 from attest._values import to_json
 from attest.exceptions import UnencodableValueError
-from attestd.traces.activity import Activity, Kind, Spend
-from attestd.traces.assembly import Assembly
-from attestd.traces.messages import Message, TranscriptError, read_messages
+from attestd.traces import assembly
+from attestd.traces.activity import Activity, Kind, Spend, read_or_gap
+from attestd.traces.messages import Message
 from attestd.traces.messages.usage import USAGE_MEMBERS, tokens_of
 from attestd.wire import trace as wire
 from attestd.wire.display import clip
@@ -74,11 +74,8 @@ def _dumped(value: Any) -> Any:
     return value.model_dump(exclude_none=True, warnings=False) if hasattr(value, "model_dump") else value
 
 
-def readable(messages: Iterable[Any]) -> list[Message] | None:
-    """Messages that cannot be read count as not recorded."""
-    with suppress(TranscriptError):
-        return read_messages(chat_data(messages))
-    return None
+def readable(messages: Iterable[Any], name: str) -> list[Message]:
+    return read_or_gap(chat_data(messages), name)
 
 
 def spend_of(usage: Any) -> Spend | None:
@@ -102,8 +99,8 @@ def failure(error: object) -> wire.StepError:
     return wire.StepError(kind, clip(as_data(str(error))))
 
 
-def assemble(roots: list[Activity], agent_id: str | None, error_pattern: str | None = None) -> Trace:
-    trace = client_trace(Assembly(roots, new_trace_id(), error_pattern).trace)
+def assemble(roots: list[Activity], agent_id: str | None) -> Trace:
+    trace = client_trace(assembly.assemble(roots, new_trace_id()))
     trace.agent_id = agent_id or trace.agent_id
     return trace
 

@@ -11,7 +11,8 @@ from attest.adapters._values import as_data, assemble, begin, end, failure, fiel
 from attest.adapters.base import BaseAdapter
 from attestd.traces.activity import Activity
 from attestd.traces.messages import Message, arguments_of, result_of
-from attestd.wire.values import raw
+from attestd.wire.trace import Gap
+from attestd.wire.values import payload, raw
 
 _EVENTS = (
     "LLMCallStartedEvent",
@@ -21,6 +22,7 @@ _EVENTS = (
     "ToolUsageFinishedEvent",
     "ToolUsageErrorEvent",
 )
+_DELEGATIONS = ("delegate_work_to_coworker", "ask_question_to_coworker")
 
 
 class CrewAIAdapter(BaseAdapter):
@@ -69,15 +71,16 @@ class CrewAIAdapter(BaseAdapter):
         run.children, run.spend = _activities(events), spend_of(field(crew_output, "token_usage"))
         if (structured := field(crew_output, "pydantic") or field(crew_output, "json_dict")) is not None:
             run.structured = raw(as_data(structured))
+        if not delivered:
+            run.doubt = Gap("CrewAI's event bus did not deliver every event in time", "Remove its slow listeners.")
         self.trace = trace = assemble([run], self._agent_id)
         trace.input = description and {"description": description, "message": description}
-        if trace.metadata and not delivered:
-            trace.metadata.tool_calls_recorded = False
         return trace
 
 
 def _activities(events: list[Any]) -> list[Activity]:
-    found = []
+    found: list[Activity] = []
+    delegations: list[Activity] = []
     running: dict[object, deque[Activity]] = defaultdict(deque)
     for event in sorted(events, key=lambda event: event.timestamp):
         is_tool, now = event.type.startswith("tool"), round(event.timestamp.timestamp() * 1000)
@@ -86,11 +89,25 @@ def _activities(events: list[Any]) -> list[Activity]:
         # A call that fails before it starts has only its error event.
         if event.type.endswith("started") or not same:
             name = event.tool_name if is_tool else event.model or "llm"
-            found.append(Activity("tool" if is_tool else "model", name, now, args=args, agent_id=event.agent_role))
-            same.append(found[-1])
+            activity = Activity("tool" if is_tool else "model", name, now, args=args, agent_id=event.agent_role)
+            delegations = [each for each in delegations if each.ended_ms is None]
+            _siblings(activity, delegations, found).append(activity)
+            same.append(activity)
+            if is_tool and name.lower().replace(" ", "_") in _DELEGATIONS:
+                delegations.append(activity)
         if not event.type.endswith("started"):
             _finish(same.popleft(), event, now)
     return found
+
+
+def _siblings(activity: Activity, delegations: list[Activity], outermost: list[Activity]) -> list[Activity]:
+    """The work of a coworker belongs inside the open delegation that names it."""
+    role = " ".join((activity.agent_id or "").casefold().split())
+    for tool in reversed(delegations):
+        if role and role in " ".join(str(field(payload(tool.args), "coworker")).casefold().split()):
+            tool.children = tool.children or [Activity("agent", activity.agent_id or role)]
+            return tool.children[0].children
+    return outermost
 
 
 def _finish(activity: Activity, event: Any, now: int) -> None:
@@ -102,4 +119,4 @@ def _finish(activity: Activity, event: Any, now: int) -> None:
     else:
         # The tools that it asks for have events of their own.
         activity.reply = [Message("assistant", as_data(event.response) if isinstance(event.response, str) else None)]
-        activity.model, activity.spend = event.model, spend_of(event.usage)
+        activity.model, activity.spend, activity.omits_calls = event.model, spend_of(event.usage), True

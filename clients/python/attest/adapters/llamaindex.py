@@ -106,12 +106,14 @@ class LlamaIndexInstrumentationHandler(BaseAdapter):
                 _note_question(self._root_of[event.span_id], field(event.query, "query_str") or event.query)
             case "LLMChatStartEvent" | "LLMCompletionStartEvent":
                 messages = field(event, "messages") or [{"role": "user", "content": field(event, "prompt")}]
-                span.kind, span.name, span.prompt = "model", "chat_completion", readable(map(_chat_message, messages))
+                span.kind, span.name = "model", "chat_completion"
+                span.prompt = readable(map(_chat_message, messages), "a model's prompt")
                 span.model = event.model_dict.get("model") or event.model_dict.get("model_name")
             case "LLMChatEndEvent" | "LLMCompletionEndEvent" if response := event.response:
                 end(span)
                 message = field(response, "message") or {"role": "assistant", "content": field(response, "text")}
-                span.reply = readable([_chat_message(message)])
+                hosted = field(response, "additional_kwargs", "built_in_tool_calls") or ()
+                span.reply = readable([*hosted, _chat_message(message)], "a model's reply")
                 usages = (field(response.raw, "usage"), field(response.raw, "usage_metadata"), response.raw)
                 span.spend = next(filter(None, map(spend_of, (*usages, response.additional_kwargs))), None)
             case "RetrievalStartEvent":

@@ -36,7 +36,7 @@ class OTelAdapter(BaseAdapter):
     ) -> Trace:
         """OTLP/JSON spans, or the JSON that the SDK's ConsoleSpanExporter prints."""
         listed = [_from_console(span) if "context" in span else span for span in spans]
-        return OTelAdapter.from_otlp(export_of(to_json(listed, "spans")[1:-1]), agent_id, **options)
+        return OTelAdapter.from_otlp(export_of(to_json({"spans": listed}, "spans")), agent_id, **options)
 
     @staticmethod
     @collector_paused()
@@ -77,6 +77,7 @@ def _from_sdk(span: Any) -> dict[str, Any]:
         "parentSpanId": span.parent and f"{span.parent.span_id:016x}",
         "flags": 0x300 if span.parent and span.parent.is_remote else 0,
         "name": span.name,
+        "library": span.instrumentation_scope.name if span.instrumentation_scope else "",
         "startTimeUnixNano": span.start_time or 0,
         "endTimeUnixNano": span.end_time or 0,
         "attributes": _attributes(span.attributes),

@@ -89,6 +89,7 @@ function fromSdk(span: Loose, position: number): object {
     parentSpanId: span.parentSpanContext?.spanId ?? span.parentSpanId,
     flags: span.parentSpanContext?.isRemote ? 0x300 : 0,
     name: span.name,
+    library: (span.instrumentationScope ?? span.instrumentationLibrary)?.name,
     startTimeUnixNano: nanos(span.startTime),
     endTimeUnixNano: nanos(span.endTime),
     attributes: attributesOf(span.attributes),
