@@ -45,12 +45,10 @@ class WaitingScores(ExitStack):
         super().__init__()
         self._file = self.enter_context(Spool())
         self._totals: Counter[str] = Counter()
-        self._chunks = 0
 
     def add(self, scores: Scores) -> None:
         self._totals.update(scores.by_assertion)
-        self._chunks += 1
-        self._file.append(pickle.dumps(scores))
+        self._file.append_part(pickle.dumps(scores))
 
     def save(self, settings: Settings) -> None:
         """A fault is logged, never raised."""
@@ -67,9 +65,7 @@ class WaitingScores(ExitStack):
     def _newest(self, most: int) -> Iterator[_Score]:
         """Only the scores that the history would keep."""
         surplus = Counter({name: total - most for name, total in self._totals.items()})
-        self._file.seek(0)
-        for _ in range(self._chunks):
-            scores: Scores = pickle.load(self._file)
+        for scores in map(pickle.loads, self._file.parts()):
             if all(surplus[name] >= count for name, count in scores.by_assertion.items()):
                 surplus.subtract(scores.by_assertion)
                 continue

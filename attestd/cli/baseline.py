@@ -5,12 +5,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from attestd.cli.command import Parser, exit_with
-from attestd.cli.gate_io import add_reports, open_baselines, print_json_for_ci
+from attestd.cli.command import Parser, exit_with, print_json
+from attestd.cli.gate_io import add_reports, open_baselines
 from attestd.files import FileProblem, replacing
 from attestd.gate import baseline
 from attestd.gate.report import read_reports
 from attestd.store.baselines import Baselines
+from attestd.wire.display import inert_json
 
 _FAILED = 1
 _SHOWN = ("assertion_id", "type", "status", "score", "cost", "duration_ms", "passes", "evaluated", "not_evaluated")
@@ -21,7 +22,7 @@ def main(arguments: list[str]) -> int:
     with exit_with(_FAILED, FileProblem, baseline.BaselineError), open_baselines(_FAILED) as baselines:
         document = options.run(baselines, options)
     if document is not None:
-        print_json_for_ci(document)
+        print_json(document)
     return 0
 
 
@@ -57,7 +58,7 @@ def _delete(baselines: Baselines, options: Namespace) -> object:
 def _export(baselines: Baselines, options: Namespace) -> object:
     found = baseline.pinned(baselines, options.tag)
     if options.out is None:
-        sys.stdout.buffer.write(baseline.exported(found))
+        sys.stdout.buffer.write(inert_json(baseline.exported(found)))
         return None
     with replacing(options.out) as file:
         file.write(baseline.exported(found))

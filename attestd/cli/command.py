@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Self
 import msgspec
 
 from attestd import log
-from attestd.wire.display import did_you_mean, printable
+from attestd.wire.display import did_you_mean, inert_json, printable
 
 BAD_USAGE = 2
 
@@ -102,7 +102,7 @@ def exit_with(exit_code: int, *expected: type[Exception], about: str = "") -> It
 
 def print_json(document: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
+    sys.stdout.buffer.write(inert_json(msgspec.json.format(msgspec.json.encode(document), indent=2)) + b"\n")
 
 
 def run_command(name: str, main: Callable[[list[str]], int], arguments: list[str]) -> int:

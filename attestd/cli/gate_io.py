@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import msgspec
-
-from attestd.cli.command import exit_with, print_json
+from attestd.cli.command import exit_with
 from attestd.store.baselines import Baselines
 from attestd.store.database import StoreError
-from attestd.wire.display import inert_json
 
 
 def add_reports(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +33,3 @@ def open_baselines(exit_code: int) -> Iterator[Baselines]:
         closing(open_store(Settings.from_environment(os.environ))) as store,
     ):
         yield Baselines(store, DEFAULT_OWNER)
-
-
-def print_json_for_ci(document: object) -> None:
-    """The same JSON value, spelt so that a CI runner finds no `##[command]` in the text that it quotes."""
-    print_json(msgspec.Raw(inert_json(msgspec.json.encode(document))))

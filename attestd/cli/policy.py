@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from attestd.cli.command import CommandError, VerdictParser, exit_with
-from attestd.cli.gate_io import add_reports, open_baselines, print_json_for_ci
+from attestd.cli.command import CommandError, VerdictParser, exit_with, print_json
+from attestd.cli.gate_io import add_reports, open_baselines
 from attestd.files import FileProblem
 from attestd.gate.baseline import BaselineError, pinned
 from attestd.gate.comparison import Comparison
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> int:
             with open_baselines(_NO_VERDICT) as baselines:
                 comparison = Comparison(pinned(baselines, options.baseline), report)
     decision, notes = decide(policy, report, comparison, mutation)
-    print_json_for_ci(decision)
+    print_json(decision)
     sys.stdout.flush()
     for note in notes:
         print(printable(note), file=sys.stderr)

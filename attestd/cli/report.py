@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from attestd.cli.command import BAD_USAGE, Parser, exit_with, refuse_overwriting
-from attestd.cli.gate_io import add_reports, print_json_for_ci
+from attestd.cli.command import BAD_USAGE, Parser, exit_with, print_json, refuse_overwriting
+from attestd.cli.gate_io import add_reports
 from attestd.files import FileProblem, remove_old, replacing
 from attestd.gate.annotations import annotations
 from attestd.gate.decision import Decision, read_decision
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _rows(report: Report, options: Namespace) -> None:
-    print_json_for_ci(findings(report))
+    print_json(findings(report))
 
 
 def _junit(report: Report, options: Namespace) -> None:
@@ -38,13 +38,13 @@ def _junit(report: Report, options: Namespace) -> None:
     if options.json:
         outcomes = Counter(test.outcome for test in report.tests)
         counts = {"tests": len(report.tests), "failures": outcomes["failed"], "skipped": outcomes["skipped"]}
-        print_json_for_ci({"out": str(options.out), **counts})
+        print_json({"out": str(options.out), **counts})
 
 
 def _summary(report: Report, options: Namespace) -> None:
     markdown = summary(report, _decision(options))
     if options.json:
-        print_json_for_ci({"markdown": markdown})
+        print_json({"markdown": markdown})
     else:
         sys.stdout.buffer.write(markdown.encode())  # GitHub reads UTF-8, whatever the runner's code page
 
@@ -52,7 +52,7 @@ def _summary(report: Report, options: Namespace) -> None:
 def _annotations(report: Report, options: Namespace) -> None:
     commands = list(annotations(report, _decision(options), options.root))
     if options.json:
-        print_json_for_ci({"annotations": commands})
+        print_json({"annotations": commands})
     else:
         sys.stdout.buffer.write("".join(f"{line}\n" for line in commands).encode(errors="replace"))
 

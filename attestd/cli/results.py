@@ -7,8 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with
-from attestd.cli.gate_io import print_json_for_ci
+from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
 from attestd.files import FileProblem
 from attestd.gate.report import read_report
 from attestd.results import editing, summary, terminal
@@ -37,7 +36,7 @@ def main(arguments: list[str]) -> int:
         with closing(open_store(options.settings)) as store:
             document, text = options.command(store, options)
     if options.json:
-        print_json_for_ci(document)
+        print_json(document)
     else:
         print(text)
     return 0

@@ -17,7 +17,7 @@ from attestd.traces.otlp.conversion import Conversion, Issue, convert
 from attestd.traces.otlp.files import each_trace, spans_in
 from attestd.traces.records import OPENS_EXPORT, Record
 from attestd.traces.runs import format_of, read_run
-from attestd.wire.display import printable
+from attestd.wire.display import inert_json, printable
 from attestd.wire.errors import Refusal
 from attestd.wire.trace import Trace
 from attestd.wire.trace_rules import validate_trace
@@ -89,7 +89,7 @@ def _show(records: Iterator[Record], options: argparse.Namespace) -> int:
 def _print(document: object, options: argparse.Namespace) -> None:
     if options.all:
         # A trace's payloads keep the line breaks that they were read with.
-        sys.stdout.buffer.write(msgspec.json.format(encode(document), indent=-1) + b"\n")
+        sys.stdout.buffer.write(inert_json(msgspec.json.format(encode(document), indent=-1)) + b"\n")
     else:
         print_json(document)
 

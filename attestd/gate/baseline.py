@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from math import fsum
 from operator import attrgetter
 from pathlib import Path
-from typing import Final, Literal, cast
+from typing import Final, Literal
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -15,8 +15,8 @@ from attestd.files import FileProblem, read_bytes
 from attestd.gate.json_input import parse_json
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean, excerpt
-from attestd.wire.report import Amount, AssertionId, Count, Report, ResultRow, Score
-from attestd.wire.rows import Status
+from attestd.wire.report import Amount, AssertionId, Count, Report, Score
+from attestd.wire.rows import Row, Status
 
 RANK: Final = {"not_evaluated": 0, "pass": 1, "soft_fail": 2, "hard_fail": 3}
 _MAX_TAG_CHARACTERS = 256
@@ -72,16 +72,16 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     entries: list[Entry]
 
 
-def outcome_of(row: ResultRow) -> Outcome:
+def outcome_of(row: Row) -> Outcome:
     is_unproven = row.status == "not_evaluated" and row.reason == "missing_evidence"
-    return "missing_evidence" if is_unproven else cast("Outcome", row.status)
+    return "missing_evidence" if is_unproven else row.status
 
 
-def fold(rows: Iterable[ResultRow]) -> dict[str, Entry]:
+def fold(rows: Iterable[Row]) -> dict[str, Entry]:
     """One entry for each id: the worst status, the mean evaluated score, and the sum of the rest."""
     entries: dict[str, Entry] = {}
     for row in rows:
-        status = cast("Status", row.status)
+        status = row.status
         entry = entries.get(row.assertion_id)
         if entry is None:
             entry = Entry(row.assertion_id, status, row.type or "", row.scope_id or "", row.spec_hash or "")

@@ -110,13 +110,24 @@ class Comparison:
         fewer_pass = bool(now.records) and now.passes * before.evaluated < before.passes * now.evaluated
         return fewer_pass or RANK[now.status] > RANK[before.status]
 
+    def lost_records(self, allowed: Container[str]) -> list[str]:
+        """The records that are gone with none in their place, as when a file of runs was cut short."""
+        lost: set[str] = set()
+        for name in self.now.keys() & self.before:
+            before, now = self.before[name].records, self.now[name].records
+            if before and now and name not in allowed and self.now[name].runs < self.before[name].runs:
+                lost.update(record for record in before if len(now.get(record, ())) < len(before[record]))
+        return sorted(record for record in lost if record not in allowed)
+
     def changed_and_removed(self) -> tuple[list[Change], list[str]]:
         """An id that is gone was changed if an edited assertion stands in for it, and removed otherwise."""
         gone = _by_scope_and_type(entry for name, entry in self.before.items() if name not in self.now)
         if not gone:
             return [], []
         added = _by_scope_and_type(
-            entry for name, entry in self.now.items() if name not in self.before and entry.scope_id and not entry.failed
+            entry
+            for name, entry in self.now.items()
+            if name not in self.before and entry.scope_id and not (entry.failed or self._unproven[name])
         )
         changed, removed = [], []
         for group, entries in gone.items():

@@ -21,6 +21,11 @@ _NOT_PASSED: Final = ("hard_fail", "soft_fail", "not_evaluated")
 _STATED_THRESHOLD = re.compile(r"(?:>=|≥|at least)\s*(\d{1,12}(?:\.\d+)?)")
 
 
+class Joined(Report):
+    # The files with no rows, which the rows of the others would hide.
+    without_rows: list[str] = []  # noqa: RUF012
+
+
 def read_report(path: Path) -> Report:
     return parse_report(read_bytes(path), path)
 
@@ -65,13 +70,15 @@ def _refuse_lost_rows(report: Report, source: object) -> None:
             )
 
 
-def read_reports(paths: Sequence[Path]) -> Report:
+def read_reports(paths: Sequence[Path]) -> Joined:
     """Shards, or the reports of several runners, as one. Traces are dropped: their keys hold only within a file."""
-    for path, count in Counter(map(realpath, paths)).items():
+    for name, count in Counter(map(realpath, paths)).items():
         if count > 1:
-            raise FileProblem(f"{path}: is given more than once, which would count each of its runs again")
-    merged = Report(2, [], [], id_scheme=2, effect_world_excluded=True)
-    for report in map(read_report, paths):
+            raise FileProblem(f"{name}: is given more than once, which would count each of its runs again")
+    merged = Joined(2, [], [], id_scheme=2, effect_world_excluded=True)
+    for path in paths:
+        report = read_report(path)
+        merged.without_rows += [] if report.results else [str(path)]
         merged.results += report.results
         merged.tests += report.tests
         merged.id_scheme = min(merged.id_scheme, report.id_scheme)

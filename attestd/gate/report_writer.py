@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from attestd.files import FileProblem, replacing
 from attestd.store.spool import Spool
+from attestd.wire.display import inert_json
 from attestd.wire.limits import MIB
 from attestd.wire.report import TestRow
 from attestd.wire.rows import Row, Usage
@@ -25,7 +26,8 @@ Tests = Sequence[tuple[TestRow, Sequence[Row]]]
 
 
 def _indented(value: object, depth: int) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).replace(b"\n", b"\n" + b"  " * depth)
+    """Safe to print too, as `check --json` does."""
+    return inert_json(msgspec.json.format(msgspec.json.encode(value), indent=2)).replace(b"\n", b"\n" + b"  " * depth)
 
 
 def _members(container: Sequence[object] | Mapping[str, object]) -> bytes:

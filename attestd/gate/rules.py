@@ -13,8 +13,8 @@ from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.decision import Decision, Severity, Violation
 from attestd.gate.json_input import parse_json
 from attestd.gate.policy import Policy
+from attestd.gate.report import Joined
 from attestd.wire.display import listing
-from attestd.wire.report import Report
 from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
@@ -30,7 +30,7 @@ def read_mutation(path: Path) -> Mutation:
 
 
 def decide(
-    policy: Policy, report: Report, comparison: Comparison | None = None, mutation: Mutation | None = None
+    policy: Policy, report: Joined, comparison: Comparison | None = None, mutation: Mutation | None = None
 ) -> tuple[Decision, list[str]]:
     """The decision, and advice for the person who reads it. The caller gives what the policy's rules need."""
     decision = Decision(violations=[], exit_code=0, passed=True)
@@ -65,7 +65,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _row_limits(policy: Policy, report: Report) -> Iterator[Violation]:
+def _row_limits(policy: Policy, report: Joined) -> Iterator[Violation]:
     failures = [row for row in report.results if row.status != "pass"]
     by_layer = Counter((row.status, row.layer or LAYERS.get(row.type or "")) for row in failures)
     for key, rule in sorted(policy.layers.items()):
@@ -81,6 +81,9 @@ def _row_limits(policy: Policy, report: Report) -> Iterator[Violation]:
     if policy.max_cost_usd is not None and round(report.total_cost - policy.max_cost_usd, _COST_DIGITS) > 0:
         detail = f"total cost ${report.total_cost:.6f} exceeds limit ${policy.max_cost_usd:.6f}"
         yield Violation("max_cost_usd", detail, _inherited(policy))
+    elif policy.max_cost_usd is not None and report.summary.usage and report.summary.usage.unpriced_calls:
+        detail = f"the total cost leaves out {_counted(report.summary.usage.unpriced_calls, 'unpriced model call')}"
+        yield Violation("max_cost_usd.unpriced", detail, "warn")
     by_class = Counter(row.failure_class for row in failures)
     for name, class_rule in sorted(policy.failure_classes.items()):
         if by_class[name] > class_rule.max:
@@ -88,9 +91,10 @@ def _row_limits(policy: Policy, report: Report) -> Iterator[Violation]:
             yield Violation(f"failure_class.{name}", detail, _inherited(policy, class_rule.severity))
 
 
-def _missing_evidence_and_tests(policy: Policy, report: Report) -> Iterator[Violation]:
-    if not report.results and policy.nothing_evaluated != "off":
-        yield Violation("nothing_evaluated", "the report has no assertion results", policy.nothing_evaluated)
+def _missing_evidence_and_tests(policy: Policy, report: Joined) -> Iterator[Violation]:
+    if report.without_rows and policy.nothing_evaluated != "off":
+        detail = f"no assertion was evaluated in {listing(report.without_rows)}"
+        yield Violation("nothing_evaluated", detail, policy.nothing_evaluated)
     if reasons := Counter(row.reason for row in report.results if row.status == "not_evaluated"):
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
         yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
@@ -116,6 +120,8 @@ def _against_baseline(
             yield Violation("block_on_regression", detail, _inherited(policy))
     if policy.block_on_removal and (missing := set(removed).difference(policy.allow_removed)):
         yield Violation("block_on_removal", f"removed since {comparison.tag}: {', '.join(sorted(missing))}", "block")
+    if policy.block_on_removal and (lost := comparison.lost_records(set(policy.allow_removed))):
+        yield Violation("block_on_removal", f"records removed since {comparison.tag}: {listing(lost)}", "block")
 
 
 def _rate_violations(rates: Rates, tag: str, severity: Severity) -> Iterator[Violation]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from attestd.wire.report import ResultRow, TestRow
+from attestd.wire.report import TestRow
 from attestd.wire.rows import JudgeMetadata, Row
 
 RUNNER_METRIC = "test_runner"
@@ -48,8 +48,8 @@ class TestMetrics(Struct, gc=False):
     not_evaluated: dict[str, NotEvaluated]
 
 
-def metrics_of(test: TestRow, rows: Sequence[Row | ResultRow]) -> TestMetrics:
-    evaluated: dict[str, list[Row | ResultRow]] = {}
+def metrics_of(test: TestRow, rows: Sequence[Row]) -> TestMetrics:
+    evaluated: dict[str, list[Row]] = {}
     not_evaluated = {}
     for row in rows:
         if row.status != "not_evaluated":
@@ -69,7 +69,7 @@ def metrics_of(test: TestRow, rows: Sequence[Row | ResultRow]) -> TestMetrics:
     return TestMetrics(milliseconds / 1000, metrics, not_evaluated)
 
 
-def _metric(row: Row | ResultRow) -> Metric:
+def _metric(row: Row) -> Metric:
     return Metric(
         row.status != "hard_fail",
         row.score,
@@ -87,7 +87,7 @@ def _metric(row: Row | ResultRow) -> Metric:
     )
 
 
-def _folded(test: TestRow, rows: Sequence[Row | ResultRow]) -> Metric:
+def _folded(test: TestRow, rows: Sequence[Row]) -> Metric:
     """The worst row speaks for all. Failed trials that the test's own pass rate allows are a soft failure."""
     metric = _metric(max(rows, key=lambda row: _SEVERITY[row.status]))
     scores = [row.score for row in rows if row.score is not None]

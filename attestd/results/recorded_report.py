@@ -55,7 +55,7 @@ class RecordedReport(ReportWriter):
         """Blocks. Raises StoreError or Refused, and has then stored nothing."""
         recording = self._recording
         # With the report's timestamp, importing the report adds nothing.
-        recording.timestamp, recording.has_unique_ids = self.timestamp, "analysis" not in self.extras
+        recording.timestamp = self.timestamp
         recording.simulated, recording.budget_exceeded = self.simulated, self.budget_exceeded
         return recording.save(store, owner, source, settings.run_id, Retention.of(settings))
 

@@ -13,7 +13,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from attestd.results.attempts import drop_earlier_attempts
 from attestd.results.metrics import metrics_of
+from attestd.results.records import Annex
 from attestd.results.retention import KEEP_ALL, Retention
 from attestd.results.status import Refused, counts_of, determine_status
 from attestd.store.database import Database, StoreError
@@ -22,7 +24,7 @@ from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
 from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
 from attestd.store.spool import Spool
 from attestd.wire.limits import MIB
-from attestd.wire.report import Report, ResultRow, TestRow
+from attestd.wire.report import Report, TestRow
 from attestd.wire.rows import Row
 
 T = TypeVar("T")
@@ -31,7 +33,6 @@ T = TypeVar("T")
 MAX_RUN_ID_BYTES = 1000
 NO_TEST = "(outside any test)"
 _CHUNK_BYTES = 4 * MIB
-_LENGTH_BYTES = 8
 
 
 class Recorded(Struct, gc=False):
@@ -47,24 +48,27 @@ class Assessed(Struct, array_like=True, gc=False):
     entry: Entry
     cost: float
     has_rows: bool
+    # Whether it comes from a test runner, and so may replace an earlier attempt.
+    is_attempt: bool
     # What it adds to the recording's fingerprint.
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[Row | ResultRow]) -> Assessed:
+def assess(test: TestRow, rows: Sequence[Row]) -> Assessed:
     found = metrics_of(test, rows)
     status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     test_id = storable(_id_of(test))
     metrics = msgspec.json.encode(found)
-    annex = b'{"runner_outcome":"%s"}' % test.outcome.encode()
+    annex = msgspec.json.encode(Annex(test.outcome, input_hash=test.input_hash))
     name = storable(test.name) or test_id
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
     # Without the rows' trace keys, which differ between a run's own recording and its report.
     findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
     content = sha256(
-        msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings]) + (test.digest or "").encode()
+        msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
+        + (test.digest or test.input_hash or "").encode()
     ).digest()
-    return Assessed(entry, sum([row.cost for row in rows]), bool(rows), content)
+    return Assessed(entry, sum([row.cost for row in rows]), bool(rows), test.input_hash is not None, content)
 
 
 def deflate(key: str, trace: bytes | msgspec.Raw) -> TraceEntry:
@@ -86,16 +90,14 @@ class _Chunks(Generic[T]):
         self._chunk.append(item)
         self._size += size
         if self._size >= _CHUNK_BYTES:
-            packed = msgspec.msgpack.encode(self._chunk)
+            self._spool.append_part(msgspec.msgpack.encode(self._chunk))
             self._chunk, self._size = [], 0
-            self._spool.append(len(packed).to_bytes(_LENGTH_BYTES) + packed)
 
     def chunks(self) -> Iterator[list[T]]:
         if self._spool.fault:
             raise StoreError(self._spool.fault)
-        self._spool.seek(0)
-        while length := int.from_bytes(self._spool.read(_LENGTH_BYTES)):
-            yield msgspec.msgpack.decode(self._spool.read(length), type=self._chunk_type)
+        for packed in self._spool.parts():
+            yield msgspec.msgpack.decode(packed, type=self._chunk_type)
         yield self._chunk
 
 
@@ -106,18 +108,17 @@ class Recording:
         self.timestamp: str | None = None
         self.simulated = False
         self.budget_exceeded = False
-        # A runner's test id names one test in the whole run. Those of `check` repeat from shard to shard.
-        self.has_unique_ids = True
         # Rows whose test is still to come, by test id.
-        self.waiting: dict[str, list[ResultRow]] = {}
+        self.waiting: dict[str, list[Row]] = {}
         self._cost = 0.0
+        self._has_attempts = False
         self._statuses: Counter[str] = Counter()
         # Digests of the tests with rows, and of those without.
         self._digests: defaultdict[bool, Any] = defaultdict(sha256)
         self._entries = _Chunks(list[Entry])
         self._traces = _Chunks(list[TraceEntry])
 
-    def add_test(self, test: TestRow, rows: Sequence[ResultRow]) -> None:
+    def add_test(self, test: TestRow, rows: Sequence[Row]) -> None:
         self.add_assessed(assess(test, rows))
 
     def add_assessed(self, test: Assessed) -> None:
@@ -125,6 +126,7 @@ class Recording:
         self._entries.add(entry, len(entry.test_metrics) + 3 * len(entry.test_id))
         self._statuses[entry.status] += 1
         self._cost += test.cost
+        self._has_attempts |= test.is_attempt
         self._digests[test.has_rows].update(test.content)
 
     def add_trace(self, key: str, trace: bytes | msgspec.Raw) -> None:
@@ -141,7 +143,6 @@ class Recording:
         self.timestamp = report.timestamp or self.timestamp
         self.simulated |= report.simulated
         self.budget_exceeded |= report.budget_exceeded
-        self.has_unique_ids &= report.analysis is None
         for key, trace in report.traces.items():
             self.add_trace(key, trace)
         tests: dict[str, TestRow] = {}
@@ -198,8 +199,8 @@ class Recording:
                 return Recorded(holder, 0)
             draft.show(fingerprint)
             statuses = self._statuses.copy()
-            if self.has_unique_ids:
-                statuses.subtract(results.drop_earlier_attempts(draft.run, draft.seq, key_of(NO_TEST)))
+            if self._has_attempts:
+                statuses.subtract(drop_earlier_attempts(results, draft.run, draft.seq))
             runs.count(runs.join(facts), sum((counts_of(*counted) for counted in statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())

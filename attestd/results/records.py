@@ -24,6 +24,8 @@ class Annex(Struct, omit_defaults=True):
     # The order in which they apply. Undone ones stay.
     reviews: list[Review] = []
     updated_at: str | None = None
+    # As in the report's test row.
+    input_hash: str | None = None
 
 
 class Reviews(Struct):

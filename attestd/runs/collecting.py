@@ -76,7 +76,9 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
 
 def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
     trials = sum([len(run.trials) for run in attempt.trial_runs])
-    return TestRow(**msgspec.structs.asdict(test), trials=trials or None)
+    passes = [attempt.batches, *(trial.batches for run in attempt.trial_runs for trial in run.trials)]
+    input_hash = next((batches[0].input_hash for batches in passes if batches), "")
+    return TestRow(**msgspec.structs.asdict(test), trials=trials or None, input_hash=input_hash)
 
 
 class Run:

@@ -16,6 +16,8 @@ class RecordedBatch(Struct, omit_defaults=True, gc=False):
     rows: list[Row]
     # Only if the report is to embed it.
     trace: Raw = ABSENT
+    # Any hash of the trace's input. A test's first one tells a second attempt from another case with the same id.
+    input_hash: str | None = None
 
 
 class RecordedTrial(Struct, omit_defaults=True, gc=False):

@@ -1,6 +1,5 @@
 """Stored test results and their traces. What a status means is `attestd.results`'s business."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from attestd.store.database import Transaction, chunks, insert_many, placeholders
+from attestd.store.long_write import SLICE_ROWS
 from attestd.store.result_runs import Run, storable
 
 
@@ -49,6 +49,14 @@ class Sighting(Struct, gc=False):
     test_id: str
 
 
+class Namesake(Struct, gc=False):
+    id: int
+    test_key: str
+    recording: int | None
+    status: str
+    annex: bytes
+
+
 def key_of(name: str) -> str:
     """A short stand-in for a name of any length, for indexes and addresses."""
     return blake2b(storable(name).encode(), digest_size=10).hexdigest()
@@ -75,25 +83,21 @@ class ResultTable:
         assignments = ", ".join(f"{name} = ?" for name in Entry.__struct_fields__)
         self._db.execute(f"UPDATE results SET {assignments} WHERE id = ?", [*astuple(entry), result_id])
 
-    def drop_earlier_attempts(self, run: int, recording: int, but_key: str) -> Counter[str]:
-        """Leaves the run with the last attempt of each test in this recording, and counts the statuses that went.
+    def namesakes(self, run: int, recording: int) -> list[Namesake]:
+        """The run's results of each test that is both in this recording and in another: by test, oldest first."""
+        if not self._db.query("SELECT 1 FROM result_recordings WHERE run = ? AND seq <> ? LIMIT 1", [run, recording]):
+            return []
+        tests = "SELECT test_key FROM shown_results WHERE run = ? AND recording"
+        found = self._db.query(
+            f"SELECT {', '.join(Namesake.__struct_fields__)} FROM shown_results WHERE run = ? "
+            f"AND test_key IN ({tests} = ? INTERSECT {tests} <> ?) ORDER BY test_key, ran_at, id",
+            [run, *[run, recording] * 2],
+        )
+        return [Namesake(*columns) for columns in found]
 
-        A result that someone reviewed or edited stays.
-        """
-        others = self._db.query("SELECT 1 FROM result_recordings WHERE run = ? AND seq <> ? LIMIT 1", [run, recording])
-        if not others:
-            return Counter()
-        columns = "SELECT id, test_key, ran_at, status, annex FROM shown_results WHERE run = ? AND recording"
-        new = {row[1]: row for row in self._db.query(f"{columns} = ?", [run, recording]) if row[1] != but_key}
-        its_tests, dropped = "SELECT test_key FROM results WHERE recording = ?", {}
-        for old in self._db.query(f"{columns} <> ? AND test_key IN ({its_tests})", [run, recording, recording]):
-            if old[1] in new:
-                result_id, _, _, status, annex = old if old[2] <= new[old[1]][2] else new[old[1]]
-                if b'"reviews"' not in bytes(annex) and b'"updated_at"' not in bytes(annex):
-                    dropped[result_id] = status
-        for ids in chunks(list(dropped), 500):
-            self._db.execute(f"DELETE FROM results WHERE id IN {placeholders(len(ids))}", ids)
-        return Counter(dropped.values())
+    def delete(self, ids: list[int]) -> None:
+        for some in chunks(ids, SLICE_ROWS):
+            self._db.execute(f"DELETE FROM results WHERE id IN {placeholders(len(some))}", some)
 
     def get(self, result_id: int) -> Stored | None:
         return next(iter(self._load([result_id])), None)

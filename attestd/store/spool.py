@@ -1,9 +1,12 @@
 """Bytes that wait for the end of a run: in memory while they are few, then in TMPDIR."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 
 from attestd.wire.limits import MIB
+
+_LENGTH_BYTES = 8
 
 
 class Spool(SpooledTemporaryFile[bytes]):
@@ -23,3 +26,12 @@ class Spool(SpooledTemporaryFile[bytes]):
             self.fault = f"a temporary file cannot be written: {error.strerror}; set TMPDIR to a folder with room"
             with suppress(OSError):
                 self.close()
+
+    def append_part(self, part: bytes) -> None:
+        self.append(len(part).to_bytes(_LENGTH_BYTES) + part)
+
+    def parts(self) -> Iterator[bytes]:
+        """What `append_part` was given, one part at a time."""
+        self.seek(0)
+        while length := self.read(_LENGTH_BYTES):
+            yield self.read(int.from_bytes(length))

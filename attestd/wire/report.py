@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from attestd.wire.rows import Usage
+from attestd.wire.rows import Row, Usage
 
 # Far above any real figure, and low enough for the sum of a whole report to fit a database column.
 _LARGEST = 10**12
@@ -15,41 +15,25 @@ Score = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 AssertionId = Annotated[str, Meta(min_length=1)]
 
 
-class ResultRow(Struct, omit_defaults=True, gc=False):
-    """A `Row` as read from a file, which other tools may have written with fewer members or other values.
+class LenientRow(Row):
+    """A Row as it is decoded from a report, where other writers omit members and use words that we do not know.
 
-    Once read, `status` is one of the four statuses, and a `not_evaluated` row has a `reason`.
+    `parse_report` then settles `status` and `reason`. Everything after it takes the row as a Row.
     """
 
     assertion_id: AssertionId
-    status: str
-    reason: str | None = None
-    failure_class: str | None = None
-    score: Score | None = None
+    status: str  # type: ignore[assignment]
+    score: Score | None = None  # type: ignore[assignment]
+    explanation: str | None = None  # type: ignore[assignment]
     cost: Amount = 0.0
     duration_ms: Count = 0
     layer: Annotated[int, Meta(ge=0, le=8)] | None = None
-    explanation: str | None = None
-    type: str | None = None
-    request_id: str | None = None
-    threshold_source: str | None = None
-    trace_node_path: str | None = None
-    expected: str | None = None
-    actual: str | None = None
-    suggested_action: str | None = None
-    judge_metadata: dict[str, Any] | None = None
-    drift: dict[str, Any] | None = None
-    scope_id: str | None = None
-    spec_hash: str | None = None
-    trial: Count | None = None
-    trace_id: str | None = None
-    test_id: str | None = None
-    file: str | None = None
+    threshold_source: str | None = None  # type: ignore[assignment]
+    reason: str | None = None  # type: ignore[assignment]
+    failure_class: str | None = None  # type: ignore[assignment]
+    judge_metadata: dict[str, Any] | None = None  # type: ignore[assignment]
+    drift: dict[str, Any] | None = None  # type: ignore[assignment]
     line: Count | None = None
-    label: str | None = None
-    threshold: Score | None = None
-    # From `check`: which case the record is, whatever its place in the files and whatever the agent answered.
-    record: str | None = None
 
 
 class TestReplay(Struct, omit_defaults=True, gc=False):
@@ -76,6 +60,8 @@ class TestRow(Struct, omit_defaults=True, gc=False):
     replay: TestReplay | None = None
     # From `check`: a hash of the record's text.
     digest: str | None = None
+    # From a test runner: a hash of the first trace's input, or "" if the test evaluated nothing.
+    input_hash: str | None = None
 
 
 class ReplayTotals(Struct, gc=False):
@@ -103,7 +89,7 @@ class Summary(Struct):
 
 class Report(Struct):
     report_version: int
-    results: list[ResultRow]
+    results: list[LenientRow]
     tests: list[TestRow]
     timestamp: str | None = None
     id_scheme: Literal[1, 2] = 1
@@ -116,5 +102,3 @@ class Report(Struct):
     total_duration_ms: Count = 0
     # Each trace's JSON, by the key in its rows' `trace_id`.
     traces: dict[str, Raw] = {}
-    # Only the reports of `check` have one.
-    analysis: dict[str, Any] | None = None

@@ -17,7 +17,7 @@ from attestd.results.recording import Recording
 from attestd.results.reviews import iso_time
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.store.sqlite import SqliteDatabase
-from attestd.wire.report import ResultRow, TestRow
+from attestd.wire.report import LenientRow, TestRow
 from tests.results.serving import serving
 from tests.support.engine import BIN, ROOT, isolated_environment
 
@@ -43,7 +43,7 @@ def fill(folder, results, run_size):
     for number in range(run_size):
         failed = number % 10 == 0
         rows = [
-            ResultRow(f"check-{n}", "hard_fail" if failed and n == 0 else "pass", score=1.0, explanation="holds " * 10)
+            LenientRow(f"check-{n}", "hard_fail" if failed and n == 0 else "pass", score=1.0, explanation="holds " * 10)
             for n in range(4)
         ]
         recording.add_test(TestRow("failed" if failed else "passed", f"tests/test_agent.py::test_{number}"), rows)

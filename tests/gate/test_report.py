@@ -33,7 +33,7 @@ def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     assert (
         read["tests"][0].pop("not_evaluated_reasons") == original["tests"][0].pop("not_evaluated_reasons") == ["text"]
     )
-    assert read == original | {"analysis": None}
+    assert read == original
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,40 @@
 
 import json
 
+import pytest
+
 from tests.results.runs import run_of, stored_runs
 
 
-def test_a_test_that_is_run_again_keeps_its_last_attempt(imported, results, cache_dir):
-    imported(run_of("Fail", "Fail"), "--run", "one")
-    imported(run_of("Pass"), "--run", "one")
+def attempt(status, input_hash, second):
+    document = run_of(status, timestamp=f"2026-01-01T00:00:0{second}Z")
+    document["tests"][0]["input_hash"] = input_hash
+    return document
+
+
+@pytest.mark.parametrize(
+    ("attempts", "kept"),
+    [
+        ([("Fail", "x", 1), ("Pass", "x", 2)], ["Pass"]),
+        ([("Fail", "x", 2), ("Pass", "x", 1)], ["Fail"]),
+        ([("Error", "", 1), ("Pass", "x", 2)], ["Pass"]),
+        ([("Fail", "x", 1), ("Pass", "y", 1)], ["Fail", "Pass"]),
+        ([("Fail", None, 1), ("Pass", None, 2)], ["Fail", "Pass"]),
+    ],
+)
+def test_only_a_later_attempt_at_the_same_case_replaces_a_result(imported, results, attempts, kept):
+    for one in attempts:
+        imported(attempt(*one), "--run", "one")
+    assert sorted(result["status"] for result in results("list")) == kept
     figures = results("stats")
-    assert (figures["total"], figures["passed"], stored_runs(cache_dir)) == (2, 1, {"one": 2})
+    assert (figures["total"], figures["passed"]) == (len(kept), kept.count("Pass"))
+
+
+def test_a_reviewed_attempt_stays(imported, results, cache_dir):
+    imported(attempt("Fail", "x", 1), "--run", "one")
+    results("review", 1, "--status", "pass", "--comment", "fine")
+    imported(attempt("Fail", "x", 2), "--run", "one")
+    assert stored_runs(cache_dir) == {"one": 2}
 
 
 def test_shards_of_check_that_look_alike_are_all_kept(attestd, tmp_path, cache_dir):

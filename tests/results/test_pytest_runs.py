@@ -46,6 +46,19 @@ def test_shards_through_a_daemon_are_one_run(run_pytest, start_daemon, socket_pa
     assert stored_runs(cache_dir) == {"ci-1": 2}
 
 
+def test_shards_with_one_test_id_are_kept_and_a_second_attempt_replaces_the_first(run_pytest, results):
+    source = """
+        import os
+        from attest import AgentResult, TraceBuilder
+        def test_case(attest):
+            builder = TraceBuilder().set_input(question=os.environ["CASE"]).set_output(message=os.environ["SAYS"])
+            attest.evaluate(expect(AgentResult(trace=builder.build())).output_contains("yes"))
+    """
+    for case, says in ("one", "no"), ("two", "yes"), ("one", "yes"):
+        run_pytest(source, ATTEST_RUN_ID="ci-1", CASE=case, SAYS=says)
+    assert [result["status"] for result in results("list")] == ["Pass", "Pass"]
+
+
 def test_a_run_larger_than_a_request_line(run_pytest, cache_dir):
     source = """
         def test_passed(attest):

@@ -86,7 +86,7 @@ def rows_left(cache_dir):
     return [query(cache_dir, f"SELECT count(*) FROM {table}")[0][0] for table in TABLES]
 
 
-@pytest.mark.parametrize(("run_id", "after"), [("new", {"old": 1, "new": LARGE}), ("old", {"old": LARGE})])
+@pytest.mark.parametrize(("run_id", "after"), [("new", {"old": 1, "new": LARGE}), ("old", {"old": LARGE + 1})])
 def test_a_large_run_leaves_the_lock_free_and_appears_whole(shared, turns, run_id, after):
     record(shared, "old", 1, "Pass")
     seen = turns(lambda: (Ledger(shared, "").reserve({"run": Cap(100)}, Amount(1)), shown(shared)))

@@ -22,6 +22,7 @@ MODULES = [
         "models.test_cache",
         "results.runs",
         "results.test_api",
+        "results.test_attempts",
         "results.test_command",
         "results.test_record_run",
         "results.test_status",

@@ -17,7 +17,7 @@ OUTCOME_SKIP: Final = "skip"
 
 
 @runtime_checkable
-class Verdict(Protocol):
+class Enforceable(Protocol):
     """Anything that `attest.enforce` accepts."""
 
     @property

@@ -3,6 +3,7 @@
 import os
 import threading
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 from msgspec import Raw
@@ -56,6 +57,8 @@ class Attempt:
 
     def add(self, result: AgentResult, rows: Raw) -> None:
         batch = {"rows": rows}
+        if not self.current.batches:
+            batch["input_hash"] = Raw(encode(sha256(to_json(result.trace.input, "input")).hexdigest()[:16]))
         if is_on(os.environ.get("ATTEST_REPORT_TRACES")):
             batch["trace"] = Raw(to_json(result.trace.to_dict(), "trace"))
         self.current.results.append(result)

@@ -5,7 +5,7 @@ from typing import NoReturn
 import pytest
 
 from attest._scope import Scope
-from attest.result import Verdict
+from attest.result import Enforceable
 
 # Where an exception's traceback ends when it only ended a thread or a task, and nobody asked for their result.
 _DEAD_ENDS = frozenset({"threading", "concurrent.futures.thread", "attest._runner.fixture"})
@@ -19,7 +19,7 @@ def skip(reason: str) -> NoReturn:
     raise pytest.skip.Exception(reason, _use_item_location=True)
 
 
-def enforce(verdict: Verdict, strict: bool) -> None:
+def enforce(verdict: Enforceable, strict: bool) -> None:
     outcome = verdict.outcome()
     if outcome == "fail":
         fail(verdict.render_diagnostics())

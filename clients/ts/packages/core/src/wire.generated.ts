@@ -410,6 +410,7 @@ export interface Attempt {
 export interface RecordedBatch {
   rows: Row[];
   trace?: unknown;
+  input_hash?: string;
 }
 export interface RecordedTrials {
   trials?: RecordedTrial[];

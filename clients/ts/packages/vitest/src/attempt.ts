@@ -1,4 +1,5 @@
 /** One attempt at one test: its chains, its evaluations and what they spent. */
+import { createHash } from "node:crypto";
 import {
   type AgentResult,
   type AttestClient,
@@ -74,7 +75,9 @@ export class Attempt {
 
   add(pass: Pass, result: AgentResult): void {
     const trace = environmentFlag("ATTEST_REPORT_TRACES") ? copyEvidence(result.trace, "trace") : undefined;
-    pass.batches.push({ rows: result.assertionResults.map((row) => ({ ...row })), trace });
+    const input = JSON.stringify(copyEvidence(result.trace.input ?? null, "input"));
+    const input_hash = createHash("sha256").update(input).digest("hex").slice(0, 16);
+    pass.batches.push({ rows: result.assertionResults.map((row) => ({ ...row })), trace, input_hash });
     if (pass.trial) pass.results.set(result, undefined);
   }
 
