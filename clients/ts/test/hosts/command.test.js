@@ -34,16 +34,20 @@ describe("the attest command", () => {
     symlinkSync("../vitest/vitest.mjs", project.path("node_modules/.bin/vitest"));
     await attest(project, ["init", "--ci", "github"]);
     const { steps } = parse(readFileSync(project.path(".github/workflows/attest.yml"), "utf8")).jobs.attest;
-    expect(steps.filter((step) => step["continue-on-error"])).toEqual([]);
-    async function runWorkflow() {
+    async function runWorkflow(variables = {}) {
       const codes = [];
-      for (const { run } of steps.filter((step) => step.run && !step.name.startsWith("Install"))) {
-        codes.push((await project.run("bash", ["-e", "-c", run], { GITHUB_STEP_SUMMARY: "summary.md" })).code);
+      for (const step of steps.filter((step) => step.run && !step.name.startsWith("Install"))) {
+        const env = { GITHUB_STEP_SUMMARY: "summary.md", ...variables };
+        const { code } = await project.run("bash", ["-e", "-c", step.run], env);
+        codes.push(step["continue-on-error"] ? 0 : code);
       }
       return codes;
     }
 
     expect(await runWorkflow()).toEqual([0, 0, 0]);
+    // As a coverage threshold does, this fails Vitest although every test passes.
+    project.write({ "fail.cjs": 'process.on("exit", () => { if (process.env.VITEST) process.exitCode = 1; });' });
+    expect(await runWorkflow({ NODE_OPTIONS: `--require=${project.path("fail.cjs")}` })).toEqual([1, 0, 0]);
     const sample = readFileSync(project.path("tests/my-agent.test.ts"), "utf8");
     project.write({ "tests/my-agent.test.ts": sample.replace('city: "Lyon"', 'city: "Oslo"') });
     expect(await runWorkflow()).toEqual([1, 1, 0]);

@@ -51,6 +51,18 @@ describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
 });
 
 describe("recording", () => {
+  it("keeps shards that share a test id, and only the last attempt at one case", async () => {
+    const test = `import { it } from "vitest"; import { attestExpect } from "@attest-ai/core";
+      import { evaluate } from "@attest-ai/vitest";
+      const trace = { trace_id: "t", input: { ask: process.env.CASE }, output: { message: process.env.SAYS } };
+      it("case", () => evaluate(attestExpect(trace).outputContains("yes")));`;
+    const project = new Project(inject("installed")).write({ "a.test.js": test });
+    for (const [CASE, SAYS] of ["one no", "two yes", "one yes"].map((words) => words.split(" "))) {
+      await project.vitest([...REPORTER, "--testTimeout=60000"], { ATTEST_RUN_ID: "ci-1", CASE, SAYS });
+    }
+    expect(await statuses(project)).toEqual(["case: Pass", "case: Pass"]);
+  });
+
   it("takes a run that is larger than a request line", async () => {
     const test = `it.each(["a", "b", "c"])("%s", (letter) => evaluate(said(letter.repeat(7e6)).outputContains(letter)));`;
     const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + test });

@@ -57,13 +57,13 @@ export {
 export * from "./proto.js";
 export {
   AgentResult,
+  Enforceable,
   OUTCOME_FAIL,
   OUTCOME_PASS,
   OUTCOME_SKIP,
   type Outcome,
   renderDiagnostics,
   renderSummary,
-  Verdict,
 } from "./result.js";
 export { type FaultOptions, faultInject } from "./simulation/faults.js";
 export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";

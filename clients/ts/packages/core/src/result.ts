@@ -11,7 +11,7 @@ export const OUTCOME_SKIP = "skip";
 export type Outcome = "pass" | "fail" | "skip";
 
 /** Result rows, and what they mean for a test. */
-export abstract class Verdict {
+export abstract class Enforceable {
   abstract readonly assertionResults: readonly AssertionResult[];
 
   abstract renderDiagnostics(): string;
@@ -55,7 +55,7 @@ export abstract class Verdict {
 }
 
 /** One run of an agent and, once it has been evaluated, a row for each assertion. */
-export class AgentResult extends Verdict {
+export class AgentResult extends Enforceable {
   #diagnostics: string | undefined;
 
   constructor(

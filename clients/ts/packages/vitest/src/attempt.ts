@@ -6,9 +6,9 @@ import {
   type BatchBudget,
   type Chain,
   copyEvidence,
+  type Enforceable,
   environmentFlag,
   IdScope,
-  type Verdict,
   type Wire,
 } from "@attest-ai/core";
 import { CallSite } from "./call-site.js";
@@ -23,9 +23,9 @@ export class Pass {
   readonly evaluations = new Outstanding();
   readonly batches: Wire.RecordedBatch[] = [];
   /** A trial's results, which are enforced at the end, and whether each was asked for in strict mode. */
-  readonly results = new Map<Verdict, boolean | undefined>();
+  readonly results = new Map<Enforceable, boolean | undefined>();
   /** Other verdicts that a trial enforced, such as those of `repeat`. */
-  readonly enforced = new Map<Verdict, boolean | undefined>();
+  readonly enforced = new Map<Enforceable, boolean | undefined>();
 
   constructor(
     testId: string,

@@ -1,5 +1,5 @@
 /** The outcome table: what a verdict means for the running test. */
-import { environmentFlag, type Verdict } from "@attest-ai/core";
+import { type Enforceable, environmentFlag } from "@attest-ai/core";
 import { CallSite } from "./call-site.js";
 import { type Caller, callerOf, type TestContextLike } from "./guard.js";
 import { hasSummary } from "./run.js";
@@ -13,13 +13,13 @@ export function isStrict(strict: boolean | undefined): boolean {
 }
 
 /** Fails or skips the running test, or returns the verdict. Inside `trials()` it only records. */
-export function enforceOutcome<V extends Verdict>(verdict: V, strict?: boolean, context?: TestContextLike): V {
+export function enforceOutcome<V extends Enforceable>(verdict: V, strict?: boolean, context?: TestContextLike): V {
   if (typeof verdict?.outcome !== "function") throw new TypeError("enforce() takes a result; is an await missing?");
   enforce(verdict, strict, callerOf(context));
   return verdict;
 }
 
-export function enforce(verdict: Verdict, strict: boolean | undefined, caller: Caller): void {
+export function enforce(verdict: Enforceable, strict: boolean | undefined, caller: Caller): void {
   if (caller.pass?.trial) {
     const { results, enforced } = caller.pass;
     (results.has(verdict) ? results : enforced).set(verdict, strict);

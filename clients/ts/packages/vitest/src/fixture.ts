@@ -6,6 +6,7 @@ import {
   type BatchBudget,
   type Chain,
   ConnectionError,
+  type Enforceable,
   EngineManager,
   type EngineOptions,
   EngineTimeoutError,
@@ -16,7 +17,6 @@ import {
   requireRange,
   runPlugins,
   type Trace,
-  type Verdict,
   type Wire,
 } from "@attest-ai/core";
 import { type TestBudget, wireBudget } from "./budget.js";
@@ -104,7 +104,7 @@ export class AttestEngineFixture {
     );
 
   /** Applies the outcome table to the result of `inspect`, `repeat` or `scenario`. */
-  readonly enforce = <V extends Verdict>(verdict: V, options?: EnforceOptions): V => {
+  readonly enforce = <V extends Enforceable>(verdict: V, options?: EnforceOptions): V => {
     const { strict, context } = knownOptions(options, "strict", "context");
     return enforceOutcome(verdict, strict, context);
   };

@@ -1,5 +1,12 @@
 /** Fixed-N trials: one test's body, run several times and judged by its pass rate. */
-import { environmentNumber, knownOptions, requireCount, requireRange, type Verdict, type Wire } from "@attest-ai/core";
+import {
+  type Enforceable,
+  environmentNumber,
+  knownOptions,
+  requireCount,
+  requireRange,
+  type Wire,
+} from "@attest-ai/core";
 import { type Attempt, isSkip, Pass } from "./attempt.js";
 import { type TestBudget, wireBudget } from "./budget.js";
 import { AttestAssertionError, attend, isStrict } from "./enforce.js";
@@ -96,7 +103,7 @@ async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown
 }
 
 function resultsOf({ results, enforced }: Pass, strictForAll: boolean | undefined): Wire.TrialResult[] {
-  const describe = ([verdict, strict]: [Verdict, boolean | undefined], withDetails: boolean): Wire.TrialResult => {
+  const describe = ([verdict, strict]: [Enforceable, boolean | undefined], withDetails: boolean): Wire.TrialResult => {
     const outcome = verdict.outcome();
     const shown = withDetails &&
       outcome !== "pass" && { reasons: verdict.notEvaluatedReasons, diagnostics: verdict.renderDiagnostics() };

@@ -1,12 +1,12 @@
 /** Several runs of one agent, judged together. */
 import { known, requireCount } from "../options.js";
 import type { AssertionResult } from "../proto.js";
-import { type AgentResult, Verdict } from "../result.js";
+import { type AgentResult, Enforceable } from "../result.js";
 import { faults } from "./faults.js";
 import { type MockTool, MockToolRegistry } from "./mock-tools.js";
 import type { Persona } from "./personas.js";
 
-abstract class Rounds<Round extends Verdict> extends Verdict {
+abstract class Rounds<Round extends Enforceable> extends Enforceable {
   protected abstract readonly roundName: string;
 
   constructor(readonly results: readonly Round[]) {
@@ -29,7 +29,7 @@ abstract class Rounds<Round extends Verdict> extends Verdict {
   }
 }
 
-export class RepeatResult<Round extends Verdict = AgentResult> extends Rounds<Round> {
+export class RepeatResult<Round extends Enforceable = AgentResult> extends Rounds<Round> {
   protected readonly roundName = "Trial";
 
   get count(): number {
@@ -53,14 +53,14 @@ export class RepeatResult<Round extends Verdict = AgentResult> extends Rounds<Ro
 }
 
 /** Wraps `fn` so that one call runs it `n` times, one after another. */
-export function repeat<Args extends unknown[], Round extends Verdict>(
+export function repeat<Args extends unknown[], Round extends Enforceable>(
   n: number,
   fn: (...args: Args) => Round | PromiseLike<Round>,
 ): (...args: Args) => Promise<RepeatResult<Round>> {
   requireCount("n", n);
   return async (...args) => {
     const results: Round[] = [];
-    while (results.length < n) results.push(requireVerdict("repeat", await fn(...args)));
+    while (results.length < n) results.push(requireEnforceable("repeat", await fn(...args)));
     return new RepeatResult(results);
   };
 }
@@ -111,13 +111,13 @@ export function scenario<Args extends unknown[]>(
       const results: AgentResult[] = [];
       for (let turn = 0; turn < maxTurns; turn++) {
         await disturb(`Injected fault at turn ${turn}`);
-        results.push(requireVerdict("scenario", await fn({ persona, turn }, ...args)));
+        results.push(requireEnforceable("scenario", await fn({ persona, turn }, ...args)));
       }
       return new ScenarioResult({ ...given, faultErrorRate, faultLatencyJitterMs, maxTurns }, results);
     });
 }
 
-function requireVerdict<T extends Verdict>(caller: string, returned: T): T {
+function requireEnforceable<T extends Enforceable>(caller: string, returned: T): T {
   if (typeof returned?.outcome === "function") return returned;
   throw new TypeError(`the function given to ${caller}() must return a result, such as that of inspect()`);
 }
