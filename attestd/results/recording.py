@@ -59,16 +59,17 @@ def assess(test: TestRow, rows: Sequence[Row]) -> Assessed:
     status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     test_id = storable(_id_of(test))
     metrics = msgspec.json.encode(found)
-    annex = msgspec.json.encode(Annex(test.outcome, input_hash=test.input_hash))
+    record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
+    annex = msgspec.json.encode(Annex(test.outcome, input_hash=input_hash))
     name = storable(test.name) or test_id
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
     # Without the rows' trace keys, which differ between a run's own recording and its report.
     findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
     content = sha256(
         msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
-        + (test.digest or test.input_hash or "").encode()
+        + (record_hash or input_hash or "").encode()
     ).digest()
-    return Assessed(entry, sum([row.cost for row in rows]), bool(rows), test.input_hash is not None, content)
+    return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)
 
 
 def deflate(key: str, trace: bytes | msgspec.Raw) -> TraceEntry:

@@ -24,7 +24,7 @@ class Annex(Struct, omit_defaults=True):
     # The order in which they apply. Undone ones stay.
     reviews: list[Review] = []
     updated_at: str | None = None
-    # As in the report's test row.
+    # That of the test's first row, or "" if it evaluated nothing.
     input_hash: str | None = None
 
 

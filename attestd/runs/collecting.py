@@ -18,6 +18,7 @@ from attestd.runs.summary import Summary, summarize
 from attestd.settings import Settings
 from attestd.store.database import Database
 from attestd.wire.report import TestRow
+from attestd.wire.rows import Row
 
 # A trace's key in the report, and whether the trace appears there for the first time.
 TraceKey = tuple[str, bool]
@@ -54,13 +55,15 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
     for line in entries:
         namesakes = []
         for entry in line:
-            rows = []
+            rows: list[Row] = []
             for batch, trial in batches_of(entry.attempt):
                 key, is_new = next(keys) if batch.trace else (None, False)
                 if key and is_new:
                     traces[key] = bytes(batch.trace)
                 for row in batch.rows:
                     row.trial, row.trace_id = trial, key
+                if batch.rows and not rows:
+                    batch.rows[0].input_hash = batch.input_hash
                 rows += batch.rows
             if entry.test:
                 namesakes.append((_test_of(entry.test, entry.attempt), rows))
@@ -76,9 +79,7 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
 
 def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
     trials = sum([len(run.trials) for run in attempt.trial_runs])
-    passes = [attempt.batches, *(trial.batches for run in attempt.trial_runs for trial in run.trials)]
-    input_hash = next((batches[0].input_hash for batches in passes if batches), "")
-    return TestRow(**msgspec.structs.asdict(test), trials=trials or None, input_hash=input_hash)
+    return TestRow(**msgspec.structs.asdict(test), trials=trials or None)
 
 
 class Run:

@@ -96,4 +96,4 @@ def _blamed(trial: RecordedTrial, number: int, known: dict[str, Row]) -> Recorde
     for batch in trial.batches:  # what it spent before it raised stays in the report
         for row in batch.rows:
             rows[row.assertion_id].cost += row.cost
-    return RecordedBatch(list(rows.values()))
+    return RecordedBatch(list(rows.values()), input_hash=trial.batches[0].input_hash if trial.batches else "")

@@ -46,7 +46,7 @@ class TestReplay(Struct, omit_defaults=True, gc=False):
 
 
 class TestRow(Struct, omit_defaults=True, gc=False):
-    """Once read, `outcome` is passed, failed or skipped."""
+    """Once read, `outcome` is passed, failed or skipped. The format allows no further members here."""
 
     outcome: str
     test_id: str = ""
@@ -58,10 +58,6 @@ class TestRow(Struct, omit_defaults=True, gc=False):
     duration_ms: Count | None = None
     trials: Count | None = None
     replay: TestReplay | None = None
-    # From `check`: a hash of the record's text.
-    digest: str | None = None
-    # From a test runner: a hash of the first trace's input, or "" if the test evaluated nothing.
-    input_hash: str | None = None
 
 
 class ReplayTotals(Struct, gc=False):

@@ -91,10 +91,14 @@ class Row(Struct, omit_defaults=True, gc=False):
     # The rest is set only in a report, and says where the row came from.
     trial: int | None = None
     trace_id: str | None = None
-    record: str | None = None
     test_id: str | None = None
     file: str | None = None
     line: int | None = None
+    # From `check`: which case the record is, whatever its place in the files and whatever the agent answered.
+    record: str | None = None
+    # On a test's first row: a hash of the record's text from `check`, or of the first trace's input from a runner.
+    record_hash: str | None = None
+    input_hash: str | None = None
 
 
 class Usage(Struct, gc=False):

@@ -9,7 +9,7 @@ from tests.results.runs import run_of, stored_runs
 
 def attempt(status, input_hash, second):
     document = run_of(status, timestamp=f"2026-01-01T00:00:0{second}Z")
-    document["tests"][0]["input_hash"] = input_hash
+    document["results"][0]["input_hash"] = input_hash
     return document
 
 

@@ -209,10 +209,12 @@ export interface Row {
   label?: string;
   trial?: number;
   trace_id?: string;
-  record?: string;
   test_id?: string;
   file?: string;
   line?: number;
+  record?: string;
+  record_hash?: string;
+  input_hash?: string;
 }
 export interface JudgeMetadata {
   provider?: string;
