@@ -58,7 +58,7 @@ def main(arguments: list[str]) -> int:
         records = chain([first], records)
         if options.subcommand == "show":
             return _show(records, options)
-        if options.subcommand == "check" and b'"fixture_version"' in first.text and not OPENS_EXPORT.match(first.text):
+        if options.subcommand == "check" and first.format == "fixture":
             return max(_report(Conversion(0, trace), options) for trace in _transcripts(records, options))
         if options.subcommand == "check":
             return max(_report(conversion, options) for conversion in _conversions(records, options))

@@ -61,8 +61,6 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, _EXPECTED)
-    if "fixture_version" in members:  # its exchanges are what its trace was read from
-        members = {"id": members.get("name", raw(None)), "trace": members.get("trace", raw(None))}
     try:
         refuse_repeated_keys(text)
     except RecursionError:

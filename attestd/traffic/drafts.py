@@ -6,7 +6,6 @@ from decimal import ROUND_CEILING, Decimal
 from itertools import pairwise
 from typing import Any, Literal
 
-from attestd import core
 from attestd.traffic.fixture import Contract, ContractResult, Fixture, TraceCheck, Verification
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import Assertion
@@ -21,6 +20,8 @@ _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", in
 
 def draft_and_verify(trace: Trace, expect_fail: bool, findings: TraceCheck) -> tuple[list[Contract], Verification]:
     """`findings` is what is known to be wrong with the trace's source. With `expect_fail`, a check has to fail."""
+    from attestd import core  # it loads pydantic, which a replay does without
+
     errors, contracts, rows = list(findings.errors), [], {}
     try:
         validate_trace(trace)

@@ -65,6 +65,9 @@ class Shaper:
         """`clean` redacts a part."""
         self._clean = clean
         self._parts: dict[bytes, Part] = {}
+        # By a list item's identity, which is quicker still. The items are kept so that no identity is reused.
+        self._seen: dict[int, Part] = {}
+        self._kept: list[Any] = []
 
     def shape(self, method: str, url: str, request: Any) -> Shape:
         route = route_of(method, url)
@@ -74,7 +77,7 @@ class Shaper:
         parts, layout = [target], []
         for name, member in sorted(_comparable(request).items()):
             if isinstance(member, list):
-                parts += (items := [*map(self.part, member)])
+                parts += (items := [self._seen.get(id(item)) or self._new_item(item) for item in member])
                 members[name] = items
             else:
                 parts.append(part := self.part(member))
@@ -89,6 +92,10 @@ class Shaper:
     def part(self, value: Any) -> Part:
         text = sorted_json(value)
         return self._parts.get(text) or self._parts.setdefault(text, self._new_part(msgspec.json.decode(text)))
+
+    def _new_item(self, item: Any) -> Part:
+        self._kept.append(item)
+        return self._seen.setdefault(id(item), self.part(item))
 
     def _new_part(self, value: Any) -> Part:
         part = Part(b"", [], [], [])

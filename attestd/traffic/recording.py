@@ -153,7 +153,7 @@ def is_same_run(old: Fixture, new: Fixture) -> bool:
         steps = [step for node in walk(_trace(sorted_json(fixture.trace))) for step in node.trace.steps or ()]
         calls = [(step.type, step.name, shaper.part([_plain(step.args), _plain(step.result)]).shape) for step in steps]
         return (
-            (fixture.fixture_version, fixture.name, fixture.source, fixture.answers),
+            (fixture.fixture_version, fixture.name, fixture.source),
             (fixture.verification.verified, fixture.verification.expect_fail),
             Counter(call for call in calls if call[0] != "llm_call"),
             Counter(

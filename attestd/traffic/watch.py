@@ -14,7 +14,7 @@ Its methods may be called from several threads.
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -26,10 +26,10 @@ from attestd.traces.otlp.conversion import Conversion
 from attestd.traces.otlp.spans import Span
 from attestd.traces.traffic import cost_of, trace_of
 from attestd.traces.traffic.streams import assemble, parsed
-from attestd.traffic.fixture import MAX_EXCHANGES, MAX_FIXTURE_BYTES, VERSION, Fixture, Source, TraceCheck
-from attestd.traffic.matching import Player, Shaper
+from attestd.traffic.fixture import MAX_EXCHANGES, MAX_FIXTURE_BYTES, Fixture, Source, TraceCheck
+from attestd.traffic.matching import Player
 from attestd.traffic.misses import explain_miss
-from attestd.traffic.recording import digest, is_same_run, make_fixture
+from attestd.traffic.recording import is_same_run, make_fixture
 from attestd.traffic.redaction import Redactor
 from attestd.traffic.rewriting import is_stream
 from attestd.traffic.routes import provider_of, route_of
@@ -41,13 +41,7 @@ from attestd.wire.trace import Gap, Trace, mark_incomplete
 from attestd.wire.values import encode, is_too_deep
 
 RecordMode = Literal["once", "all", "none"]
-# Sets money aside for a live call, or raises OverBudget. What it returns is given the finished exchange, to settle.
-Reserve = Callable[[Exchange], Callable[[Exchange], None]]
 _BINARY_TYPES = ("audio/", "image/", "video/", "application/octet-stream", "application/pdf", "application/zip")
-
-
-class OverBudget(Exception):
-    """The message tells the agent why its call is not made."""
 
 
 class UnusableRecording(Exception):
@@ -58,7 +52,6 @@ class Forward(Struct):
     """Make the real call, fill in `exchange`, and pass this to `Watch.after`, whatever became of the call."""
 
     exchange: Exchange
-    settle: Callable[[Exchange], None] | None = None
 
 
 class Reply(Struct):
@@ -84,7 +77,7 @@ class CallRecord(Struct, omit_defaults=True):
     seq: int
     provider: str
     api: str
-    outcome: Literal["replayed", "live", "miss", "refused"]
+    outcome: Literal["replayed", "live", "miss"]
     # The index of the recording that answered.
     exchange: int | None = None
     message: str | None = None
@@ -118,7 +111,6 @@ class Watch:
         secrets: Iterable[str] = (),
         allow_unused: bool = False,
         live_keys: Iterable[str] | None = None,
-        reserve: Reserve | None = None,
         remedy: str | None = None,
     ) -> None:
         """Raises UnusableRecording if `fixture` is to be replayed and cannot be.
@@ -130,7 +122,6 @@ class Watch:
         - `secrets` are values to keep out of fixtures and messages; see `redaction.secrets_in`.
         - `allow_unused` lets a replay pass although a recording was never asked for.
         - `live_keys` selects upstream's `auto` mode: a miss is forwarded if it carries one of these credentials.
-        - `reserve` is called before each live call.
         - `remedy` ends the message of a miss, and says how to record again.
         """
         self.name = name
@@ -138,10 +129,8 @@ class Watch:
         self.is_replaying = record is not None and not self.is_recording
         self.redactor = Redactor(secrets)
         self._fixture = fixture
-        self._record = record
         self._allow_unused = allow_unused
         self._live_keys = None if live_keys is None else set(live_keys) - {""}
-        self._reserve = reserve
         self._remedy = remedy or f"re-record with `attest capture --refresh {name}`"
         self._player = Player(fixture.exchanges if fixture and self.is_replaying else [], self.redactor)
         self._lock = threading.RLock()
@@ -152,8 +141,7 @@ class Watch:
         self._problems: list[str] = []
         self._bytes = 0
         self._clock_offset: float | None = None
-        self._answers: dict[str, list[Any]] = {}
-        self._asked: Counter[str] = Counter()
+        self._items: dict[bytes, Any] = {}
         if fixture and self.is_replaying:
             _refuse_unplayable(fixture)
 
@@ -165,6 +153,7 @@ class Watch:
         credentials = list(credentials)
         with self._lock:
             self.redactor.learn(credentials)
+            exchange.request = self._sharing_history(exchange.request)
             provider = provider_of(exchange.method, exchange.url) or "other"
             record = CallRecord(len(self._records) + 1, provider, route_of(exchange.method, exchange.url).api, "live")
             self._records.append(record)
@@ -173,16 +162,11 @@ class Watch:
                     return self._replay(exchange, record, *found)
                 record.message = self._miss_message(exchange)
                 if not self._live_keys or self._live_keys.isdisjoint(credentials):
-                    return self._refuse(exchange, record, "miss", record.message)
-        try:
-            settle = self._reserve and self._reserve(exchange)
-        except OverBudget as refusal:
-            return self._refuse(exchange, record, "refused", str(refusal))
-        with self._lock:
+                    return self._miss(exchange, record)
             exchange.status = 0
             self._exchanges.append(exchange)
             self._live.append(exchange)
-        return Forward(exchange, settle)
+        return Forward(exchange)
 
     def after(self, call: Forward) -> None:
         """Notes the end of a live call. Status 0 means that no response came, and `truncated` that it broke off."""
@@ -192,8 +176,6 @@ class Watch:
             with suppress(TranscriptError, KeyError):
                 api = route_of(exchange.method, exchange.url).api
                 exchange.truncated = not assemble(api, exchange.response).finished
-        if call.settle:
-            call.settle(exchange)
 
     def add_spans(self, spans: Iterable[Span]) -> None:
         with self._lock:
@@ -211,23 +193,6 @@ class Watch:
             if self._bytes > MAX_FIXTURE_BYTES:
                 self.note_problem(f"the traffic is over the limit of {MAX_FIXTURE_BYTES // MIB} MiB")
             return self._bytes <= MAX_FIXTURE_BYTES
-
-    def recorded_answer(self, question: Any) -> Any:
-        """In a replay, the next answer that a judge or an embedding model gave to this question, or None.
-
-        `question` is any JSON value. It is compared as a request is, without its secrets, ids, addresses and times.
-        """
-        with self._lock:
-            if not (self._fixture and self.is_replaying):
-                return None
-            answers = self._fixture.answers.get(key := self._answer_key(question), [])
-            self._asked[key] += 1
-            return answers[self._asked[key] - 1] if self._asked[key] <= len(answers) else None
-
-    def keep_answer(self, question: Any, answer: Any) -> None:
-        """Puts a live answer, any JSON value but null, in what `new_fixture` gives."""
-        with self._lock:
-            self._answers.setdefault(self._answer_key(question), []).append(answer)
 
     def trace(self, agent_id: str | None = None, error_pattern: str | None = None) -> Trace:
         """The run so far, not redacted. A replayed call has the duration and cost that were recorded."""
@@ -251,9 +216,9 @@ class Watch:
             )
 
     def failure(self) -> str | None:
-        """Why the run fails whatever its checks say: a miss, a refused call, or a recording that was not used."""
+        """Why the run fails whatever its checks say: a miss, or a recording that was not used."""
         with self._lock:
-            if stopped := next((each for each in self._records if each.outcome in ("miss", "refused")), None):
+            if stopped := next((each for each in self._records if each.outcome == "miss"), None):
                 return stopped.message
             # In auto mode a live call stands in for the recording that it missed.
             if self._allow_unused or len(self._player.unused) <= len(self._live):
@@ -272,18 +237,13 @@ class Watch:
         Call it only for a run that went to its end. Raises UnusableRecording if this one cannot be kept.
         """
         with self._lock:
-            old = self._fixture
-            answers = {key: self.redactor.value(given) for key, given in self._answers.items()}
             if not self.is_recording:
-                if old is None or self._record != "once" or not answers:
-                    return None
-                more = {key: old.answers.get(key, []) + given for key, given in answers.items()}
-                return replace(old, fixture_version=VERSION, answers=old.answers | more)
+                return None
+            old = self._fixture
             exchanges, conversions = self._recordable(), conversions_of(self._spans)
             source = replace(source or Source("in_process", True), replay_capable=bool(exchanges))
             trace = self._trace(conversions, agent_id, None)
             new = make_fixture(self.name, source, exchanges, trace, self.redactor, _findings(conversions), expect_fail)
-            new.answers = answers
             if old is None:
                 return new
             new.world, new.source.world = old.world, old.source.world
@@ -312,21 +272,23 @@ class Watch:
         what, diff = explain_miss(self._player, sent)
         return "\n".join([f"replay miss: {what}; {self._remedy}", *diff])
 
-    def _refuse(
-        self, exchange: Exchange, record: CallRecord, outcome: Literal["miss", "refused"], message: str
-    ) -> Reply:
+    def _miss(self, exchange: Exchange, record: CallRecord) -> Reply:
         """With a status that no SDK retries. The request stays in the trace, since it holds the tools' results."""
-        error = {"type": "attest_replay_miss" if outcome == "miss" else "attest_budget_exceeded", "message": message}
+        error = {"type": "attest_replay_miss", "message": record.message}
         body = {"error": error} | ({"type": "error"} if record.provider == "anthropic" else {})
-        with self._lock:
-            record.outcome, record.message = outcome, message
-            exchange.status, exchange.response, exchange.started_ms = 422, body, None
-            self._exchanges.append(exchange)
-            self.note_problem("a model call was " + ("not in the fixture" if outcome == "miss" else "over the budget"))
-        return Reply(outcome, 422, "application/json", body)
+        record.outcome, exchange.status, exchange.response, exchange.started_ms = "miss", 422, body, None
+        self._exchanges.append(exchange)
+        self.note_problem("a model call was not in the fixture")
+        return Reply("miss", 422, "application/json", body)
 
-    def _answer_key(self, question: Any) -> str:
-        return digest(Shaper(self.redactor.value).part(question).shape)
+    def _sharing_history(self, request: Any) -> Any:
+        """A message that was sent before becomes that same object, so it is held and matched only once."""
+        if not isinstance(request, dict):
+            return request
+        return {
+            name: [*map(self._items.setdefault, map(encode, member), member)] if isinstance(member, list) else member
+            for name, member in request.items()
+        }
 
     def _trace(self, conversions: list[Conversion], agent_id: str | None, error_pattern: str | None) -> Trace:
         others = [each.trace for each in conversions if each.trace]
@@ -349,7 +311,7 @@ class Watch:
             raise UnusableRecording(self._problems[0])
         if len(self._exchanges) > MAX_EXCHANGES:
             raise UnusableRecording(f"the agent made over {MAX_EXCHANGES} model calls")
-        if not (self._exchanges or self._spans or self._answers):
+        if not (self._exchanges or self._spans):
             raise UnusableRecording("no model call and no span was seen")
         whole = [each for each in self._exchanges if each.status and not each.truncated]
         for number, exchange in enumerate(self._exchanges, 1):

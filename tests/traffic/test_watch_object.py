@@ -10,7 +10,7 @@ from attestd.traffic import matching
 from attestd.traffic.drafts import outcome_of
 from attestd.traffic.fixture import decode_fixture, encode_fixture
 from attestd.traffic.routes import is_model_call
-from attestd.traffic.watch import Forward, OverBudget, UnusableRecording, Watch
+from attestd.traffic.watch import Forward, UnusableRecording, Watch
 from tests.traffic.scripted import ask, chat, claude, live, recorded, replaying, send
 
 
@@ -186,32 +186,6 @@ def test_auto_mode_forwards_only_a_miss_with_a_known_key():
     watch = replaying(recorded((ask("a"), chat("1"))), live_keys=["real", ""])
     assert isinstance(send(watch, ask("b"), credentials=["real"]), Forward)
     assert send(watch, ask("b"), credentials=["dummy", ""]).outcome == "miss"
-
-
-def test_money_is_reserved_before_a_live_call_and_settled_after():
-    settled = []
-
-    def reserve(exchange):
-        if settled:
-            raise OverBudget("spent")
-        return settled.append
-
-    live(watch := Watch(reserve=reserve), ask("a"), chat("1"))
-    assert [exchange.status for exchange in settled] == [200]
-    assert send(watch, ask("b")).outcome == "refused"
-    assert watch.failure() == "spent"
-
-
-def test_answers_are_kept_and_added_to():
-    watch = Watch("run", record="once", secrets=["hunter2222"])
-    live(watch, ask("a"), chat("1"))
-    watch.keep_answer({"text": "to a@a.test"}, {"score": 1, "why": "hunter2222"})
-    watch = Watch("run", record="once", fixture=decode_fixture(encode_fixture(watch.new_fixture()), ""))
-    assert watch.recorded_answer({"text": "to b@b.test"}) == {"score": 1, "why": "[redacted]"}
-    assert watch.recorded_answer({"text": "to b@b.test"}) is None
-    assert watch.new_fixture() is None
-    watch.keep_answer("another", 0.5)
-    assert len(watch.new_fixture().answers) == 2
 
 
 @pytest.mark.parametrize(
