@@ -57,7 +57,7 @@ def test_a_full_disk_leaves_no_half_contract(start_engine, tmp_path):
     ]
 
 
-def test_a_full_disk_keeps_the_earlier_report_and_baseline(attestd, tmp_path, cache_dir):
+def test_a_full_disk_keeps_the_baseline_and_leaves_no_report_to_pass(attestd, tmp_path, cache_dir):
     def on_full_disk(*arguments):
         command = ["sh", "-c", 'ulimit -f 64; exec "$@"', "sh", BIN / "attestd", *arguments]
         done = subprocess.run(command, cwd=tmp_path, env=isolated_environment(cache_dir), capture_output=True)
@@ -65,7 +65,7 @@ def test_a_full_disk_keeps_the_earlier_report_and_baseline(attestd, tmp_path, ca
         assert done.stderr
         assert b"Traceback" not in done.stderr
 
-    earlier = save(tmp_path / "report.json", report([row()])).read_bytes()
+    save(tmp_path / "report.json", report([row()]))
     save(tmp_path / "large.json", report([row(f"check-{n}") for n in range(5000)]))
     record = {"trace": run(), "assertions": [{"type": kind, "spec": spec} for kind, spec in WIDE]}
     save(tmp_path / "runs.json", record)
@@ -73,7 +73,7 @@ def test_a_full_disk_keeps_the_earlier_report_and_baseline(attestd, tmp_path, ca
     pinned = attestd("baseline", "list").stdout
     on_full_disk("check", "runs.json", "--report", "report.json")
     on_full_disk("baseline", "pin", "--tag", "main", "--report", "large.json")
-    assert (tmp_path / "report.json").read_bytes() == earlier
+    assert not (tmp_path / "report.json").exists()
     assert attestd("baseline", "list").stdout == pinned
     assert not list(tmp_path.glob(".*.tmp"))
 
