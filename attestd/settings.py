@@ -27,6 +27,7 @@ from pydantic import (
 
 from attestd.extras import install_extra
 from attestd.validation_messages import validation_messages
+from attestd.wire.listener_url import BEFORE_LISTENER, is_listener_url
 from attestd.wire.variables import SESSION_VARIABLES
 
 _PREFIX = "ATTEST_"
@@ -241,6 +242,8 @@ class Settings(BaseModel):
                 return None
             access.key_variable, access.key = name, found[name]
         variable = vendor.url_variable
+        if is_listener_url(found.get(variable, "")):  # a judge's calls are not the agent's
+            variable += BEFORE_LISTENER
         try:
             if url := found.get(variable):
                 access.url_variable, access.base_url = variable, _base_url(url)

@@ -32,6 +32,7 @@ from attestd.traffic.rewriting import is_stream, split_events
 from attestd.traffic.watch import Forward, Reply, body_of
 from attestd.wire.exchange import Exchange
 from attestd.wire.limits import MIB
+from attestd.wire.listener_url import BEFORE_LISTENER, is_listener_url
 from attestd.wire.values import encode
 
 if TYPE_CHECKING:
@@ -105,9 +106,10 @@ class Listener:
             interface="asgi3",
             lifespan="off",
             ws="none",
-            # These keep uvicorn from changing the logging of the process that it runs in.
+            http="h11",
+            # The process may be the user's, with logging of its own. A URL holds the token, and can hold a key.
             log_config=None,
-            log_level=None,
+            access_log=False,
             proxy_headers=False,
             server_header=False,
             date_header=False,
@@ -135,8 +137,8 @@ class Listener:
             served.upstreams[name] = (earlier or provider.default_url).rstrip("/")
             variables[provider.variable] = f"{self.url}/{token}/{name}{provider.version}"
             # A judge in that process goes on using the earlier address.
-            if earlier and not re.match(rf"http://{re.escape(_LOOPBACK)}:\d+/[0-9a-f]{{32}}/", earlier):
-                variables[f"{provider.variable}_BEFORE_ATTEST"] = earlier
+            if earlier and not is_listener_url(earlier):
+                variables[provider.variable + BEFORE_LISTENER] = earlier
         if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
             exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
             exempt = exempt if exempt == "*" else ",".join(filter(None, [exempt, _LOOPBACK]))

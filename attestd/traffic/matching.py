@@ -55,7 +55,7 @@ class Shape(Struct):
         return {
             name: [msgspec.json.decode(part.shape) for part in member]
             if isinstance(member, list)
-            else msgspec.json.decode(member.shape)
+            else msgspec.json.decode(member.shape).popitem()[1]
             for name, member in self.members.items()
         }
 
@@ -80,7 +80,7 @@ class Shaper:
                 parts += (items := [self._seen.get(id(item)) or self._new_item(item) for item in member])
                 members[name] = items
             else:
-                parts.append(part := self.part(member))
+                parts.append(part := self.part({name: member}))  # its name can mark it as a secret
                 members[name] = part
             layout.append((name, len(member) if isinstance(member, list) else None))
         ids = [*chain.from_iterable([part.ids for part in parts])]

@@ -5,13 +5,15 @@ the same time are stored in the order of their content, and `is_same_run` lets a
 one differs from it only in times, ids and the like.
 """
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from attestd.traces.messages.form import TranscriptError
 from attestd.traces.traffic import cost_of
@@ -19,7 +21,7 @@ from attestd.traces.traffic.streams import assemble
 from attestd.traffic.drafts import draft_and_verify
 from attestd.traffic.fixture import VERSION, Fixture, Recording, Response, Source, TraceCheck, sorted_json
 from attestd.traffic.matching import Shaper, without_user_id
-from attestd.traffic.placeholders import Templater
+from attestd.traffic.placeholders import Templater, is_placeholder
 from attestd.traffic.redaction import Redactor
 from attestd.traffic.rewriting import is_stream
 from attestd.traffic.routes import prompt_members, provider_of, route_of, stored_path
@@ -32,6 +34,37 @@ _OPAQUE = frozenset({"signature", "thoughtSignature", "encrypted_content", "obfu
 _LABELS_OF_RESPONSE = ("id", "responseId", "createTime")
 
 
+def redacted(exchanges: list[Exchange], redactor: Redactor) -> list[Exchange]:
+    """A fixture's trace is read from these, since a reader may shorten a text in the middle of a secret."""
+    clean = _by_parts(redactor.value)
+    return [
+        replace(
+            each, url=redactor.value(each.url), request=clean(each.request), response=redactor.response(each.response)
+        )
+        for each in exchanges
+    ]
+
+
+def _by_parts(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Changes requests a message at a time. A message that is repeated is changed once, and stays one object."""
+    changed: dict[bytes, Any] = {}
+
+    def part(value: Any) -> Any:
+        if (text := sorted_json(value)) not in changed:
+            changed[text] = change(msgspec.json.decode(text))
+        return changed[text]
+
+    def whole(request: Any) -> Any:
+        if not isinstance(request, dict):
+            return part(request)
+        members = {}
+        for name, member in sorted(request.items()):
+            members |= {part(name): [*map(part, member)]} if isinstance(member, list) else part({name: member})
+        return members
+
+    return whole
+
+
 def make_fixture(
     name: str,
     source: Source,
@@ -41,12 +74,15 @@ def make_fixture(
     findings: TraceCheck,
     expect_fail: bool = False,
 ) -> Fixture:
-    writer = _Writer(redactor, min((exchange.started_ms or 0 for exchange in exchanges), default=0))
-    recordings = [writer.recording(*each) for each in enumerate(_in_stable_order(exchanges, Shaper(redactor.value)))]
+    """`exchanges` are redacted already."""
+    writer = _Writer(min((exchange.started_ms or 0 for exchange in exchanges), default=0))
+    recordings = [
+        writer.recording(*each) for each in enumerate(_in_stable_order(exchanges, Shaper(lambda value: value)))
+    ]
     stored = writer.templater.trace(redactor.value(msgspec.json.decode(encode(_from_time_zero(trace)))))
     stored["schema_version"] = 2
     if source.command:
-        source = msgspec.structs.replace(source, command=writer.templater.request(redactor.value(source.command)))
+        source = replace(source, command=writer.templater.request(redactor.value(source.command)))
     findings = TraceCheck(findings.ok, redactor.value(findings.errors), redactor.value(findings.warnings))
     contracts, verification = draft_and_verify(_trace(sorted_json(stored)), expect_fail, findings)
     return Fixture(VERSION, name, source, stored, None, recordings, contracts, verification)
@@ -83,17 +119,16 @@ def _in_stable_order(exchanges: list[Exchange], shaper: Shaper) -> Iterable[Exch
 
 
 class _Writer:
-    def __init__(self, redactor: Redactor, zero: float) -> None:
+    def __init__(self, zero: float) -> None:
         self.templater = Templater()
-        self._redactor = redactor
+        self._request = _by_parts(self.templater.request)
         self._zero = zero
-        self._stored: dict[bytes, Any] = {}
 
     def recording(self, index: int, exchange: Exchange) -> Recording:
         api = route_of(exchange.method, exchange.url).api
-        path, request = self._part(stored_path(exchange.url)), self._request(exchange.request)
-        body = self.templater.response(self._redactor.response(exchange.response))
-        content_type = self._redactor.value(exchange.content_type).encode("ascii", "ignore").decode()
+        path, request = self.templater.request(stored_path(exchange.url)), self._request(exchange.request)
+        body = self.templater.response(exchange.response)
+        content_type = re.sub(r"[^ -~]", "", exchange.content_type)
         cost = cost_of(exchange)
         return Recording(
             index,
@@ -112,22 +147,6 @@ class _Writer:
 
     def _time(self, time: float | None) -> int | None:
         return None if time is None else max(round(time - self._zero), 0)
-
-    def _request(self, request: Any) -> Any:
-        if not isinstance(request, dict):
-            return self._part(request)
-        stored = {}
-        for name, member in sorted(request.items()):
-            if isinstance(member, list):
-                stored[self._part(name)] = [*map(self._part, member)]
-            else:
-                stored |= self._part({name: member})
-        return stored
-
-    def _part(self, value: Any) -> Any:
-        if (text := sorted_json(value)) not in self._stored:
-            self._stored[text] = self.templater.request(self._redactor.value(msgspec.json.decode(text)))
-        return self._stored[text]
 
 
 def _key(api: str, request: Any) -> dict[str, Any]:
@@ -149,6 +168,11 @@ def is_same_run(old: Fixture, new: Fixture) -> bool:
     """Whether the two differ only in what differs between any two recordings of one behaviour."""
     shaper = Shaper(_without_opaque)
 
+    def reply(recording: Recording) -> Hashable:
+        """An address or a time that is no placeholder is the model's own choice."""
+        part = shaper.part(_whole_response(recording))
+        return part.shape, tuple(value for value in part.emails + part.times if not is_placeholder(value))
+
     def substance(fixture: Fixture) -> object:
         steps = [step for node in walk(_trace(sorted_json(fixture.trace))) for step in node.trace.steps or ()]
         calls = [(step.type, step.name, shaper.part([_plain(step.args), _plain(step.result)]).shape) for step in steps]
@@ -160,7 +184,7 @@ def is_same_run(old: Fixture, new: Fixture) -> bool:
                 (
                     shaper.shape(each.method, each.path, each.request).key,
                     each.response.status,
-                    shaper.part(_whole_response(each)).shape,
+                    reply(each),
                 )
                 for each in fixture.exchanges
             ),

@@ -29,7 +29,7 @@ from attestd.traces.traffic.streams import assemble, parsed
 from attestd.traffic.fixture import MAX_EXCHANGES, MAX_FIXTURE_BYTES, Fixture, Source, TraceCheck
 from attestd.traffic.matching import Player
 from attestd.traffic.misses import explain_miss
-from attestd.traffic.recording import is_same_run, make_fixture
+from attestd.traffic.recording import is_same_run, make_fixture, redacted
 from attestd.traffic.redaction import Redactor
 from attestd.traffic.rewriting import is_stream
 from attestd.traffic.routes import provider_of, route_of
@@ -197,7 +197,7 @@ class Watch:
     def trace(self, agent_id: str | None = None, error_pattern: str | None = None) -> Trace:
         """The run so far, not redacted. A replayed call has the duration and cost that were recorded."""
         with self._lock:
-            return self._trace(conversions_of(self._spans), agent_id, error_pattern)
+            return self._trace(self._exchanges, conversions_of(self._spans), agent_id, error_pattern)
 
     def summary(self) -> Summary:
         with self._lock:
@@ -240,9 +240,9 @@ class Watch:
             if not self.is_recording:
                 return None
             old = self._fixture
-            exchanges, conversions = self._recordable(), conversions_of(self._spans)
+            exchanges, conversions = redacted(self._recordable(), self.redactor), conversions_of(self._spans)
             source = replace(source or Source("in_process", True), replay_capable=bool(exchanges))
-            trace = self._trace(conversions, agent_id, None)
+            trace = self._trace(exchanges, conversions, agent_id, None)
             new = make_fixture(self.name, source, exchanges, trace, self.redactor, _findings(conversions), expect_fail)
             if old is None:
                 return new
@@ -290,14 +290,16 @@ class Watch:
             for name, member in request.items()
         }
 
-    def _trace(self, conversions: list[Conversion], agent_id: str | None, error_pattern: str | None) -> Trace:
+    def _trace(
+        self, exchanges: list[Exchange], conversions: list[Conversion], agent_id: str | None, error_pattern: str | None
+    ) -> Trace:
         others = [each.trace for each in conversions if each.trace]
-        if others and not self._exchanges:
+        if others and not exchanges:
             trace = others.pop(0)
             trace.agent_id = agent_id or trace.agent_id
             problems = [f"the spans form {len(conversions)} traces, and only the first was read"] * bool(others)
         else:
-            trace, problems = trace_of(self._exchanges, self.name, agent_id, error_pattern), []
+            trace, problems = trace_of(exchanges, self.name, agent_id, error_pattern), []
             if others:
                 add_spans(trace, others, with_times=not self.is_replaying)
         problems += ["some spans could not be read as a trace" for each in conversions if each.trace is None]

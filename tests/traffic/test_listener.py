@@ -6,9 +6,10 @@ import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from attestd.settings import Settings
 from attestd.traffic import listener as listening
 from attestd.traffic.watch import UnusableRecording, Watch
-from tests.traffic.scripted import ModelServer, ask, chat, recorded, replaying
+from tests.traffic.scripted import ModelServer, ask, chat, recorded, replaying, sse
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,29 @@ def test_each_watch_sees_its_own_calls_and_headers_pass_on(listener, client, mod
     assert model.requests[0][1]["authorization"] == "Bearer own-key-123"
     assert [each.request for each in first.new_fixture().exchanges] == [ask("my [redacted]")]
     assert [record.provider for record in second.summary().records] == ["gemini"]
+
+
+def test_judges_do_not_use_the_listener(listener, model):
+    environment = model.variables | {"OPENAI_API_KEY": "key"}
+    with listener.serving(Watch(), environment) as outer, listener.serving(Watch(), environment | outer) as inner:
+        access = Settings.from_environment(environment | outer | inner).judge_access
+    assert access.base_url == model.variables["OPENAI_BASE_URL"]
+
+
+def test_the_gemini_sdk_is_recorded_and_replayed(listener, model, monkeypatch):
+    from google import genai
+
+    def run(watch, address):
+        with listener.serving(watch, model.variables) as variables:
+            monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", variables["GOOGLE_GEMINI_BASE_URL"])
+            with genai.Client(api_key="gemini-key", vertexai=False) as sdk:
+                return "".join(chunk.text for chunk in sdk.models.generate_content_stream(model="g", contents=address))
+
+    parts = [{"content": {"role": "model", "parts": [{"text": text}]}} for text in ("to a@a", ".test")]
+    model.script = lambda *_: sse([{"candidates": [parts[0]]}, {"candidates": [parts[1] | {"finishReason": "STOP"}]}])
+    assert run(watch := Watch(record="all"), "a@a.test") == "to a@a.test"
+    assert run(Watch(record="none", fixture=watch.new_fixture()), "b@b.test") == "to b@b.test"
+    assert len(model.requests) == 1
 
 
 @pytest.mark.parametrize("reads_on", [True, False])

@@ -103,6 +103,7 @@ def test_shapes(before, secret, after):
     "value",
     [
         "a task-management-and-planning-system",
+        "Client(api_key=os.environ['A'])",
         "the bearer certificate is due",
         "run --max-tokens 100000000 -k something",
         "https://x.test:8080/a?monkey=1&page=2",
@@ -139,6 +140,14 @@ def test_a_redacted_stream_keeps_the_rest_of_its_text():
     content = recorded((ask("hi"), chat(f"a {TAIL} b {TAIL}", size=3)), secrets=[TAIL])
     whole = assemble("chat_completions", decode_fixture(content, "").exchanges[0].response.body)
     assert whole.response["choices"][0]["message"]["content"] == "a [redacted] b [redacted]"
+
+
+def test_a_shortened_error_holds_no_half_of_a_secret():
+    watch = Watch(record="all", secrets=[TAIL])
+    for lead in range(len(TAIL)):
+        live(watch, ask("hi"), {"error": {"message": "." * lead + TAIL * 500}}, status=500)
+    live(watch, ask("hi"), chat("hello"))
+    assert TAIL[:4].encode() not in encode_fixture(watch.new_fixture())
 
 
 def test_log_probabilities_do_not_spell_a_secret():

@@ -91,6 +91,21 @@ def test_times_that_were_equal_by_chance_may_differ():
     assert send(watch, ask("2027-01-01T00:00:00", "2027-01-01T00:00:01")).outcome == "replayed"
 
 
+def test_a_member_that_its_name_marks_may_differ():
+    content = recorded((ask("a", api_key="first words", conversation_id="one"), chat("1")))
+    assert not re.search(rb'first words|"one"', content)
+    assert send(replaying(content), ask("a", api_key="other words", conversation_id="two")).outcome == "replayed"
+
+
+def test_a_conversation_that_the_server_keeps():
+    url, first = "/v1/responses", {"model": "gpt-4o", "input": "a"}
+    reply = {"id": "resp_1a2b3c4d5e", "object": "response", "output": []}
+    watch = replaying(recorded((first, reply), (first | {"previous_response_id": reply["id"]}, reply), url=url))
+    replayed_id = send(watch, first, url).body["id"]
+    assert send(watch, first | {"previous_response_id": replayed_id}, url).outcome == "replayed"
+    assert (replayed_id, watch.failure()) == ("resp_{{id_1}}", None)
+
+
 def test_ids_must_repeat_in_the_same_places():
     watch = replaying(recorded((ask("call_11111111 call_22222222 call_11111111"), chat("1"))))
     assert send(watch, ask("call_33333333 call_44444444 call_44444444")).outcome == "miss"
@@ -154,9 +169,9 @@ def test_recording_again_keeps_the_fixture_unless_something_changed():
         live(watch, ask("at 2027-02-02T02:02:02Z"), chat(text, size=size), duration=duration)
         return watch.new_fixture()
 
-    old = decode_fixture(recorded((ask("at 2026-01-01T01:01:01Z"), chat("hello there", size=2))), "")
-    assert again("hello there", 5, 900) is None
-    assert again("hello here", 2, 500).exchanges[0].ended_ms == 500
+    old = decode_fixture(recorded((ask("at 2026-01-01T01:01:01Z"), chat("due 2027-03-04T10:00", size=2))), "")
+    assert again("due 2027-03-04T10:00", 5, 900) is None
+    assert again("due 2027-03-05T10:00", 2, 500).exchanges[0].ended_ms == 500
 
 
 def test_calls_at_the_same_time_are_stored_in_one_order():
