@@ -5,7 +5,18 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from attestd.checks.base import SYMBOLS, Comparison, Finding, Name, Names, Number, Pair, Positive, not_recorded
+from attestd.checks.base import (
+    SYMBOLS,
+    Comparison,
+    Finding,
+    Name,
+    Names,
+    Number,
+    Pair,
+    Positive,
+    no_evidence,
+    not_recorded,
+)
 from attestd.checks.check import Check
 from attestd.checks.completeness import callees
 from attestd.checks.steps import uncalled
@@ -34,8 +45,23 @@ def runs_of(view: TraceView, agent_id: str) -> list[Node]:
     return [node for node in view.tree if node.trace.agent_id == agent_id]
 
 
+def _answered_by(view: TraceView, agent_id: str) -> list[Node]:
+    """Its own traces, and those that were handed off to it for good."""
+    handed = [
+        node
+        for node in view.tree
+        if (steps := node.trace.steps)
+        and steps[-1].agent_id == agent_id
+        and agent_id in callees(node.trace).values()
+        and steps[-1].type != "agent_call"
+    ]
+    return runs_of(view, agent_id) + handed
+
+
 def unknown_agent(view: TraceView, agent_id: str) -> Finding:
-    known = view.timeline().agents
+    if agent_id in (known := view.timeline().agents):
+        hint = "Record it as a sub-agent, or check its calls with `agent`."
+        return no_evidence(f"agent {agent_id} has no trace of its own, so its input and output are not known", hint)
     return Finding(
         "miss",
         f"agent {agent_id} did not run{did_you_mean(agent_id, known[:200])}",
@@ -86,7 +112,7 @@ class AgentOutputContains(TreeCheck):
     case_sensitive: bool = False
 
     def inspect(self, view: TraceView) -> Finding:
-        if not (runs := runs_of(view, self.agent_id)):
+        if not (runs := _answered_by(view, self.agent_id)):
             return unknown_agent(view, self.agent_id)
         folded = b"" if self.case_sensitive else fold(self.value)
         needle, expected = folded or self.value.encode(), f'contains "{clip(self.value, 200)}"'
@@ -108,7 +134,7 @@ class CrossAgentDataFlow(TreeCheck):
     field: Name
 
     def inspect(self, view: TraceView) -> Finding:
-        senders, receivers = runs_of(view, self.from_agent), runs_of(view, self.to_agent)
+        senders, receivers = _answered_by(view, self.from_agent), runs_of(view, self.to_agent)
         if not (senders and receivers):
             return unknown_agent(view, self.to_agent if senders else self.from_agent)
         outputs = [(f"{node.path}output", payload(node.trace.output)) for node in senders]

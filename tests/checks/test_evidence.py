@@ -117,6 +117,17 @@ def test_a_hand_off_is_a_transition(shared_engine):
     assert shared_engine.outcomes(trace, *checks) == ["pass", "hard_fail"]
 
 
+def test_an_agent_that_took_over_gave_the_answer_only_if_it_went_last(shared_engine):
+    steps = [HANDOFF, thought(agent_id="billing")]
+    says_paid = "trace_tree", {"check": "agent_output_contains", "agent_id": "billing", "value": "paid"}
+    traces = [run("paid", *steps), run("no", *steps), run("paid", *steps, thought(agent_id="desk"))]
+    assert [shared_engine.outcomes(trace, says_paid)[0] for trace in traces] == [
+        "pass",
+        "hard_fail",
+        "missing_evidence",
+    ]
+
+
 def test_a_misspelt_agent_passes_nothing(shared_engine):
     checks = [
         on_calls("forbidden_tools", tools=["pay"]),
