@@ -9,7 +9,7 @@ import msgspec
 from pydantic.json_schema import models_json_schema
 
 from attestd.checks.catalog import SPECS, spec_class
-from attestd.engine import conversion, finishing, recording, simulated_user, verdicts
+from attestd.engine import agent_budget, conversion, finishing, recording, simulated_user, verdicts, watch_log, watching
 from attestd.results.recording import Recorded
 from attestd.runs import records, trials
 from attestd.wire import messages
@@ -44,6 +44,18 @@ _MESSAGES = (
     finishing.FinishParams,
     finishing.Finished,
     finishing.ReportPart,
+    watching.WatchParams,
+    watch_log.StartParams,
+    watch_log.Started,
+    watch_log.ReplayCallParams,
+    watch_log.ReplayedCall,
+    watch_log.AddCallsParams,
+    watch_log.FinishWatchParams,
+    watch_log.FinishedWatch,
+    agent_budget.ReserveParams,
+    agent_budget.Reserved,
+    agent_budget.SettleParams,
+    agent_budget.Settled,
 )
 
 

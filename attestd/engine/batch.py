@@ -47,8 +47,10 @@ async def _complete(session: Session, batch: Evaluated, result: BatchResult) -> 
         from attestd.scoring.batch import score
 
         caller = await model_caller(session, batch.budget, session.request_started)
-        await score(questions, rows, caller, session.engine.history)
+        await score(questions, rows, caller, session.engine.history, batch.kept)
         result.usage = caller.tally.usage
+        if batch.kept:
+            result.answers, result.unanswered = batch.kept.new or None, batch.kept.unanswered
     session.replays.remember(batch.replay_keys, rows)
     result.total_cost = sum([row.cost for row in rows], 0.0)
     result.total_duration_ms = sum([row.duration_ms for row in rows])

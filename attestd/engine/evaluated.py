@@ -11,6 +11,7 @@ from attestd.wire.rows import Usage
 
 if TYPE_CHECKING:
     from attestd.core import Question
+    from attestd.scoring.kept import Kept
 
 _NO_USAGE = Usage()
 
@@ -31,6 +32,8 @@ class Evaluated(Struct, gc=False):
     questions: "list[Question]"
     # Lines for ATTEST_CONTRACTS_DIR, if they were asked for.
     contracts: bytes
+    # Only for a batch with questions and a fixture's answers.
+    kept: "Kept | None" = None
 
     @property
     def needs_session(self) -> bool:

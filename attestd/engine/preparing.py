@@ -57,6 +57,11 @@ def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request 
 def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluated:
     suite, rows, questions = run_checks(batch)
     allowance = open_batch(batch.test, batch.trace, batch.budget) if batch.test else None
+    kept = None
+    if questions and batch.answers is not None:
+        from attestd.engine.kept_answers import kept_answers
+
+        kept = kept_answers(batch, questions)
     return Evaluated(
         (batch.trace.trace_id or "").strip(),
         encode(rows),
@@ -69,6 +74,7 @@ def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluate
         _replay_keys(batch.trace, suite) if any(map(_request_id, rows)) else {},
         questions,
         _contract_lines(batch) if wants_contracts else b"",
+        kept,
     )
 
 

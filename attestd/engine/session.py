@@ -3,19 +3,34 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct
+
+from attestd.bounded import BoundedMap
 from attestd.engine.engine import Engine
 from attestd.engine.plugins import PluginVerdicts
 from attestd.engine.replays import Replays
 from attestd.once import once
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.errors import EngineFault, InvalidParams
-from attestd.wire.limits import SHARE_OF_TIMEOUT
+from attestd.wire.limits import MAX_OPEN_RESERVATIONS, SHARE_OF_TIMEOUT
 from attestd.worker.job import Job, NoWorker, Stopped
 
 if TYPE_CHECKING:
-    from attestd.providers.budget import Account
+    from attestd.providers.budget import Account, Reservation
 
 T = TypeVar("T")
+
+
+class WatchLog(Struct):
+    """A watch's requests so far, as methods and undecoded params."""
+
+    # Names it among all sessions' watches in a worker.
+    key: str
+    entries: list[tuple[str, bytes]] = []
+    size: int = 0
+    # How many entries the last worker has played.
+    played: int = 0
+    is_started: bool = False
 
 
 class Session:
@@ -33,6 +48,9 @@ class Session:
         self.soft_failures = 0
         self.plugin_verdicts = PluginVerdicts()
         self.replays = Replays()
+        self.watches: dict[str, WatchLog] = {}
+        # An agent's calls that are not settled, each with its quote. One that is forgotten stays counted.
+        self.reservations: BoundedMap[str, tuple[Reservation, Any]] = BoundedMap(MAX_OPEN_RESERVATIONS)
 
     async def work(
         self, function: Callable[..., T] | str, *arguments: Any, timeout_s: float | None = None, **options: Any

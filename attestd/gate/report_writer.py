@@ -18,7 +18,7 @@ from attestd.files import FileProblem, replacing
 from attestd.store.spool import Spool
 from attestd.wire.display import inert_json
 from attestd.wire.limits import MIB
-from attestd.wire.report import TestRow
+from attestd.wire.report import ReplayTotals, TestRow
 from attestd.wire.rows import Row, Usage
 
 # Each with its rows.
@@ -98,6 +98,7 @@ class ReportWriter(ExitStack):
         self.simulated = False
         self.budget_exceeded = False
         self.usage = Usage()
+        self.replay: ReplayTotals | None = None
         # Further top-level members, which the format allows.
         self.extras: dict[str, object] = {}
         self._statuses: Counter[str] = Counter()
@@ -138,6 +139,7 @@ class ReportWriter(ExitStack):
                 "passed": self._statuses["pass"],
                 **{status: self._statuses[status] for status in ("soft_fail", "hard_fail", "not_evaluated")},
                 "usage": self.usage,
+                **({"replay": self.replay} if self.replay else {}),
             },
             "tests_collected": self._tests if tests_collected is None else tests_collected,
             "total_cost": self._cost,

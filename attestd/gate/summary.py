@@ -16,7 +16,7 @@ _POLICY_WORDS = {0: "pass", 1: "fail", 2: "warn"}
 def summary(report: Report, decision: Decision | None = None) -> str:
     blocks = [
         _headline(report),
-        _replay_line(report.summary.replay or ReplayTotals()),
+        (report.summary.replay or ReplayTotals()).as_line(),
         usage_line(report.summary.usage) if report.summary.usage else "",
         _not_evaluated(report),
         _table(findings(report), {test.test_id: test.name for test in report.tests}),
@@ -38,12 +38,6 @@ def _headline(report: Report) -> str:
     )
     counts = f"{tests['passed']} passed · {tests['failed']} failed · {tests['not_evaluated']} not evaluated"
     return f"### attest: {counts}{_if_any(tests['skipped'], 'skipped')}"
-
-
-def _replay_line(replay: ReplayTotals) -> str:
-    unpriced = f" (+{replay.unpriced_live_calls} unpriced)" if replay.unpriced_live_calls else ""
-    live = f"{replay.live} live model calls · ${replay.live_cost_usd:.2f}{unpriced}"
-    return f"{replay.replayed} replayed · {live}{_if_any(replay.misses, 'replay misses')}"
 
 
 def usage_line(usage: Usage) -> str:

@@ -54,6 +54,14 @@ def open_batch(spending: Spending, trace: Trace, own_budget: BatchBudget | None)
     return Allowance(charge, tightest, None if trial_usd is None else Decimal(exact(trial_usd)))
 
 
+def dollars_left(spending: Spending) -> Decimal | None:
+    """Of the tightest budget. None if no budget limits dollars."""
+    caps = [exact(budget.max_cost_usd) for budget in spending.budgets if budget.max_cost_usd is not None]
+    if not caps:
+        return None
+    return _ZERO if any(charge.lost for charge in spending.charges) else _left(min(caps), _used(spending.charges)[1])
+
+
 def close_batch(allowance: Allowance, result: BatchResult, simulated: bool) -> None:
     """Gives `result` its charge, and says whether another trial may start."""
     charge = result.charge = allowance.charge
@@ -92,6 +100,7 @@ def _used(charges: list[Charge]) -> tuple[int, Decimal]:
     by_trace: dict[str, float] = {}
     for charge in charges:
         by_trace[charge.trace_id] = max(charge.agent_usd, by_trace.get(charge.trace_id, 0))
+    by_trace |= {charge.trace_id: charge.agent_usd for charge in charges if charge.watched}
     usage = total(charges).usage or Usage()
     return usage.judge_calls, Decimal(sum(map(exact, [usage.cost_usd, *by_trace.values()])))
 

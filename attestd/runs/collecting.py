@@ -17,7 +17,8 @@ from attestd.runs.records import Attempt, RunnerTest, batches_of, read_lines
 from attestd.runs.summary import Summary, summarize
 from attestd.settings import Settings
 from attestd.store.database import Database
-from attestd.wire.report import TestRow
+from attestd.wire.messages import ReplayUse
+from attestd.wire.report import TestReplay, TestRow
 from attestd.wire.rows import Row
 
 # A trace's key in the report, and whether the trace appears there for the first time.
@@ -79,7 +80,19 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
 
 def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
     trials = sum([len(run.trials) for run in attempt.trial_runs])
-    return TestRow(**msgspec.structs.asdict(test), trials=trials or None)
+    replay = _replay_of(attempt.replays) if attempt.replays else None
+    return TestRow(**msgspec.structs.asdict(test), trials=trials or None, replay=replay)
+
+
+def _replay_of(uses: list[ReplayUse]) -> TestReplay:
+    return TestReplay(
+        tuple(dict.fromkeys(use.fixture for use in uses)),
+        "auto" if any(use.mode == "auto" for use in uses) else "strict",
+        sum([use.replayed for use in uses]),
+        sum([use.live for use in uses]),
+        sum([use.misses for use in uses]),
+        next((use.miss for use in uses if use.miss), None),
+    )
 
 
 class Run:
@@ -113,7 +126,7 @@ class Run:
     def end(self, timestamp: str | None, simulated: bool) -> None:
         """With one timestamp, the store knows a run's report for the run that it has already."""
         collected, charge = self._collected, self.summary.charge
-        collected.usage = self.summary.usage
+        collected.usage, collected.replay = self.summary.usage, self.summary.replay
         collected.extras["total_cost"] = collected.usage.cost_usd
         collected.simulated = simulated or charge.simulated
         collected.budget_exceeded = charge.budget_exceeded

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from attestd.runs.trials import what_it_raised
-from attestd.wire.messages import Charge
+from attestd.wire.messages import Charge, ReplayUse
 from attestd.wire.rows import Row
 from attestd.wire.trace import ABSENT
 
@@ -38,6 +38,7 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     trial_runs: list[RecordedTrials] = []
     # For the summary, if the user asked for them.
     diagnostics: list[str] = []
+    replays: list[ReplayUse] = []
 
 
 class RunnerTest(Struct, omit_defaults=True, gc=False):

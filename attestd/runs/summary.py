@@ -8,6 +8,7 @@ from attestd.runs.budget import total
 from attestd.runs.records import RunEntry, batches_of
 from attestd.wire.display import printable
 from attestd.wire.messages import Charge
+from attestd.wire.report import ReplayTotals
 from attestd.wire.rows import Usage
 
 _MOST_CAUSES_SHOWN = 20
@@ -24,6 +25,7 @@ class Summary(Struct):
     """Of some of a run's entries. Any process can make one."""
 
     charge: Charge = field(default_factory=Charge)
+    replay: ReplayTotals | None = None
     soft_failures: int = 0
     soft: list[str] = []
     trials: list[str] = []
@@ -37,12 +39,16 @@ class Summary(Struct):
 
     def add(self, other: "Summary") -> None:
         self.charge = total([self.charge, other.charge])
+        self.add_replay(other.replay)
         self.soft_failures += other.soft_failures
         self.soft += other.soft
         self.trials += other.trials
         self.diagnostics += other.diagnostics
         for key, (test_id, count) in other.missing.items():
             self.note_missing(key, test_id, count)
+
+    def add_replay(self, totals: ReplayTotals | None) -> None:
+        self.replay = self.replay + totals if self.replay and totals else self.replay or totals
 
     def note_missing(self, key: tuple[str, str], test_id: str, count: int = 1) -> None:
         first, before = self.missing.get(key, (test_id, 0))
@@ -61,7 +67,7 @@ class Summary(Struct):
             "Attest soft failures": self.soft + over,
             "Attest trials": self.trials,
             "Attest Cost Report": costs if with_costs else [],
-            "": _usage_lines(usage),
+            "": ([f"attest replay: {self.replay.as_line()}"] if self.replay else []) + _usage_lines(usage),
         }
         return [Section(title, lines) for title, lines in sections.items() if lines]
 
@@ -94,6 +100,8 @@ def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
         rows = [row for batch, _ in batches_of(attempt) for row in batch.rows if row.status != "pass"]
         soft = sum([row.status == "soft_fail" for row in rows])
         summary.soft_failures += soft
+        for use in attempt.replays:
+            summary.add_replay(ReplayTotals(*(getattr(use, name) for name in ReplayTotals.__struct_fields__)))
         summary.trials += [f"{name}: {printable(line)}" for run in attempt.trial_runs for line in run.summary]
         for text in attempt.diagnostics:
             summary.diagnostics += [name, *map(printable, text.split("\n")), ""]

@@ -6,6 +6,7 @@ cannot answer are worked through, a few at a time. Other sessions may run after 
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from operator import attrgetter
 from time import perf_counter
 
 import anyio
@@ -19,6 +20,7 @@ from attestd.providers.endpoint import require_judge
 from attestd.scoring.drift import BASELINE_SCORES, Baseline
 from attestd.scoring.grading import grade
 from attestd.scoring.judge import Judging
+from attestd.scoring.kept import Kept
 from attestd.scoring.measures import Measure, Measurement, Text
 from attestd.scoring.similarity import Similarity, choose_model
 from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
@@ -28,10 +30,12 @@ from attestd.wire.display import clip
 from attestd.wire.rows import Reason, Row
 
 
-async def score(questions: Sequence[Question], rows: list[Row], caller: Caller, history: History) -> None:
+async def score(
+    questions: Sequence[Question], rows: list[Row], caller: Caller, history: History, kept: Kept | None = None
+) -> None:
     """Puts an answer into the row of each question. `history` is only read, for dynamic thresholds."""
     if not caller.settings.simulation:
-        await _Batch(rows, caller, history).answer(questions)
+        await _Batch(rows, caller, history, kept).answer(questions)
         return
     for question in questions:
         explanation = "simulation mode calls no model; unset ATTEST_SIMULATION to run this check"
@@ -55,8 +59,10 @@ class _Job(Struct):
 
 
 class _Batch:
-    def __init__(self, rows: list[Row], caller: Caller, history: History) -> None:
+    def __init__(self, rows: list[Row], caller: Caller, history: History, kept: Kept | None) -> None:
         self._rows = rows
+        self._kept = kept
+        self._answered: list[tuple[Question, Measurement]] = []
         self._caller = caller
         self._history = history
         self._text = cache(Text)
@@ -67,10 +73,14 @@ class _Batch:
         for question in questions:
             await anyio.lowlevel.checkpoint()
             try:
-                self._plan(question)
+                if not (self._kept and self._look_up(question, self._kept)):
+                    self._plan(question)
             except ModelFailure as failure:
                 _leave_open(self._rows[question.index], failure.reason, str(failure))
         await self._read_store()
+        for question, answer in self._answered:
+            self._grade(row := self._rows[question.index], question, answer)
+            self._rows[question.index] = ReusedRow(*astuple(row))
         waiting = []
         for keys, job in self._jobs.items():
             if all(key in self._caller.recalled for key in keys):
@@ -83,6 +93,19 @@ class _Batch:
                 self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
+
+    def _look_up(self, question: Question, kept: Kept) -> bool:
+        """Whether the question needs no model. Raises ModelFailure if it does, and none may be asked."""
+        if question.unaskable:
+            self._rows[question.index] = question.unaskable
+        elif answer := kept.given.get(kept.keys[question.index]):
+            self._answered.append((question, answer))
+        elif kept.is_closed:
+            kept.unanswered += 1
+            raise ModelFailure("provider_not_configured", "the fixture holds no answer for this check; record it again")
+        else:
+            return False
+        return True
 
     def _plan(self, question: Question) -> None:
         spec, caller = _spec(question), self._caller
@@ -106,7 +129,7 @@ class _Batch:
         for kind in KINDS:
             if keys := {key for job in jobs if job.measure.kind == kind for key in job.measure.keys}:
                 await self._caller.recall(kind, keys)
-        asked = (question for job in jobs for question in job.questions)
+        asked = [question for job in jobs for question in job.questions] + [each for each, _ in self._answered]
         if dynamic := [self._rows[each.index].assertion_id for each in asked if _spec(each).threshold == "dynamic"]:
             self._baselines = await self._caller.use_store(lambda: self._read_baselines(dynamic)) or {}
 
@@ -136,6 +159,9 @@ class _Batch:
                 _leave_open(row, measured.reason, str(measured))
             else:
                 self._grade(row, question, measured)
+                if self._kept:
+                    key = self._kept.keys[question.index]
+                    self._kept.new[key] = min(self._kept.new.get(key, measured), measured, key=attrgetter("score"))
                 self._rows[question.index] = ReusedRow(*astuple(row)) if reused else row
             await anyio.lowlevel.checkpoint()
 

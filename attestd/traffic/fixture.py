@@ -106,8 +106,8 @@ class Fixture(_Strict):
     exchanges: list[Recording]
     contracts: list[Contract]
     verification: Verification
-    # What judges and embedding models answered, in order, by a hash of the question.
-    answers: dict[str, list[Any]] = {}
+    # What judges and embedding models answered, by a hash of the question.
+    answers: dict[str, Any] = {}
 
 
 class _Version(Struct):

@@ -25,6 +25,10 @@ MAX_WORKER_MEMORY_BYTES = 1024 * MIB
 MAX_INITIALIZE_BYTES = 64 * 1024
 # For plugin, embedding and judge specs, which only the engine's own process can use.
 MAX_KEPT_SPEC_BYTES = MIB
+# For each session.
+MAX_OPEN_WATCHES = 256
+MAX_WATCHED_BYTES = 512 * MIB
+MAX_OPEN_RESERVATIONS = 10_000
 # How much of a value a row quotes.
 MAX_QUOTE_BYTES = 512
 # The published 0.9.0 client cannot read a longer line.

@@ -1,7 +1,7 @@
 """The params and results of the core methods. Null in an optional member means absent."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
@@ -68,6 +68,22 @@ class Charge(Struct, omit_defaults=True, gc=False):
     budget_exceeded: bool = False
     # A client writes this charge itself, for a batch that got no answer and so may have spent all that was left.
     lost: bool = False
+    # It also writes one for a watch, with what the live calls have reserved or cost. That replaces the trace's figure.
+    watched: bool = False
+
+
+class ReplayUse(Struct, omit_defaults=True, gc=False):
+    """What became of the model calls of one replay or recording."""
+
+    fixture: str
+    mode: Literal["strict", "auto"]
+    replayed: int
+    live: int
+    misses: int
+    live_cost_usd: float
+    unpriced_live_calls: int
+    # The first one's message.
+    miss: str | None = None
 
 
 class Spending(Struct, omit_defaults=True, gc=False):
@@ -83,6 +99,9 @@ class BatchParams(Struct, omit_defaults=True, gc=False):
     budget: BatchBudget | None = None
     context: BatchContext | None = None
     test: Spending | None = None
+    # A fixture's, to be used in place of models. With `answers_only`, no model is asked for those that it lacks.
+    answers: dict[str, Any] | None = None
+    answers_only: bool = False
 
 
 class BatchResult(Struct, omit_defaults=True, gc=False):
@@ -95,6 +114,9 @@ class BatchResult(Struct, omit_defaults=True, gc=False):
     # Only for a batch of a `test`. Once its first budget has no dollars left, no further trial may start.
     charge: Charge | None = None
     budget_spent: bool = False
+    # Only for a batch with `answers`: the new ones, and how many checks went without under `answers_only`.
+    answers: dict[str, Any] | None = None
+    unanswered: int = 0
 
 
 class PluginVerdict(Struct, gc=False):

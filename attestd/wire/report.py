@@ -70,6 +70,11 @@ class ReplayTotals(Struct, gc=False):
     def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
         return ReplayTotals(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
 
+    def as_line(self) -> str:
+        unpriced = f" (+{self.unpriced_live_calls} unpriced)" if self.unpriced_live_calls else ""
+        misses = f" · {self.misses} replay misses" if self.misses else ""
+        return f"{self.replayed} replayed · {self.live} live model calls · ${self.live_cost_usd:.2f}{unpriced}{misses}"
+
 
 class Summary(Struct):
     """No rule reads the row counts. They only show whether rows were lost."""

@@ -15,6 +15,7 @@ Reason = Literal[
     "budget_exhausted",
     "judge_abstained",
     "judge_malformed",
+    "replay_miss",
 ]
 FailureClass = Literal[
     "spec_error", "missing_trace_data", "flaky_judge", "bad_rubric", "stochastic_variance", "broken_code"

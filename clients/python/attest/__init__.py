@@ -14,15 +14,26 @@ from attestd import ENGINE_VERSION as ENGINE_VERSION
 
 if TYPE_CHECKING:
     from attest._api import *  # noqa: F403
+    from attest._watch.run import WatchedRun as WatchedRun
+    from attest._watch.run import watch as watch
     from attest.adapters import *  # noqa: F403
+    from attest.capture import *  # noqa: F403
     from attest.continuous import *  # noqa: F403
+    from attest.replay import *  # noqa: F403
 
 __version__ = ENGINE_VERSION
 
 # Each of these names a function and also the module that defines it. Here it means the function.
 _FUNCTIONS = frozenset({"agent", "config", "delegate", "expect", "tier"})
-# Most tests use none of these, so they do not load with the rest.
-_CONTINUOUS = ("AlertDispatcher", "ContinuousEvalRunner", "Sampler")
+# These are slow to import, so they do not load with the rest.
+_HEAVY = {
+    **dict.fromkeys(("AlertDispatcher", "ContinuousEvalRunner", "Sampler"), "attest.continuous"),
+    **dict.fromkeys(("WatchedRun", "watch"), "attest._watch.run"),
+    **dict.fromkeys(("Fixture", "load_fixture", "record", "replay_run"), "attest.capture"),
+    **dict.fromkeys(
+        ("ReplaySession", "ReplaySummary", "first_miss", "live_line", "resolve_mode", "start_replay"), "attest.replay"
+    ),
+}
 
 
 class _Package(ModuleType):
@@ -30,12 +41,10 @@ class _Package(ModuleType):
         if name == "__all__" or not name.startswith("_"):
             api = import_module("attest._api")
             adapters = import_module("attest.adapters")
-            exports = sorted({*api.__all__, *adapters.__all__, *_CONTINUOUS})
+            exports = sorted({*api.__all__, *adapters.__all__, *_HEAVY})
             vars(self).update({export: getattr(api, export) for export in api.__all__}, __all__=exports)
             if name in exports and name not in api.__all__:
-                vars(self)[name] = getattr(
-                    import_module("attest.continuous") if name in _CONTINUOUS else adapters, name
-                )
+                vars(self)[name] = getattr(import_module(_HEAVY[name]) if name in _HEAVY else adapters, name)
         if name not in vars(self):
             raise AttributeError(f"module 'attest' has no attribute {name!r}")
         return vars(self)[name]

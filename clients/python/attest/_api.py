@@ -21,7 +21,16 @@ from attest.agent import Agent, agent
 from attest.config import config
 from attest.delegate import delegate
 from attest.egress import egress_block_requested, install_egress_guard, is_provider_host, uninstall_egress_guard
-from attest.exceptions import AttestError, EgressBlockedError, EngineTimeoutError
+from attest.exceptions import (
+    AttestError,
+    BudgetExceededError,
+    CaptureError,
+    EgressBlockedError,
+    EngineTimeoutError,
+    ReplayError,
+    ReplayMissError,
+    ReplayNotEvaluatedError,
+)
 from attest.expect import ExpectChain, expect, related
 from attest.result import AgentResult
 from attest.tier import TIER_1, TIER_2, TIER_3, tier
@@ -40,6 +49,8 @@ __all__ = [
     "AssertionResult",
     "AttestError",
     "BiasProbe",
+    "BudgetExceededError",
+    "CaptureError",
     "ConversationMessage",
     "DriftReport",
     "EgressBlockedError",
@@ -48,6 +59,9 @@ __all__ = [
     "JudgeAgreement",
     "JudgeMetadata",
     "ManualAdapter",
+    "ReplayError",
+    "ReplayMissError",
+    "ReplayNotEvaluatedError",
     "SimulateFaultConfig",
     "SimulatePersona",
     "Step",

@@ -1,4 +1,4 @@
-"""The mocks that are in force. Each thread and each async task has its own."""
+"""What each thread and each async task has for itself, such as the mocks that are in force."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 active_mocks: ContextVar[Mapping[str, Callable[..., Any]] | None] = ContextVar("attest_mocks", default=None)
+# A watch leaves the environment of Attest's own child processes alone.
+starting_engine: ContextVar[bool] = ContextVar("attest_starting_engine", default=False)
 
 
 @contextmanager

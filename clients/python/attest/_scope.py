@@ -3,16 +3,22 @@
 Chains and the runner both import this module, so it cannot name their types.
 """
 
-from collections.abc import Callable
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+_CREATING = threading.Lock()
 
 
 class Scope:
     """One attempt at one test, from the setup of its fixtures to their teardown."""
 
     current: "Scope | None" = None
+    # The file that keeps the judges' answers about a watched trace, by the trace's `id()`.
+    fixture_of_trace: ClassVar[dict[int, Any]] = {}
 
-    def __init__(self, test_id: str, file: str, line: int) -> None:
+    def __init__(self, test_id: str, file: str, line: int, watch_host: Callable[["Scope"], Any]) -> None:
         self.test_id = test_id
         self.file = file
         self.line = line
@@ -28,3 +34,30 @@ class Scope:
         self.budget: dict[str, float | None] | None = None
         # The runner's `Attempt`, once the test evaluates something.
         self.attempt: Any = None
+        self._make_host, self._host = watch_host, None
+        # The file of this test's last watch that had a fixture.
+        self.last_fixture: Any = None
+        # The failures and skips that end this test even if they are caught, or expected by `xfail`.
+        self.stops: list[BaseException] = []
+        # Each ends an `attest_replay`. It is told whether the test has raised.
+        self.replays: list[Callable[[bool], None]] = []
+
+    def watch_host(self) -> Any:
+        """The runner's `Host` for this test's watches."""
+        with _CREATING:
+            self._host = self._host or self._make_host(self)
+            return self._host
+
+    @contextmanager
+    def ending_replays(self) -> Iterator[None]:
+        """Ends the replays that began in the block. A miss takes the place of what the block raised."""
+        earlier, has_raised = len(self.replays), True
+        try:
+            yield
+            has_raised = False
+        finally:
+            self.end_replays(has_raised, earlier)
+
+    def end_replays(self, has_raised: bool, keep: int = 0) -> None:
+        while len(self.replays) > keep:
+            self.replays.pop()(has_raised)

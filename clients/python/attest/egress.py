@@ -54,6 +54,10 @@ def is_provider_host(host: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in (*PROVIDER_HOSTS, *extra))
 
 
+def is_egress_guarded() -> bool:
+    return _patches is not None
+
+
 def install_egress_guard() -> None:
     """Makes looking up, connecting to or starting TLS with a provider raise EgressBlockedError."""
     global _patches

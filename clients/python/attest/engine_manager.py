@@ -9,11 +9,13 @@ from typing import Any, Protocol, Self
 
 import msgspec
 
+from attest._context import starting_engine, using
 from attest._engine.discovery import resolve_engine
 from attest._engine.link import Link
 from attest._engine.spending import run_id_in
 from attest._engine.threads import in_thread
 from attest._engine.transports import ChildProcess, DaemonSocket, Transport
+from attest._environment import own_environment
 from attest._proto.codec import decode_result, encode_params
 from attest._proto.types import InitializeResult
 from attest.config import engine_variables, is_on
@@ -43,7 +45,7 @@ def request_timeout() -> float:
 
 def engine_environment(overrides: Variables | None = None) -> dict[str, str]:
     """The environment of an engine that started now."""
-    return {**os.environ, **engine_variables(), **(overrides or {})}
+    return {**own_environment(), **engine_variables(), **(overrides or {})}
 
 
 class _Client(Protocol):
@@ -152,7 +154,8 @@ class EngineManager:
             params["settings"] = _session_settings(env)
         else:
             address = resolve_engine(self._engine_path)
-            source, transport = "its initialize reply", ChildProcess(address, self._log_level, env)
+            with using(starting_engine, True):
+                source, transport = "its initialize reply", ChildProcess(address, self._log_level, env)
         link = Link(transport)
         try:
             session = decode_result(link.call("initialize", params, timeout_s), _decode_initialize)

@@ -58,3 +58,27 @@ class UnencodableValueError(AttestError, TypeError):
 
 class EgressBlockedError(AttestError):
     """Test code tried to reach a model provider while the egress guard was on."""
+
+
+class BudgetExceededError(AttestError):
+    """A watched agent was stopped before a call that a budget could not cover. `is_run`: the run's, not the test's."""
+
+    def __init__(self, message: str, is_run: bool = False) -> None:
+        super().__init__(message)
+        self.is_run = is_run
+
+
+class CaptureError(AttestError):
+    """A run could not be kept as a fixture, or its rerun differs from the fixture."""
+
+
+class ReplayError(AttestError):
+    """A fixture cannot be replayed."""
+
+
+class ReplayMissError(ReplayError):
+    """The agent's model calls are not the recorded ones."""
+
+
+class ReplayNotEvaluatedError(ReplayError):
+    """In `auto` mode a call was not in the fixture, so the run says nothing about the recorded behaviour."""

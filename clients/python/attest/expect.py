@@ -1,7 +1,7 @@
 """`expect(result)` starts a chain of assertions, which `attest.evaluate` hands to the engine."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from attest._chain.agents import AgentChecks
 from attest._chain.base import given
@@ -11,21 +11,27 @@ from attest._chain.output import OutputChecks
 from attest._chain.tools import ToolChecks
 from attest._chain.world import EffectChecks, Related, WorldChecks, related
 from attest._proto.types import Trace
-from attest.result import AgentResult
 
 __tracebackhide__ = True
 
 __all__ = ["ExpectChain", "Related", "WorldChecks", "expect", "related"]
 
 
+class HasTrace(Protocol):
+    """An AgentResult, or the run of a `watch()`."""
+
+    @property
+    def trace(self) -> Trace: ...
+
+
 class ExpectChain(OutputChecks, LimitChecks, ToolChecks, ConversationChecks, AgentChecks, EffectChecks):
     """Each method adds one assertion and returns the chain. With `soft=True`, a miss only warns."""
 
-    def __init__(self, result: AgentResult | Trace) -> None:
-        trace = result.trace if isinstance(result, AgentResult) else result
+    def __init__(self, result: HasTrace | Trace) -> None:
+        trace = getattr(result, "trace", result)
         if not isinstance(trace, Trace):
             raise TypeError(
-                f"expect() takes an AgentResult or a Trace, not {type(trace).__name__}: "
+                f"expect() takes a watched run, an AgentResult or a Trace, not {type(result).__name__}: "
                 "await an async agent, build() a TraceBuilder, or use Trace.from_dict() or Trace.from_messages()"
             )
         super().__init__(trace)
@@ -35,6 +41,6 @@ class ExpectChain(OutputChecks, LimitChecks, ToolChecks, ConversationChecks, Age
         return self._add("plugin", plugin_id=plugin_id, **given(config=config), soft=soft)
 
 
-def expect(result: AgentResult | Trace) -> ExpectChain:
+def expect(result: HasTrace | Trace) -> ExpectChain:
     """Starts a chain. Nothing is checked until the chain is passed to `attest.evaluate` or `attest.inspect`."""
     return ExpectChain(result)

@@ -6,15 +6,18 @@ PYTEST_DONT_REWRITE
 import argparse
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING
 
 import pytest
 
 from attest._runner.lifecycle import RUN, Run
+from attest._runner.replay_fixtures import keys_for_conftests
+from attest._scope import Scope
 
 if TYPE_CHECKING:
     from attest._runner.fixture import AttestEngineFixture as AttestEngineFixture
+    from attest._runner.replaying import Replayer
 
 _MARKERS = (
     "attest: a test of an agent",
@@ -47,7 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--attest-budget",
         metavar="USD",
         type=_number(float, 0, math.inf, "at least 0"),
-        help="the most that judges and embeddings may spend in this run, over all workers",
+        help="the most that judges, embeddings and watched agents may spend in this run, over all workers",
     )
     add("--attest-cost-report", action="store_true", help="show what the run's checks cost")
     add("--attest-strict", action="store_true", help="fail tests that were not evaluated (also ATTEST_STRICT=1)")
@@ -72,6 +75,27 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=["allow", "block"],
         help="block: stop test code from reaching model providers (default: ATTEST_EGRESS, else allow)",
     )
+    add(
+        "--attest-record",
+        choices=["once", "all", "none"],
+        help="when watch(replay=True) may record: if there is no fixture, always, or never "
+        "(default: ATTEST_RECORD, else once, or none under CI)",
+    )
+    add(
+        "--attest-replay",
+        choices=["strict", "auto", "off"],
+        help="the mode of attest_replay (default: ATTEST_REPLAY, else auto, or strict under CI)",
+    )
+    add("--attest-unused", action="store_true", help="list the fixtures of watch(replay=True) that no test uses")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
+    here, options = early_config.invocation_params.dir, early_config.known_args_namespace
+    paths = [here / str(name).partition("::")[0] for name in options.file_or_dir or early_config.getini("testpaths")]
+    folders = {folder for path in paths or [here] for folder in (path, *path.parents, *path.glob("test*"))}
+    with keys_for_conftests(list(folders), getattr(options, "attest_record", None)):
+        return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -79,6 +103,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     config.stash[RUN] = run = Run(config)
     config.pluginmanager.register(run, "attest-run")
+    config.pluginmanager.register(run.fixtures, "attest-fixtures")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(run.log, "attest-log")
     if config.option.attest_egress or "ATTEST_EGRESS" in os.environ:
@@ -113,6 +138,17 @@ def attest_engine(request: pytest.FixtureRequest) -> "AttestEngineFixture":
 def attest(attest_engine: "AttestEngineFixture") -> "AttestEngineFixture":
     """Evaluates `expect()` chains: `attest.evaluate(chain)` fails or skips the test, and `inspect` only reports."""
     return attest_engine
+
+
+@pytest.fixture
+def attest_replay(request: pytest.FixtureRequest) -> "Generator[Replayer, None, None]":
+    """`attest_replay(name)` replays that fixture of `tests/attest/fixtures` until the test, or the trial, ends."""
+    from attest._runner.replaying import Replayer
+
+    scope = Scope.current
+    assert scope is not None
+    yield Replayer(request.config, scope, request.config.stash[RUN].engine().strict)
+    scope.end_replays(has_raised=True)  # if another fixture failed, the test was never called
 
 
 def __getattr__(name: str) -> object:

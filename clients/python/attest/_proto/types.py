@@ -32,6 +32,7 @@ REASON_SHORT_CIRCUITED = "short_circuited"
 REASON_BUDGET_EXHAUSTED = "budget_exhausted"
 REASON_JUDGE_ABSTAINED = "judge_abstained"
 REASON_JUDGE_MALFORMED = "judge_malformed"
+REASON_REPLAY_MISS = "replay_miss"
 
 TYPE_SCHEMA = "schema"
 TYPE_CONSTRAINT = "constraint"

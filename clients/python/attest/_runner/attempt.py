@@ -14,6 +14,7 @@ from attest._values import to_json
 from attest.assertion_id import IdScope
 from attest.config import is_on
 from attest.result import AgentResult
+from attestd.wire.messages import Charge, ReplayUse
 
 _CREATING = threading.Lock()
 
@@ -34,6 +35,9 @@ class Attempt:
         # Held from sending a batch until its charge is noted, so that two batches cannot spend the same remainder.
         self.lock = threading.Lock()
         self.charges: list[Raw] = []
+        # What each watch's live calls have reserved or cost, by its trace's id.
+        self.watched: dict[str, float] = {}
+        self.replays: list[ReplayUse] = []
         self.budget_spent = False
         self.ids = IdScope(scope.test_id)
         self.body = self.current = Pass()
@@ -53,7 +57,10 @@ class Attempt:
 
     def spending(self) -> dict[str, Any]:
         """The `test` of the next batch."""
-        return {} if self._budget is None else {"budgets": [self._budget], "charges": self.charges}
+        if self._budget is None:
+            return {}
+        watched = [Charge(None, name, usd, watched=True) for name, usd in list(self.watched.items())]
+        return {"budgets": [self._budget], "charges": [*self.charges, *watched]}
 
     def add(self, result: AgentResult, rows: Raw) -> None:
         batch = {"rows": rows}
@@ -72,6 +79,8 @@ class Attempt:
         if self.trials:
             trials = [{"batches": trial.batches, "error": trial.error} for trial in self.trials]
             record["trial_runs"] = [{"trials": trials, "summary": self.trial_summary}]
+        if self.replays:
+            record["replays"] = self.replays
         if with_diagnostics:
             results = [result for each in (self.body, *self.trials) for result in each.results]
             record["diagnostics"] = [result.render_diagnostics() for result in results if not result.passed]

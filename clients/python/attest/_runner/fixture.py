@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pytest
 from msgspec import Raw, Struct
@@ -45,6 +45,8 @@ class _Verbatim(Struct):
     results: Raw
     charge: Raw = Raw(b"{}")
     budget_spent: bool = False
+    answers: dict[str, Any] | None = None
+    unanswered: int = 0
 
 
 _read_verbatim = Decoder(_Verbatim).decode
@@ -186,6 +188,8 @@ class AttestEngineFixture:
         attempt, trace = Attempt.of(scope), chain.trace
         attempt.ids.assign(assertions)
         context = BatchContext(scope.test_id, scope.file, scope.line)
+        is_paid = any(assertion.type in ("llm_judge", "embedding") for assertion in assertions)
+        fixture = Scope.fixture_of_trace.get(id(trace), scope.last_fixture) if is_paid else None
 
         def evaluate() -> AgentResult:
             with attempt.lock:
@@ -193,7 +197,8 @@ class AttestEngineFixture:
                 self._run_plugins(trace, assertions)
                 try:
                     spending = Raw(encode(attempt.spending()))
-                    batch, reply = self.client._evaluate(trace, assertions, context=context, test=spending)
+                    kept = {name: Raw(encode(it)) for name, it in fixture.batch_params().items()} if fixture else {}
+                    batch, reply = self.client._evaluate(trace, assertions, context=context, test=spending, **kept)
                 except (ConnectionError, EngineTimeoutError, ProtocolDesyncError) as error:
                     attempt.charges += [] if isinstance(error, NotSent) else [_LOST]
                     raise
@@ -212,6 +217,8 @@ class AttestEngineFixture:
                 )
                 attempt.add(result, verbatim.results)
                 self._total_cost += result.total_cost
+                if fixture:
+                    fixture.note_batch(verbatim.answers, verbatim.unanswered)
             return result
 
         return evaluate

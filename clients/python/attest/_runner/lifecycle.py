@@ -5,11 +5,13 @@ import os
 import re
 import warnings
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from attest._runner.replay_fixtures import ReplayFixtures
 from attest._runner.run_log import CHARGES, HAS_FIXTURE, RECORD, RunLog, place_of
 from attest._scope import Scope
 
@@ -58,6 +60,7 @@ class Run:
         # The JSON of every batch's charge. Attempts that were rerun count too, since their money was spent.
         self._charges: list[bytes] = []
         self.log = RunLog(config)
+        self.fixtures = ReplayFixtures(config)
 
     def engine(self) -> "AttestEngineFixture":
         """No property, since some versions of pytest read every attribute of a plugin."""
@@ -67,6 +70,11 @@ class Run:
             self._engine = AttestEngineFixture.from_options(self._config.option)
             self._config.add_cleanup(self._engine.stop)
         return self._engine
+
+    def _watch_host(self, item: pytest.Item, scope: Scope) -> object:
+        from attest._runner.watching import PytestHost
+
+        return PytestHost(item, scope, self.engine, self.fixtures)
 
     def _start_early(self) -> None:
         self._may_start_early = False
@@ -94,7 +102,8 @@ class Run:
             self._keep_charges(item.stash[_SCOPE])
         else:
             item.stash[_OUTER_SCOPE] = Scope.current
-        Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location))
+        host = partial(self._watch_host, item)
+        Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location), host)
         if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
             from attest._runner.markers import apply_markers
 
@@ -110,6 +119,15 @@ class Run:
             return (yield)
         if scope.marker_mistake:
             pytest.fail(scope.marker_mistake, pytrace=False)
+        has_raised = True
+        try:
+            yield from self._call(item, scope)
+            has_raised = False
+        finally:
+            scope.end_replays(has_raised)
+        return _require_evaluated(scope)
+
+    def _call(self, item: pytest.Item, scope: Scope) -> Wrapper:
         if self._config.option.attest_trials > 1 and uses_attest(item):
             from attest._runner.trials import as_trials
 
@@ -123,7 +141,6 @@ class Run:
                 self._settle(scope)
                 raise
             self._settle(scope)
-        return _require_evaluated(scope)
 
     def _settle(self, scope: Scope) -> None:
         if scope.owed or scope.raised:
@@ -141,6 +158,10 @@ class Run:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if scope := item.stash.get(_SCOPE, None):
+            if scope.stops:
+                from attest._runner.outcomes import show_stops
+
+                show_stops(scope, report)
             scope.is_passing = scope.is_passing and report.passed
             if report.when == "setup" and uses_attest(item):
                 setattr(report, HAS_FIXTURE, True)

@@ -6,6 +6,7 @@ import pytest
 
 from attest._scope import Scope
 from attest.result import Enforceable
+from attestd.wire.display import printable
 
 # Where an exception's traceback ends when it only ended a thread or a task, and nobody asked for their result.
 _DEAD_ENDS = frozenset({"threading", "concurrent.futures.thread", "attest._runner.fixture"})
@@ -17,6 +18,12 @@ def fail(message: str) -> NoReturn:
 
 def skip(reason: str) -> NoReturn:
     raise pytest.skip.Exception(reason, _use_item_location=True)
+
+
+def ending_of(message: str, is_skip: bool) -> BaseException:
+    """What `skip` or `fail` would raise, for a message that may quote an agent."""
+    text = "\n".join(map(printable, message.split("\n")))
+    return pytest.skip.Exception(text, _use_item_location=True) if is_skip else pytest.fail.Exception(text, False)
 
 
 def enforce(verdict: Enforceable, strict: bool) -> None:
@@ -39,6 +46,17 @@ def settle(scope: Scope, strict: bool) -> None:
             endings.append(ending)
     if endings:
         raise min(endings, key=lambda ending: isinstance(ending, pytest.skip.Exception)) from None
+
+
+def show_stops(scope: Scope, report: pytest.TestReport) -> None:
+    """Makes the report say what stopped a watched agent, whatever the test made of it. A failure goes before a skip."""
+    ending = min(scope.stops, key=lambda each: isinstance(each, pytest.skip.Exception))
+    scope.stops = []
+    if not isinstance(ending, pytest.skip.Exception):
+        vars(report).pop("wasxfail", None)
+        report.outcome, report.longrepr = "failed", str(ending)
+    elif report.passed:
+        report.outcome, report.longrepr = "skipped", (scope.file, scope.line, f"Skipped: {ending}")
 
 
 def _went_unheard(ending: BaseException) -> bool:

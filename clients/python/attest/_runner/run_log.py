@@ -161,7 +161,7 @@ class RunLog:
             print(f"\nattest: no report was written: {problem}", file=sys.stderr)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._charges or self._config.option.attest_cost_report:
+        if self._charges or self.uses_attest() or self._config.option.attest_cost_report:
             from attest._runner.recording import write_summary
 
             write_summary(terminalreporter, self.lines(), self._config.option.attest_cost_report)

@@ -65,7 +65,8 @@ def _run(body: Callable[[], None], scope: Scope, attempt: Attempt, count: int) -
         attempt.trials.append(trial := Pass())
         attempt.current, attempt.ids, chains = trial, ids_after_setup.copy(), set(scope.chains)
         try:
-            body()
+            with scope.ending_replays():
+                body()
         except pytest.exit.Exception:
             raise
         except Exception as error:  # pytest.skip and pytest.fail are no Exceptions, and end the whole test

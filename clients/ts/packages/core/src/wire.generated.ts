@@ -33,6 +33,8 @@ export interface BatchParams {
   budget?: BatchBudget;
   context?: BatchContext;
   test?: Spending;
+  answers?: {};
+  answers_only?: boolean;
 }
 export interface Trace {
   trace_id?: string;
@@ -149,6 +151,7 @@ export interface Charge {
   simulated?: boolean;
   budget_exceeded?: boolean;
   lost?: boolean;
+  watched?: boolean;
 }
 /**
  * Attest's own model calls. The agent's calls are not counted.
@@ -173,6 +176,8 @@ export interface BatchResult {
   budget_exceeded?: boolean;
   charge?: Charge;
   budget_spent?: boolean;
+  answers?: {};
+  unanswered?: number;
 }
 export interface Row {
   assertion_id: string;
@@ -199,6 +204,7 @@ export interface Row {
     | "provider_auth"
     | "provider_not_configured"
     | "provider_unavailable"
+    | "replay_miss"
     | "short_circuited"
     | "simulation";
   failure_class?:
@@ -408,6 +414,7 @@ export interface Attempt {
   batches?: RecordedBatch[];
   trial_runs?: RecordedTrials[];
   diagnostics?: string[];
+  replays?: ReplayUse[];
 }
 export interface RecordedBatch {
   rows: Row[];
@@ -421,6 +428,19 @@ export interface RecordedTrials {
 export interface RecordedTrial {
   batches?: RecordedBatch[];
   error?: string;
+}
+/**
+ * What became of the model calls of one replay or recording.
+ */
+export interface ReplayUse {
+  fixture: string;
+  mode: "auto" | "strict";
+  replayed: number;
+  live: number;
+  misses: number;
+  live_cost_usd: number;
+  unpriced_live_calls: number;
+  miss?: string;
 }
 /**
  * `data` is the next bytes of the run's lines, cut anywhere. Every part has the same `report` and `store`.
@@ -449,4 +469,112 @@ export interface Section {
 }
 export interface ReportPart {
   data: string;
+}
+export interface WatchParams {
+  trace_id: string;
+  more?: boolean;
+}
+export interface StartParams {
+  trace_id: string;
+  mode?: "live" | "record" | "replay";
+  name?: string;
+  secrets?: Secrets;
+  rerecord?: string;
+  fixture?: string;
+  allow_unused?: boolean;
+  more?: boolean;
+}
+export interface Secrets {
+  environ?: {
+    [k: string]: string;
+  };
+  dotenv?: string;
+}
+export interface Started {
+  answers: {};
+}
+export interface ReplayCallParams {
+  trace_id: string;
+  url: string;
+  method?: string;
+  request?: string;
+  started_ms?: number;
+  headers?: {
+    [k: string]: string;
+  };
+}
+export interface ReplayedCall {
+  status: number;
+  headers: {
+    [k: string]: string;
+  };
+  body: string;
+  started_ms?: number;
+  ended_ms?: number;
+  miss?: string;
+}
+export interface AddCallsParams {
+  trace_id: string;
+  exchanges: Exchange[];
+  headers?: {
+    [k: string]: string;
+  }[];
+}
+export interface Exchange {
+  url: string;
+  request?: unknown;
+  response?: unknown;
+  status?: number;
+  method?: string;
+  started_ms?: number;
+  ended_ms?: number;
+  content_type?: string;
+  truncated?: boolean;
+  cost_usd?: number;
+}
+export interface FinishWatchParams {
+  trace_id: string;
+  gaps?: Gap[];
+  unfinished?: boolean;
+  agent_id?: string;
+  error_pattern?: string;
+  answers?: {};
+}
+export interface FinishedWatch {
+  trace?: Trace;
+  problem?: string;
+  replay?: ReplayUse;
+  fixture?: string;
+}
+export interface ReserveParams {
+  url: string;
+  method?: string;
+  request?: unknown;
+  test?: Spending;
+  seen?: Seen;
+  prices?: never[];
+}
+/**
+ * The largest counts among a run's earlier calls.
+ */
+export interface Seen {
+  total_tokens?: number;
+  output_tokens?: number;
+}
+export interface Reserved {
+  reservation?: string;
+  usd?: number;
+  refusal?: CallRefusal;
+}
+export interface CallRefusal {
+  message: string;
+  run: boolean;
+}
+export interface SettleParams {
+  reservation: string;
+  exchange: Exchange;
+}
+export interface Settled {
+  usd: number;
+  seen: Seen;
 }

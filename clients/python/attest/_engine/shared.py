@@ -1,0 +1,34 @@
+"""The engine that a process shares outside a test. It starts when first needed, and ends with the process."""
+
+import atexit
+import threading
+import uuid
+
+from attest._engine.link import Link
+from attest._engine.spending import run_id_in
+from attest.engine_manager import EngineManager, engine_environment
+
+
+class _SharedEngine:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._manager = EngineManager()
+        self._settings: dict[str, str] | None = None
+        self._run_id = ""
+        atexit.register(self._manager.stop_sync)
+
+    def link(self) -> Link:
+        """To an engine with the settings of this moment."""
+        env = engine_environment()
+        settings = {name: value for name, value in env.items() if name.startswith("ATTEST_") or "_API_KEY" in name}
+        with self._lock:
+            if settings != self._settings:
+                # The run's ledger outlives an engine, so a restart brings no fresh budget.
+                self._settings, self._run_id = settings, run_id_in(env) or uuid.uuid4().hex
+                self._manager.stop_sync()
+            if not self._manager.is_running:
+                self._manager.start_sync({"ATTEST_RUN_ID": self._run_id})
+            return self._manager._current_link()
+
+
+shared_link = _SharedEngine().link

@@ -1,0 +1,52 @@
+"""Where `watch(replay=True)` keeps its fixtures: `attest_fixtures/<test file>/<test>.attest.json`, beside the test."""
+
+import re
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+FOLDER = "attest_fixtures"
+SUFFIX = ".attest.json"
+# With a label and two numbers, a name stays within a fixture's 64 characters.
+_LONGEST_STEM, _LONGEST_LABEL = 64 - 28, 14
+
+
+def folder_of(test_file: Path) -> Path:
+    return test_file.parent / FOLDER / test_file.stem
+
+
+def fixtures_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"*{SUFFIX}"))
+
+
+def _slug(text: str, longest: int) -> str:
+    """A hash keeps texts apart that differ only in what a file's name cannot hold, or in case."""
+    if len(text) <= longest and re.fullmatch(r"[a-z0-9][a-z0-9_]*", text):
+        return text
+    words = "-".join(re.findall(r"[A-Za-z0-9_]+", text)).lstrip("_-")[: longest - 7].rstrip("-")
+    return f"{words or 'x'}-{sha256(text.encode(errors='backslashreplace')).hexdigest()[:6]}"
+
+
+def stem_of(item: pytest.Item) -> str:
+    names = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    return _slug("::".join([*names, item.name]), _LONGEST_STEM)
+
+
+def shared_stem(fixture_name: str, param_index: int) -> str:
+    """For a watch in a pytest fixture that several tests share, since any of them may come first."""
+    return _slug(f"fixture_{fixture_name}" + (f"_{param_index}" if param_index else ""), _LONGEST_STEM)
+
+
+def file_name(stem: str, label: str | None, number: int, trial: int) -> str:
+    parts = [stem, *([_slug(label, _LONGEST_LABEL)] if label else [])]
+    # A dash sets a number apart from a label that is one.
+    parts += [f"-{number}"] * (number > 1) + [f"-trial{trial}"] * (trial > 1)
+    return ".".join(parts).replace(".-", "--") + SUFFIX
+
+
+def parts_of(path: Path) -> tuple[str, int]:
+    """The stem and the trial of a fixture's file."""
+    name = path.name.removesuffix(SUFFIX)
+    trial = re.search(r"--trial(\d+)$", name)
+    return re.split(r"\.|--", name)[0], int(trial[1]) if trial else 1
