@@ -240,10 +240,12 @@ class Listener:
         if self._client is None:
             self._client = httpx.AsyncClient(timeout=None, limits=httpx.Limits(max_connections=None))
             self._closing.push_async_callback(self._client.aclose)
-        passed_on = [(name, value.encode("latin-1")) for name, value in headers.items() if name not in _NOT_PASSED_ON]
+        passed_on = [
+            (name.encode(), value.encode("latin-1")) for name, value in headers.items() if name not in _NOT_PASSED_ON
+        ]
         try:
             async with self._client.stream(
-                exchange.method, url, headers=dict(passed_on), content=without_id_placeholders(content)
+                exchange.method, url, headers=passed_on, content=without_id_placeholders(content)
             ) as response:
                 exchange.status, exchange.truncated, exchange.ended_ms = response.status_code, True, _now()
                 exchange.content_type = response.headers.get("content-type", "")

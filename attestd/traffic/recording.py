@@ -57,7 +57,7 @@ def _by_parts(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def whole(request: Any) -> Any:
         if not isinstance(request, dict):
             return part(request)
-        members = {}
+        members: dict[str, Any] = {}
         for name, member in sorted(request.items()):
             members |= {part(name): [*map(part, member)]} if isinstance(member, list) else part({name: member})
         return members
