@@ -4,10 +4,9 @@ import asyncio
 import json
 from dataclasses import dataclass, field
 
-import msgspec
 import pytest
 
-from attestd.traces.traffic import trace_of
+from attest import watch
 from tests.adapters import shop_agents
 from tests.adapters.refunds import needs, rule
 from tests.adapters.shop_agents import Setup, anthropic_sdk, google_adk, langgraph, openai_agents, pydantic_ai
@@ -98,9 +97,10 @@ def watched(model, agent, script, said):
                 await say(text)
 
     model.play(*script)
-    asyncio.run(converse())
+    with watch() as run:
+        asyncio.run(converse())
     assert len(model.exchanges) == len(script)
-    return msgspec.json.decode(msgspec.json.encode(trace_of(model.exchanges)))
+    return run.trace.to_dict()
 
 
 def verdicts(engine, trace):
