@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from attest import Trace
 from attestd.traces.traffic import api_of, cost_of, trace_of
 from attestd.wire.exchange import Exchange
 from attestd.wire.trace import walk
@@ -97,7 +98,14 @@ def traffic():
 
 @pytest.fixture
 def verdicts(shared_engine, traffic):
-    return lambda *checks: shared_engine.outcomes(json.loads(msgspec.json.encode(traffic.trace)), *checks)
+    """The trace goes through the client's own types, as a watched run's does."""
+
+    def of(*checks):
+        return shared_engine.outcomes(
+            Trace.from_dict(json.loads(msgspec.json.encode(traffic.trace))).to_dict(), *checks
+        )
+
+    return of
 
 
 def test_no_traffic_is_missing_evidence_for_every_check_and_says_why(start_engine):

@@ -96,6 +96,17 @@ class Turn(Record):
     span_id: str | None = None
     input: Any = None
     output: Any = None
+    # True if its user message begins another conversation, and so confirms nothing.
+    opens_conversation: bool | None = None
+
+
+@dataclass
+class OfferedTool(Record):
+    """A tool that a model was told it could call. `parameters` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str | None = None
+    parameters: Any = None
 
 
 @dataclass
@@ -140,8 +151,10 @@ class Trace(Record):
     conversation_id: str | None = None
     turns: list[Turn] = field(default_factory=list)
     handoffs: list[Handoff] = field(default_factory=list)
+    # None if the source does not show them.
+    offered_tools: list[OfferedTool] | None = None
 
-    _nested = ("steps", "metadata", "turns", "handoffs")
+    _nested = ("steps", "metadata", "turns", "handoffs", "offered_tools")
     _optional_lists = ("turns", "handoffs")
 
     @classmethod

@@ -6,6 +6,7 @@ from typing import Any
 from attest._proto.record import Record
 from attest._proto.traces import Exchange as Exchange
 from attest._proto.traces import Handoff as Handoff
+from attest._proto.traces import OfferedTool as OfferedTool
 from attest._proto.traces import Step as Step
 from attest._proto.traces import StepError as StepError
 from attest._proto.traces import Trace as Trace
