@@ -9,7 +9,7 @@ from attestd.traces.deferred import read_deferred
 from attestd.traces.otlp.conversion import Issue, convert
 from attestd.traces.otlp.files import spans_in_text
 from attestd.traces.otlp.writing import spans_of
-from attestd.traces.transcript import trace_from_messages
+from attestd.traces.states import trace_from_state
 from attestd.wire.errors import InvalidParams, InvalidTrace
 from attestd.wire.requests import read_params
 from attestd.wire.trace import ABSENT, Trace
@@ -58,7 +58,7 @@ def _convert(params: ConvertParams) -> ConvertResult:
         validate_trace(trace := read_deferred(params.trace))
         return ConvertResult(spans=spans_of(trace))
     if has_messages:
-        return ConvertResult(trace_from_messages(payload(params.messages), params.trace_id, params.error_pattern))
+        return ConvertResult(trace_from_state(payload(params.messages), params.trace_id, params.error_pattern))
     text = payload(params.otlp).encode() if bytes(params.otlp).startswith(b'"') else bytes(params.otlp)
     conversion = convert(spans_in_text(text, params.trace_id), params.error_pattern)
     return ConvertResult(conversion.sound_trace(), conversion.issues, conversion.coverage)

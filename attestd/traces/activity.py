@@ -1,10 +1,11 @@
 """What a run did, as a tree. Spans and the frameworks' callbacks both come down to this."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Raw, Struct
 
+from attestd.traces.bills import Bill
 from attestd.traces.messages import Call, Message, TranscriptError, read_messages
 from attestd.wire.display import clip
 from attestd.wire.trace import ABSENT, Gap, StepError
@@ -18,6 +19,12 @@ class Spend(Struct, gc=False):
     output_tokens: int | None = None
     total_tokens: int | None = None
     cost_usd: float | None = None
+
+    @classmethod
+    def of(cls, model: object, usage: object, reply: list[Message] | None = None) -> Self | None:
+        """From a framework's usage, with the cost at listed prices. None if it has no count."""
+        bill = Bill.of(model, usage, reply or ())
+        return cls(*bill.tokens, bill.usd) if any(bill.tokens) else None
 
     @property
     def tokens(self) -> int | None:

@@ -4,6 +4,7 @@ A synchronous adapter cannot ask the engine, so it sends a trace's ids and, as `
 was given:
 
     {"format": "response", "run": a ProviderRun, "input": optional, "output": optional}
+    {"format": "result", "run": a FinishedRun}
     {"format": "langchain", "events": [Event], "messages": [message], "cost_usd": optional, "model": optional}
 
 Such a trace has no `output`, so it is refused wherever it has not been read, and never passes as an empty one.
@@ -29,6 +30,10 @@ class _Response(Struct, tag="response", tag_field="format", forbid_unknown_field
     output: Raw = ABSENT
 
 
+class _Result(Struct, tag="result", tag_field="format", forbid_unknown_fields=True):
+    run: Raw
+
+
 class _LangChain(Struct, tag="langchain", tag_field="format", forbid_unknown_fields=True):
     events: Raw
     # A model's event gives its prompt as positions in this list, since each prompt repeats the one before.
@@ -37,7 +42,7 @@ class _LangChain(Struct, tag="langchain", tag_field="format", forbid_unknown_fie
     model: str | None = None
 
 
-_SOURCE = msgspec.json.Decoder(_Response | _LangChain)
+_SOURCE = msgspec.json.Decoder(_Response | _Result | _LangChain)
 
 
 def read_deferred(trace: Trace, depth: int = 0) -> Trace:
@@ -58,7 +63,13 @@ def _read(unread: Trace) -> Trace:
     try:
         payload(unread.unread_source)  # refuses nesting that would overflow a reader's stack
         source = _SOURCE.decode(unread.unread_source)
-        trace = _from_response(source) if isinstance(source, _Response) else _from_langchain(source)
+        match source:
+            case _Response():
+                trace = _from_response(source)
+            case _Result():
+                trace = _from_result(source)
+            case _LangChain():
+                trace = _from_langchain(source)
     except ValueError as error:
         raise InvalidTrace("cannot read what the adapter was given", clip(str(error))) from None
     return msgspec.structs.replace(trace, **{name: value for name, value in ids.items() if value is not None})
@@ -73,6 +84,12 @@ def _from_response(source: _Response) -> Trace:
     return trace
 
 
+def _from_result(source: _Result) -> Trace:
+    from attestd.traces.finished import FinishedRun, trace_from_result
+
+    return trace_from_result(decode_marked(lambda text: msgspec.json.decode(text, type=FinishedRun), source.run))
+
+
 def _from_langchain(source: _LangChain) -> Trace:
     from attestd.traces.langchain import Event, trace_from_events
 
@@ -85,5 +102,6 @@ def _from_langchain(source: _LangChain) -> Trace:
             event.data = [source.messages[position] for position in positions]
     trace = trace_from_events(events, "langchain")
     metadata = trace.metadata = trace.metadata or TraceMetadata()
-    metadata.cost_usd, metadata.model = source.cost_usd, source.model or metadata.model
+    metadata.cost_usd = metadata.cost_usd if source.cost_usd is None else source.cost_usd
+    metadata.model = source.model or metadata.model
     return trace

@@ -20,8 +20,6 @@ from attestd.traces.messages import (
     without_text_blocks,
 )
 from attestd.traces.messages.form import first
-from attestd.traces.messages.unknown import snake_case
-from attestd.traces.messages.usage import tokens_of
 from attestd.wire.display import clip
 from attestd.wire.trace import StepError, Trace
 from attestd.wire.values import as_text, payload, raw
@@ -116,10 +114,8 @@ def _end_model(model: Activity, result: dict[str, Any]) -> None:
         model.reply = read_or_gap([reply, *others], "a model's reply")
     message = _object(messages[0]) if messages else {}
     overall = first(_object(first(result, "llm_output", "llmOutput")), "token_usage", "tokenUsage")
-    usage = _object(message.get("usage_metadata") or overall)
-    tokens = tokens_of({snake_case(name): count for name, count in usage.items()})
-    model.spend = Spend(*tokens) if any(tokens) else None
     model.model = model.model or _text(_object(message.get("response_metadata")).get("model_name"))
+    model.spend = Spend.of(model.model, message.get("usage_metadata") or overall, model.reply)
 
 
 def _fail(activity: Activity, data: Any) -> None:

@@ -6,22 +6,27 @@ messages already; each one that is not is added, so that every call appears once
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from decimal import Decimal
+from math import fsum
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from attestd.traces.bills import Bill
+from attestd.traces.cost import price
 from attestd.traces.messages import (
     Call,
     Message,
     TranscriptError,
     anthropic,
     gemini,
+    gemini_interactions,
     ollama,
     openai_chat,
     openai_responses,
     read_messages,
 )
-from attestd.traces.messages.form import CUT_OFF, Members, Response, list_in, object_in
+from attestd.traces.messages.form import CUT_OFF, Members, Response, first, list_in, object_in
 from attestd.traces.messages.reader import INERT_MEMBERS
 from attestd.traces.messages.unknown import possible_call
 from attestd.traces.messages.usage import Tokens, tokens_of
@@ -70,6 +75,8 @@ class Reply(Struct):
     server_state: str | None
     structured: Any
     gaps: list[Gap]
+    # The response as it was given.
+    source: Members
 
     @property
     def words(self) -> str:
@@ -108,7 +115,7 @@ def _read_custom(response: Members) -> Response:
 _READERS: dict[Provider, list[Callable[[Members], Response | None]]] = {
     "openai": [openai_responses.read_response, openai_chat.read_response],
     "anthropic": [anthropic.read_response],
-    "gemini": [gemini.read_response],
+    "gemini": [gemini_interactions.read_response, gemini.read_response],
     "ollama": [ollama.read_response],
     "custom": [_read_custom],
 }
@@ -127,7 +134,9 @@ def read_response(provider: Provider, given: Any) -> Reply:
         cause = clip(f"the response's `{name}` is not read, and could hold a call")
         gaps.append(Gap(cause, "Add its calls to the input messages, and remove it from the response."))
     model = found.model if isinstance(found.model, str) else None
-    return Reply(messages, extras, model, found.tokens, found.history, found.server_state, found.structured, gaps)
+    return Reply(
+        messages, extras, model, found.tokens, found.history, found.server_state, found.structured, gaps, given
+    )
 
 
 def trace_from_response(run: ProviderRun) -> Trace:
@@ -174,6 +183,8 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
     metadata = TraceMetadata(cost_usd=run.cost_usd, latency_ms=run.latency_ms, model=model)
     if is_counted and None not in totals:
         metadata.total_tokens = sum(filter(None, totals))
+        if run.cost_usd is None and None not in (costs := [_cost(run, each) for each in replies]):
+            metadata.cost_usd = round(fsum(filter(None, costs)), 12)
     if run.latency_ms is None and run.started_at_ms is not None and run.ended_at_ms is not None:
         metadata.latency_ms = run.ended_at_ms - run.started_at_ms
     trace = Trace(run.trace_id or "response", raw(output), agent_id=run.agent_id, metadata=metadata)
@@ -181,11 +192,36 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
     return finish(trace, recorder, [*history, said])
 
 
+def _cost(run: ProviderRun, reply: Reply) -> float | Decimal | None:
+    source = reply.source
+    match run.provider:
+        case "openai":
+            api = "responses" if source.get("object") == "response" else "chat_completions"
+            return price(api, "", reply.model, source, reply.tokens)
+        case "anthropic":
+            return price("messages", "", reply.model, source, reply.tokens)
+        case "gemini":
+            said = Message("assistant")  # an interaction has a hosted tool's call and its result in two steps
+            for message in reply.whole:
+                said.calls += message.calls
+                said.results += message.results
+            usage = first(source, "usage_metadata", "usageMetadata", "usage")
+            return Bill.of(run.model or reply.model, usage, [said]).usd
+        case "custom":
+            return Bill.of(reply.model, source, reply.whole).usd
+    return None  # Ollama's models run on the user's own machine
+
+
 def _read_prompt(sent: list[Any], provider: Provider) -> list[Message]:
     messages = [{"role": "user", "content": each} if isinstance(each, str) else each for each in sent]
     if provider == "gemini":  # which also takes a part in place of a message
-        messages = [{"parts": [m]} if isinstance(m, dict) and not m.keys() & {"role", "parts"} else m for m in messages]
+        messages = [_as_content(each) if isinstance(each, dict) else each for each in messages]
     return read_messages(messages)
+
+
+def _as_content(given: Members) -> Members:
+    is_part = given.get("type") in (None, "text", "image", "audio", "video", "document")
+    return {"parts": [given]} if is_part and not given.keys() & {"role", "parts"} else given
 
 
 def _input(sent: list[Any], provider: Provider) -> Members:

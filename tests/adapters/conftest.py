@@ -17,6 +17,7 @@ os.environ.update(
     CREWAI_STORAGE_DIR=os.path.join(tempfile.gettempdir(), "attestd-tests-crewai"),
     ANONYMIZED_TELEMETRY="false",
     LANGSMITH_TRACING="false",
+    AWS_EC2_METADATA_DISABLED="true",
     LANGCHAIN_TRACING_V2="false",
     LITELLM_LOCAL_MODEL_COST_MAP="true",
     OPENAI_AGENTS_DISABLE_TRACING="true",

@@ -20,6 +20,7 @@ Members = dict[str, Any]
 
 CUT_OFF = Gap("a model's reply was cut off", "Raise the limit on its length, and record all of it.")
 SUMMARY = Gap("a summary stands for messages that are not there", "Keep the messages from before the compaction.")
+WATCH_REMEDY = "Record the run with callbacks or spans, or watch its model traffic."
 FORMAT_REMEDY = "Write it in one of the formats of docs/check.md, or remove it if it holds no call."
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MCP_MEMBERS = {
@@ -79,6 +80,12 @@ class Message(Struct):
     structured: Any = None
     # It was an item of its own, which belongs to the reply before it if there is one.
     is_item: bool = False
+    # Its calls count only if no other message has their ids.
+    repeats: bool = False
+    # The agent that takes over after it.
+    hands_to: str | None = None
+    # Its result is a shell command's, written as text.
+    from_shell: bool = False
 
     @property
     def words(self) -> str | None:
@@ -151,7 +158,7 @@ class Format(Struct, frozen=True):
 
 def hidden_agent(tool: str) -> Gap:
     cause = f"the tool {clip(tool, 100)!r} runs an agent whose own calls are not in the record"
-    return Gap(cause, "Record the run with callbacks or spans, or watch its model traffic.")
+    return Gap(cause, WATCH_REMEDY)
 
 
 def no_call(message: Message, block: Members) -> None:

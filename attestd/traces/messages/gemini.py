@@ -20,6 +20,11 @@ from attestd.wire.values import as_text
 
 _CUT_OFF = ("MAX_TOKENS", "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _CANDIDATE_MEMBERS = ("content", "grounding_metadata", "url_context_metadata")
+_HOSTED = {
+    "google_search_web": "google_search",
+    "google_search_image": "google_search",
+    "media_processing": "processing",
+}
 _RATINGS = ("citation_metadata", "logprobs_result", "safety_ratings", "prompt_feedback")
 
 
@@ -33,7 +38,8 @@ def _text(message: Message, part: Members) -> str | None:
 
 def _call(message: Message, part: Members) -> None:
     call = snake_members(first(part, "function_call", "tool_call"))
-    name = call.get("name") or str(call.get("tool_type") or "").lower()
+    hosted = str(call.get("tool_type") or "").lower()
+    name = call.get("name") or _HOSTED.get(hosted, hosted)
     message.add_call(call.get("id"), name, call.get("args") or {})  # Gemini leaves empty arguments out
 
 

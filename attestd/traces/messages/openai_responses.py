@@ -13,6 +13,7 @@ from attestd.traces.messages.form import (
     text_block,
 )
 from attestd.traces.messages.usage import tokens_of
+from attestd.wire.trace import Gap
 
 _RUN_BY_PROVIDER = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 _ANSWERED_BY_ITEM = (
@@ -20,19 +21,35 @@ _ANSWERED_BY_ITEM = (
     *("clock", "video_metadata", "video_read"),
 )
 _OUTPUTS = ("output", "outputs", "results", "result", "tools")
-_BOOKKEEPING = ("type", "id", "call_id", "status", "error", "caller", "created_by", "fingerprint", "container_id")
+_BOOKKEEPING = (
+    "type",
+    "id",
+    "call_id",
+    "status",
+    "error",
+    "caller",
+    "created_by",
+    "fingerprint",
+    "container_id",
+    "signature",
+)
 
 
 def _call(message: Message, item: Members) -> None:
     """A built-in tool is named by its type. One that the provider ran carries its own result."""
     tool, call_id = item["type"].removesuffix("_call"), first(item, "call_id", "id")
-    arguments = first(item, "arguments", "input", "action", "operation")
+    # An image's `action` is only a word, beside its prompt.
+    arguments = None if tool == "image_generation" else first(item, "arguments", "input", "action", "operation")
+    output = first(item, *_OUTPUTS)
+    if tool == "web_search" and isinstance(arguments, dict) and "sources" in arguments:
+        output = output or (arguments["sources"] and {"sources": arguments["sources"]})
+        arguments = other_members(arguments, "sources")
     is_named = tool in ("function", "custom_tool", "mcp", "mcp_approval_request")
     if arguments is None and not is_named:
         arguments = other_members(item, *_BOOKKEEPING, *_OUTPUTS) or None
     call = message.add_call(call_id, item.get("name") if is_named else tool, arguments)
     call.approval_id = str(item.get("approval_request_id") or "") or None
-    output, failed = first(item, *_OUTPUTS), bool(item.get("error")) or item.get("status") == "failed"
+    failed = bool(item.get("error")) or item.get("status") == "failed"
     if failed or output is not None or (tool in _RUN_BY_PROVIDER and item.get("status") == "completed"):
         message.add_result(call_id, None, item.get("error") or output, failed)
 
@@ -45,6 +62,11 @@ def _output(message: Message, item: Members) -> None:
 def _approval(message: Message, item: Members) -> None:
     if item.get("approve") is False:
         message.add_result(item.get("approval_request_id"), None, item.get("reason") or "not approved", True)
+
+
+def _reference(message: Message, item: Members) -> None:
+    message.role = "unknown"
+    message.gaps.append(Gap("an item_reference stands for an item that the provider keeps", "Send the item itself."))
 
 
 FORMAT = Format(
@@ -62,6 +84,7 @@ FORMAT = Format(
         **dict.fromkeys(["current_time_reminder", "reasoning_deadline"], no_call),
         "mcp_approval_response": _approval,
         "compaction": compaction,
+        "item_reference": _reference,
     },
 )
 

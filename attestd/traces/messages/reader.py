@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from attestd.traces.messages import (
+    ai_sdk,
     anthropic,
     bedrock,
     gemini,
+    gemini_interactions,
     langchain,
+    mini_swe_agent,
     ollama,
+    openai_agents,
     openai_chat,
     openai_responses,
     opentelemetry,
+    pydantic_ai,
+    sharegpt,
 )
 from attestd.traces.messages.form import (
     FORMAT_REMEDY,
@@ -24,9 +30,10 @@ from attestd.traces.messages.form import (
     is_truncated,
     list_in,
     object_in,
+    other_members,
     text_block,
 )
-from attestd.traces.messages.tagged_text import read_tags
+from attestd.traces.messages.tagged_text import read_tagged_results, read_tags
 from attestd.traces.messages.unknown import has_name_and_arguments, possible_call, snake_case
 from attestd.wire.display import clip
 from attestd.wire.trace import Gap
@@ -40,6 +47,12 @@ _FORMATS = [
     opentelemetry.FORMAT,
     bedrock.FORMAT,
     langchain.FORMAT,
+    gemini_interactions.FORMAT,
+    openai_agents.FORMAT,
+    pydantic_ai.FORMAT,
+    ai_sdk.FORMAT,
+    sharegpt.FORMAT,
+    mini_swe_agent.FORMAT,
 ]
 _ROLES = {name: role for each in _FORMATS for name, role in each.roles.items()}
 _ITEMS = {kind: read for each in _FORMATS for kind, read in each.items.items()}
@@ -47,6 +60,7 @@ _BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.block
 _UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
 _MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}
 _CONVERTERS = [each.convert for each in _FORMATS if each.convert]
+_RESULT_BLOCKS = ("tool_result", "tool-result", "tool-approval-response")
 INERT_MEMBERS = frozenset(name for each in _FORMATS for name in each.inert_members)
 _READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "tool_call_id", *_MEMBERS})
 
@@ -75,6 +89,7 @@ def read_messages(messages: Any, name: str = "messages", is_reply: bool = False,
                 found.append(Message("unknown", gaps=[Gap(cause, SUMMARY.remedy)]))
             has_history |= message.role == "assistant"
             _append(found, message)
+    mini_swe_agent.read_plain_fences(found)
     return found
 
 
@@ -91,6 +106,8 @@ def _type(members: Members) -> str | None:
 
 def _read(given: Members, where: str) -> list[Message]:
     def read(members: Members) -> Message:
+        if members.get("id") and not any(other_members(members, "id").values()):
+            members = {"type": "item_reference"}  # the Responses API lets it leave its type out
         if _type(members) in _ITEMS and (not members.get("role") or members["type"] == "additional_tools"):
             return _read_item(members)
         return _read_message(members, where)
@@ -112,7 +129,8 @@ def _read_item(item: Members) -> Message:
 def _append(found: list[Message], message: Message) -> None:
     """Calls that follow the assistant's words, or each other, belong to the same reply."""
     last = found[-1] if found else None
-    if message.is_item and last and last.role == message.role == "assistant" and last.speaker == message.speaker:
+    is_reply = message.role == "assistant" and not message.repeats
+    if message.is_item and is_reply and last and (last.role, last.speaker) == (message.role, message.speaker):
         last.calls += message.calls
         last.gaps += message.gaps
         last.omissions += message.omissions
@@ -133,7 +151,8 @@ def _read_message(given: Members, where: str) -> Message:
         failed = bool(given.get("is_error") or given.get("error")) or given.get("status") == "error"
         # tau2-bench, which says who asked for each call, has the call's id in `id`.
         call_id = given.get("id") if "requestor" in given and "tool_call_id" not in given else given.get("tool_call_id")
-        message.add_result(call_id, first(given, "name", "tool_name"), content, failed)
+        if not (isinstance(content, str) and read_tagged_results(message, content, call_id)):
+            message.add_result(call_id, first(given, "name", "tool_name"), content, failed)
         unread.pop("artifact", None)  # LangChain's place for the rest of a result
     elif isinstance(content, str) and not parts:
         message.text = content
@@ -160,7 +179,7 @@ def _read_message(given: Members, where: str) -> Message:
 def _wraps_results(content: Any) -> bool:
     """A tool's message may hold result blocks in place of one result."""
     blocks = content if isinstance(content, list) else ()
-    return any(isinstance(block, dict) and _type(block) in ("tool_result", "tool-result") for block in blocks)
+    return any(isinstance(block, dict) and _type(block) in _RESULT_BLOCKS for block in blocks)
 
 
 def _read_blocks(message: Message, blocks: list[Any], where: str) -> None:

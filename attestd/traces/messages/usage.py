@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-_INPUT = ("input_tokens", "prompt_tokens", "prompt_token_count", "prompt_eval_count")
-_OUTPUT = ("output_tokens", "completion_tokens", "candidates_token_count", "eval_count")
+_INPUT = ("input_tokens", "prompt_tokens", "prompt_token_count", "prompt_eval_count", "total_input_tokens")
+_OUTPUT = ("output_tokens", "completion_tokens", "candidates_token_count", "eval_count", "total_output_tokens")
 _TOTAL = ("total_tokens", "total_token_count")
 _ANTHROPIC_CACHE = ("cache_creation_input_tokens", "cache_read_input_tokens")
-_GEMINI_TOOL_INPUT, _GEMINI_THOUGHTS = "tool_use_prompt_token_count", "thoughts_token_count"
-USAGE_MEMBERS = (*_INPUT, *_OUTPUT, *_TOTAL, *_ANTHROPIC_CACHE, _GEMINI_TOOL_INPUT, _GEMINI_THOUGHTS, "iterations")
+_GEMINI_TOOL_INPUT = ("tool_use_prompt_token_count", "total_tool_use_tokens")
+_GEMINI_THOUGHTS = ("thoughts_token_count", "total_thought_tokens")
 
 
 class Tokens(NamedTuple):
@@ -40,8 +40,8 @@ def _split(usage: Mapping[str, Any]) -> tuple[int | None, int | None]:
         # Anthropic counts its cache apart. Gateways that give a total or `prompt_tokens` have added it already.
         cache_is_apart = _count(usage, "prompt_tokens", *_TOTAL) is None
         sent += sum(_count(usage, name) or 0 for name in _ANTHROPIC_CACHE if cache_is_apart)
-        sent += _count(usage, _GEMINI_TOOL_INPUT) or 0
-    if thoughts := _count(usage, _GEMINI_THOUGHTS):
+        sent += _count(usage, *_GEMINI_TOOL_INPUT) or 0
+    if thoughts := _count(usage, *_GEMINI_THOUGHTS):
         received = (received or 0) + thoughts
     return sent, received
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from attestd.traces.cost import price
 from attestd.traces.messages import Call, Message, Result, TranscriptError, read_messages
 from attestd.traces.messages.form import Members, list_in, object_in
 from attestd.traces.messages.gemini import snake_members
@@ -18,7 +19,6 @@ from attestd.traces.messages.usage import Tokens, tokens_of
 from attestd.traces.responses import Reply, read_response
 from attestd.traces.traffic import wording
 from attestd.traces.traffic.apis import REQUEST_READERS, Api, Request, api_of, model_in
-from attestd.traces.traffic.cost import price
 from attestd.traces.traffic.streams import assemble, parsed
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidTrace

@@ -1,12 +1,13 @@
 """The trace: what an agent did in one run."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
 
+from attest._messages import framework_data
 from attest._proto.record import Record, wire_form
 from attest._values import evidence
 from attestd.wire.values import encode
@@ -166,16 +167,17 @@ class Trace(Record):
         return trace
 
     @classmethod
-    def from_messages(
-        cls, messages: Iterable[Any], *, trace_id: str | None = None, error_pattern: str | None = None
-    ) -> Self:
-        """Reads a chat transcript, given as dicts or as an SDK's message objects.
+    def from_messages(cls, messages: Any, *, trace_id: str | None = None, error_pattern: str | None = None) -> Self:
+        """Reads a chat transcript, given as dicts or as an SDK's or a framework's message objects.
 
+        It also takes a LangGraph state or snapshot, and the OpenAI Agents SDK's RunState.
         A tool result that matches the regex `error_pattern` marks its call as failed.
         """
-        from attestd.traces.transcript import trace_from_messages
+        from attestd.traces.states import trace_from_state
 
-        trace = trace_from_messages(evidence(list(messages), "messages"), trace_id or new_trace_id(), error_pattern)
+        trace = trace_from_state(
+            evidence(framework_data(messages), "messages"), trace_id or new_trace_id(), error_pattern
+        )
         return cls.from_dict(msgspec.json.decode(encode(trace)))
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from attest.adapters.openai import OpenAIAdapter as OpenAIAdapter
     from attest.adapters.otel import OTelAdapter as OTelAdapter
     from attest.adapters.otel import to_otel_spans as to_otel_spans
+    from attest.adapters.results import OpenAIAgentsAdapter as OpenAIAgentsAdapter
+    from attest.adapters.results import PydanticAIAdapter as PydanticAIAdapter
 else:
     _MODULES = {
         "AnthropicAdapter": "anthropic",
@@ -33,6 +35,8 @@ else:
         "OTelAdapter": "otel",
         "OllamaAdapter": "ollama",
         "OpenAIAdapter": "openai",
+        "OpenAIAgentsAdapter": "results",
+        "PydanticAIAdapter": "results",
         "to_otel_spans": "otel",
     }
     __all__ = list(_MODULES)

@@ -15,7 +15,6 @@ from attest.exceptions import UnencodableValueError
 from attestd.traces import assembly
 from attestd.traces.activity import Activity, Kind, Spend, read_or_gap
 from attestd.traces.messages import Message
-from attestd.traces.messages.usage import USAGE_MEMBERS, tokens_of
 from attestd.wire import trace as wire
 from attestd.wire.display import clip
 from attestd.wire.values import encode
@@ -78,10 +77,9 @@ def readable(messages: Iterable[Any], name: str) -> list[Message]:
     return read_or_gap(chat_data(messages), name)
 
 
-def spend_of(usage: Any) -> Spend | None:
-    """Token counts under any of the names that the providers give them."""
-    tokens = tokens_of({name: _dumped(field(usage, name)) for name in USAGE_MEMBERS})
-    return Spend(*tokens) if any(tokens) else None
+def spend_of(usage: Any, model: str | None = None, reply: list[Message] | None = None) -> Spend | None:
+    """Token counts under any of the names that the providers give them, and their cost."""
+    return Spend.of(model, _dumped(usage), reply)
 
 
 def begin(kind: Kind, name: str) -> Activity:

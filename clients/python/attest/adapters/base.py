@@ -31,7 +31,7 @@ class BaseAdapter:
 
 
 class BaseProviderAdapter(BaseAdapter, ABC):
-    """Converts a finished response. It never calls a model, and never prices one."""
+    """Converts a finished response. It never calls a model."""
 
     _provider: Provider = "custom"
 
@@ -51,7 +51,7 @@ class BaseProviderAdapter(BaseAdapter, ABC):
         `earlier_responses` are the other responses of a tool loop. Their calls are kept, and their tokens added.
         The total is unset if the messages show more rounds of that loop than there are earlier responses.
         A tool result that matches the regex `error_pattern` marks its call as failed.
-        `metadata` takes `cost_usd` and `latency_ms`.
+        `metadata` takes `latency_ms`, and `cost_usd` in place of the cost at listed prices.
         """
         sent = None if input_messages is None else chat_data(input_messages)
         run = ProviderRun(

@@ -119,4 +119,5 @@ def _finish(activity: Activity, event: Any, now: int) -> None:
     else:
         # The tools that it asks for have events of their own.
         activity.reply = [Message("assistant", as_data(event.response) if isinstance(event.response, str) else None)]
-        activity.model, activity.spend, activity.omits_calls = event.model, spend_of(event.usage), True
+        activity.model, activity.omits_calls = event.model, True
+        activity.spend = spend_of(event.usage, event.model)

@@ -132,7 +132,8 @@ def _activities(event: Any, tools: _AgentTools) -> list[Activity]:
             found.append(tool)
     elif said or event.usage_metadata or event.error_code:
         model = Activity("model", "generate_content", reply=said, model=event.model_version)
-        model.spend, model.doubt = spend_of(event.usage_metadata), _hidden_agent(said, tools)
+        model.spend = spend_of(event.usage_metadata, event.model_version, said)
+        model.doubt = _hidden_agent(said, tools)
         model.error = failure(event.error_message or event.error_code) if event.error_code else None
         found.append(model)
     if target := event.actions.transfer_to_agent:

@@ -49,7 +49,8 @@ class LangChainCallbackHandler(BaseAdapter):
             raise RuntimeError("build_trace() was already called; use a new handler for each trace")
         self._built = trace = client_trace(trace_from_events(self._events, new_trace_id()))
         assert trace.metadata is not None
-        trace.agent_id, trace.metadata.cost_usd = self._agent_id or trace.agent_id, cost_usd
+        trace.agent_id = self._agent_id or trace.agent_id
+        trace.metadata.cost_usd = trace.metadata.cost_usd if cost_usd is None else cost_usd
         return trace
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:

@@ -60,7 +60,7 @@ class LlamaIndexInstrumentationHandler(BaseAdapter):
         trace.input = trace.input if query is None else {"message": query}
         trace.output = trace.output if response is None else {**trace.output, "message": str(response)}
         assert trace.metadata is not None
-        trace.metadata.cost_usd = cost_usd
+        trace.metadata.cost_usd = trace.metadata.cost_usd if cost_usd is None else cost_usd
         trace.metadata.latency_ms = trace.metadata.latency_ms if latency_ms is None else latency_ms
         return trace
 
@@ -115,7 +115,8 @@ class LlamaIndexInstrumentationHandler(BaseAdapter):
                 hosted = field(response, "additional_kwargs", "built_in_tool_calls") or ()
                 span.reply = readable([*hosted, _chat_message(message)], "a model's reply")
                 usages = (field(response.raw, "usage"), field(response.raw, "usage_metadata"), response.raw)
-                span.spend = next(filter(None, map(spend_of, (*usages, response.additional_kwargs))), None)
+                spends = (spend_of(usage, span.model, span.reply) for usage in (*usages, response.additional_kwargs))
+                span.spend = next(filter(None, spends), None)
             case "RetrievalStartEvent":
                 query = field(event.str_or_query_bundle, "query_str") or event.str_or_query_bundle
                 span.kind, span.name, span.args = "retrieval", "retrieve", raw({"query": as_data(query)})

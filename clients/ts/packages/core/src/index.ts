@@ -2,6 +2,7 @@ export { BaseAdapter, BaseProviderAdapter, type ExtractedCall, type ResponseOpti
 export { type ConversionOptions, OTelAdapter, OTLPConversionError, Trace, toOtelSpans } from "./adapters/conversion.js";
 export { LangChainAdapter } from "./adapters/langchain.js";
 export { AnthropicAdapter, GeminiAdapter, OllamaAdapter, OpenAIAdapter } from "./adapters/providers.js";
+export { AISDKAdapter, OpenAIAgentsAdapter, type ResultOptions } from "./adapters/results.js";
 export { Agent, type AgentFunction, agent, delegate, type WrappedAgent } from "./agent.js";
 export { activeBuilder } from "./agent-run.js";
 export { type Alert, AlertDispatcher, AlertError, type DispatcherOptions } from "./alerts.js";

@@ -52,7 +52,7 @@ export class BaseAdapter {
   }
 }
 
-/** Hands a finished response to the engine. It never calls a model, and never prices one. */
+/** Hands a finished response to the engine. It never calls a model. */
 export abstract class ResponseAdapter<Response = unknown> extends BaseAdapter {
   /** The engine's name for the format. */
   protected abstract readonly provider: string;
@@ -136,7 +136,7 @@ export abstract class BaseProviderAdapter<Response = unknown> extends ResponseAd
   }
 }
 
-function patternText(pattern: RegExp | string): string {
+export function patternText(pattern: RegExp | string): string {
   if (typeof pattern === "string") return pattern;
   const flags = pattern.flags.replace(/[^ims]/g, "");
   return flags ? `(?${flags})${pattern.source}` : pattern.source;

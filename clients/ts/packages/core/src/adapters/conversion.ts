@@ -7,7 +7,7 @@ import { randomId } from "../ids.js";
 import { known } from "../options.js";
 import type * as Proto from "../proto.js";
 import { BaseAdapter } from "./base.js";
-import type { Loose } from "./values.js";
+import { type Loose, runState } from "./values.js";
 
 const CAPABILITY = "trace_conversion";
 
@@ -26,8 +26,9 @@ export interface ConversionOptions {
 
 export type Trace = Proto.Trace;
 export const Trace = {
-  /** Reads a chat transcript in OpenAI's, Anthropic's, Gemini's or Ollama's format. */
-  fromMessages(messages: readonly unknown[], options?: ConversionOptions): Promise<Trace> {
+  /** Reads a chat transcript as an SDK or a framework has it, a LangGraph state or the Agents SDK's RunState. */
+  fromMessages(given: readonly unknown[] | object, options?: ConversionOptions): Promise<Trace> {
+    const messages = runState(given) ?? given;
     return toTrace({ messages }, { ...options, traceId: options?.traceId ?? randomId("trc_", 12) });
   },
 };

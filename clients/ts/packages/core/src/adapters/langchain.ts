@@ -105,7 +105,7 @@ function withPlainMessages(value: Loose, depth: number): unknown {
     const { additional_kwargs, usage_metadata, response_metadata } = value;
     const content = (tool_call_id === undefined && value.contentBlocks) || value.content;
     const calls = { tool_calls, invalid_tool_calls, tool_call_id, status, additional_kwargs };
-    const model = { model_name: response_metadata?.model_name };
+    const model = { model_name: response_metadata?.model_name, model_provider: response_metadata?.model_provider };
     return { type: value._getType(), role, name, content, ...calls, usage_metadata, response_metadata: model };
   }
   if (depth === 0) return value;

@@ -19,3 +19,9 @@ export function asData(value: unknown, depth = 0): Loose {
     return Array.isArray(value) ? copies.map(([, copy]) => copy) : Object.fromEntries(copies);
   }
 }
+
+/** The OpenAI Agents SDK's RunState as data, without the application's own context, which may hold keys. */
+export function runState(state: Loose): Loose {
+  const saved = typeof state?.getInterruptions === "function" ? state.toJSON() : undefined;
+  return saved && { ...saved, context: { usage: saved.context?.usage } };
+}

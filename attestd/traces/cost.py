@@ -62,6 +62,23 @@ def _listed_price(api: str, url: str, model: str, bill: bytes, total_tokens: int
     return None
 
 
+def price_counts(model: str, counts: dict[str, int]) -> Decimal | None:
+    """For a framework's own figures. `counts` has genai-prices' names for them."""
+    return _price_counts(model.removeprefix("models/"), tuple(counts.items()))
+
+
+@lru_cache(maxsize=1024)
+def _price_counts(model: str, counts: tuple[tuple[str, int], ...]) -> Decimal | None:
+    from genai_prices import Usage, calc_price
+
+    # Frameworks may put the provider in front: "openai/gpt-4o".
+    provider, _, name = model.partition("/")
+    with suppress(LookupError, ValueError, TypeError, ArithmeticError):
+        usage = Usage(**dict(counts))
+        return (calc_price(usage, name, provider_id=provider) if name else calc_price(usage, model)).total_price or None
+    return None
+
+
 def _has_unlisted_fee(response: Members) -> bool:
     items, candidates = list_in(response.get("output")), list_in(response.get("candidates"))
     return any(object_in(item).get("type") in _UNPRICED_CALLS for item in items) or any(

@@ -1,0 +1,14 @@
+"""The states that frameworks save of a run."""
+
+from typing import Any
+
+from attestd.traces.formats.form import FileFormat, Run
+from attestd.traces.states import is_graph_state, is_run_state, trace_from_state
+
+
+def _read(state: Any, error_pattern: str | None) -> Run:
+    return Run("", trace_from_state(state, None, error_pattern))
+
+
+RUN_STATE = FileFormat("openai-agents", "a RunState of the OpenAI Agents SDK", is_run_state, _read)
+LANGGRAPH = FileFormat("langgraph", "a LangGraph state", is_graph_state, _read)
