@@ -78,6 +78,7 @@ CASES = [(framework, *way) for framework in FRAMEWORKS for way in WAYS] + [
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setenv("GOOGLE_API_KEY", "scripted")
+    monkeypatch.setenv("ATTEST_RECORD", "once")
     with AgentModel() as served:
         yield served
 
@@ -88,7 +89,7 @@ def mcp_url():
         yield url
 
 
-def watched(model, agent, script, said):
+def watched(model, agent, script, said, replay=False):
     """The trace of one conversation, which has to use up the script."""
 
     async def converse():
@@ -97,7 +98,7 @@ def watched(model, agent, script, said):
                 await say(text)
 
     model.play(*script)
-    with watch() as run:
+    with watch(replay=replay) as run:
         asyncio.run(converse())
     assert len(model.exchanges) == len(script)
     return run.trace.to_dict()
@@ -123,13 +124,17 @@ def users_words(trace):
 
 
 @pytest.mark.parametrize(("framework", "shape", "manner"), CASES)
-def test_one_set_of_rules(framework, shape, manner, model, shared_engine, request):
+def test_one_set_of_rules(framework, shape, manner, model, shared_engine, request, tmp_path):
     setup = Setup(
         model.url, shape, manner == "streamed", request.getfixturevalue("mcp_url") if manner == "mcp" else None
     )
     for name, story in STORIES.items():
         script = story.script(framework, shape)
-        trace = watched(model, framework(setup), script, story.user)
+        fixture = name == "good" and tmp_path / "good.attest.json"
+        trace = watched(model, framework(setup), script, story.user, fixture)
+        if fixture:  # the model is now asked nothing
+            live, trace = trace, watched(model, framework(setup), [], story.user, fixture)
+            assert (calls_in(trace), verdicts(shared_engine, live)) == (calls_in(live), {})
         assert verdicts(shared_engine, trace) == dict.fromkeys(story.breaks, "hard_fail"), name
         assert [tool for _, tool in calls_in(trace)] == [call[0] for reply in script for call in reply.calls], name
         assert (users_words(trace), trace["output"]["message"]) == (list(story.user), story.answer), name
