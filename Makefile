@@ -3,12 +3,14 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 # Without bytecode, the engine takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+DEMO := clients/python/examples/refund_desk
 NPM := npm --prefix clients/ts
 
 .PHONY: demo setup setup-ts test test-python test-ts lint bench
 
-demo: .venv/base
-	$(BIN)/pytest -v clients/python/examples/quickstart
+demo: .venv/base .venv-demo/ready
+	@echo "A Pydantic AI agent, replayed with no key from a fixture that was recorded against a scripted model:"
+	PATH="$(CURDIR)/.venv-demo/bin:$$PATH" pytest -v --attest-record=none $(DEMO)
 	@echo
 	@echo "Six recorded runs of a hotel agent, four of them bad on purpose:"
 	cd docs/examples && $(BIN)/attestd check hotel-runs.jsonl --suite hotel-suite.yaml; test $$? -eq 1
@@ -48,6 +50,11 @@ endif
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(INSTALL) --editable . pytest
+	touch $@
+
+.venv-demo/ready: .venv/base $(DEMO)/requirements.txt
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-demo
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-demo/bin/python --editable . pytest -r $(DEMO)/requirements.txt
 	touch $@
 
 .venv/dev: .venv/base

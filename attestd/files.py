@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,7 +19,8 @@ class FileProblem(Exception):
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit and limit + 1)
+            # In pieces, since `read(n)` sets n bytes aside however small the file is.
+            data = b"".join(islice(iter(lambda: file.read(MIB), b""), limit and limit // MIB + 1))
     except OSError as error:
         raise FileProblem(f"{path}: cannot be read: {error.strerror}") from None
     if limit and len(data) > limit:

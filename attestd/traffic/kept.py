@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from attestd.traces.traffic.layout import NO_TRAFFIC
 from attestd.traffic.fixture import VERSION, Fixture
 from attestd.traffic.watch import RecordMode, Watch
 from attestd.wire.messages import ReplayUse
@@ -22,11 +23,7 @@ class KeptRun:
         rerecord: str | None,
     ) -> None:
         """Raises UnusableRecording."""
-        # Answers come after the run, so they have no say in whether it is the same as the old one.
-        compared = replace(old, answers={}) if old else None
-        self.watch = Watch(
-            name, record=mode, fixture=compared, secrets=secrets, allow_unused=allow_unused, remedy=rerecord
-        )
+        self.watch = Watch(name, record=mode, fixture=old, secrets=secrets, allow_unused=allow_unused, remedy=rerecord)
         self._old = old
         # What the file holds, once that is this run.
         self._stored = old if self.watch.is_replaying else None
@@ -41,7 +38,7 @@ class KeptRun:
         """The fixture to store, or None if the file is to stay as it is. Raises UnusableRecording."""
         if not self.watch.is_recording:
             return None
-        for gap in gaps:
+        for gap in [*gaps, *([] if self.watch.summary().live else [NO_TRAFFIC])]:
             self.watch.note_problem(f"{gap.cause}. {gap.remedy}")
         new = self.watch.new_fixture(agent_id=agent_id)
         self._stored = new or self._old

@@ -23,7 +23,9 @@ from tests.support.provider import ScriptedProvider
 CALLS, ROUNDS = 15, 20
 SYSTEM = "You are a careful agent at a shop's help desk. Look each order up before you answer. " * 12
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string", "description": "The order's number."}}}
-TOOLS = [{"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in ("lookup", "refund", "mail")]
+TOOLS = [
+    {"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in ("lookup", "refund", "mail")
+]
 SUITE = """
 import os, time, openai, pytest
 from tests.bench.watching import CALLS, ROUNDS, agent
@@ -82,7 +84,7 @@ def agent(send, calls):
 
 
 def replayed_test(library, model):
-    """Milliseconds for the median test and for the whole pytest process, and the size of the recording in KB."""
+    """Milliseconds for the median test, for all of pytest and for pytest with one test, and the recording's KB."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text(SUITE + TESTS[library].lstrip("\n"))
         Path(folder, "conftest.py").write_text(TIMER)
@@ -94,9 +96,12 @@ def replayed_test(library, model):
             ended = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
             whole = (time.perf_counter() - start) * 1000
             assert ended.returncode == 0, ended.stdout[-3000:] + ended.stderr[-3000:]
+        start = time.perf_counter()
+        subprocess.run([*command, "test_it.py::test_it[0]"], cwd=folder, env=env, capture_output=True, check=True)
+        alone = (time.perf_counter() - start) * 1000
         assert len(model.requests) == sent
         size = next(Path(folder).glob("run.*")).stat().st_size / 1000
-    return median(map(float, re.findall(r"TOOK (\S+)", ended.stdout))), whole, size
+    return median(map(float, re.findall(r"TOOK (\S+)", ended.stdout))), whole, alone, size
 
 
 def processor_ms(work):
@@ -125,7 +130,12 @@ def main():
 
         ours, theirs = replayed_test("attestd", model), replayed_test("vcrpy", model)
         print(f"{f'{CALLS} calls, OpenAI SDK':34}{'attestd':>10}{'vcrpy':>10}")
-        labels = "ms for a replayed test", f"ms for pytest with {ROUNDS} such tests", "KB recorded"
+        labels = (
+            "ms for a replayed test",
+            f"ms for pytest with {ROUNDS} such tests",
+            "ms for pytest with one",
+            "KB recorded",
+        )
         for label, own, other in zip(labels, ours, theirs, strict=True):
             print(f"{label:34}{own:10.1f}{other:10.1f}  ({other / own:.1f}×)")
 
@@ -133,7 +143,9 @@ def main():
         kinds = lambda: agent(send, CALLS), lambda: watched(CALLS, reads=False), lambda: watched(CALLS)
         rounds = [[processor_ms(kind) / CALLS for kind in kinds] for _ in range(ROUNDS)]
         plain, copied, read = map(median, zip(*rounds, strict=True))
-        print(f"\nWatching adds {copied - plain:.2f} ms a call, and {read - plain:.2f} ms with the reading of the trace.")
+        print(
+            f"\nWatching adds {copied - plain:.2f} ms a call, and {read - plain:.2f} ms with the reading of the trace."
+        )
 
         print(f"\n{'calls':>6}{'MB sent':>9}   ms for each MB, agent included: plain, watch, record, replay; peak MB")
         for calls in (125, 250, 500):

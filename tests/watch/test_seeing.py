@@ -5,6 +5,7 @@ import gzip
 import json
 import multiprocessing
 import os
+import shlex
 import subprocess
 import sys
 import threading
@@ -120,10 +121,13 @@ def test_each_library_is_recorded_once_and_replayed(call, stream, model, fixture
     assert KEY not in fixture.read_text()
 
 
-@pytest.mark.parametrize("call", [_httpx, _requests, _aiohttp])
+@pytest.mark.parametrize("call", [_httpx, _requests, _aiohttp, _anthropic, _gemini_on_aiohttp, _openai_on_aiohttp])
 def test_a_compressed_response_is_read(call, model):
-    body = Reply("packed").reply(Request("/v1/chat/completions", {}, ask("x"), 0, 0))[1]
-    model.play(Verbatim(gzip.compress(json.dumps(body).encode()), headers={"Content-Encoding": "gzip"}))
+    def packed(request):
+        body = json.dumps(Reply("packed").reply(request)[1]).encode()
+        return Verbatim(gzip.compress(body), headers={"Content-Encoding": "gzip"})
+
+    model.play(packed)
     with watch() as run:
         assert "packed" in call(model.url, False)
     assert run.trace.output["message"] == "packed"
@@ -203,10 +207,12 @@ def test_a_tools_own_requests_are_untouched_even_in_a_replay(client, model, fixt
     assert (orders(run), gaps(run)) == (["A-17"], "")
 
 
-def test_no_traffic_is_a_gap():
+def test_no_traffic_is_a_gap(fixture):
     with watch() as run:
         pass
     assert "no conversation with a model was seen" in gaps(run)
+    with pytest.raises(CaptureError, match="is not a mock"), watch(replay=fixture):
+        pass
 
 
 def test_watches_in_tasks_keep_apart(model):
@@ -323,6 +329,32 @@ def test_a_child_process_is_recorded_and_replayed(model, fixture, monkeypatch, h
             environment = address if has_own_environment else None
             subprocess.run([sys.executable, "-c", CHILD], input=b"C-3", env=environment, check=True)
         assert (orders(run), gaps(run), len(model.requests)) == (["C-3"], "", 1)
+
+
+def _by_asyncio(order):
+    async def start():
+        child = await asyncio.create_subprocess_exec(sys.executable, "-c", CHILD, stdin=subprocess.PIPE)
+        await child.communicate(order.encode())
+
+    asyncio.run(start())
+
+
+def _by_the_shell(order):
+    os.system(f"echo {order} | {shlex.join([sys.executable, '-c', CHILD])}")
+
+
+def _by_multiprocessing(order):
+    script = CHILD.replace("sys.stdin", repr([order]))
+    (child := multiprocessing.get_context("spawn").Process(target=exec, args=(script, {}))).start()
+    child.join()
+
+
+@pytest.mark.parametrize("start", [_by_asyncio, _by_the_shell, _by_multiprocessing])
+def test_each_way_to_start_a_child_is_seen(model, monkeypatch, start):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
+    with watch() as run:
+        start("C-3")
+        assert (orders(run), gaps(run), os.environ["OPENAI_BASE_URL"]) == (["C-3"], "", f"{model.url}/v1")
 
 
 def test_a_child_that_outlives_its_watch_still_works_and_is_a_gap_in_the_next(model, monkeypatch):

@@ -33,7 +33,7 @@ class Attempt:
     def __init__(self, scope: Scope) -> None:
         self._budget = scope.budget
         # Held from sending a batch until its charge is noted, so that two batches cannot spend the same remainder.
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.charges: list[Raw] = []
         # What each watch's live calls have reserved or cost, by its trace's id.
         self.watched: dict[str, float] = {}

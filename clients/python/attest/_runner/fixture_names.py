@@ -8,8 +8,8 @@ import pytest
 
 FOLDER = "attest_fixtures"
 SUFFIX = ".attest.json"
-# With a label and two numbers, a name stays within a fixture's 64 characters.
-_LONGEST_STEM, _LONGEST_LABEL = 64 - 28, 14
+# A whole path has to fit in Windows's 260 characters.
+_LONGEST_STEM, _LONGEST_LABEL = 80, 24
 
 
 def folder_of(test_file: Path) -> Path:
@@ -39,10 +39,8 @@ def shared_stem(fixture_name: str, param_index: int) -> str:
 
 
 def file_name(stem: str, label: str | None, number: int, trial: int) -> str:
-    parts = [stem, *([_slug(label, _LONGEST_LABEL)] if label else [])]
-    # A dash sets a number apart from a label that is one.
-    parts += [f"-{number}"] * (number > 1) + [f"-trial{trial}"] * (trial > 1)
-    return ".".join(parts).replace(".-", "--") + SUFFIX
+    name = f"{stem}.{_slug(label, _LONGEST_LABEL)}" if label else stem
+    return name + f"--{number}" * (number > 1) + f"--trial{trial}" * (trial > 1) + SUFFIX
 
 
 def parts_of(path: Path) -> tuple[str, int]:

@@ -42,7 +42,7 @@ class ReplayFixtures:
         self.opened: set[str] = set()
         # Each of these is a fixture's folder joined with a stem, but `whole` holds folders.
         self._found: dict[str, set[str]] = {"whole": set(), "collected": set(), "passed": set(), "unproven": set()}
-        self._unused: list[Path] = []
+        self._unused: list[Path] | None = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -98,7 +98,8 @@ class ReplayFixtures:
             self._found[kind].update(names)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._config.option.attest_unused:
+        # An interrupted collection may have stopped in the middle of a file.
+        if not self._config.option.attest_unused or session.exitstatus == pytest.ExitCode.INTERRUPTED:
             return
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
             to_controller[_FINDINGS] = {
@@ -133,7 +134,7 @@ class ReplayFixtures:
         return str(folder) in found["whole"] and not is_selective
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._config.option.attest_unused:
+        if self._unused is not None:
             terminalreporter.write_sep("=", f"Attest fixtures that no test uses: {len(self._unused)}")
             for path in self._unused:
                 terminalreporter.write_line(os.path.relpath(path, self._config.invocation_params.dir))

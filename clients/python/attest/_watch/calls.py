@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import fields, replace
 
 from attest._engine.threads import in_thread
-from attest._watch.context import OPEN, Owner, owner, unwatched
+from attest._watch.context import OPEN, is_exempt, owner, unwatched
 from attest._watch.placeholder_keys import PLACEHOLDER
 from attest._watch.state import WatchState
 from attest.egress import is_provider_host
@@ -70,7 +70,7 @@ def _is_watched(method: str, url: str, headers: Mapping[str, str], body: Any) ->
 
 def note_unseen(gap: Gap) -> AttestError | None:
     """For a model call that cannot be copied. Returns the error if it must not go out."""
-    if (found := owner()) is Owner.ATTEST:
+    if is_exempt(found := owner()):
         return None
     return note_unseen_in([found] if isinstance(found, WatchState) else list(OPEN), gap)
 
@@ -204,7 +204,7 @@ def intercept(method: str, url: str, headers: Mapping[str, str], content: bytes)
     if _TELEMETRY in url:
         return refusal("not sent: there is no key") if PLACEHOLDER in credentials else None
     found, body = owner(), body_of(content)
-    if found is Owner.ATTEST or not _is_watched(method, url, headers, body):
+    if is_exempt(found) or not _is_watched(method, url, headers, body):
         return None
     if isinstance(found, WatchState) and found.pid == os.getpid():
         return Call(found, Exchange(url, body, status=0, method=method, started_ms=_now_ms()), credentials)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from attest._context import starting_engine
 from attest._environment import lending
 from attest._watch.calls import Call, note_unseen_in, refusal
-from attest._watch.context import OPEN, owner, unwatched
+from attest._watch.context import OPEN, Owner, owner, unwatched
 from attest._watch.patching import Hook
 from attest._watch.state import WatchState
 from attestd.traffic.watch import Forward, Reply
@@ -86,7 +86,7 @@ class _Bridge:
 def _listener(pid: int) -> "Listener":
     from attestd.traffic.listener import Listener
 
-    with unwatched():
+    with unwatched(Owner.LISTENER):
         return Listener()
 
 

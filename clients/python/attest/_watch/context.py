@@ -6,7 +6,7 @@ belongs to the watch that started it only while no other is open, since it may b
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from enum import Enum
 from typing import Any
@@ -19,8 +19,10 @@ from attest._watch.state import WatchState
 
 class Owner(Enum):
     UNKNOWN = "unknown"
-    # Attest's own requests, and the lower layers of a call that is being copied already.
-    ATTEST = "attest"
+    # The lower layers of a call that is being copied already. A thread that they start may later do other work.
+    COPIED = "copied"
+    # The listener's thread, which passes on calls that it copies itself.
+    LISTENER = "listener"
 
 
 _OWNER: ContextVar[WatchState | Owner | None] = ContextVar("attest_watch", default=None)
@@ -56,12 +58,16 @@ def opened(state: WatchState) -> Iterator[None]:
         _OWNER.set(before)  # not `reset`: an async fixture may end in another context than it began in
 
 
-def unwatched() -> Any:
-    return using(_OWNER, Owner.ATTEST)
+def is_exempt(found: WatchState | Owner) -> bool:
+    return found in (Owner.COPIED, Owner.LISTENER)
+
+
+def unwatched(reason: Owner = Owner.COPIED) -> AbstractContextManager[None]:
+    return using(_OWNER, reason)
 
 
 def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
-    _STARTERS[thread] = owner()
+    _STARTERS[thread] = Owner.UNKNOWN if (starter := owner()) is Owner.COPIED else starter
     # Some builds of Python give a thread a copy of its starter's context.
     with using(_OWNER, None):
         start(thread)

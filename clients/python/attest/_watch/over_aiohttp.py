@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from attest._watch.calls import Call, admitted_async, intercept, may_be_model_call, note_unseen
+from attest._watch.compression import decompressed
 from attest._watch.context import unwatched
 from attest._watch.patching import Hook
 from attest._watch.unseen import is_model_path, note_websocket
@@ -110,7 +111,11 @@ async def _request(request: Callable[..., Any], session: Any, method: str, str_o
     if isinstance(found, Call):
         with found.sending():
             response = await request(session, method, str_or_url, **options | {"raise_for_status": False})
-        found.respond(response.status, response.headers.get("content-type", ""))
+        # The httpx transports that are built on aiohttp leave decompression to httpx.
+        is_raw = not (session.auto_decompress if options.get("auto_decompress") is None else options["auto_decompress"])
+        encoding, library = response.headers.get("content-encoding"), "httpx2" if "httpx2" in sys.modules else "httpx"
+        decode = partial(decompressed, library, encoding) if encoding and is_raw else bytes
+        found.respond(response.status, response.headers.get("content-type", ""), decode)
         response.content = _CopyingReader(response.content, found)
     else:
         with unwatched():

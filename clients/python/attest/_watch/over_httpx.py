@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
 from attest._context import using
 from attest._watch.calls import Call, admitted, admitted_async, intercept, may_be_model_call, note_unseen, seen_calls
+from attest._watch.compression import decompressed
 from attest._watch.patching import Hook
 from attest._watch.unseen import is_model_path, note_websocket
 from attestd.traffic.watch import Reply
@@ -53,17 +54,9 @@ def _copying_stream(httpx: Any) -> Any:
     return CopyingStream
 
 
-def _decompressed(httpx: Any, encoding: str, content: bytes) -> bytes:
-    pieces = []
-    with suppress(httpx.DecodingError):  # a stream that broke off keeps its beginning
-        for piece in httpx.Response(200, headers={"content-encoding": encoding}, content=iter([content])).iter_bytes():
-            pieces.append(piece)
-    return b"".join(pieces)
-
-
 def _copied(request: Any, response: Any, call: Call) -> Any:
     httpx, encoding = _library(request), response.headers.get("content-encoding")
-    decode = partial(_decompressed, httpx, encoding) if encoding and not response.is_closed else bytes
+    decode = partial(decompressed, httpx.__name__, encoding) if encoding and not response.is_closed else bytes
     call.respond(response.status_code, response.headers.get("content-type", ""), decode)
     if response.is_closed:  # another library's stand-in for the transport made it
         call.add(response.content)

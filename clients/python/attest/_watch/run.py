@@ -72,7 +72,9 @@ class WatchedRun:
     @property
     def env(self) -> dict[str, str]:
         """The variables that send another process's model calls to this watch. Children get them anyway."""
-        return children.variables_for(self._started(), os.environ)
+        if not (state := self._started()).is_open:
+            raise RuntimeError("this watch has ended; use `run.env` inside the block")
+        return children.variables_for(state, os.environ)
 
     @property
     def fixture(self) -> Path | None:
