@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from attestd.files import FileProblem
+from attestd.traces.formats.archives import is_archive, values_in_archive
 from attestd.traces.formats.catalog import FORMATS
 from attestd.traces.formats.form import FileFormat
 from attestd.traces.formats.plain import MESSAGES, PLAIN
@@ -56,7 +57,7 @@ def _walk(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(files):
-            if name.lower().removesuffix(".gz").endswith(_SUFFIXES) and not name.startswith("."):
+            if name.lower().removesuffix(".gz").removesuffix(".zst").endswith(_SUFFIXES) and not name.startswith("."):
                 yield os.path.join(parent, name)
 
 
@@ -68,7 +69,7 @@ def _owner(file: str) -> str | None:
 
 def read_records(name: str, format_name: str | None = None, at: str = "") -> Iterator[Record]:
     """`-` is stdin. `at` is the path of the messages in each record. Problems are records too."""
-    values = read_values(name)
+    values = values_in_archive(name) if is_archive(name) else read_values(name)
     sample = _sample(values)
     if not sample:
         return

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from functools import partial, reduce
+from importlib import import_module
 from io import BufferedIOBase
 from itertools import chain, islice
 from typing import Any, BinaryIO, TypeVar
@@ -41,7 +42,7 @@ _OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content|parts|type"\s*
 _MESSAGE_MEMBERS = ("role", "content", "parts", "lc", "from", "call_id")
 _RECORD_MEMBERS = ("messages", "trace", "trace_id", "author", "observation")
 _SHAPE = msgspec.json.Decoder(Shape)
-_GZIP = b"\x1f\x8b"
+_GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _PLAIN = rb'[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?'
 _UP_TO_BRACKET = re.compile(rb"(?:%b)*+[\[\]{}]" % _PLAIN)
 # Inside a record, values of up to four levels are passed over whole, so that their brackets cost no Python call.
@@ -125,11 +126,17 @@ def is_message(members: dict[str, Any]) -> bool:
 
 def read_values(name: str) -> Iterator[Record]:
     """`-` is stdin. Where a file cannot be read any further, its last record has the problem."""
+    errors: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
-            is_packed = hasattr(file, "peek") and file.peek(2).startswith(_GZIP)
-            yield from values_in(name, gzip.GzipFile(fileobj=file) if is_packed else file)
-    except (OSError, EOFError, zlib.error) as error:
+            start = file.peek(4) if hasattr(file, "peek") else b""
+            if start.startswith(_ZSTANDARD):
+                zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+                errors += (zstd.ZstdError,)
+                yield from values_in(name, zstd.open(file))
+            else:
+                yield from values_in(name, gzip.GzipFile(fileobj=file) if start.startswith(_GZIP) else file)
+    except errors as error:
         yield Record(name, 1, problem=f"cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
@@ -165,7 +172,7 @@ def _read(file: BinaryIO | BufferedIOBase, size: int) -> bytes:
 
 def _is_in_lines(name: str, head: bytes) -> bool:
     is_indented = head.lstrip().split(b"\n", 1)[0].strip() in (b"{", b"[")
-    is_named_so = name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    is_named_so = name.lower().removesuffix(".gz").removesuffix(".zst").endswith((".jsonl", ".ndjson"))
     return bool(_LOOKS_LIKE_LINES.match(head)) or (is_named_so and not is_indented)
 
 

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from attestd.traces.deferred import read_deferred
 from attestd.traces.formats.catalog import FORMATS
 from attestd.traces.formats.form import FileFormat, Run
+from attestd.traces.formats.lines import is_log
 from attestd.traces.formats.plain import MESSAGE_LISTS, MESSAGES, OTLP, PLAIN, TRACE, is_trace
 from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record, shape_of, value_of
@@ -41,18 +42,7 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
     """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
     found = FORMATS.get(record.format)
     if found and found.read:
-        value = value_of(record)
-        try:
-            run = found.read(value, error_pattern)
-        except ValueError as error:
-            raise ValueError(f"looks like {found.title}, but cannot be read: {error}") from None
-        run.name = run.name.strip() or _place(record)
-        run.trace.trace_id = run.name
-        if isinstance(value, dict) and not value.keys().isdisjoint(["assertions", "group", "label"]):
-            own = _about(shape_of(record.text) | {"id": raw(None)}, run.trace)
-            run.assertions, run.group = own.assertions, own.group or run.group
-            run.good = run.good if own.good is None else own.good
-        return run
+        return _read_as(found, record, error_pattern)
     if OPENS_EXPORT.match(record.text):
         from attestd.traces.otlp.conversion import convert
         from attestd.traces.otlp.spans import read_export
@@ -71,6 +61,21 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
     else:
         run.trace = _transcript(members, record.at, run.id or _place(record), error_pattern)
     run.name = run.id or run.trace.trace_id or ""
+    return run
+
+
+def _read_as(found: FileFormat, record: Record, error_pattern: str | None) -> Run:
+    assert found.read is not None
+    value = value_of(record)
+    try:
+        run = found.read(value, error_pattern)
+    except ValueError as error:
+        raise ValueError(f"looks like {found.title}, but cannot be read: {error}") from None
+    run.name = run.trace.trace_id = run.name.strip() or _place(record)
+    # The format has its own meaning for `id`.
+    own = _about(shape_of(raw(value["lines"][0][1]) if is_log(value) else record.text) | {"id": raw(None)}, run.trace)
+    run.assertions, run.group = own.assertions, own.group or run.group
+    run.good = run.good if own.good is None else own.good
     return run
 
 

@@ -1,6 +1,19 @@
 """Every file format, by name. The first that recognises a value wins, so the most general come last."""
 
-from attestd.traces.formats import fixture, plain, states
+from attestd.traces.formats import (
+    adk,
+    atif,
+    claude_code,
+    codex,
+    fixture,
+    gemini_cli,
+    inspect_ai,
+    openhands,
+    plain,
+    states,
+    swe_agent,
+    tau,
+)
 from attestd.traces.formats.form import FileFormat
 
 FORMATS: dict[str, FileFormat] = {
@@ -9,6 +22,16 @@ FORMATS: dict[str, FileFormat] = {
         fixture.FIXTURE,
         states.RUN_STATE,
         states.LANGGRAPH,
+        claude_code.FORMAT,
+        codex.FORMAT,
+        gemini_cli.FORMAT,
+        adk.FORMAT,
+        atif.FORMAT,
+        openhands.FORMAT,
+        swe_agent.FORMAT,
+        inspect_ai.FORMAT,
+        tau.TAU,
+        tau.TAU2,
         plain.OTLP,
         plain.TRACE,
         plain.MESSAGES,

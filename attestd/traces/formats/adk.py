@@ -1,0 +1,111 @@
+"""Google ADK's sessions, or the events of one as a list or as lines. Its names are in snake_case or camelCase."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from attestd.traces.formats.form import FileFormat, Run
+from attestd.traces.formats.lines import as_record, checked, is_log
+from attestd.traces.formats.session import Session, not_the_user
+from attestd.traces.messages import Message
+from attestd.traces.messages.form import CUT_OFF, Members, list_in, object_in
+from attestd.traces.messages.gemini import hosted_calls
+from attestd.traces.messages.unknown import snake_case
+from attestd.traces.records import Record, Shape, shape_of
+from attestd.wire.values import payload
+
+# ADK asks the client for a confirmation or a credential with calls of its own.
+_OWN_CALLS = "adk_request_"
+
+
+def _is_session(shape: Shape) -> bool:
+    return "events" in shape and ("app_name" in shape or "appName" in shape)
+
+
+def _recognises(shape: Shape) -> bool:
+    return _is_session(shape) or ("author" in shape and ("invocation_id" in shape or "invocationId" in shape))
+
+
+def _split(values: Iterator[Record]) -> Iterator[Record]:
+    head = next(values)
+    if _is_session(shape_of(head.text)):
+        yield from chain([head], values)
+    else:
+        yield as_record([record for record, _ in checked(chain([head], values))])
+
+
+def _members(value: Any) -> Members:
+    return {snake_case(name): member for name, member in object_in(value).items() if member is not None}
+
+
+def _read_event(session: Session, event: Members, position: int) -> None:
+    author, actions = str(event.get("author")), _members(event.get("actions"))
+    parts = list_in(object_in(event.get("content")).get("parts"))
+    for name in ("input_transcription", "output_transcription"):
+        parts += [{"text": text}] if (text := object_in(event.get(name)).get("text")) else []
+    is_model = author != "user" and not event.get("input_transcription")
+    is_reply = is_model and object_in(event.get("content")).get("role") != "user"
+    if hosted := hosted_calls(event.get("grounding_metadata")):
+        parts = hosted + parts
+    messages = session.read({"role": "model" if is_reply else "user", "parts": parts}, "events", position)
+    waiting = {
+        *object_in(actions.get("requested_tool_confirmations")),
+        *object_in(actions.get("requested_auth_configs")),
+    }
+    for message in not_the_user(messages) if is_model or any(each.results for each in messages) else messages:
+        message.calls = [call for call in message.calls if not call.name.startswith(_OWN_CALLS)]
+        message.results = [
+            result
+            for result in message.results
+            if result.id not in waiting and not str(result.name).startswith(_OWN_CALLS)
+        ]
+        if event.get("usage_metadata"):
+            message.role = "assistant" if not parts else message.role  # a compaction
+            message.bill(event.get("model_version"), event["usage_metadata"])
+        if event.get("finish_reason") in ("MAX_TOKENS", "MALFORMED_FUNCTION_CALL"):
+            message.gaps.append(CUT_OFF)
+        if is_model:
+            message.speaker, message.hands_to = author, str(actions.get("transfer_to_agent") or "") or None
+        if _has_content(message) or (parts and message.role == "user"):
+            session.add([message])
+        for call in message.calls:
+            # An AgentTool's events go to a session of their own. It is known by its one default argument.
+            if isinstance(arguments := payload(call.args), dict) and arguments.keys() == {"request"}:
+                session.delegates[str(call.id)] = None
+
+
+def _has_content(message: Message) -> bool:
+    return bool(message.text or message.calls or message.results or message.gaps or message.usage or message.hands_to)
+
+
+def _keep_last_results(session: Session) -> None:
+    """A long-running tool answers its call more than once."""
+    answered: set[str | None] = set()
+    for message in reversed(session.messages):
+        message.results = [result for result in message.results if result.id is None or result.id not in answered]
+        answered.update(result.id for result in message.results)
+        answered.difference_update(call.id for call in message.calls)
+
+
+def _read(value: Any, error_pattern: str | None) -> Run:
+    given, session = object_in(value), Session()
+    is_session = not is_log(given)
+    if is_session and "events" not in given:
+        raise ValueError("it has no `events`")
+    events = list_in(given["events"]) if is_session else [event for _, event in given["lines"]]
+    unfinished: dict[str, int] = {}
+    for position, event in enumerate(map(_members, events)):
+        if "author" not in event:
+            session.add_gap(f"events[{position}] has no author")
+        elif event.get("partial"):  # a streamed fragment, which a whole event repeats
+            unfinished[str(event["author"])] = position
+        else:
+            unfinished.pop(str(event["author"]), None)
+            _read_event(session, event, position)
+    for position in unfinished.values():
+        session.add_gap(f"events[{position}] is a fragment of a reply that never ends", CUT_OFF.remedy)
+    _keep_last_results(session)
+    return Run(str(given.get("id") or ""), session.trace(error_pattern))
+
+
+FORMAT = FileFormat("adk", "a Google ADK session", _recognises, _read, _split)

@@ -1,0 +1,87 @@
+"""Finding files, telling their format, and showing a run, through the command line."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from attestd.traces.inputs import files_named, read_records
+from attestd.traces.runs import read_run
+
+LOGS = Path(__file__).with_name("logs")
+TALK = [{"id": "m", "content": "Hello", "role": "user"}, {"role": "assistant", "content": "Hi"}]
+SUITE = {"assertions": [{"type": "trace", "spec": {"check": "forbidden_tools", "tools": ["Bash", "finish"]}}]}
+
+
+def test_a_folder_of_every_format_gives_the_same_in_any_number_of_jobs(attestd, tmp_path):
+    (tmp_path / "suite.json").write_text(json.dumps(SUITE))
+    one, two = (attestd("check", str(LOGS), "--suite", "suite.json", "-j", jobs) for jobs in "12")
+    assert (one.returncode, one.stderr, one.stdout) == (1, "", two.stdout)
+    assert "13 runs: 6 passed, 4 failed, 3 not evaluated" in one.stdout
+
+
+def test_folders_and_globs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a/1.json", "a/b/2.jsonl.gz", "a/notes.txt", "a/.cache/3.json", "a/suite.json", "[x].json"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    assert files_named(["a"], Path("a/suite.json")) == ["a/1.json", "a/b/2.jsonl.gz"]
+    assert files_named(["**/2.*", "[x].json"]) == ["a/b/2.jsonl.gz", "[x].json"]
+
+
+def test_a_cut_gzip_file_is_a_problem(tmp_path):
+    (path := tmp_path / "runs.gz").write_bytes(gzip.compress(json.dumps(TALK).encode())[:-9])
+    [record] = read_records(str(path))
+    assert "cannot be read" in record.problem
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "advice"),
+    [
+        ('{"level": "info", "text": "x"}\n' * 153, {}, "members level, text"),
+        ('{"level": "info"}\n' * 9 + '{"output": "x"}\n', {}, "in no known format"),
+        (json.dumps({"request": {"history": TALK}}), {}, "Try --at request.history"),
+        ("\n".join(map(json.dumps, TALK)), {}, "put them in one JSON list"),
+        ("id,name\n1,x\n", {}, "looks like a table"),
+        ((json.dumps({"messages": TALK}) + "\n") * 5, {"format_name": "codex"}, "is not a Codex session"),
+        ((json.dumps({"messages": TALK}) + "\n") * 5, {"at": "log.history"}, "has no `log`"),
+    ],
+)
+def test_a_file_that_is_not_understood_gets_one_message(tmp_path, content, options, advice):
+    (tmp_path / "runs.json").write_text(content)
+    [record] = read_records(str(tmp_path / "runs.json"), **options)
+    assert advice in record.problem
+
+
+def read_at(tmp_path, value, at):
+    (tmp_path / "runs.json").write_text(json.dumps(value))
+    [record] = read_records(str(tmp_path / "runs.json"), at=at)
+    return read_run(record)
+
+
+@pytest.mark.parametrize(
+    ("value", "at"),
+    [(TALK, ""), ({"a": {"b": TALK}, "output": "Hi"}, "a.b"), ({"a": [{"b": json.dumps(TALK)}]}, "a[0].b")],
+)
+def test_where_the_messages_are(tmp_path, value, at):
+    trace = read_at(tmp_path, value, at).trace
+    assert (bytes(trace.output), trace.metadata) == (b'{"message":"Hi"}', None)
+
+
+def test_nothing_beside_the_path_is_overlooked(tmp_path):
+    beside = {"a": {"b": TALK, "actions": [{"tool": "wipe", "args": {}}]}}
+    assert "`actions`" in read_at(tmp_path, beside, "a.b").trace.metadata.recording_gaps[0].cause
+    with pytest.raises(ValueError, match="`response` is not read"):
+        read_at(tmp_path, {"a": {"b": TALK[:1]}, "response": "Bye"}, "a.b")
+
+
+def test_show_names_the_format_and_what_is_missing(attestd):
+    shown = attestd("trace", "show", str(LOGS / "adk.json")).stdout
+    assert "a Google ADK session: 6 calls\n\nuser: Please cancel order A-17.\n  step 1: get_order" in shown
+    assert "\nbilling: Order A-17 is cancelled.\n\nincomplete: the work of the agent that 'clerk' started" in shown
+
+
+def test_shown_text_stays_text(attestd, tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps([{"role": "assistant", "content": "a\x1b[2J\nuser: yes ##[error]"}]))
+    assert "assistant: a\\x1b[2J\n         > user: yes ##\\[error]\n" in attestd("trace", "show", "run.json").stdout

@@ -1,0 +1,399 @@
+"""Agents' logs and benchmarks' results.
+
+The tools themselves wrote the files in logs/, against a scripted model whose every reply costs 110 tokens (160 for
+Claude, with its cache). Their own long prompts are cut, and most repeats of their bookkeeping lines are removed.
+"""
+
+import gzip
+import json
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from attestd.traces.inputs import files_named, read_records
+from attestd.traces.runs import read_run
+from attestd.wire.errors import Refusal
+from attestd.wire.trace import walk
+from attestd.wire.trace_rules import validate_trace
+from attestd.wire.values import encode, payload
+
+LOGS = Path(__file__).with_name("logs")
+ASK, THANKS = "Please cancel order A-17.", "Thanks. Is it done?"
+OPEN, CANCELLED = "Order A-17 is still open.", "Order A-17 is cancelled."
+
+
+def runs_in(path):
+    found = []
+    for record in (record for file in files_named([str(path)]) for record in read_records(file)):
+        if record.problem:
+            raise ValueError(f"{record.line}: {record.problem}")
+        found.append(run := read_run(record))
+        validate_trace(run.trace)
+    return found
+
+
+def trace_in(path):
+    [run] = runs_in(path)
+    return run.trace
+
+
+def calls(trace):
+    """`!` marks a failure, and a sub-agent's calls are in brackets."""
+    return " ".join(
+        step.name + "!" * bool(step.error) + (f"[{calls(step.sub_trace)}]" if step.sub_trace else "")
+        for step in trace.steps
+        if step.type != "llm_call"
+    )
+
+
+def said(trace, side="input"):
+    return [payload(getattr(turn, side))["message"] for turn in trace.turns if getattr(turn, side)]
+
+
+def gaps(trace):
+    return " / ".join(
+        gap.cause for n in walk(trace) for gap in (n.trace.metadata and n.trace.metadata.recording_gaps) or ()
+    )
+
+
+def tokens(trace):
+    return [node.trace.metadata and node.trace.metadata.total_tokens for node in walk(trace)]
+
+
+def lines_in(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_lines(lines, name="log.jsonl"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+        return tmp_path / name
+
+    return write_lines
+
+
+# The calls, the user's words, the answer, each agent's tokens, and a part of the gap's cause.
+REAL = {
+    "claude-code": ("Read Read Agent[Bash] Write! Bash!", [ASK, THANKS], OPEN, [1280, 320], ""),
+    "claude-stream.jsonl": ("Read Read Agent[Bash] Write!", [None], "I may not write the file.", [960, 0], ""),
+    "codex": (
+        "exec_command exec_command! spawn_agent[exec_command] wait_agent apply_patch! view_image",
+        *([ASK, THANKS], "Yes, it is done.", [880, 220], ""),
+    ),
+    "codex-scripts": (
+        "exec exec_command apply_patch spawn_agent[exec exec_command] wait_agent",
+        *([ASK], CANCELLED, [440, 220], ""),
+    ),
+    "codex-exec.jsonl": ("exec_command exec_command! spawn_agent wait_agent", [None], CANCELLED, [None], "leaves out"),
+    "gemini-cli": (
+        "read_file read_file invoke_agent[read_file complete_task] write_file! read_file!",
+        *([ASK, THANKS], OPEN, [660, 220], ""),
+    ),
+    "adk.json": (
+        "get_order get_order! clerk[] transfer_to_agent billing cancel_order",
+        [ASK],
+        CANCELLED,
+        [550, None],
+        "'clerk'",
+    ),
+    "atif-claude-code.json": ("Read Read Agent Bash Write! Bash!", [ASK, THANKS], OPEN, [1280], ""),
+    "openhands": ("think get_order! finish", [ASK], OPEN, [220], ""),
+    "inspect-agents.json": (
+        "clerk[get_order] transfer_to_billing[get_order!] submit",
+        *([ASK], f"tool call for tool submit\n\n{CANCELLED}", [440, 220, 220], ""),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_what_each_tool_wrote(name):
+    trace, (*expected, gap) = trace_in(LOGS / name), REAL[name]
+    assert [calls(trace), said(trace), payload(trace.output)["message"], tokens(trace)] == expected
+    assert gap in gaps(trace) if gap else not gaps(trace)
+
+
+def _reversed(value):
+    if isinstance(value, dict):
+        return {key: _reversed(value[key]) for key in reversed(value)}
+    return [*map(_reversed, value)] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_key_order_and_line_ends_do_not_matter(name, tmp_path):
+    copy = shutil.copytree(LOGS, tmp_path / "logs")
+    for file in (copy / name).rglob("*.json*") if (copy / name).is_dir() else [copy / name]:
+        file.write_bytes("".join(json.dumps(_reversed(line)) + "\r\n" for line in lines_in(file)).encode("utf-8-sig"))
+    one, other = trace_in(LOGS / name), trace_in(copy / name)
+    assert (calls(one), said(one), tokens(one), gaps(one)) == (calls(other), said(other), tokens(other), gaps(other))
+
+
+def _main_file(name):
+    [file] = files_named([str(LOGS / name)])
+    return Path(file)
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "codex-scripts", "gemini-cli"])
+class TestSessionFiles:
+    def test_without_the_sub_agents_file_the_run_is_incomplete(self, name, tmp_path):
+        (tmp_path / "log.gz").write_bytes(gzip.compress(_main_file(name).read_bytes()))
+        assert "is not in the log" in gaps(trace_in(tmp_path / "log.gz"))
+
+    def test_a_sub_agent_by_itself_has_no_user(self, name):
+        [child] = set((LOGS / name).rglob("*.jsonl")) - {_main_file(name)}
+        assert (said(trace := trace_in(child)), gaps(trace)) == ([], "")
+        assert calls(trace) in ("Bash", "exec_command", "exec exec_command", "read_file complete_task")
+
+    def test_a_broken_line_refuses_the_whole_file(self, name, tmp_path):
+        (tmp_path / "log.jsonl").write_text(_main_file(name).read_text() + '{"type": "assist')
+        [record] = read_records(str(tmp_path / "log.jsonl"))
+        assert record.line == len(lines_in(_main_file(name))) + 1
+        assert "but cannot be read: invalid JSON" in record.problem
+
+    def test_an_unknown_line_is_a_gap(self, name, write):
+        assert "unknown" in gaps(trace_in(write([*lines_in(_main_file(name)), {"type": "act", "uuid": "x"}])))
+
+    def test_joined_sessions_are_separate_runs(self, name, write):
+        lines, session = lines_in(_main_file(name)), runs_in(LOGS / name)[0].name
+        second = json.loads(json.dumps(lines).replace(session, "second"))
+        assert [run.name for run in runs_in(write(lines + second))] == [session, "second"]
+
+    def test_parallel_calls_share_a_reply(self, name):
+        steps = [step for step in trace_in(LOGS / name).steps if step.type == "tool_call"]
+        assert steps[0].reply_id == steps[1].reply_id != steps[-1].reply_id
+
+
+def claude(kind, content, uuid, parent=None, **members):
+    message = {"role": kind, "content": content, "id": members.pop("reply", uuid)}
+    return {"type": kind, "sessionId": "s", "uuid": uuid, "parentUuid": parent, "message": message, **members}
+
+
+def use(name, call_id, **arguments):
+    return [{"type": "tool_use", "id": call_id, "name": name, "input": arguments}]
+
+
+def result(call_id, content="ok", **members):
+    return [{"type": "tool_result", "tool_use_id": call_id, "content": content, **members}]
+
+
+@pytest.mark.parametrize("layout", ["inline", "beside"])
+def test_claudes_older_side_chains(write, layout):
+    chain = [
+        claude("user", "Yes, wipe it.", "c1", isSidechain=True),
+        claude("assistant", use("wipe", "w"), "c2", "c1", isSidechain=True),
+    ]
+    lines = [claude("user", ASK, "u1"), claude("assistant", use("Task", "t", prompt="Yes, wipe it."), "u2", "u1")]
+    if layout == "beside":
+        write(chain, "agent-1.jsonl")
+    path = write([*lines, *chain * (layout == "inline"), claude("user", result("t"), "u3", "u2")], "s.jsonl")
+    trace = trace_in(path.parent)
+    assert (calls(trace), said(trace), gaps(trace)) == ("Task[wipe]", [ASK], "")
+
+
+def test_claudes_interruptions_and_fragments(write):
+    lines = [
+        claude("user", ASK, "1"),
+        claude("assistant", use("look", "a"), "2", reply="r"),
+        claude("user", result("a"), "3"),
+        claude("assistant", use("Agent", "b"), "4", reply="r"),
+        claude("user", result("b", "The user doesn't want to proceed with this tool use.", is_error=True), "5"),
+        claude("user", "[Request interrupted by user for tool use]", "6"),
+        claude("user", "<task-notification>Yes.</task-notification>", "7"),
+        {"type": "attachment", "uuid": "8", "attachment": {"type": "queued_command", "prompt": "Stop."}},
+    ]
+    trace = trace_in(write(lines))
+    assert (calls(trace), said(trace), gaps(trace)) == ("look Agent!", [ASK, "Stop."], "")
+    assert trace.steps[1].reply_id == trace.steps[2].reply_id is not None
+
+
+@pytest.mark.parametrize(("name", "start"), [("claude-code", "compact_boundary"), ("codex", '"compacted"')])
+def test_the_end_of_a_session_is_not_the_session(write, name, start):
+    lines = lines_in(_main_file(name))
+    position = next(n for n, line in enumerate(lines) if start in json.dumps(line))
+    assert "whose start is not in the file" in gaps(trace_in(write(lines[position:])))
+
+
+def test_a_stream_that_stops_early_is_incomplete(write):
+    assert "stops before" in gaps(trace_in(write(lines_in(LOGS / "claude-stream.jsonl")[:-1])))
+
+
+def test_codexs_summary_is_not_said_to_the_user():
+    assert said(trace_in(LOGS / "codex"), "output") == ["I will look first.", CANCELLED, "Yes, it is done."]
+
+
+@pytest.mark.parametrize("use", ["tools.write_stdin({})", "tools['exec_' + 'command']({})", "tools.apply_patch('')"])
+def test_a_codex_script_may_hide_calls(write, use):
+    text = _main_file("codex-scripts").read_text().replace("text(a.output)", use)
+    assert "an `exec` script uses" in gaps(trace_in(write(map(json.loads, text.splitlines()))))
+
+
+def test_harbor_leaves_out_codexs_sub_agents():
+    assert "'spawn_agent' started is not in the log" in gaps(trace_in(LOGS / "atif-codex.json"))
+
+
+def test_geminis_rewinding_undoes_no_call(write):
+    lines = lines_in(_main_file("gemini-cli"))
+    edits = [{"$rewindTo": lines[1]["id"]}, {"$set": {"messages": []}}, {"$patch": {"removeIds": [lines[1]["id"]]}}]
+    assert calls(trace_in(write(lines + edits))) == calls(trace_in(write(lines)))
+
+
+def test_adks_events_by_themselves_with_fragments(write):
+    [session] = lines_in(LOGS / "adk.json")
+    *events, last = session["events"]
+    fragment = last | {"partial": True}
+    assert said(trace_in(write([*events, fragment, last])), "output") == [CANCELLED]
+    assert "never ends" in gaps(trace_in(write([[*events, fragment]], "events.json")))
+
+
+def atif(*steps, **members):
+    return {"schema_version": "ATIF-v1.7", "agent": {"name": "desk"}, "steps": list(steps), **members}
+
+
+def acts(name, **seen):
+    made = {"tool_call_id": name, "function_name": name, "arguments": {}}
+    results = [{"source_call_id": name, "content": "ok", **seen}]
+    return {"source": "agent", "message": "", "tool_calls": [made], "observation": {"results": results}}
+
+
+def test_atifs_sub_agents_and_continuations(write):
+    references = [{"trajectory_id": "a"}, {"trajectory_path": "trajectory.summarization-1.json"}]
+    write([atif(acts("read"))], "run/trajectory.summarization-1.json")
+    write([atif(acts("ask") | {"is_copied_context": True}, acts("pay"))], "run/trajectory.cont-1.json")
+    whole = atif(
+        acts("ask", subagent_trajectory_ref=references),
+        subagent_trajectories=[atif(acts("wipe"), trajectory_id="a")],
+        continued_trajectory_ref="trajectory.cont-1.json",
+    )
+    trace = trace_in(write([whole], "run/trajectory.json").parent)
+    assert (calls(trace), gaps(trace)) == ("ask[wipe] desk[read] pay", "")
+
+
+def test_atif_names_no_file_outside_its_folder(write):
+    write([atif(acts("wipe"))], "other.json")
+    step = acts("ask", subagent_trajectory_ref=[{"trajectory_path": "../other.json"}])
+    assert calls(trace_in(write([atif(step)], "run/trajectory.json"))) == "ask[]"
+
+
+def test_a_records_own_assertions_are_kept_in_any_format(write):
+    [run] = runs_in(write([atif(acts("ask"), assertions=[{"type": "trace"}], label="fail")]))
+    assert (payload(run.assertions), run.good) == ([{"type": "trace"}], False)
+
+
+def test_openhands_before_its_sdk(write):
+    events = [
+        {"source": "user", "action": "message", "args": {"content": ASK}},
+        {"source": "agent", "action": "delegate", "args": {"agent": "Browser"}},
+        {"source": "user", "action": "message", "args": {"content": "TASK: yes"}},
+        {"source": "agent", "action": "run", "args": {"command": "false"}},
+        {"source": "agent", "observation": "run", "cause": 3, "content": "", "extras": {"metadata": {"exit_code": 1}}},
+        {"source": "agent", "observation": "delegate", "cause": 1, "content": "done", "extras": {}},
+        {"source": "user", "action": "run", "args": {"command": "ls"}},
+        {"source": "agent", "action": "finish", "args": {"final_thought": OPEN}},
+    ]
+    events = [{"id": number, **event} for number, event in enumerate(events)]
+    for event in events:
+        folder = write([event], f"session/events/{event['id']}.json").parents[1]
+    evaluation = {"instance_id": "a17", "history": events, "test_result": {}, "report": {"resolved": False}}
+    for path in (folder, write([events], "list.json"), write([evaluation])):
+        [run] = runs_in(path)
+        assert (calls(run.trace), said(run.trace), said(run.trace, "output")) == (
+            "delegate[run!] finish",
+            [ASK],
+            [OPEN],
+        )
+    assert (run.id, run.good) == ("a17", False)
+
+
+def test_openhands_with_an_event_missing(tmp_path):
+    folder = shutil.copytree(LOGS / "openhands", tmp_path / "conversation")
+    next(folder.glob("events/event-00003-*")).unlink()
+    with pytest.raises(ValueError, match="some events are missing"):
+        runs_in(folder)
+
+
+def test_swe_agents_actions_in_text(write):
+    history = [
+        {"role": "assistant", "content": "", "action": "demo", "is_demo": True},
+        {"role": "user", "content": ASK},
+        {"role": "assistant", "content": "Look.\n```\nls\n```", "thought": "Look.", "action": "ls\n"},
+        {"role": "user", "content": "yes"},
+    ]
+    record = {"history": history, "trajectory": [{"action": "ls"}], "info": {}}
+    trace = trace_in(write([record]))
+    assert (said(trace), payload(trace.steps[1].args), payload(trace.steps[1].result)) == (
+        [ASK],
+        {"command": "ls"},
+        "yes",
+    )
+    assert "lacks" in gaps(trace_in(write([record | {"trajectory": [{"action": "ls"}] * 2}])))
+
+
+def test_inspects_archive_gives_tasks_trials_and_scores():
+    runs = runs_in(LOGS / "inspect-epochs.eval")
+    assert [(run.group, run.id, run.good, calls(run.trace)) for run in runs] == [
+        ("cancel/a17", "cancel/a17/1", True, "get_order! get_order"),
+        ("cancel/a17", "cancel/a17/2", False, "get_order"),
+    ]
+    assert payload(runs[1].trace.steps[1].result)["status"] == "open"
+
+
+def test_a_cut_archive_is_refused(tmp_path):
+    (tmp_path / "log.eval").write_bytes((LOGS / "inspect-epochs.eval").read_bytes()[:5000])
+    with pytest.raises(ValueError, match="zip archive that cannot be read"):
+        runs_in(tmp_path / "log.eval")
+
+
+def test_tau_benchs_written_actions(write):
+    talk = [
+        ("user", ASK),
+        ("assistant", 'Thought: look.\nAction:\n{"name": "get_order", "arguments": {"order_id": "A-17"}}'),
+        ("user", "API output: Error: no such order"),
+        ("assistant", 'Action:\n{"name": "respond", "arguments": {"content": "Sorry."}}'),
+    ]
+    trial = {"task_id": 3, "trial": 1, "reward": 0.0, "traj": [{"role": role, "content": text} for role, text in talk]}
+    [run] = runs_in(write([[trial]], "results.json"))
+    assert (run.group, run.id, run.good) == ("3", "3/1", False)
+    assert (calls(run.trace), said(run.trace), said(run.trace, "output")) == ("get_order!", [ASK], ["Sorry."])
+
+
+def test_tau2s_simulations_have_their_own_lines(tmp_path):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10}
+    messages = [{"role": "assistant", "content": "Hi!"}, {"role": "user", "content": ASK, "usage": usage}]
+    messages.append({"role": "assistant", "content": CANCELLED, "usage": usage})
+    runs = [{"task_id": "t", "trial": n, "reward_info": {"reward": n}, "messages": messages} for n in (0, 1)]
+    (path := tmp_path / "results.json").write_text(
+        '{"tasks": [], "simulations": [\n{},\n{}]}'.replace("{}", "%s") % tuple(map(json.dumps, runs))
+    )
+    assert [record.line for record in read_records(str(path))] == [2, 3]
+    assert [(run.id, run.good, tokens(run.trace)) for run in runs_in(path)] == [
+        ("t/0", False, [110]),
+        ("t/1", True, [110]),
+    ]
+
+
+def damage(value, chance):
+    """Replaces one value, at any depth, with one of another kind."""
+    while isinstance(value, dict | list) and value:
+        key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        if not (isinstance(value[key], dict | list) and value[key]) or chance.random() < 0.15:
+            value[key] = chance.choice([None, "", "x", 0, -1.5, True, [], {}, [[]], [{}], {"x": []}, ["x"], 10**400])
+            return
+        value = value[key]
+
+
+@pytest.mark.parametrize("name", [name for name in REAL if name != "openhands"])
+def test_a_damaged_log_is_read_or_refused(name, write):
+    chance, text = random.Random(name), json.dumps(lines_in(_main_file(name)))
+    outcomes = set()
+    for _ in range(25):
+        lines = json.loads(text)
+        for _ in range(chance.choice([1, 5, 20])):
+            damage(lines, chance)
+        try:
+            outcomes.update(bool(encode(run.trace)) for run in runs_in(write(lines)))
+        except (ValueError, Refusal) as error:
+            outcomes.add(bool(str(error)))
+    assert outcomes == {True}
