@@ -22,6 +22,9 @@ from attestd.wire.replies import result_line
 from attestd.wire.requests import Request, Unreadable
 from attestd.worker.steps import wait
 
+# The client's pipe takes this much at once. A worker that was killed in a longer write would leave half a line.
+_MAX_REPLY_BYTES = 64 * 1024
+
 
 def take_request(
     space: memoryview, stdin: int, stdout: int, wants_contracts: bool, may_reply: bool, simulated: bool
@@ -40,9 +43,9 @@ def take_request(
         result = batch.result()
         if batch.allowance:
             close_batch(batch.allowance, result, simulated)
-        reply = result_line(request.id, result)
-        buffer.mark_replied()
-        with suppress(OSError):  # the engine then meets the same fault, and deals with it
-            write_all(stdout, reply)
-            request.id = UNSET
+        if len(reply := result_line(request.id, result)) <= _MAX_REPLY_BYTES:
+            buffer.mark_replied()
+            with suppress(OSError):  # the engine then meets the same fault, and deals with it
+                write_all(stdout, reply)
+                request.id = UNSET
     return request, started

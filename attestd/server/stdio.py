@@ -58,6 +58,8 @@ class _StandardStreams:
             try:
                 taken = await self._read_ahead()
             except Exception as error:
+                if buffer.was_replied_to:
+                    continue
                 if bytes(buffer.held[-1:]) != b"\n":
                     return bytes(buffer.held) or os.read(_STDIN, _READ_BYTES)
                 taken = unprepared(buffer.held, error), None

@@ -1,9 +1,12 @@
 """On stdio the worker reads requests itself. However the input is cut, each request gets one reply, in order."""
 
+import select
+
 import psutil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.daemon.support import eventually
 from tests.support.engine import batch_params, outcome, request_line
 from tests.support.traces import run, says
 
@@ -52,3 +55,26 @@ def test_a_worker_that_is_killed_between_requests_is_replaced(start_engine):
         [worker] = psutil.Process(engine.process.pid).children()
         worker.kill()
     assert engine.result("shutdown")["assertions_evaluated"] == 3
+
+
+def test_a_dying_worker_does_not_take_the_next_request_with_it(start_engine):
+    engine, line = start_engine(), KINDS["pass"](1)
+    for _ in range(4):
+        [worker] = psutil.Process(engine.process.pid).children()
+        eventually(lambda worker=worker: worker.status() == psutil.STATUS_SLEEPING)
+        worker.nice(19)  # so that the request comes before it has died
+        worker.kill()
+        engine.send(line)
+        assert select.select([engine.reader], [], [], 30)[0]
+        assert gist(engine.receive()) == (1, "pass")
+
+
+def test_a_long_reply_is_whole_although_the_worker_dies_while_it_is_sent(start_engine):
+    engine = start_engine()
+    [worker] = psutil.Process(engine.process.pid).children()
+    engine.send(request_line("evaluate_batch", batch_params(run(), *[says("paris")] * 10_000)))
+    select.select([engine.reader], [], [])
+    worker.kill()
+    engine.send(KINDS["pass"](2))
+    assert len(engine.receive()["result"]["results"]) == 10_000
+    assert gist(engine.receive()) == (2, "pass")
