@@ -8,6 +8,9 @@ A job may divide its work into steps, with `steps.guard`. The worker notes the n
 memory. When it is killed or crashes, the parent reads that number and runs the job again in a new worker, which
 uses a stand-in for that step's result. So a job must be safe to repeat, and take the same steps each time.
 
+The steps share the job's time, and each may take half of what is left. Once one has run out of time, the steps after
+it get only a short slice. Those that need more are postponed: they run after the others, on equal shares of the rest.
+
     job.py       what is sent to a worker and what comes back
     process.py   the parent's side of one worker: run, watch, stop, run again
     pool.py      many workers for many sessions

@@ -34,6 +34,8 @@ class Progress(NamedTuple):
     results: dict[int, object]
     # Why each of these steps was stopped.
     stopped: dict[int, str]
+    # These outlasted a short slice, and run after the other steps of their list.
+    postponed: set[int]
     # The furthest step that was begun.
     reached: int
 

@@ -30,15 +30,61 @@ _LOOK_EVERY_S = 0.1
 _LOOKS_BETWEEN_WEIGHINGS = 20
 # A larger worker is replaced, so that what one job left behind does not count against the next.
 _RETIRE_AT_BYTES = MAX_WORKER_MEMORY_BYTES // 4
-# Enough for a check to load its library, however short the time that is left.
-_LEAST_STEP_S = 0.25
+# The least that a step gets. It is enough for a check to load its library.
+_SHORT_SLICE_S = 0.25
 # What a lost attempt costs beyond the time that was measured: the first looks, and a new process.
 _RESTART_S = 0.4
+_OVERRUN = "it did not finish in"
 
 
 def _send(pipes: Pipes, message: object) -> None:
     pipes.jobs.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
     pipes.jobs.flush()
+
+
+class _Schedule:
+    """How much processor time each step of one job gets, and what the lost attempts at the job found out."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.left = job.seconds
+        self.results: dict[int, object] = {}
+        self.earlier: Progress | None = None
+        self._is_rationed = False
+
+    def seconds_for(self, step: int) -> float:
+        if step == BETWEEN_STEPS:
+            return max(self.job.seconds, _SHORT_SLICE_S)
+        if self._is_first_slice(step):
+            return _SHORT_SLICE_S
+        is_postponed = self.earlier and step in self.earlier.postponed
+        return max(self._share() if is_postponed else self.left / 2, _SHORT_SLICE_S)
+
+    def note_loss(self, step: int, cause: str | None, seconds: float) -> None:
+        """An attempt was lost at `step`, after `seconds`. With no `cause`, the step is not yet to blame."""
+        _, stopped, postponed, reached = self.earlier or Progress({}, {}, set(), 0)
+        is_overrun = cause is not None and cause.startswith(_OVERRUN)
+        if is_overrun and self._is_first_slice(step):
+            postponed.add(step)
+        elif cause:
+            stopped[step] = cause
+        self.earlier = Progress(self.results, stopped, postponed, max(step, reached))
+        if self.job.steps_share_time:
+            self.left -= seconds + _RESTART_S
+            self._is_rationed |= is_overrun
+            if self._share() <= _SHORT_SLICE_S:  # not worth another try
+                stopped |= dict.fromkeys(self._waiting(), f"{_OVERRUN} {_SHORT_SLICE_S:.1f} s, and no more was left")
+
+    def _is_first_slice(self, step: int) -> bool:
+        return self._is_rationed and self.earlier is not None and step > self.earlier.reached
+
+    def _waiting(self) -> set[int]:
+        return self.earlier.postponed - {*self.earlier.stopped, *self.results} if self.earlier else set()
+
+    def _share(self) -> float:
+        """One share is kept for whatever the job does after these steps."""
+        waiting = len(self._waiting())
+        return (self.left - waiting * _RESTART_S) / (waiting + 1)
 
 
 class _Watch:
@@ -47,21 +93,21 @@ class _Watch:
     looks = 0
     step: int | None = None
     step_began = first_seen = last_seen = 0.0
+    limit = inf
     # The step at which the worker was killed, and why.
     killed: tuple[int, str] | None = None
 
-    def __init__(self, job_seconds: float, step_seconds: float) -> None:
-        self.job_seconds = job_seconds
-        self.step_seconds = step_seconds
+    def __init__(self, schedule: _Schedule) -> None:
+        self._schedule = schedule
 
     def overrun(self, step: int, now: float) -> str | None:
         if self.step is None or self.step == NOT_STARTED:
             self.first_seen = now
         if step != self.step:
             self.step, self.step_began = step, now
+            self.limit = inf if step == NOT_STARTED else self._schedule.seconds_for(step)
         self.last_seen = now
-        limit = max(self.job_seconds if step == BETWEEN_STEPS else self.step_seconds, _LEAST_STEP_S)
-        return f"it did not finish in {limit:.1f} s" if step != NOT_STARTED and now - self.step_began > limit else None
+        return f"{_OVERRUN} {self.limit:.1f} s" if now - self.step_began > self.limit else None
 
 
 class Worker:
@@ -96,12 +142,11 @@ class Worker:
             size = len(data)
             if getattr(data, "obj", None) is not self._memory.map:
                 self.space[:size] = data
-        results: dict[int, object] = {}
-        earlier, left, crashed_at = None, job.seconds, None
+        schedule, crashed_at = _Schedule(job), None
         while True:
-            order = job.function, arguments, size, left if job.steps_share_time else inf, earlier
-            watch = _Watch(job.seconds, left / 2)
-            if answer := self._attempt(job, order, watch, results):
+            order = job.function, arguments, size, schedule.left if job.steps_share_time else inf, schedule.earlier
+            watch = _Watch(schedule)
+            if answer := self._attempt(job, order, watch, schedule.results):
                 if answer[0] == RETURNED:
                     return answer[1]
                 raise answer[1]
@@ -110,18 +155,14 @@ class Worker:
                 raise Stopped("nobody is waiting for it")
             if step == WAITING:  # someone else killed it, and none of the job is to blame
                 continue
-            stopped = earlier.stopped if earlier else {}
             # Someone else may have killed the worker, so a crash counts only when it happens again.
-            if watch.killed or crashed_at == step:
-                if step == NOT_STARTED:
-                    raise NoWorker("a worker process ended as soon as it was started")
-                if step == BETWEEN_STEPS or step in stopped:
-                    raise Stopped(cause)
-                stopped[step] = cause
+            is_to_blame = watch.killed or crashed_at == step
+            if is_to_blame and step == NOT_STARTED:
+                raise NoWorker("a worker process ended as soon as it was started")
+            if is_to_blame and (step == BETWEEN_STEPS or (schedule.earlier and step in schedule.earlier.stopped)):
+                raise Stopped(cause)
             crashed_at = step
-            earlier = Progress(results, stopped, max(step, earlier.reached if earlier else 0))
-            if job.steps_share_time:
-                left -= watch.last_seen - watch.first_seen + _RESTART_S
+            schedule.note_loss(step, cause if is_to_blame else None, watch.last_seen - watch.first_seen)
 
     def abandon(self) -> None:
         """From any thread: makes the present `run` raise Stopped soon. The worker is then good only for `close`."""

@@ -1,6 +1,6 @@
 """The steps of the job that this worker is running. Outside a worker, `guard` simply does the work."""
 
-from collections.abc import Callable, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from math import inf
 from time import perf_counter, process_time
 from typing import Any, TypeVar
@@ -61,17 +61,21 @@ def guard(
     """
     attempt = current or Attempt([0, 0], inf, None, lambda *_: None, lambda _: None)
     attempt.leftovers.append((work, items))
-    header, earlier, step, is_late = attempt.header, attempt.earlier, attempt.steps, attempt.is_late
+    header, earlier, is_late = attempt.header, attempt.earlier, attempt.is_late
+    numbered: Iterable[tuple[int, A]] = enumerate(items, attempt.steps + 1)
+    attempt.steps += len(items)
+    if earlier:
+        numbered = sorted(numbered, key=lambda pair: pair[0] in earlier.postponed)
     results: list[Any] = []
     began = perf_counter()
     try:
-        for item in items:
-            header[STEP] = step = step + 1
+        for step, item in numbered:
+            header[STEP] = step
             if earlier and step in earlier.stopped:
                 result = stand_in(item, earlier.stopped[step])
             elif earlier and step in earlier.results:
                 result = earlier.results[step]  # type: ignore[assignment]
-            elif is_late and not (earlier and step <= earlier.reached):
+            elif is_late and not (earlier and step <= earlier.reached and step not in earlier.postponed):
                 result = stand_in(item, _LATE)
             else:
                 result = work(item)
@@ -84,5 +88,7 @@ def guard(
                 now = perf_counter()
             began = now
     finally:
-        header[STEP], attempt.steps = BETWEEN_STEPS, step
+        header[STEP] = BETWEEN_STEPS
+    if earlier:
+        return [result for _, result in sorted(zip([step for step, _ in numbered], results, strict=True))]
     return results

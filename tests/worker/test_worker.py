@@ -29,6 +29,10 @@ def act(name):
         time.sleep(60)
     if name == "sleep":
         time.sleep(0.8)
+    if name == "think":
+        ends = time.process_time() + 0.6
+        while time.process_time() < ends:
+            pass
     return name, os.getpid()
 
 
@@ -56,6 +60,13 @@ def test_a_bad_step_costs_only_itself_and_a_slow_one_is_not_repeated(worker):
     found = worker.run(job(act_in_steps, "sleep", "spin", "a", "crash", "b", seconds=3))
     assert [text for text, _ in found] == ["sleep", "it did not finish in 1.5 s", "a", "it crashed", "b"]
     assert found[0][1] == first_pid != found[-1][1]
+
+
+@pytest.mark.parametrize(("endless", "sound", "seconds"), [(4, ["a"], 8), (2, ["think", "a"], 13)])
+def test_endless_steps_leave_time_for_the_sound_ones_after_them(endless, sound, seconds):
+    with closing(Worker(Spawner(NO_WARM_UP))) as worker:
+        found = worker.run(job(act_in_steps, *["spin"] * endless, *sound, seconds=seconds))
+    assert [text[:17] for text, _ in found] == ["it did not finish"] * endless + sound
 
 
 def test_only_processor_time_counts(worker):
