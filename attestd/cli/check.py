@@ -23,6 +23,7 @@ from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
 from attestd.cli.format_options import add_format_options
 from attestd.extras import install_extra
 from attestd.files import FileProblem, remove_old
+from attestd.gate.report_writer import is_report
 from attestd.patterns import Regex
 from attestd.results.recorded_report import RecordedReport
 from attestd.settings import Settings, SettingsError
@@ -65,7 +66,12 @@ def _count(text: str) -> int:
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_intermixed_args(arguments)
+    try:
+        options = _parser().parse_intermixed_args(arguments)
+    except SystemExit as ending:
+        if ending.code:
+            _remove_old_report(arguments)
+        raise
     with (
         exit_with(UNUSABLE, FileProblem, SettingsError, WorkersFailed, NoWorker),
         RecordedReport() as report,
@@ -98,6 +104,16 @@ def main(arguments: list[str]) -> int:
         if options.json:
             report.write(sys.stdout.buffer)
         return code
+
+
+def _remove_old_report(arguments: list[str]) -> None:
+    """After a usage error. The word after --report may have been meant as an input, so only a report is removed."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--report", type=Path, nargs="?", action="append", default=[])
+    for path in parser.parse_known_args(arguments)[0].report:
+        with suppress(OSError, FileProblem):
+            if path and path.is_file() and is_report(path):
+                remove_old(path)
 
 
 def _workers(options: argparse.Namespace, settings: Settings, job: Job) -> Workers:

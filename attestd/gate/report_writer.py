@@ -69,6 +69,12 @@ def lay_out(tests: Tests, traces: Mapping[str, bytes]) -> Part:
     )
 
 
+def is_report(path: Path) -> bool:
+    """Whether the file starts as every report that is written here does. Raises OSError."""
+    with path.open("rb") as file:
+        return b"".join(file.read(64).split()).startswith(b'{"report_version":')
+
+
 class _Section:
     """One top-level array or object."""
 

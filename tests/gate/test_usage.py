@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gate.reports import report, save
+from tests.support.traces import run
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,15 @@ def test_a_slip_is_named(attestd, tmp_path, words, code, told):
     done = attestd(*words.split())
     assert (done.returncode, done.stdout, (tmp_path / "r.json").read_bytes()) == (code, "", before)
     assert told in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize("slip", ["runs.json --jobs 0", "runs.json --verbos", ""])
+def test_a_slip_in_check_removes_the_old_report_and_no_other_file(attestd, tmp_path, slip):
+    check = {"type": "content", "spec": {"target": "output.message", "check": "contains", "value": "lyon"}}
+    runs = save(tmp_path / "runs.json", {"trace": run(), "assertions": [check]})
+    assert attestd("check", "runs.json", "--report", "r.json").returncode == 0
+    assert attestd("check", "--report", "r.json", "--help").returncode == 0
+    assert (tmp_path / "r.json").exists()
+    for named in ("r.json", "runs.json"):
+        assert attestd("check", *slip.split(), "--report", named).returncode == 3
+    assert ((tmp_path / "r.json").exists(), runs.exists()) == (False, True)
