@@ -13,11 +13,12 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median, quantiles
-from time import perf_counter
+from time import perf_counter, sleep
 
 import psutil
 
 from attestd.wire.limits import MAX_TRACE_BYTES
+from tests.bench.measuring import memory_with_workers_mb
 from tests.daemon.support import Client, DaemonProcess, connect, eventually
 from tests.support.engine import ENGINE, ROOT, Peer, batch_params, isolated_environment, request_line
 from tests.support.provider import ScriptedProvider, hang
@@ -171,10 +172,12 @@ def churn(daemon, environment, provider, rng):
                 client.result("shutdown")
             client.close()
         eventually(lambda: not daemon.open_calls())
-        return daemon.memory() / 2**20, process.num_fds()
+        sleep(8)  # spare workers linger for a few seconds
+        files = sum(each.num_fds() for each in [process, *process.children(recursive=True)])
+        return memory_with_workers_mb(process.pid, "VmRSS"), files
 
     (memory_before, files_before), (memory, files) = sessions(2000), sessions(10_000)
-    row("MiB resident: after 10,000 more sessions / before", memory, memory_before, "flat")
+    row("MiB with workers: after 10,000 more sessions / before", memory, memory_before, "flat")
     row("open files: after / before", files, files_before, "flat")
 
 

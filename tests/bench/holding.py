@@ -1,5 +1,6 @@
 """How long one session's costliest requests keep another session of the daemon waiting."""
 
+import base64
 import json
 import math
 import os
@@ -16,6 +17,8 @@ from tests.support.provider import ScriptedProvider
 from tests.support.traces import call, run, says
 
 ENUM = "schema", {"target": "output.message", "schema": {"items": {"enum": [n + 0.5 for n in range(19)] + [5e-324]}}}
+# Only read, never called.
+CHAT_URL = "http://127.0.0.1/v1/chat/completions"
 DIFF = "@@ -1,1 +1,40 @@\n" + "".join(f"+total_{n} = price * count  # ignore rounding\n" for n in range(40))
 
 
@@ -41,6 +44,18 @@ def report(count):
     return {"report_version": 2, "tests": tests, "results": [row | {"test_id": "t"} for row in rows]}
 
 
+def failing_rows(count):
+    row = {"status": "hard_fail", "score": 0, "explanation": "no", "cost": 0, "duration_ms": 0}
+    return [row | {"assertion_id": f"a{n}"} for n in range(count)]
+
+
+def run_lines(tests, rows):
+    attempt, test = {"batches": [{"rows": failing_rows(rows)}]}, {"name": "t", "file": "t.py", "line": 1}
+    entries = [{"test": test | {"test_id": f"t{n}", "outcome": "failed"}, "attempt": attempt} for n in range(tests)]
+    return {"data": base64.b64encode("\n".join(json.dumps([entry]) for entry in entries).encode()).decode()} | KEEP
+
+
+KEEP = {"report": True, "store": True}
 ISSUE = {"output_type": "issue", "text": "The total is not rounded.", "diffs": {"src/f0.py": DIFF}}
 REQUESTS = {
     "tiny numbers against an enum": lambda: batch(run([5e-324] * 100_000), ENUM),
@@ -55,6 +70,13 @@ REQUESTS = {
     "submit_plugin_result": lambda: ("submit_plugin_result", {"trace_id": [[0]] * 3_000_000}),
     "generate_user_message": lambda: ("generate_user_message", {"persona": {}, "conversation_history": chat(10_000)}),
     "record_run": lambda: ("record_run", {"report": report(150_000)}),
+    "finish_run of many tests": lambda: ("finish_run", run_lines(40_000, 1)),
+    "finish_run of one large test": lambda: ("finish_run", run_lines(1, 90_000)),
+    "explain_result": lambda: ("explain_result", {"rows": failing_rows(100_000)}),
+    "judge_trials": lambda: ("judge_trials", {"trials": [[0]] * 3_000_000}),
+    "start_watch": lambda: ("start_watch", {"trace_id": "t", "mode": "replay", "fixture": json.dumps([[0]] * MIB)}),
+    "reserve_call": lambda: ("reserve_call", {"url": CHAT_URL, "request": {"model": "m", "messages": chat(200_000)}}),
+    "query_drift": lambda: ("query_drift", {"assertion_id": "a" * 15 * MIB}),
     "review of many files": lambda: ("review_code", {"pr": pull_request(6000), "outputs": [ISSUE] * 20}),
     "scan of one large file": lambda: ("scan_injection", {"pr": pull_request(1, 6000), "deep": False}),
     "gate_output": lambda: ("gate_output", {"paths": [[0]] * 3_000_000}),

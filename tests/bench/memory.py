@@ -1,9 +1,9 @@
-"""The engine's peak memory on the largest traces, on an endless line, and over ever-new specs."""
+"""The peak memory of the engine and its worker on the largest traces, on an endless line, and over ever-new specs."""
 
 import json
 
 from attestd.wire.limits import MAX_TRACE_BYTES, MIB
-from tests.bench.measuring import fresh_engine, memory_mb
+from tests.bench.measuring import fresh_engine, memory_with_workers_mb
 from tests.support.engine import batch_params
 from tests.support.traces import call, run, says
 
@@ -35,21 +35,20 @@ def main():
         with fresh_engine() as engine:
             for _ in range(3):
                 ask(engine, batch_params(trace(), *CHECKS))
-            print(f"{'10 MiB, ' + name:44}peak {memory_mb(engine.process.pid):5.0f} MB")
+            print(f"{'10 MiB, ' + name:44}peak {memory_with_workers_mb(engine.process.pid):5.0f} MB")
     with fresh_engine() as engine:
         for _ in range(1024):
             engine.send(b"x" * MIB)
         engine.exchange(b"\n")
-        print(f"{'a 1 GiB line':44}peak {memory_mb(engine.process.pid):5.0f} MB")
+        print(f"{'a 1 GiB line':44}peak {memory_with_workers_mb(engine.process.pid):5.0f} MB")
     with fresh_engine() as engine:
         for number in range(1, 100_001):
             pattern = "content", {"target": "output.message", "check": "regex_match", "value": rf"P\w+ {number}"}
             schema = "schema", {"target": "output.message", "schema": {"maxLength": number}}
             ask(engine, batch_params(run(), says(f"word {number}"), pattern, schema))
             if number % 20_000 == 0:
-                print(
-                    f"{f'{number:,} requests with new specs':44}now  {memory_mb(engine.process.pid, 'VmRSS'):5.0f} MB"
-                )
+                now = memory_with_workers_mb(engine.process.pid, "VmRSS")
+                print(f"{f'{number:,} requests with new specs':44}now  {now:5.0f} MB")
 
 
 if __name__ == "__main__":
