@@ -10,6 +10,7 @@ from typing import Any
 
 from attestd import PROTOCOL_VERSION
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
+from attestd.cli.stdio import socket_from_environment
 from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
@@ -169,7 +170,7 @@ def _refuse_own_exclusions(pr: PullRequest, pattern_files: list[Path]) -> None:
 
 
 def _review(params: ReviewParams, provider: str | None) -> ReviewResult:
-    if socket := os.environ.get("ATTEST_SOCKET", "").strip():
+    if socket := socket_from_environment():
         if provider:
             raise ValueError("--provider: the daemon at ATTEST_SOCKET has its own; unset that variable")
         return _ask_daemon(socket, params)

@@ -31,6 +31,7 @@ def set_log_level(level: str) -> bool:
 
 
 def socket_from_environment() -> str:
+    """Not one of `Settings`: it decides whether this process needs them, and the relay is quick by not loading them."""
     return os.environ.get("ATTEST_SOCKET", "").strip()
 
 

@@ -16,7 +16,7 @@ from attestd.review.faithfulness import Faithfulness, faithfulness_result, unche
 from attestd.review.findings import CheckResult, NotWritten, Omission, OutputDecision, Report, ReviewResult
 from attestd.review.gate import decide
 from attestd.review.guidelines import check_guidelines
-from attestd.review.injection.check import InjectionCheck
+from attestd.review.injection_check import InjectionCheck
 from attestd.review.inputs import EvidenceLimits, ReviewOutput, normal_path
 from attestd.review.requests import ReviewParams, ScanParams
 from attestd.review.rules import general_standard

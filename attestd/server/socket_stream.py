@@ -56,7 +56,7 @@ class SocketStream(asyncio.Protocol):
             self._hold(MAX_LINE_BYTES)
             self._in_large_line = True
         if self._chunks:
-            await asyncio.sleep(0)  # a client that sends ahead takes turns with the others
+            await asyncio.sleep(0)  # so that a client that sends ahead does not starve the others
         elif not self._ended:
             if self._paused:
                 self._paused = False

@@ -59,7 +59,7 @@ class PostgresDatabase:
     @contextmanager
     def _transaction(self, writes: bool) -> Iterator[Transaction]:
         try:
-            with self._turn(self._writer if writes else self._readers):
+            with self._holding(self._writer if writes else self._readers):
                 link = self._begin(_BEGIN_WRITE if writes else _BEGIN_READ)
                 try:
                     if writes:
@@ -75,13 +75,13 @@ class PostgresDatabase:
             raise type(fault)(f"the store {self.location} cannot be used: {fault}") from None
 
     @contextmanager
-    def _turn(self, turns: threading.Semaphore) -> Iterator[None]:
-        if not turns.acquire(timeout=self._lock_wait_s):
+    def _holding(self, slots: threading.Semaphore) -> Iterator[None]:
+        if not slots.acquire(timeout=self._lock_wait_s):
             raise StoreError("it is too slow: this process's connections to it stay busy")
         try:
             yield
         finally:
-            turns.release()
+            slots.release()
 
     def _begin(self, statements: str) -> "Link":
         with suppress(IndexError):

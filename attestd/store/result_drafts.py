@@ -39,7 +39,7 @@ class Draft:
         [(self.seq,)] = self.db.query(f"SELECT seq FROM result_recordings WHERE {_MINE}", [self._writer])
 
     def slices(self, parts: Iterable[list[T]]) -> Iterator[list[T]]:
-        """Other writers get their turns between these."""
+        """Other writers can take the lock between these."""
         for some in self.db.paced(some for part in parts for some in chunks(part, SLICE_ROWS)):
             if not self._set("written_at", time.time()):
                 raise StoreError(f"the recording stood still for over {_ABANDONED_S // 60} minutes, and was given up")

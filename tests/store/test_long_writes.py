@@ -146,7 +146,7 @@ def test_a_fault_in_a_later_turn_leaves_nothing(shared, turns, cache_dir, monkey
     assert rows_left(cache_dir) == [0] * 4
 
 
-def test_a_long_write_that_waited_for_another_takes_a_short_turn(monkeypatch):
+def test_a_long_write_that_waited_for_another_holds_the_lock_briefly(monkeypatch):
     now, parts, waits = [0.0], [], iter([0, 0.3, 0, 0])
 
     @contextmanager

@@ -17,7 +17,7 @@ OUTCOME_SKIP: Final = "skip"
 
 
 @runtime_checkable
-class Enforceable(Protocol):
+class Verdict(Protocol):
     """Anything that `attest.enforce` accepts."""
 
     @property

@@ -26,18 +26,18 @@ _LOG = logging.getLogger("attest.protocol")
 
 
 class NotSent(ConnectionError):
-    """The link ended before this request's turn came."""
+    """The link ended before this request was sent."""
 
 
 class Link:
-    """Engines serve one request at a time, so callers take turns, and a timeout covers only the caller's own turn.
+    """Engines serve one request at a time, so callers queue, and a timeout does not count the time in the queue.
 
     Any failure but a refusal ends the link, and those who were waiting get ConnectionError.
     """
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._ids = itertools.count(1)
         self._ended = threading.Event()
         self._pending: tuple[int, float] | None = None
@@ -52,14 +52,14 @@ class Link:
     def call(self, method: str, params: object, timeout_s: float) -> msgspec.Raw:
         request_id = next(self._ids)
         line = request_line(request_id, method, params)
-        with self._turn:
+        with self._lock:
             return self._exchange(request_id, method, line, timeout_s)
 
     def shut_down(self) -> None:
         """Lets the engine save its history. One that is busy cannot be asked, so it gets a signal."""
-        if not self._turn.acquire(blocking=False):
+        if not self._lock.acquire(blocking=False):
             self.transport.interrupt()
-            if not self._turn.acquire(timeout=STOP_TIMEOUT_S):
+            if not self._lock.acquire(timeout=STOP_TIMEOUT_S):
                 self.kill()
                 return
         try:
@@ -68,12 +68,12 @@ class Link:
                 self._exchange(request_id, "shutdown", request_line(request_id, "shutdown", {}), STOP_TIMEOUT_S)
             self._end(STOP_TIMEOUT_S)
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def kill(self) -> None:
         if not self.ended:
             self.transport.sever()
-        with self._turn:
+        with self._lock:
             self._end(0)
 
     def _exchange(self, request_id: int, method: str, line: bytes, timeout_s: float) -> msgspec.Raw:
@@ -147,7 +147,7 @@ class Link:
 
     def _disown(self) -> None:
         """A forked child must not use its parent's engine, nor keep it alive by holding its pipes."""
-        self._turn, self._ended = threading.Lock(), threading.Event()
+        self._lock, self._ended = threading.Lock(), threading.Event()
         self._ended.set()
         self.transport.writer.close()
         self.transport.reader.raw.close()

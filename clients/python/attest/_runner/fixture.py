@@ -26,14 +26,14 @@ from attest.config import is_on, is_simulation_mode
 from attest.engine_manager import EngineManager, engine_environment
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
 from attest.expect import ExpectChain
-from attest.result import AgentResult, Enforceable
+from attest.result import AgentResult, Verdict
 
 if TYPE_CHECKING:
     from attest.plugins import PluginRegistry
 
 __tracebackhide__ = True
 
-V = TypeVar("V", bound=Enforceable)
+V = TypeVar("V", bound=Verdict)
 
 START_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
 _LOST = Raw(b'{"lost":true}')
@@ -119,7 +119,7 @@ class AttestEngineFixture:
 
     def enforce(self, verdict: V) -> V:
         """Fails or skips the test as the result of `inspect`, `repeat` or `scenario` says. Otherwise returns it."""
-        if not isinstance(verdict, (AgentResult, Enforceable)):
+        if not isinstance(verdict, (AgentResult, Verdict)):
             raise TypeError(
                 f"enforce() takes the result of inspect(), repeat or scenario, not {type(verdict).__name__}"
             )

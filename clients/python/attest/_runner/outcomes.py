@@ -5,7 +5,7 @@ from typing import NoReturn
 import pytest
 
 from attest._scope import Scope
-from attest.result import Enforceable
+from attest.result import Verdict
 from attestd.wire.display import printable
 
 # Where an exception's traceback ends when it only ended a thread or a task, and nobody asked for their result.
@@ -26,7 +26,7 @@ def ending_of(message: str, is_skip: bool) -> BaseException:
     return pytest.skip.Exception(text, _use_item_location=True) if is_skip else pytest.fail.Exception(text, False)
 
 
-def enforce(verdict: Enforceable, strict: bool) -> None:
+def enforce(verdict: Verdict, strict: bool) -> None:
     outcome = verdict.outcome()
     if outcome == "fail":
         fail(verdict.render_diagnostics())

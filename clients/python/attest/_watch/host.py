@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.json import decode
 
-from attest._engine.shared import shared_link
 from attest._proto.codec import encode_params
 from attest._proto.traces import Trace
+from attest._shared_engine import shared_link
 from attest.config import RecordMode, record_mode
 from attest.egress import is_egress_guarded
 from attest.engine_manager import request_timeout

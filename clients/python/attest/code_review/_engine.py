@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
-from attest._engine.shared import shared_link
 from attest._proto.codec import ProtocolError, encode_params
+from attest._shared_engine import shared_link
 from attest.engine_manager import request_timeout
 from attestd.review.inputs import Model
 from attestd.wire.errors import InvalidParams, RequestTooLarge

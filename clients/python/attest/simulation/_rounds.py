@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from attest._scope import Scope
-from attest.result import Enforceable, Outcome, outcome_of
+from attest.result import Outcome, Verdict, outcome_of
 from attestd.runs.trials import skip_reason
 
 __tracebackhide__ = True
@@ -90,7 +90,7 @@ class Rounds:
 
     def _outcomes(self) -> list[Outcome]:
         for result in self.results:
-            if not isinstance(result, Enforceable):
+            if not isinstance(result, Verdict):
                 raise TypeError(
                     f"each round must return attest.inspect(chain), but one returned {type(result).__name__}"
                 )

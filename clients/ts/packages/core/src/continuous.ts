@@ -1,5 +1,5 @@
 /** Evaluates a sample of an application's live traces in the background, and alerts on failures and drift. */
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as afterPendingWork } from "node:timers/promises";
 import { type Alert, AlertDispatcher, logError } from "./alerts.js";
 import { environmentNumber } from "./config.js";
 import type { AttestClient } from "./engine/client.js";
@@ -111,7 +111,7 @@ export class ContinuousEvalRunner {
   }
 
   async #work(): Promise<void> {
-    await nextTurn(); // so that encoding the trace is no part of the caller's turn
+    await afterPendingWork(); // so that encoding the trace does not hold up the caller
     while (this.#queue.length > 0) {
       await this.#evaluate(this.#queue.shift() as Trace).catch((error) => this.#report(error));
     }
