@@ -10,9 +10,10 @@ import msgspec
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
 from attestd.cli.format_options import add_format_options
 from attestd.cli.trace_show import run_lines
+from attestd.files import FileProblem
 from attestd.patterns import Regex
 from attestd.traces.formats.form import Run
-from attestd.traces.inputs import read_records
+from attestd.traces.inputs import files_named, read_records
 from attestd.traces.otlp.conversion import Conversion, Issue, convert
 from attestd.traces.otlp.files import each_trace, spans_in
 from attestd.traces.records import OPENS_EXPORT, Record
@@ -51,8 +52,9 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     with exit_with(BAD_USAGE, ValueError, about="--error-pattern"):
         Regex(options.error_pattern or "")
-    with exit_with(1, ValueError):
-        records = read_records(options.file, options.format, options.at)
+    with exit_with(1, ValueError, FileProblem):
+        files = files_named([options.file]) if options.subcommand == "show" else [options.file]
+        records: Iterator[Record] = (each for file in files for each in read_records(file, options.format, options.at))
         if (first := next(records, None)) is None:
             raise CommandError(f"{options.file}: holds no spans and no transcript")
         records = chain([first], records)
@@ -72,7 +74,7 @@ def _show(records: Iterator[Record], options: argparse.Namespace) -> int:
     shown = 0
     for record in records:
         if shown and not options.all:
-            print("\nThe file holds more runs: use --trace-id or --all." * (options.trace_id is None))
+            print("\nThere are more runs: use --trace-id or --all.\n" * (options.trace_id is None), end="")
             break
         run = _run(record, options.error_pattern)
         if options.trace_id in (None, run.name, run.trace.trace_id):

@@ -6,6 +6,7 @@ A file's first values decide its format. If they show none, the file gets one pr
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -64,7 +65,9 @@ def _walk(folder: str) -> Iterator[str]:
 def _owner(file: str) -> str | None:
     path = Path(file).absolute()
     owners = (each.part_of(path) for each in FORMATS.values() if each.part_of)
-    return next((os.path.realpath(owner) for owner in owners if owner and owner != path), None)
+    with suppress(OSError):  # the file is then read by itself, which names the problem
+        return next((os.path.realpath(owner) for owner in owners if owner and owner != path), None)
+    return None
 
 
 def read_records(name: str, format_name: str | None = None, at: str = "") -> Iterator[Record]:
@@ -90,7 +93,7 @@ def read_records(name: str, format_name: str | None = None, at: str = "") -> Ite
                 if len(record.text) > limit:
                     record.text, record.problem = b"", too_large(limit)
             yield record
-    except ValueError as error:
+    except (ValueError, OSError, RecursionError) as error:
         line = getattr(error, "line", 1)
         yield Record(name, line, problem=f"looks like {chosen.title}, but cannot be read: {error}")
 

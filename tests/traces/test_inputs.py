@@ -1,7 +1,8 @@
 """Finding files, telling their format, and showing a run, through the command line."""
 
-import gzip
 import json
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,11 @@ def test_folders_and_globs(tmp_path, monkeypatch):
     assert files_named(["**/2.*", "[x].json"]) == ["a/b/2.jsonl.gz", "[x].json"]
 
 
-def test_a_cut_gzip_file_is_a_problem(tmp_path):
-    (path := tmp_path / "runs.gz").write_bytes(gzip.compress(json.dumps(TALK).encode())[:-9])
+@pytest.mark.parametrize("module", ["gzip", "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"])
+def test_a_compressed_file_is_read_unless_it_is_cut(tmp_path, module):
+    (path := tmp_path / "runs").write_bytes(packed := import_module(module).compress(json.dumps(TALK).encode()))
+    assert [json.loads(record.text) for record in read_records(str(path))] == [TALK]
+    path.write_bytes(packed[:-9])
     [record] = read_records(str(path))
     assert "cannot be read" in record.problem
 
@@ -80,6 +84,10 @@ def test_show_names_the_format_and_what_is_missing(attestd):
     shown = attestd("trace", "show", str(LOGS / "adk.json")).stdout
     assert "a Google ADK session: 6 calls\n\nuser: Please cancel order A-17.\n  step 1: get_order" in shown
     assert "\nbilling: Order A-17 is cancelled.\n\nincomplete: the work of the agent that 'clerk' started" in shown
+
+
+def test_show_takes_a_folder(attestd):
+    assert "an OpenHands conversation: 3 calls, 220 tokens" in attestd("trace", "show", str(LOGS / "openhands")).stdout
 
 
 def test_shown_text_stays_text(attestd, tmp_path):

@@ -73,7 +73,7 @@ def _mend_conversion(session: Session, given: Members) -> None:
 
 class _Reader:
     def __init__(self, files: dict[str, Members]) -> None:
-        self._files = files
+        self._files, self._has_files = files, bool(files)
         self._sessions: dict[int, Session] = {}
 
     def session(self, given: Members, depth: int = 0) -> Session:
@@ -108,7 +108,7 @@ class _Reader:
                 session.add_agent(self.session(each, depth + 1))
                 session.add_gap("no step refers to one of `subagent_trajectories`", "Name it in the step that ran it.")
         # Producers differ on whether the totals include sub-agents and earlier parts.
-        totals = object_in(None if session.delegates or self._files else given.get("final_metrics"))
+        totals = object_in(None if session.delegates or self._has_files else given.get("final_metrics"))
         session.stated_tokens = total(totals.get("total_prompt_tokens"), totals.get("total_completion_tokens"))
         session.stated_cost = totals.get("total_cost_usd")
 

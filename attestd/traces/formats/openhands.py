@@ -19,6 +19,7 @@ from attestd.traces.messages.form import Members, first, list_in, object_in, oth
 from attestd.traces.records import Record, Shape, shape_of, text_in
 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d{1,9})(?:-[\w-]+)?\.json")
+_SOURCES = ("user", "agent", "environment", "hook")
 _STATE = "base_state.json"
 _SILENT_KINDS = (
     *("SystemPromptEvent", "Condensation", "CondensationRequest", "CondensationSummaryEvent", "StreamingDeltaEvent"),
@@ -32,7 +33,7 @@ _SILENT_ACTIONS = (
 
 
 def _is_event(shape: Shape) -> bool:
-    if text_in(shape, "source") not in ("user", "agent", "environment") or "id" not in shape:
+    if text_in(shape, "source") not in _SOURCES or "id" not in shape:
         return False
     return (
         text_in(shape, "kind").endswith("Event")
@@ -202,7 +203,9 @@ def _read(value: Any, error_pattern: str | None) -> Run:
         )
     stream = _Stream(session)
     for position, event in enumerate(map(object_in, events)):
-        if "kind" in event:
+        if event.get("source") not in _SOURCES:
+            session.add_gap(f"events[{position}] has the unknown source {event.get('source')!r}")
+        elif "kind" in event:
             _add_sdk_event(session, event, position)
         else:
             stream.add(event, position)
