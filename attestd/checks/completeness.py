@@ -22,10 +22,10 @@ def own_gap(trace: Trace) -> Gap | None:
 
 
 def callees(trace: Trace) -> dict[int, str]:
-    """The agent that each `agent_call` calls, by the step's index."""
+    """The agent that each `agent_call` or hand-off calls, by the step's index."""
     handed_to = {handoff.step_index: handoff.to_agent for handoff in trace.handoffs or ()}
     steps = enumerate(trace.steps or ())
-    return {index: handed_to.get(index, step.name) for index, step in steps if step.type == "agent_call"}
+    return {index: step.name for index, step in steps if step.type == "agent_call"} | handed_to
 
 
 def unrecorded_agents(trace: Trace) -> Iterator[tuple[int, str]]:
@@ -45,3 +45,11 @@ def unrecorded_agent(agent: str) -> Gap:
 
 def incomplete(gap: Gap, path: str) -> Finding:
     return no_evidence(f"the record may lack calls: {gap.cause}", gap.remedy, path)
+
+
+def partial_text(trace: Trace, role: str) -> Finding | None:
+    """Why a message of that role may have had more words than the trace shows."""
+    for gap in (trace.metadata and trace.metadata.recording_gaps) or ():
+        if gap.partial_message == role:
+            return no_evidence(f"a message may have had more text: {gap.cause}", gap.remedy)
+    return None

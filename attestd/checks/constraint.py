@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import SYMBOLS, Comparison, Finding, Name, Number, from_text
+from attestd.checks.base import SYMBOLS, Comparison, Finding, Name, Number, from_text, no_evidence
 from attestd.checks.check import Check
 from attestd.checks.completeness import incomplete, own_gap
 from attestd.checks.timeline import Timeline
@@ -78,7 +78,8 @@ class Constraint(Check):
         group, _, figure = self.field.partition(".")
         if group == "metadata":
             if run.agent is not None:
-                return total_of([each for each in run.runs if each.agent == run.agent], figure)
+                own = [each for each in run.runs if each.agent == run.agent]
+                return total_of(own, figure, run.unrecorded_agent or _spent_elsewhere(run))
             if figure == "latency_ms":
                 return total_of(run.runs[:1], figure)
             return total_of(run.runs, figure, run.unrecorded_agent)
@@ -88,3 +89,12 @@ class Constraint(Check):
         steps, kind = run.steps, _STEP_TYPES.get(self.field)
         count = sum([steps[index].type == kind for index in run.indexes]) if kind else len(run.indexes)
         return Total(count, incomplete(run.gap.gap, run.gap.path) if run.gap else None)
+
+
+def _spent_elsewhere(run: Timeline) -> Finding | None:
+    """After a hand-off, an agent's model calls count in the figures of another agent's trace."""
+    for index in run.indexes:
+        if run.steps[index].type == "llm_call" and run.holder(index).agent != run.agent:
+            explanation = f"{run.agent} called a model in another agent's trace, so its own share is not known"
+            return no_evidence(explanation, "Record it as a sub-agent, or leave `agent` out.", run.path(index))
+    return None

@@ -7,6 +7,7 @@ from pydantic import PlainValidator
 from attestd.checks.base import Finding, Names
 from attestd.checks.catalog import SPECS, spec_class
 from attestd.checks.check import StepCheck
+from attestd.checks.completeness import partial_text
 from attestd.checks.content import ContentCheck
 from attestd.checks.conversation import Message, Role, messages_not_recorded, messages_of, place_not_recorded
 from attestd.checks.targets import Value
@@ -74,24 +75,30 @@ class Messages(StepCheck):
     content: Annotated[ContentCheck, PlainValidator(_content_check, json_schema_input_type=dict[str, Any])]
 
     def inspect(self, run: Timeline) -> Finding:
-        spoken = run.messages
+        spoken, own, unheard = run.messages, run.runs[:1], None
         if self.agent is not None and self.role == "assistant":  # only the root has a user
             own = [each for each in run.runs if each.agent == self.agent]
             spoken = [message for each in own for message in messages_of(each.trace, each.path)]
-        finding = self._judge([message for message in spoken if message.role == self.role])
+            silent = (each for each in own if not each.trace.turns)
+            unheard = next((messages_not_recorded(f"{each.path}turns") for each in silent), run.unrecorded_agent)
+        partial = next(filter(None, (partial_text(each.trace, self.role) for each in own)), None)
+        finding = self._judge([message for message in spoken if message.role == self.role], unheard, partial)
         finding.final = True  # calls say nothing, and an unrecorded message has a place in the turns
         return finding
 
-    def _judge(self, messages: list[Message]) -> Finding:
+    def _judge(self, messages: list[Message], unknown: Finding | None, partial: Finding | None) -> Finding:
+        """`unknown` is why there may be more messages, and `partial` why these may have had more words."""
         if not messages:
             return messages_not_recorded()
         rule = f"{'every' if self.quantifier == 'all' else 'some'} {self.role} message {self.content.wanted}"
-        unknown: Finding | None = None
         for message in messages:
             if message.text is None:
                 unknown = unknown or messages_not_recorded(message.path)
                 continue
             finding = self.content.inspect(Value(message.text, message.path))
+            if partial and not finding.final:
+                unknown = unknown or partial
+                continue
             if finding.verdict == "pass" and self.quantifier == "any":
                 return Finding("pass", rule, path=message.path)
             if finding.verdict != "pass" and self.quantifier == "all":

@@ -78,7 +78,8 @@ class Grounded(StepCheck):
             if (result := run.payload(index, "result")) is None:
                 return {None: not_recorded(f"{run.path(index)}.result")}
             inner = opened(result, None)
-            return search.within(result if inner is result else [result, inner])
+            found = search.within(result if inner is result else [result, inner])
+            return {None: _models_word(run, index)} if found and run.steps[index].asked_model else found
 
         unheard = [message for message in reversed(run.messages) if message.role == "user"]
         told: Sources = {} if unheard else {None: messages_not_recorded()}
@@ -116,3 +117,8 @@ class Grounded(StepCheck):
 
 def _is_unparsed(args: Any) -> bool:
     return isinstance(args, dict) and args.keys() == {"raw_arguments"}
+
+
+def _models_word(run: Timeline, index: int) -> Finding:
+    explanation = f"{run.names[index]} at step {run.number(index)} asked a model, which may have invented its result"
+    return no_evidence(explanation, "Record the tool's own look-up as a tool call inside it.", run.path(index))

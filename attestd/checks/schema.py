@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator
 
-from attestd.checks.base import Finding
+from attestd.checks.base import Finding, no_evidence
 from attestd.checks.json_schema import JsonSchema, Undecidable
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
@@ -34,6 +34,9 @@ class SchemaCheck(TargetedCheck):
             hint = "Rewrite the pattern without lookarounds or backreferences; then it runs on text of any length."
             explanation = f"{found.path} cannot be validated: {error}"
             return Finding("hard_fail", explanation, _EXPECTED, found.excerpt, found.path, hint)
+        if violation is None and _is_broken_json(found):
+            hint = "Read the call: the model wrote broken JSON, or the log cut it short."
+            return no_evidence(f"{found.path} could not be parsed, so its members are not known", hint, found.path)
         if violation is None:
             return Finding("pass", _EXPECTED, _EXPECTED, "valid", found.path)
         path = key_path([found.path, *violation.keys])
@@ -45,3 +48,9 @@ class SchemaCheck(TargetedCheck):
             path,
             "Fix the value where the agent builds it, or loosen this rule of the schema.",
         )
+
+
+def _is_broken_json(found: Value) -> bool:
+    """Arguments that a reader kept as text. A tool that takes plain text has those too, but they open no object."""
+    args = found.value
+    return type(args) is dict and len(args) == 1 and str(args.get("raw_arguments")).lstrip().startswith("{")

@@ -13,8 +13,9 @@ from attestd.checks.paths import opened
 from attestd.checks.text import fold
 from attestd.once import once
 from attestd.wire.display import clip, did_you_mean, listing
+from attestd.wire.embedded import embedded_json
 from attestd.wire.limits import MAX_QUOTE_BYTES
-from attestd.wire.values import FLOATS, as_text, encode, scalars
+from attestd.wire.values import FLOATS, as_text, encode, payload, scalars
 
 _SYNTAX = re.compile(r"(?:output|steps\[\?name=='([^']+)'\]\.(args|result))((?:\.[^.\[\]]+)*)").fullmatch
 _NEEDS_ESCAPES = re.compile(r'["\\\x00-\x1f]').search
@@ -71,7 +72,7 @@ class TargetedSpec(Spec):
 class Value:
     """What was found at a target. Its text forms are worked out once, for all the checks of a batch."""
 
-    # On an incomplete record: the conversation may lack calls, and an unseen step may have come before this one.
+    # On an incomplete record: the value may lack calls or words, and an unseen step may have come before this one.
     may_grow = False
     may_not_be_first = False
 
@@ -95,6 +96,14 @@ class Value:
         inside = scalars(self.value, keys=True) if isinstance(self.value, dict | list) else ()
         return (part for part in inside if isinstance(part, str))
 
+    def escaped_strings(self) -> Iterator[str]:
+        """The strings that the text does not show as they are, those of JSON inside a string included."""
+        for part in [self.value] if type(self.value) is str else filter(_NEEDS_ESCAPES, self.strings()):
+            if part is not self.value:
+                yield part
+            if "\\" in part and (data := embedded_json(part)) is not None:
+                yield from Value(payload(data), self.path).strings()
+
     def find(self, needle: bytes, folded: bool) -> int:
         return (self.folded if folded else self.written).find(needle)
 
@@ -108,10 +117,10 @@ class Value:
 
     def _with_strings(self, text: bytes, form: Callable[[str], bytes]) -> bytes:
         """The text, followed by each string inside the value that JSON writes with escapes."""
-        if type(self.value) is str or text.find(b"\\") < 0:
+        if text.find(b"\\") < 0:
             return text
         # This byte is in no UTF-8, so no term is found across it.
-        return b"\xff".join([text, *map(form, filter(_NEEDS_ESCAPES, self.strings()))])
+        return b"\xff".join([text, *map(form, self.escaped_strings())])
 
     @once
     def holds_non_finite(self) -> bool:

@@ -18,9 +18,9 @@ from msgspec.json import Decoder
 from attestd.checks.base import Finding, no_evidence
 from attestd.checks.completeness import callees, incomplete, own_gap, unrecorded_agent, unrecorded_agents
 from attestd.checks.conversation import Message, messages_of
-from attestd.checks.paths import opened
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
+from attestd.wire.failures import reports_failure
 from attestd.wire.limits import MIB
 from attestd.wire.trace import Gap, Step, Trace
 from attestd.wire.values import DECIMALS, payload
@@ -78,10 +78,11 @@ class _Tree:
         if gap := own_gap(trace):
             self.gaps.append(PlacedGap(len(self.steps), run.agent, run.callers, gap, f"{run.path}steps"))
         start = 0
-        if branches := [n for n, step in enumerate(steps) if step.sub_trace is not None or step.type == "agent_call"]:
+        branches = [n for n, step in enumerate(steps) if step.sub_trace is not None or step.type == "agent_call"]
+        if branches or trace.handoffs:
             called, unrecorded = callees(trace), dict(unrecorded_agents(trace))
             handed_by = {handoff.step_index: handoff.from_agent for handoff in trace.handoffs or ()}
-            for position in branches:
+            for position in sorted({*branches, *handed_by}):
                 self._extend(run, steps, start, start := position + 1)
                 step = steps[position]
                 callee = (step.sub_trace and step.sub_trace.agent_id) or called.get(position, step.name)
@@ -231,12 +232,9 @@ class Timeline:
         return self._tree.decoded(index, member, decoder)
 
     def failed(self, index: int) -> bool:
-        """Whether the step has an `error`, or its result is an object with a non-empty one."""
+        """Whether the step has an `error`, or its result reads as a failure."""
         step = self.steps[index]
-        if step.error is not None:
-            return True
-        result = opened(self.payload(index, "result"), "error") if b"error" in bytes(step.result) else None
-        return isinstance(result, dict) and bool(result.get("error"))
+        return step.error is not None or (not step.succeeded and reports_failure(step.result))
 
     def with_messages(self, calls: Sequence[int]) -> Iterator[Message | int]:
         """The root's messages and these steps, as they happened."""

@@ -179,8 +179,8 @@ def _delegations(run: Timeline) -> Iterator[tuple[tuple[str | None, str | None],
     for index, step in enumerate(run.steps):
         if step.sub_trace is not None:
             yield (run.owner(index), step.sub_trace.agent_id), f"{run.path(index)}.sub_trace"
-        elif step.type == "agent_call":
-            yield (run.owner(index), called[run.holder(index)][run.position(index)]), run.path(index)
+        elif callee := called[run.holder(index)].get(run.position(index)):
+            yield (run.owner(index), callee), run.path(index)
 
 
 class FollowsTransitions(TreeCheck):

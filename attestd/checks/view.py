@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from attestd.checks.base import Finding, no_evidence, not_recorded
+from attestd.checks.completeness import partial_text
 from attestd.checks.conversation import Message, messages_not_recorded
 from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, descend, unresolved
 from attestd.checks.timeline import Timeline
@@ -49,6 +50,8 @@ class TraceView:
         """The value at the spec's target, or the finding that stands in for one that is absent or not known whole."""
         found = self.resolve(spec)
         if isinstance(found, Value) and (found.may_grow or found.may_not_be_first):
+            if spec.target.member == "output":
+                return partial_text(self.trace, "assistant") or found
             return self.timeline(spec.agent).qualify(Finding("miss", "more calls could change the target"))
         return found
 
@@ -58,6 +61,8 @@ class TraceView:
         if (found := self._found.get(key := (target.source, spec.agent))) is None:
             if target.member == "output":
                 found = descend(self._output, "output", target)
+                if self.timeline().gap and isinstance(found, Value) and target.keys in ((), ("message",)):
+                    found.may_grow = partial_text(self.trace, "assistant") is not None
             elif target.member == CONVERSATION:
                 found = _conversation(self.timeline(spec.agent))
             elif target.step_name in (run := self.timeline(spec.agent)).known_names:

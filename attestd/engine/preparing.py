@@ -17,6 +17,7 @@ from attestd.checks.plugin import PluginSpec
 from attestd.engine.evaluated import Evaluated
 from attestd.runs.budget import open_batch
 from attestd.traces.deferred import read_deferred
+from attestd.traces.unread_members import note_unread
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, Refusal
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
@@ -24,7 +25,7 @@ from attestd.wire.messages import Assertion, BatchParams
 from attestd.wire.repair import repair
 from attestd.wire.requests import Request, Unreadable, read_request
 from attestd.wire.rows import LAYERS, Row
-from attestd.wire.trace import Trace
+from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.trace_rules import UnreadTrace, validate_trace
 from attestd.wire.values import encode, raw
 from attestd.worker.steps import guard
@@ -47,7 +48,10 @@ def warm_up() -> None:
 def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request | Unreadable:
     request = read_request(line)
     if isinstance(request, Request) and isinstance(request.params, BatchParams):
+        sent, request.trace_as_sent = request.trace_as_sent, ABSENT
         try:
+            if sent:
+                note_unread(sent, request.params.trace)
             request.params = prepare_batch(request.params, wants_contracts)
         except Refusal as refusal:
             request.params = refusal

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from math import fsum
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -21,8 +22,21 @@ from attestd.traces.messages.form import without_mcp_wrapper
 from attestd.traces.recorder import Recorder
 from attestd.wire.display import clip
 from attestd.wire.limits import MAX_SUB_TRACE_DEPTH
-from attestd.wire.trace import ABSENT, Gap, Handoff, Step, StepError, StepType, Trace, TraceMetadata, mark_incomplete
+from attestd.wire.trace import (
+    ABSENT,
+    Gap,
+    Handoff,
+    Step,
+    StepError,
+    StepType,
+    Trace,
+    TraceMetadata,
+    mark_incomplete,
+    walk,
+)
 from attestd.wire.values import payload, raw
+
+N = TypeVar("N", int, float)
 
 _STEP_TYPES: dict[str, StepType] = {
     "model": "llm_call",
@@ -194,6 +208,8 @@ class _Assembly:
             if member.delegate:
                 self._handoffs.append(Handoff(member.agent_id or "", member.delegate.name, index))
                 step.sub_trace = self._delegate(member.delegate, index)
+            elif activity.children:
+                step.asked_model = {each.kind for each in nearest(activity)} == {"model"}
         if activity.kind == "model" or (activity.kind == "tool" and step.args):
             attempt = (step.parent_span_id, activity.kind == "tool" and (step.name, bytes(step.args)))
             step.retry_of = self._failed.pop(attempt, None)
@@ -205,7 +221,7 @@ class _Assembly:
         content, failed = without_mcp_wrapper(given := payload(step.result))
         if content is not given:
             step.result = result_of(content := without_text_blocks(content)) or step.result
-        step.error = step.error or self._recorder.failure(content, failed)
+        self._recorder.mark_outcome(step, content, failed)
 
     def _delegate(self, agent: Activity, index: int) -> Trace:
         trace_id = f"{self._trace_id}-{agent.span_id or index}"
@@ -219,6 +235,8 @@ class _Assembly:
         tokens, cost = _totals(payers)
         if not any(call.spend for call in payers):
             tokens, cost = _totals(self._agents or self._runs)
+            below = [node.trace for node in walk(Trace(steps=recorder.steps))[1:]]
+            tokens, cost = _own_share(tokens, below, "total_tokens"), _own_share(cost, below, "cost_usd")
         # What is not recorded may have been a call of a model.
         if any(activity.doubt for activity in activities):
             tokens = cost = None
@@ -359,6 +377,12 @@ def _totals(payers: Iterable[Activity]) -> tuple[int | None, float | None]:
         sum(tokens) if 0 < len(tokens) == len(spends) else None,
         round(fsum(costs), 12) if 0 < len(costs) == len(spends) else None,
     )
+
+
+def _own_share(total: N | None, below: list[Trace], figure: str) -> N | None:
+    """An agent's total may or may not include its sub-agents', unless it is smaller. Negative means not recorded."""
+    theirs = sum(max(getattr(trace.metadata, figure, None) or 0, 0) for trace in below)
+    return -1 if total is not None and 0 < theirs <= total else total
 
 
 def _between(starts: list[int | float | None], ends: list[int | float | None]) -> int | float | None:

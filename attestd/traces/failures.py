@@ -1,53 +1,34 @@
-"""Whether a tool's result says that its call failed."""
+"""Marks a call as failed by its result, or by a user's error pattern in place of the rule for text."""
 
-import re
 from typing import Any
 
-from msgspec import Raw
-
 from attestd.patterns import Regex
-from attestd.wire.values import as_text, payload, raw
-
-_STARTS_AS_FAILURE = re.compile(
-    r"\s*(?:"
-    + "|".join(
-        [
-            # "Error: no such order" and "Error executing tool", but not "Error rate: 0.2%".
-            r"(?i:\[?(?:error|exception|fatal|failed)(?:\s*+(?:[:!.(\]\n]|- |\d{3}\b|\Z)))",
-            r"(?i:error (?:executing|invoking|calling|running|while|when|during|occurred|in|code)\b|failed to\b)",
-            r"(?:\w+\.)*+[A-Z]\w*(?:Error|Exception)(?:[:(]|\Z)|Traceback \(most recent call last\)",
-            # The OpenAI Agents SDK
-            r"An error occurred while |Tool execution was not approved|Tool '[^']*+' timed out after",
-            # LangChain's middleware
-            r"Tool '[^']*+' failed after \d|Tool call limit exceeded|User rejected the tool call",
-            # LlamaIndex
-            r"Encountered error: |Tool \S++ not found",
-            # CrewAI
-            r"I encountered an error|You tried to use the tool |I tried reusing the same input|Tool execution blocked",
-            # Pydantic AI
-            r"\d++ validation errors?\b|The tool call was (?:denied|interrupted)",
-            # Claude Code and MCP servers
-            r"<tool_use_error>|MCP error -?\d",
-        ]
-    )
-    + ")"
-)
-# Pydantic AI and LangGraph put the tool's own words first.
-_FAILURE_ENDINGS = ("Fix the errors and try again.", "Please fix your mistakes.")
-_START_CHARACTERS = 300
+from attestd.wire.display import clip
+from attestd.wire.failures import reports_failure
+from attestd.wire.trace import Step, StepError, Trace, walk
+from attestd.wire.values import as_text, payload
 
 
-def reports_failure(content: Any, result: Raw, pattern: Regex | None) -> bool:
-    """`result` is `content` as it is stored. A `pattern` replaces the rule for text."""
-    stored = bytes(result)
-    if stored.startswith(b"{") and b'"error"' in stored and payload(result).get("error"):
-        return True
-    if isinstance(content, dict) and content.keys() in ({"output"}, {"result"}):
-        [inner] = content.values()  # as LangChain and ADK wrap what a tool returns
-        if reports_failure(inner if isinstance(inner, str) else None, raw(inner), pattern):
-            return True
-    if pattern:
-        return content is not None and pattern.matches(as_text(content).encode(errors="replace"))
-    return isinstance(content, str) and (
-        bool(_STARTS_AS_FAILURE.match(content[:_START_CHARACTERS])) or content.rstrip().endswith(_FAILURE_ENDINGS)
-    )
+def mark_outcome(step: Step, content: Any, marked: bool | None, pattern: Regex | None) -> None:
+    """`content` is the step's result as its source gave it. `marked` is whether its format says that it failed."""
+
+    def matches(value: Any) -> bool:
+        return pattern is not None and value is not None and pattern.matches(as_text(value).encode(errors="replace"))
+
+    if pattern is None:
+        failed = marked or reports_failure(step.result)
+    else:
+        failed = marked or matches(content) or reports_failure(step.result, matches)
+        # The checks do not know the pattern, and would go by the text.
+        step.succeeded = not (failed or step.error) and reports_failure(step.result)
+    if failed and step.error is None:
+        step.error = StepError("tool_error", clip("" if content is None else as_text(content)))
+
+
+def apply_error_pattern(trace: Trace, error_pattern: str) -> None:
+    """For a trace that no reader made."""
+    pattern = Regex(error_pattern)
+    for node in walk(trace):
+        for step in node.trace.steps or ():
+            if step.type == "tool_call" and not step.succeeded:
+                mark_outcome(step, payload(step.result), None, pattern)

@@ -3,14 +3,12 @@
 from collections import defaultdict, deque
 from typing import Any
 
-from msgspec import Raw
-
 from attestd.patterns import Regex
-from attestd.traces.failures import reports_failure
+from attestd.traces.failures import mark_outcome
 from attestd.traces.messages import Call, Message, Result, result_of
 from attestd.wire.display import clip
-from attestd.wire.trace import Gap, Step, StepError, Turn
-from attestd.wire.values import as_text, raw
+from attestd.wire.trace import Gap, Step, Turn
+from attestd.wire.values import raw
 
 _ANY_ID = object()
 
@@ -102,14 +100,9 @@ class Recorder:
     def was_answered(self, step: Step) -> bool:
         return id(step) in self._answered
 
-    def failure(self, content: Any, marked: bool | None = None) -> StepError | None:
-        """The error of a call with this result. `marked` is whether its format says that it failed."""
-        return self._failure(content, result_of(content), marked)
-
-    def _failure(self, content: Any, result: Raw, marked: bool | None) -> StepError | None:
-        if marked or reports_failure(content, result, self._error_pattern):
-            return StepError("tool_error", clip("" if content is None else as_text(content)))
-        return None
+    def mark_outcome(self, step: Step, content: Any, marked: bool | None = None) -> None:
+        """Gives the step an error if its result, or its format through `marked`, says that it failed."""
+        mark_outcome(step, content, marked, self._error_pattern)
 
     def _mark_parallel(self, steps: list[Step]) -> None:
         self._parallel += steps
@@ -130,7 +123,7 @@ class Recorder:
     def _fill(self, step: Step, result: Result) -> None:
         self._answered.add(id(step))
         step.result = result_of(result.content)
-        step.error = self._failure(result.content, step.result, result.is_error) or step.error
+        self.mark_outcome(step, result.content, result.is_error)
 
     def _waiting_for(self, result: Result) -> Step | None:
         by_id = [(result.id, result.name), (None, result.name), (result.id, None)]

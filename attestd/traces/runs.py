@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from attestd.traces.deferred import read_deferred
+from attestd.traces.failures import apply_error_pattern
 from attestd.traces.formats.catalog import FORMATS
 from attestd.traces.formats.form import FileFormat, Run
 from attestd.traces.formats.lines import is_log
@@ -15,6 +16,7 @@ from attestd.traces.formats.plain import MESSAGE_LISTS, MESSAGES, OTLP, PLAIN, T
 from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record, shape_of, value_of
 from attestd.traces.transcript import trace_from_messages
+from attestd.traces.unread_members import note_unread
 from attestd.wire.display import clip
 from attestd.wire.embedded import embedded_json
 from attestd.wire.errors import InvalidTrace
@@ -57,7 +59,7 @@ def read_run(record: Record, error_pattern: str | None = None) -> Run:
         raise ValueError("is nested too deeply") from None
     run = _about(members, Trace())
     if not record.at and is_trace(members):
-        run.trace = _trace(members, len(text))
+        run.trace = _trace(members, len(text), error_pattern)
     else:
         run.trace = _transcript(members, record.at, run.id or _place(record), error_pattern)
     run.name = run.id or run.trace.trace_id or ""
@@ -129,16 +131,19 @@ def _members_of(value: Raw) -> Members:
     return shape_of(value)
 
 
-def _trace(members: Members, size: int) -> Trace:
+def _trace(members: Members, size: int, error_pattern: str | None) -> Trace:
     check_trace_size(len(members["trace"]) if "trace" in members else size)
-    params = raw({"trace": members.get("trace", members)})
-    trace = read_deferred(read_params("trace", params, TreeParams, InvalidTrace).trace)
+    sent = members.get("trace") or raw(members)
+    trace = read_params("trace", raw({"trace": sent}), TreeParams, InvalidTrace).trace
+    note_unread(sent, trace)
+    trace = read_deferred(trace)
+    if error_pattern:
+        apply_error_pattern(trace, error_pattern)
     if "trace" in members:
         note_unread_members(members, ["trace"], trace)
         members = decode_record(_MEMBERS, bytes(members["trace"]), "a trace")
         if key := assertions_key(members):
             raise ValueError(f"`{key}` is not read in `trace`; put `assertions` beside it")
-    note_unread_members(members, Trace.__struct_fields__, trace)
     return trace
 
 

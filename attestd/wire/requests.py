@@ -33,6 +33,8 @@ class Request(Struct, gc=False):
     # Undecoded JSON, except for `evaluate_batch`.
     params: object
     id: RequestId
+    # A batch's trace as it was sent, if decoding may have dropped a member.
+    trace_as_sent: Raw = ABSENT
 
 
 class Unreadable(Struct, gc=False):
@@ -92,7 +94,11 @@ def read_request(line: Line) -> Request | Unreadable:
             is_whole = len(_scratch) == len(line) - (line[-1] == ord("\n"))
             # JSON in any other spelling keeps all its colons.
             is_whole = is_whole or has_colons(bytes(line), _scratch.count(b":"))
-            return Request(batch.method, (not is_whole and _repeated_key(bytes(line))) or batch.params, batch.id)
+            if is_whole:
+                return Request(batch.method, batch.params, batch.id)
+            if repeat := _repeated_key(bytes(line)):
+                return Request(batch.method, repeat, batch.id)
+            return Request(batch.method, batch.params, batch.id, _trace_in(_decode_envelope(line).params))
     try:
         envelope, masked = _read_envelope(line)
     except _UNDECODABLE as error:
@@ -105,10 +111,16 @@ def read_request(line: Line) -> Request | Unreadable:
             check_trace_size(len(read_params(envelope.method, masked, _AsSent, InvalidTrace).trace))
         if envelope.method in _TRACE_METHODS and (repeat := _repeated_key(b'{"params":%b}' % masked)):
             raise repeat
-        params = _read_batch(envelope.params, masked) if envelope.method == "evaluate_batch" else envelope.params
+        if envelope.method == "evaluate_batch":
+            params = _read_batch(envelope.params, masked)
+            return Request(envelope.method, params, envelope.id, _trace_in(envelope.params))
     except Refusal as refusal:
         return Request(envelope.method, refusal, envelope.id)
-    return Request(envelope.method, params, envelope.id)
+    return Request(envelope.method, envelope.params, envelope.id)
+
+
+def _trace_in(params: Raw) -> Raw:
+    return read_params("evaluate_batch", params, _AsSent, InvalidTrace).trace
 
 
 def read_params(method: str, sent: Raw, shape: type[T], refusal: type[Refusal] = InvalidParams) -> T:

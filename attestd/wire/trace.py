@@ -42,6 +42,10 @@ class Step(Struct, omit_defaults=True, gc=False):
     exchange: Raw = ABSENT
     # Calls of one trace with the same value came from one model reply, so none had seen another's result.
     reply_id: str | None = None
+    # The call worked, even if its result reads as a failure.
+    succeeded: bool = False
+    # The tool asked a model, so its result may be only that model's word.
+    asked_model: bool = False
 
 
 class Turn(Struct, omit_defaults=True, gc=False):
@@ -71,13 +75,15 @@ class OfferedTool(Struct, omit_defaults=True, gc=False):
     parameters: Raw = ABSENT
 
 
-class Gap(Struct, frozen=True, gc=False):
+class Gap(Struct, frozen=True, omit_defaults=True, gc=False):
     """A reason why a trace may lack calls."""
 
     # The part of the source that is to blame, as a clause: "messages[3] has a block of unknown type 'x'".
     cause: str
     # How to record what is missing, as a sentence.
     remedy: str
+    # Whose message has the part that was not read, if it has other words too. Its text may then be longer.
+    partial_message: Literal["user", "assistant"] | None = None
 
 
 class TraceMetadata(Struct, omit_defaults=True, gc=False):
@@ -139,5 +145,6 @@ def mark_incomplete(trace: Trace, gap: Gap) -> None:
     metadata = trace.metadata = trace.metadata or TraceMetadata()
     metadata.tool_calls_recorded = False
     gaps = metadata.recording_gaps = metadata.recording_gaps or []
-    if len(gaps) < _MOST_GAPS and gap not in gaps:
+    is_new_kind = gap.partial_message and all(each.partial_message != gap.partial_message for each in gaps)
+    if is_new_kind or (len(gaps) < _MOST_GAPS and gap not in gaps):
         gaps.append(gap)

@@ -28,7 +28,7 @@ def asks(name, **args):
     return replies({"functionCall": {"name": name, "args": args}})
 
 
-def converse(agent, *messages):
+def converse(agent, *messages, gives_agent=True):
     """The trace of the last turn, and one made of the session's events."""
 
     async def turns():
@@ -37,7 +37,8 @@ def converse(agent, *messages):
         await runner.session_service.create_session(**ids)
         for message in messages:
             trace = await GoogleADKAdapter().capture_async(runner, "u", "s", message)
-        return trace, GoogleADKAdapter.from_events((await runner.session_service.get_session(**ids)).events)
+        events = (await runner.session_service.get_session(**ids)).events
+        return trace, GoogleADKAdapter.from_events(events, agent=agent if gives_agent else None)
 
     return asyncio.run(turns())
 
@@ -72,3 +73,11 @@ def test_only_a_captured_turn_shows_the_inside_of_an_agent_tool(server, make_age
     assert verdicts(agent_tool(billing), "Refund") == ["hard_fail", "missing_evidence"]
     assert verdicts(agent_tool(billing), "Refund", "Thanks") == ["missing_evidence"] * 2
     assert verdicts(agent_tool(billing, include_plugins=False), "Refund") == ["missing_evidence"] * 2
+
+
+def test_without_the_agent_any_tool_may_be_one(server, make_agent, shared_engine):
+    server.play(*script("gemini"))
+    _, whole = converse(make_agent("support", tools=[refund]), "Refund order A7", gives_agent=False)
+    rules = [rule("forbidden_tools", tools=["mail"]), rule("required_tools", tools=["refund"])]
+    assert shared_engine.outcomes(whole.to_dict(), *rules) == ["missing_evidence", "pass"]
+    assert "agent=" in whole.metadata.recording_gaps[0].remedy

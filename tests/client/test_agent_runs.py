@@ -8,9 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from attest import Agent, Step, StepError, Trace, TraceBuilder, TraceMetadata, TraceTree, agent, delegate, expect
+from attest import (
+    Agent,
+    ManualAdapter,
+    Step,
+    StepError,
+    Trace,
+    TraceBuilder,
+    TraceMetadata,
+    TraceTree,
+    agent,
+    delegate,
+    expect,
+)
 from attest._proto.traces import Gap, Handoff, Turn
-from attest.simulation import MockToolRegistry
+from attest.simulation import MockToolRegistry, fault_inject
 from tests.support.engine import outcome
 
 pytestmark = pytest.mark.usefixtures("unguarded")
@@ -192,3 +204,35 @@ def test_a_mock_that_raises_is_a_failed_call():
 
 def test_a_builder_knows_that_no_call_failed(verdict):
     assert verdict(expect(billing()).max_tool_failure_streak(0)) == "pass"
+
+
+def test_an_agent_nests_in_a_manual_capture(verdict):
+    def record(work):
+        return ManualAdapter("desk").capture(lambda builder: (work(), builder.set_output(message="ok")))
+
+    assert verdict(no_refund(record(billing))) == "hard_fail"
+    assert verdict(no_refund(record(list))) == "pass"
+    assert verdict(no_refund(run(lambda _: record(billing)))) == "hard_fail"
+
+
+@pytest.mark.parametrize(("records", "expected"), [(False, "missing_evidence"), (True, "hard_fail")])
+def test_an_injected_fault_does_not_hide_the_call_that_it_stopped(verdict, records, expected):
+    @fault_inject(error_rate=1)
+    def refund(builder):
+        builder.add_tool_call("refund")
+
+    def work(builder):
+        try:
+            refund(builder)
+        except RuntimeError as error:
+            if records:
+                builder.add_tool_call("refund", error=error)
+
+    result = run(work)
+    assert (verdict(no_refund(result)), bool(causes(result.trace))) == (expected, not records)
+
+
+@pytest.mark.parametrize(("error", "expected"), [(None, "hard_fail"), (False, "pass")])
+def test_a_result_that_starts_as_an_error_is_a_failure_unless_denied(verdict, error, expected):
+    result = run(lambda builder: builder.add_tool_call("read", result="Error: timeout", error=error) and "ok")
+    assert verdict(expect(result).max_tool_failure_streak(0)) == expected

@@ -37,6 +37,9 @@ def responses_span(number, parent, output=(), **body):
         chat(7, 1, [{"role": "novel", "parts": []}], DONE),
         chat(7, 1, reply=DONE, name="openai.response"),
         chat(7, 1, more={"gen_ai.tool.definitions": '[{"type": "web_search"}]'}),
+        chat(7, 1, more={"llm.tools.0.tool.json_schema": '{"type": "mcp"}'}),
+        chat(7, 1, more={"gen_ai.response.id": "resp_7"}),
+        chat(7, 1, more={"gen_ai.provider.name": "anthropic"}),
         responses_span(7, 1, previous_response_id="resp_0"),
     ],
 )
@@ -174,3 +177,30 @@ def test_the_ai_sdks_own_attributes():
     trace = trace_of(span(1, None, {"ai.operationId": "ai.streamText"}, end=9), span(2, 1, model))
     assert (trace["steps"][0]["args"], trace["steps"][0]["error"]["message"]) == ({"n": 1}, "no")
     assert conversation(trace) == [("input", "Find it"), ("output", "Sorry")]
+
+
+def test_a_reply_need_not_be_recorded_where_only_functions_were_offered(shared_engine):
+    offered = {"gen_ai.response.id": "resp_7", "gen_ai.tool.definitions": '[{"type": "function", "name": "refund"}]'}
+    assert shared_engine.outcomes(trace_of(*refund_run(), chat(7, 1, more=offered)), FORBIDDEN) == ["pass"]
+
+
+def test_a_tool_that_asks_a_model_cannot_vouch_for_a_value(shared_engine):
+    grounded = ("trace", {"check": "grounded", "args": ["order"]})
+
+    def outcome(*inside, found="A7"):
+        spans = [agent(1), chat(2, 1, [says("user", "Refund it")], asks("c1", "look", {}))]
+        spans += [tool(3, 1, "look", {}, {"order": found}, "c1"), *inside, tool(6, 1, "refund", {"order": "A7"}, {})]
+        return shared_engine.outcomes(trace_of(*spans), grounded)[0]
+
+    guess = chat(4, 3, [says("user", "Which order?")], says("assistant", "A7"))
+    assert [outcome(), outcome(guess), outcome(guess, found="B2")] == ["pass", "missing_evidence", "hard_fail"]
+
+
+@pytest.mark.parametrize(("parents", "expected"), [(30, ["hard_fail", "pass"]), (130, ["missing_evidence"] * 2)])
+def test_an_agents_total_that_may_include_its_sub_agents_is_not_added_to_it(shared_engine, parents, expected):
+    def usage(tokens):
+        return {"gen_ai.usage.input_tokens": tokens - 1, "gen_ai.usage.output_tokens": 1}
+
+    trace = trace_of(agent(1, more=usage(parents)), agent(2, 1, "billing", usage(100)), tool(3, 2, "refund", {}, {}))
+    limits = [("constraint", {"field": "metadata.total_tokens", "operator": "lt", "value": n}) for n in (120, 200)]
+    assert shared_engine.outcomes(trace, *limits) == expected

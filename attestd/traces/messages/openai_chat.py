@@ -41,7 +41,8 @@ def _refusal(message: Message, text: Any) -> None:
 
 
 def _audio(message: Message, audio: Any) -> None:
-    message.text = message.text or as_text(object_in(audio).get("transcript") or "") or None
+    spoken = as_text(object_in(audio).get("transcript") or "")
+    message.text = "\n".join(dict.fromkeys(filter(None, [message.text, spoken]))) or None
     message.withheld |= message.text is None
 
 

@@ -170,6 +170,9 @@ def _read_message(given: Members, where: str) -> Message:
         _note_unread(message, unread, where, message.calls)
         if role != "tool" and has_name_and_arguments(given):
             message.gaps.append(Gap(f"{where} itself has the shape of a call", FORMAT_REMEDY))
+    if message.withheld and message.words and role in ("user", "assistant"):
+        cause = message.gaps[0].cause if message.gaps else f"{where} has a text that was not recorded"
+        message.gaps.append(Gap(cause, FORMAT_REMEDY, role))
     if unread.get("truncated") is True or (role == "assistant" and is_truncated(message.text or "")):
         message.gaps.append(Gap(f"{where} was truncated", "Record the whole message."))
         message.text, message.withheld = None, True

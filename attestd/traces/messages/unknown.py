@@ -5,6 +5,7 @@ A value could hold a call if it has, at any depth and also as JSON inside text:
 - a list of objects (chat messages and their text blocks are looked into instead);
 - an object with both a name and arguments;
 - anything but a number or a boolean under a name that ends in "call" or "action";
+- names of tools, in a list such as `tool_names` or as text such as `tool_used`;
 - text with the markup of a call.
 
 A copy of a call that was read is no gap. docs/check.md states the same rule for users.
@@ -12,7 +13,7 @@ A copy of a call that was read is no gap. docs/check.md states the same rule for
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +28,9 @@ _NAMES = ("name", "tool", "tool_name", "function", "function_name")
 _ARGUMENTS = ("arguments", "args", "input", "tool_input", "parameters", "params", "kwargs")
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "id")
 _CALL_WORDS = ("call", "calls", "called", "action", "actions")
+_TOOL_WORDS = frozenset({"tool", "tools", "function", "functions", "steps", "trajectory"})
+_USE_WORDS = frozenset({"used", "invoked", "executed", "run", "last"})
+_OFFER_WORDS = frozenset({"available", "offered", "enabled", "disabled", "disallowed", "active", "registered"})
 # A member with one of these words in its name says what should have happened, not what did.
 _EXPECTATION_WORDS = frozenset(
     {"expected", "reference", "truth", "gold", "golden", "ideal", "allowed", "forbidden"}
@@ -48,15 +52,24 @@ def snake_case(name: object) -> str:
 
 def possible_call(members: Members, read: Iterable[Call], inert: Collection[str] = ()) -> str | None:
     """The name of the first member that could hold a call other than those that were `read`."""
+    return call_finder(read, inert)(members)
+
+
+def call_finder(read: Iterable[Call], inert: Collection[str] = ()) -> Callable[[Members], str | None]:
+    """`possible_call` for many objects, with the calls counted once."""
     copies = _Copies(read)
-    for name, value in members.items():
-        copies.reset()
-        try:
-            if not all(map(copies.has, _values(name, value, inert))):
+
+    def find(members: Members) -> str | None:
+        for name, value in members.items():
+            copies.reset()
+            try:
+                if not all(map(copies.has, _values(name, value, inert))):
+                    return str(name)
+            except (RecursionError, InvalidTrace):  # too deep to search
                 return str(name)
-        except (RecursionError, InvalidTrace):  # too deep to search
-            return str(name)
-    return None
+        return None
+
+    return find
 
 
 def has_name_and_arguments(members: Members) -> bool:
@@ -96,8 +109,14 @@ class _Copies:
         return self._used[key] <= self._counts[key]
 
 
-def _values(name: object, value: Any, inert: Collection[str], in_list: bool = False) -> Iterator[Members | str]:
-    """The values in a member that have the shape of a call."""
+def _names_calls(words: list[str], is_list: bool) -> bool:
+    """Whether text under a name of these words may be the name of a tool that was called."""
+    is_about_tools = not _TOOL_WORDS.isdisjoint(words) and _OFFER_WORDS.isdisjoint(words)
+    return words[-1] in _CALL_WORDS or (is_about_tools and (is_list or not _USE_WORDS.isdisjoint(words)))
+
+
+def _values(name: object, value: Any, inert: Collection[str], lists: int = 0) -> Iterator[Members | str]:
+    """The values in a member that have the shape of a call. `lists` is how many it lies directly within."""
     if not value or not isinstance(value, str | dict | list | tuple):
         return
     key = snake_case(name)
@@ -106,16 +125,16 @@ def _values(name: object, value: Any, inert: Collection[str], in_list: bool = Fa
         return
     if isinstance(value, str):
         if parsed := embedded_json(value):
-            yield from _values(name, payload(parsed), inert, in_list)
-        elif (words[-1] in _CALL_WORDS and value not in ("auto", "none")) or CALL_MARKUP.search(value):
+            yield from _values(name, payload(parsed), inert, lists)
+        elif (_names_calls(words, lists == 1) and value not in ("auto", "none")) or CALL_MARKUP.search(value):
             yield value
     elif not isinstance(value, dict):
         for item in value:
-            yield from _values(name, item, inert, in_list=True)
+            yield from _values(name, item, inert, lists + 1)
     else:
         members = {snake_case(member): each for member, each in value.items()}
         is_chat = "role" in members or isinstance(members.get("message"), dict) or members.get("type") == "text"
-        if words[-1] in _CALL_WORDS or has_name_and_arguments(members) or (in_list and not is_chat):
+        if words[-1] in _CALL_WORDS or has_name_and_arguments(members) or (lists and not is_chat):
             yield members
         elif members.get("role") != "tool":
             for member, each in value.items():

@@ -21,6 +21,8 @@ _OPENLLMETRY_RESPONSE = "openai.response"
 _PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
 _CALL_ENDINGS = frozenset({"tool_use", "tool_call", "tool_calls", "tool-calls", "function_call"})
 _IS_ITEM_REPR = re.compile(r"[A-Z]\w+\(.*\btype='\w+'", re.DOTALL).match
+_IS_OFFERED_TOOL = re.compile(r"llm\.tools\.\d+\.tool\.json_schema").fullmatch
+_IS_HOSTING_PROVIDER = re.compile(r"(?i)anthropic|gemini|google|gcp|vertex|responses").search
 _NO_WORDS = [{"role": "assistant", "content": ""}]
 _CACHE_KEYS = (
     ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
@@ -101,6 +103,7 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
         lost = unread(f"the content of span {span.span_id} was truncated", RAISE_LIMITS)
         activity.prompt, activity.reply = [*lost, *(activity.prompt or ())], [*(activity.reply or ()), *lost]
     elif gap := CUT_OFF if body.get("status") == "incomplete" else None if body else _omission(activity, found, span):
+        activity.omits_calls |= not activity.reply
         activity.reply = [*(activity.reply or [Message("assistant", withheld=True)]), Message("tool", gaps=[gap])]
 
 
@@ -115,11 +118,23 @@ def _omission(activity: Activity, found: Attributes, span: Span) -> Gap | None:
     is_responses = (activity.response_id or "").startswith("resp_")
     if span.name == _OPENLLMETRY_RESPONSE or (span.library == AGENTS_SDK_GENAI and is_responses):
         return Gap(f"the library that made span {span.span_id} leaves out calls of hosted tools", _RECORD_HOSTED)
-    offered = None if activity.reply or activity.error else decoded(found.get("gen_ai.tool.definitions"))
-    for tool in offered if isinstance(offered, list) else ():
-        if isinstance(tool, dict) and tool.get("type") not in (None, "function", "custom"):
-            return Gap(f"span {span.span_id} offers a hosted tool, and its reply is not recorded", _RECORD_HOSTED)
+    if activity.reply or activity.error:
+        return None
+    listed = decoded(found.get("gen_ai.tool.definitions"))
+    offered = [decoded(value) for key, value in found.items() if _IS_OFFERED_TOOL(key)]
+    offered += listed if isinstance(listed, list) else ()
+    if any(isinstance(tool, dict) and tool.get("type") not in (None, "function", "custom") for tool in offered):
+        return Gap(f"span {span.span_id} offers a hosted tool, and its reply is not recorded", _RECORD_HOSTED)
+    if not offered and _may_host_tools(activity, found):
+        cause = f"span {span.span_id} calls an API that can run tools itself, and shows neither its tools nor its reply"
+        return Gap(cause, _RECORD_HOSTED)
     return None
+
+
+def _may_host_tools(activity: Activity, found: Attributes) -> bool:
+    """OpenAI's Responses API, Anthropic's and Gemini's can. Chat Completions cannot."""
+    provider = text_of(found, "gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system") or ""
+    return (activity.response_id or "").startswith(("resp_", "msg_")) or bool(_IS_HOSTING_PROVIDER(provider))
 
 
 def _responses_body(value: Any) -> Attributes:

@@ -178,7 +178,7 @@ class _Layout:
         self._steps[use] = step
         if use.result:
             step.result = result_of(use.result.content)
-            step.error = self._recorder.failure(use.result.content, use.result.is_error)
+            self._recorder.mark_outcome(step, use.result.content, use.result.is_error)
         if use.asked_in is None:
             step.metadata = _FROM_HISTORY
         elif use.answered_in and not use.is_hosted:

@@ -25,6 +25,7 @@ _RECORD_STEPS = f"Add its calls to the builder, or return an adapter's trace. If
 _CARRY_CONTEXT = (
     f"Start a sub-agent's thread with asyncio.to_thread or contextvars.copy_context().run. If it is none, {_STATE_IT}."
 )
+_RECORD_FAULT = f"Catch the error, and add the call with error=. If it is no tool call, {_STATE_IT}."
 # A server's long run may overlap any number of others, and one is enough for a gap.
 _MOST_STRAYS = 1000
 
@@ -40,9 +41,12 @@ def running_agent() -> "AgentRun | None":
 
 
 class AgentRun(TraceBuilder):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | None, *, needs_steps: bool = True) -> None:
         super().__init__(name)
-        self._name = name
+        self._name = name or "agent"
+        self._needs_steps = needs_steps
+        # The name of each function that an injected fault kept from running, and so from recording its call.
+        self.faults: list[str] = []
         self._root = self
         self._at_work = True
         self._error: StepError | None = None
@@ -131,6 +135,13 @@ class AgentRun(TraceBuilder):
                 recorded = {each.trace_id for each in TraceTree(trace).flatten()}
                 for name in {name: 0 for trace_id, name in self._strays.copy().items() if trace_id not in recorded}:
                     mark_incomplete(trace, Gap(f"agent {name} ran meanwhile, in another thread", _CARRY_CONTEXT))
-            if not trace.steps:
+            if self.faults and len(self.faults) > sum(map(_shows_a_fault, trace.steps)):
+                cause = f"an injected fault stopped a call to {self.faults[0]}, and no failed step shows it"
+                mark_incomplete(trace, Gap(cause, _RECORD_FAULT))
+            if self._needs_steps and not trace.steps:
                 mark_incomplete(trace, Gap(f"agent {self._name} recorded no step", _RECORD_STEPS))
         return trace
+
+
+def _shows_a_fault(step: Step) -> bool:
+    return step.error is not None or "Injected fault" in str(step.result)

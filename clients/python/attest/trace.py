@@ -13,7 +13,7 @@ from attest._values import snapshot
 __tracebackhide__ = True
 
 Milliseconds = int | float
-Failure = str | BaseException | StepError | Mapping[str, str] | None
+Failure = str | BaseException | StepError | Mapping[str, str] | bool | None
 
 
 class TraceBuilder:
@@ -136,12 +136,14 @@ class TraceBuilder:
 
         `metadata` is your own, and no check reads it. The timing checks read the two times, and `agent_id` says who
         made the call if it was not this builder's agent. `error`, a message or an exception, marks it as failed.
+        So does a result that reads as an error, unless `error` is False.
         Give parallel calls the same `reply_id`, so that none counts as having seen another's result.
 
         If a mock of this name is active, it is called with `args`, and a dict that it returns is the result.
         """
         details = (started_at_ms, ended_at_ms, agent_id, agent_role)
         step = _step("tool_call", name, args, result, metadata, *details, error=step_error(error), reply_id=reply_id)
+        step.succeeded = error is False
         self.add_step(step)
         if mock := (active_mocks.get() or {}).get(name):
             try:
@@ -219,6 +221,8 @@ class TraceBuilder:
 
 
 def step_error(error: Failure) -> StepError | None:
+    if isinstance(error, bool):
+        return StepError() if error else None
     if error is None or isinstance(error, StepError):
         return error
     if isinstance(error, BaseException):

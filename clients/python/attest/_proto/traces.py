@@ -10,6 +10,7 @@ import msgspec
 from attest._messages import framework_data
 from attest._proto.record import Record, wire_form
 from attest._values import evidence
+from attestd.traces.unread_members import unread_gap
 from attestd.wire.values import encode
 
 
@@ -51,6 +52,10 @@ class Step(Record):
     exchange: Exchange | None = None
     # Calls of one trace with the same value came from one model reply, so none had seen another's result.
     reply_id: str | None = None
+    # The call worked, even if its result reads as a failure.
+    succeeded: bool = False
+    # The tool asked a model, so its result may be only that model's word.
+    asked_model: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         # Spelt out, because a loop over the fields would take a third of the client's time for an evaluation.
@@ -85,6 +90,10 @@ class Step(Record):
             members["exchange"] = wire_form(self.exchange)
         if self.reply_id is not None:
             members["reply_id"] = self.reply_id
+        if self.succeeded:
+            members["succeeded"] = True
+        if self.asked_model:
+            members["asked_model"] = True
         return members
 
 
@@ -123,6 +132,8 @@ class Gap(Record):
 
     cause: str
     remedy: str
+    # "user" or "assistant", if a message of theirs may have had more words than the trace shows.
+    partial_message: str | None = None
 
 
 @dataclass
@@ -160,10 +171,10 @@ class Trace(Record):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Reads the wire form. A trace with no `steps` gets an empty list, and is marked as incomplete."""
+        """Reads the wire form. It is incomplete with no `steps`, or with an unknown member that could hold a call."""
         data = _without_nulls(data)
         trace = super().from_dict(data)
-        _mark_absent_steps(trace, data)
+        _mark_gaps(trace, data)
         return trace
 
     @classmethod
@@ -191,12 +202,14 @@ def mark_incomplete(trace: Trace, gap: Gap) -> None:
 _NO_STEPS = Gap("the trace has no `steps`", 'List its calls there, or write "steps": [] if there were none.')
 
 
-def _mark_absent_steps(trace: Trace, data: Mapping[str, Any]) -> None:
+def _mark_gaps(trace: Trace, data: Mapping[str, Any]) -> None:
     if "steps" not in data:
         mark_incomplete(trace, _NO_STEPS)
+    if gap := unread_gap(data):
+        mark_incomplete(trace, Gap(gap.cause, gap.remedy))
     for step, members in zip(trace.steps, data.get("steps", ()), strict=True):
         if step.sub_trace is not None:
-            _mark_absent_steps(step.sub_trace, members["sub_trace"])
+            _mark_gaps(step.sub_trace, members["sub_trace"])
 
 
 def _without_nulls(record: Any) -> Any:

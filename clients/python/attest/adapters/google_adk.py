@@ -28,9 +28,10 @@ from attestd.traces.activity import Activity, calls_in
 from attestd.traces.messages import Call, Message, result_of
 from attestd.traces.messages.gemini import hosted_calls
 from attestd.wire.trace import Gap
-from attestd.wire.values import payload
 
 _PLUGIN = "attest"
+_BUILT_IN = ("transfer_to_agent", "exit_loop", "set_model_response")
+_GIVE_AGENT = "Give from_events the root agent, as agent=, or use capture_async."
 _REMEDY = "Record the turn that calls it with capture_async, and leave the AgentTool's include_plugins on."
 
 
@@ -48,8 +49,8 @@ class _AgentTools:
             self.events[self._call_of_session.setdefault(session_id, _call_id.get())].append(event)
 
     def is_hidden(self, call: Call) -> bool:
-        """Without the agent at hand, an AgentTool is known by its one default argument."""
-        is_agent = list(payload(call.args) or ()) == ["request"] if self.names is None else call.name in self.names
+        """Without the agent at hand, any tool but ADK's own may be an AgentTool: the events look the same."""
+        is_agent = call.name not in _BUILT_IN if self.names is None else call.name in self.names
         return is_agent and call.id not in self.events
 
 
@@ -145,9 +146,11 @@ def _activities(event: Any, tools: _AgentTools) -> list[Activity]:
 
 def _hidden_agent(messages: list[Message] | None, tools: _AgentTools) -> Gap | None:
     call = next(filter(tools.is_hidden, calls_in(messages)), None)
-    return (
-        None if call is None else Gap(f"the tool {call.name} is an agent, whose own events are not recorded", _REMEDY)
-    )
+    if call is None:
+        return None
+    if tools.names is None:
+        return Gap(f"the tool {call.name} may be an agent, whose own events would not be recorded", _GIVE_AGENT)
+    return Gap(f"the tool {call.name} is an agent, whose own events are not recorded", _REMEDY)
 
 
 def _agent_tools(agent: Any) -> set[str]:

@@ -3,6 +3,7 @@
  * the steps at once, and its trace is filled in when the outer one is built, so its calls are kept however it ends.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
+import { inspect } from "node:util";
 import { isThenable } from "./json.js";
 import type { Step, StepError, Trace } from "./proto.js";
 import { shared } from "./shared.js";
@@ -12,6 +13,10 @@ import { TraceTree } from "./trace-tree.js";
 const RECORD_STEPS =
   "Add its calls to the builder, or return an adapter's trace. " +
   "If it really made none, call builder.setMetadata({ tool_calls_recorded: true }).";
+
+const RECORD_FAULT =
+  "Catch the error, and add the call with { error }. " +
+  "If it is no tool call, call builder.setMetadata({ tool_calls_recorded: true }).";
 
 /** The builder of the agent that is running. */
 export const activeBuilder = shared("activeBuilder", () => new AsyncLocalStorage<TraceBuilder>());
@@ -30,8 +35,16 @@ export class AgentRun extends TraceBuilder {
   /** The agents that ran inside this one, with the index of each one's step. */
   readonly #children: { run: AgentRun; index: number }[] = [];
 
-  constructor(readonly name: string) {
+  /** The name of each function that an injected fault kept from running, and so from recording its call. */
+  readonly faults: string[] = [];
+  readonly name: string;
+
+  constructor(
+    name: string | undefined,
+    readonly needsSteps = true,
+  ) {
     super(name);
+    this.name = name ?? "agent";
   }
 
   /** Calls `work` as the running agent, then `finish` with its value. It is asynchronous only if `work` is. */
@@ -92,7 +105,12 @@ export class AgentRun extends TraceBuilder {
         markIncomplete(each, `agent ${run.name} was still at work`, "Wait for it before its caller returns.");
       }
     }
-    if (trace.steps.length === 0 && !trace.metadata?.tool_calls_recorded) {
+    if (trace.metadata?.tool_calls_recorded) return trace;
+    if (this.faults.length > 0 && this.faults.length > trace.steps.filter(showsAFault).length) {
+      const cause = `an injected fault stopped a call to ${this.faults[0]}, and no failed step shows it`;
+      markIncomplete(trace, cause, RECORD_FAULT);
+    }
+    if (this.needsSteps && trace.steps.length === 0) {
       markIncomplete(trace, `agent ${this.name} recorded no step`, RECORD_STEPS);
     }
     return trace;
@@ -106,6 +124,10 @@ export class AgentRun extends TraceBuilder {
     if (child) this.trace.steps[child.index] = step;
     else super.append(step);
   }
+}
+
+function showsAFault({ error, result }: Step): boolean {
+  return Boolean(error) || inspect(result).includes("Injected fault");
 }
 
 function markIncomplete(trace: Trace, cause: string, remedy: string): void {

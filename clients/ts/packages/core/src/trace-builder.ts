@@ -12,7 +12,7 @@ export interface StepOptions {
   endedAtMs?: number;
   agentId?: string;
   agentRole?: string;
-  /** Marks the call as failed: a message, what was thrown, or `{type, message}`. */
+  /** Marks the call as failed: a message, what was thrown, or `{type, message}`. `false` says that it worked. */
   error?: unknown;
   /** Give parallel calls the same value, so that none counts as having seen another's result. */
   replyId?: string;
@@ -217,6 +217,7 @@ function stepOf(type: Step["type"], name: string, options?: StepOptions): Step {
     agent_role: given.agentRole,
     error: stepError(given.error),
     reply_id: given.replyId,
+    succeeded: given.error === false || undefined,
   };
 }
 

@@ -69,6 +69,8 @@ export interface Step {
   error?: StepError;
   exchange?: unknown;
   reply_id?: string;
+  succeeded?: boolean;
+  asked_model?: boolean;
 }
 export interface StepError {
   type?: string;
@@ -93,6 +95,7 @@ export interface TraceMetadata {
 export interface Gap {
   cause: string;
   remedy: string;
+  partial_message?: "assistant" | "user";
 }
 /**
  * A user message (`input`), the steps that followed it, then an assistant message (`output`).

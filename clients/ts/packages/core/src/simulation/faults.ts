@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { runningAgent } from "../agent-run.js";
 import { known, requireRange } from "../options.js";
 
 export interface FaultOptions {
@@ -15,7 +16,11 @@ export function faultInject<Args extends unknown[], Returned>(
 ): (...args: Args) => Promise<Awaited<Returned>> {
   const disturb = faults(known(options, "errorRate", "latencyJitterMs", "seed"));
   return async (...args): Promise<Awaited<Returned>> => {
-    await disturb(`Injected fault in ${fn.name || "anonymous"}`);
+    const name = fn.name || "anonymous";
+    await disturb(`Injected fault in ${name}`).catch((error) => {
+      runningAgent()?.faults.push(name);
+      throw error;
+    });
     return await fn(...args);
   };
 }
