@@ -91,9 +91,9 @@ class Step(Record):
         if self.reply_id is not None:
             members["reply_id"] = self.reply_id
         if self.succeeded:
-            members["succeeded"] = True
+            members["succeeded"] = self.succeeded
         if self.asked_model:
-            members["asked_model"] = True
+            members["asked_model"] = self.asked_model
         return members
 
 

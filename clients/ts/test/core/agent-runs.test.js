@@ -105,3 +105,27 @@ it.each([Number.NaN, 1 / 0, -1 / 0])("%d passes nothing", async (cents) => {
     expect(await verdict(attestExpect(trace).costUnder(1))).toBe("missing_evidence");
   }
 });
+
+it("an agent nests in a manual capture", async () => {
+  const record = (work) =>
+    new attest.ManualAdapter("desk").capture((builder) => builder.setOutput({ done: Boolean(work()) }));
+  expect([await noRefund(record(billing)), await noRefund(record(ignore))]).toEqual(["hard_fail", "pass"]);
+  expect(await noRefund(await run(() => void record(billing)))).toBe("hard_fail");
+});
+
+it("an injected fault does not hide the call that it stopped", async () => {
+  const flaky = attest.faultInject({ errorRate: 1 }, refund);
+  const silent = await run((builder) => flaky(builder, {}).catch(ignore));
+  const candid = await run((builder) =>
+    flaky(builder, {}).catch((error) => void builder.addToolCall("pay", { error })),
+  );
+  expect([await noRefund(silent), await noRefund(candid)]).toEqual(["missing_evidence", "pass"]);
+});
+
+it.each([
+  [undefined, "hard_fail"],
+  [false, "pass"],
+])("a result that starts as an error is a failure, with error: %s", async (error, expected) => {
+  const result = await run((builder) => void builder.addToolCall("read", { result: "Error: timeout", error }));
+  expect(await verdict(attestExpect(result).maxToolFailureStreak(0))).toBe(expected);
+});
