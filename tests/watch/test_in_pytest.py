@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.support.agent_model import Reply
 from tests.support.provider import ScriptedProvider, scores
 from tests.watch.agents import KEY
@@ -280,3 +281,26 @@ def test_attest_replay_ends_with_each_test_and_trial(run, model, tmp_path):
     assert run(None, "tests/attest").outcomes == {"test_refund": "passed"}
     blocked = run(None, "-k", "auto_miss", "--attest-egress=block")
     assert (blocked.outcomes, len(model.requests)) == ({"test_auto_miss_skipped": "skipped"}, 4)
+
+
+def test_an_async_test_is_budgeted_recorded_and_replayed_on_the_shared_daemon(run, model, start_daemon):  # noqa: F811
+    source = """
+    import asyncio, datetime
+    from tests.watch.agents import async_agent
+
+    @pytest.mark.asyncio
+    @pytest.mark.attest_budget(max_cost_usd=0.5)
+    async def test_it(attest):
+        order = f"A-17 for ann@example.com at {datetime.datetime.now().isoformat()}"
+        async with openai.AsyncOpenAI() as own, watch(replay=True) as run:
+            await asyncio.gather(async_agent(own, order), async_agent(own, "B-2"))
+        await attest.evaluate_async(expect(run).passes_judge("It refunds."))
+    """
+    with ScriptedProvider() as judge:
+        daemon = start_daemon(**judge.environment())
+        options = "-p", "pytest_asyncio.plugin", "-Wignore::pytest.PytestDeprecationWarning", "--attest-budget=1"
+        for variables in ({"ATTEST_SOCKET": daemon.path}, {"key": False, "CI": "1"}):
+            result = run(source, *options, **variables)
+            assert (result.outcomes, len(model.requests), len(judge.requests)) == ({"test_it": "passed"}, 4, 1), (
+                result.output
+            )
