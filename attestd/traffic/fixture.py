@@ -62,8 +62,8 @@ class Recording(_Strict):
     request: Any
     response: Response
     # Counted from the start of the first call.
-    started_ms: Count | None = None
-    ended_ms: Count | None = None
+    started_ms: Count | Amount | None = None
+    ended_ms: Count | Amount | None = None
     cost_usd: Amount | None = None
     # Only in the file. {"messages": [3, 40]} says that the request's list begins with the first 40 of exchange 3's.
     continues: dict[str, tuple[Count, Count]] = {}

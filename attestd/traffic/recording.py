@@ -145,8 +145,9 @@ class _Writer:
             None if cost is None else float(cost),
         )
 
-    def _time(self, time: float | None) -> int | None:
-        return None if time is None else max(round(time - self._zero), 0)
+    def _time(self, time: float | None) -> float | None:
+        """Fine enough to keep the order of calls that were started together."""
+        return None if time is None else max(round(time - self._zero, 3), 0)
 
 
 def _key(api: str, request: Any) -> dict[str, Any]:

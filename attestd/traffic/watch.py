@@ -299,7 +299,7 @@ class Watch:
             trace.agent_id = agent_id or trace.agent_id
             problems = [f"the spans form {len(conversions)} traces, and only the first was read"] * bool(others)
         else:
-            trace, problems = trace_of(exchanges, self.name, agent_id, error_pattern), []
+            trace, problems = trace_of(_in_recorded_order(exchanges), self.name, agent_id, error_pattern), []
             if others:
                 add_spans(trace, others, with_times=not self.is_replaying)
         problems += ["some spans could not be read as a trace" for each in conversions if each.trace is None]
@@ -325,6 +325,23 @@ class Watch:
         if whole and all(each.status >= 400 for each in whole):
             raise UnusableRecording(f"every model call failed, the last with HTTP {whole[-1].status}")
         return whole
+
+
+def _in_recorded_order(exchanges: list[Exchange]) -> list[Exchange]:
+    """Replies come at once in a replay, so calls that ran side by side arrive in another order than they started in.
+
+    They get their recorded order back. Calls before and after them stay as they came, so that a changed order shows.
+    """
+    if any(each.started_ms is None for each in exchanges):
+        return exchanges
+    overlapping, last, last_end = [], 0, 0.0
+    for position, each in sorted(enumerate(exchanges), key=lambda pair: pair[1].started_ms or 0):
+        if (each.started_ms or 0) < last_end:
+            overlapping += [last, position]
+        if (each.ended_ms or 0) > last_end:
+            last, last_end = position, each.ended_ms or 0
+    start, end = min(overlapping, default=0), max(overlapping, default=-1) + 1
+    return [*exchanges[:start], *sorted(exchanges[start:end], key=lambda each: each.started_ms or 0), *exchanges[end:]]
 
 
 def _refuse_unplayable(fixture: Fixture) -> None:

@@ -287,3 +287,14 @@ def test_a_version_1_fixture_replays_with_no_durations():
 def test_a_damaged_fixture_names_the_place(old, new, expected):
     with pytest.raises(FileProblem, match=expected):
         decode_fixture(recorded((ask("a"), chat("1"))).replace(old, new), "f.json")
+
+
+@pytest.mark.parametrize(("second_start", "first_said"), [(0.01, "one"), (1000, "two")])
+def test_only_calls_that_ran_side_by_side_are_read_in_their_recorded_order(second_start, first_said):
+    watch = Watch("run", record="all")
+    live(watch, ask("one"), chat("1"), start=0)
+    live(watch, ask("two"), chat("2"), start=second_start)
+    replay = replaying(encode_fixture(watch.new_fixture()))
+    for text in ("two", "one"):
+        send(replay, ask(text))
+    assert json.loads(bytes(replay.trace().input)) == {"message": first_said}
