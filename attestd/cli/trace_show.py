@@ -1,6 +1,7 @@
 """`attestd trace show`: a run as a conversation that a person can read."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from msgspec import Raw
 
@@ -24,7 +25,7 @@ def run_lines(run: Run, where: str, format_title: str, full: bool) -> Iterator[s
     )
     facts = [f"{len(calls)} call{'s' * (len(calls) != 1)}"]
     facts += [] if tokens.doubt else [f"{tokens.known} tokens"]
-    facts += [] if costs.doubt else [f"${costs.known:.4f}"]
+    facts += [] if costs.doubt else [f"${Decimal(costs.known or 0):.4f}"]
     facts += [f"group {run.group}"] * (run.group is not None)
     facts += [f"labelled {'pass' if run.good else 'fail'}"] * (run.good is not None)
     missing = [f"incomplete: {gap.cause}. {gap.remedy}" for each in timeline.runs for gap in _gaps(each.trace)]

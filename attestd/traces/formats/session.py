@@ -142,7 +142,7 @@ class Session:
 
 def _share_out(trace: Trace, figure: str, stated: object) -> None:
     """Makes the tree add up to a stated total. The root takes all that no sub-agent is known to have spent."""
-    if is_number(stated) and stated > 0:
+    if is_number(stated) and 0 < stated < 1e15:
         rest: float = stated if isinstance(stated, int) else float(stated)
         for node in walk(trace):
             node.trace.metadata = node.trace.metadata or TraceMetadata()
