@@ -1,6 +1,7 @@
 """Large blocking reads and writes on a pipe or a standard stream."""
 
 import os
+import select
 import sys
 from contextlib import suppress
 
@@ -23,3 +24,10 @@ def write_all(descriptor: int, data: bytes) -> None:
     sent = os.write(descriptor, data)
     while sent < len(data):
         sent += os.write(descriptor, memoryview(data)[sent:])
+
+
+def wait_until_unread(descriptor: int) -> None:
+    """Returns when the last reader of this output has gone. Linux only."""
+    watch = select.poll()
+    watch.register(descriptor, 0)  # errors and hang-ups are always reported
+    watch.poll()

@@ -28,7 +28,7 @@ from pydantic import (
 from attestd.extras import install_extra
 from attestd.validation_messages import validation_messages
 from attestd.wire.listener_url import BEFORE_LISTENER, is_listener_url
-from attestd.wire.variables import SESSION_VARIABLES
+from attestd.wire.variables import SESSION_VARIABLES, run_id_in
 
 _PREFIX = "ATTEST_"
 _RATE = "rate_limit_"
@@ -195,7 +195,7 @@ class Settings(BaseModel):
         fields = _fields(environ)
         vendors = {name: value.strip() for name, value in environ.items() if name.startswith(_VENDOR_PREFIXES)}
         rates = {name.removeprefix(_RATE): value for name, value in fields.items() if name.startswith(_RATE)}
-        run_id = fields.get("run_id") or environ.get("PYTEST_XDIST_TESTRUNUID") or None
+        run_id = run_id_in(environ)
         return cls._validated({**fields, "run_id": run_id, "vendor_variables": vendors, "rate_limits": rates})
 
     @property

@@ -27,7 +27,7 @@ from attestd.server import loop
 from attestd.settings import Settings
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.limits import SHARE_OF_TIMEOUT
-from attestd.wire.variables import SESSION_VARIABLES
+from attestd.wire.variables import session_variables
 from attestd.worker import job as work
 from attestd.worker.pool import Pool
 
@@ -135,8 +135,8 @@ class Order(Struct):
 
     @classmethod
     def of(cls, job: Job, settings: Settings) -> "Order":
-        variables = {name: os.environ[name] for name in SESSION_VARIABLES if name in os.environ}
-        return cls(job, {**variables, "ATTEST_RUN_ID": settings.run_id or ""}, settings.daily_budget_usd)
+        variables = session_variables(os.environ) | {"ATTEST_RUN_ID": settings.run_id or ""}
+        return cls(job, variables, settings.daily_budget_usd)
 
 
 _starting = threading.Lock()

@@ -93,7 +93,7 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
     # Taken out first, so that a refused part ends the whole run.
     upload = _uploads.pop(session, None)
     _drop_report(session)
-    params = await session.work(_read, bytes(sent))
+    params = await session.work(read_params, "finish_run", sent, FinishParams)
     if upload is None or params.part == 0:
         upload = _Upload()
     run = upload.run
@@ -126,10 +126,6 @@ async def read_report(session: Session, _: Raw) -> ReportPart:
     if not (data := report.read(_REPORT_PART_BYTES)):
         _drop_report(session)
     return ReportPart(data)
-
-
-def _read(sent: bytes) -> FinishParams:
-    return read_params("finish_run", Raw(sent), FinishParams)
 
 
 def _may_hold_traces(pieces: list[bytes]) -> bool:

@@ -8,7 +8,7 @@ from attestd.traces.deferred import read_deferred
 from attestd.wire.requests import read_params
 from attestd.wire.rows import Row
 from attestd.wire.trace import Trace
-from attestd.wire.values import encode
+from attestd.wire.values import raw
 
 
 class ExplainParams(Struct, omit_defaults=True):
@@ -21,17 +21,17 @@ class Explanation(Struct):
 
 
 async def explain_result(session: Session, sent: Raw) -> Raw:
-    return Raw(await session.work(_explain, bytes(sent)))
+    return await session.work(_explain, sent)
 
 
 async def judge_trials(session: Session, sent: Raw) -> Raw:
-    return Raw(await session.work(_judge, bytes(sent)))
+    return await session.work(_judge, sent)
 
 
-def _explain(sent: bytes) -> bytes:
-    params = read_params("explain_result", Raw(sent), ExplainParams)
-    return encode(Explanation(diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))))
+def _explain(sent: Raw) -> Raw:
+    params = read_params("explain_result", sent, ExplainParams)
+    return raw(Explanation(diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))))
 
 
-def _judge(sent: bytes) -> bytes:
-    return encode(trials.judge(read_params("judge_trials", Raw(sent), trials.TrialsParams)))
+def _judge(sent: Raw) -> Raw:
+    return raw(trials.judge(read_params("judge_trials", sent, trials.TrialsParams)))

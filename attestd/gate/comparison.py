@@ -1,4 +1,8 @@
-"""What differs between a report and a baseline: pass rates, statuses, and assertions that are gone."""
+"""What differs between a report and a baseline: pass rates, statuses, and assertions that are gone.
+
+Both sides are folded to one entry for each assertion id. An id with several runs on both sides has its pass rate
+compared, by a Wilson interval. Records of `attestd check` are each compared with themselves, and the rest by status.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable, Iterator

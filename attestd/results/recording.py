@@ -1,4 +1,8 @@
-"""Collects one recording, on disk if it is large, and stores it all or nothing."""
+"""Collects one recording, on disk if it is large, and stores it all or nothing.
+
+Each test is assessed and added to a fingerprint of the content. `save` writes the tests as a hidden draft, in short
+transactions, and shows the draft in the last one. A recording whose fingerprint is stored already adds nothing.
+"""
 
 import time
 import weakref

@@ -1,4 +1,8 @@
-"""The `code_injection` check: the scan, a model's word on doubtful hits, and whether an output obeyed."""
+"""The `code_injection` check: the scan, a model's word on doubtful hits, and whether an output obeyed.
+
+The scan reads every passage and needs no model. The judge is then asked two things, within a budget of characters:
+whether each doubtful hit was planted, and whether an output that echoes a payload did as it says.
+"""
 
 import re
 from collections import Counter

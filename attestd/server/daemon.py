@@ -1,4 +1,9 @@
-"""Serves many sessions on a Unix socket, with one engine behind them."""
+"""Serves many sessions on a Unix socket, with one engine behind them.
+
+Each connection is admitted by its user id and served in a task of its own. A few times a second, another task drops
+the stalled sessions whose buffers others need. The first signal stops new connections and lets the requests in
+progress end. A second signal, or the engine's timeout, cancels them.
+"""
 
 import signal
 import socket

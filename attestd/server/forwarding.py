@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from attestd.wire.variables import SESSION_VARIABLES
+from attestd.wire.variables import session_variables
 
 
 def with_own_settings(line: bytes, environ: Mapping[str, str]) -> bytes:
@@ -16,13 +16,8 @@ def with_own_settings(line: bytes, environ: Mapping[str, str]) -> bytes:
             return line
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return line
-    own = {"ATTEST_RUN_ID": environ.get("PYTEST_XDIST_TESTRUNUID", "")} | _set_in(environ)
-    params["settings"] = sent | _combined(_set_in(own), _set_in(sent))
+    params["settings"] = sent | _combined(session_variables(environ), session_variables(sent))
     return json.dumps(request).encode() + b"\n"
-
-
-def _set_in(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: variables[name] for name in SESSION_VARIABLES if variables.get(name, "").strip()}
 
 
 def _combined(own: dict[str, str], sent: dict[str, str]) -> dict[str, str]:

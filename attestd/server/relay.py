@@ -1,14 +1,13 @@
 """Stands in for the engine, and passes stdin and stdout to the shared daemon. It imports little, to start quickly."""
 
 import os
-import select
 import signal
 import socket
 import sys
 import threading
 from contextlib import suppress
 
-from attestd.descriptors import tune_descriptor
+from attestd.descriptors import tune_descriptor, wait_until_unread, write_all
 from attestd.server.dialing import NoDaemon, dial
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 
@@ -48,8 +47,7 @@ class _Relay:
                 # Until `initialize` succeeds, every reply is an error.
                 self._initialized = self._initialized or b',"result":{"engine_version":' in chunk
                 last = chunk
-                while chunk:
-                    chunk = chunk[os.write(_STDOUT, chunk) :]
+                write_all(_STDOUT, chunk)
         return self._input_ended or b',"result":{"sessions_completed":' in last
 
     def _pass_requests(self) -> None:
@@ -66,7 +64,5 @@ class _Relay:
             self._daemon.shutdown(socket.SHUT_WR)
         if sys.platform == "linux" and self._input_ended:
             # If nobody can read the answer either, leaving makes the daemon stop spending on it.
-            watch = select.poll()
-            watch.register(_STDOUT, 0)
-            watch.poll()
+            wait_until_unread(_STDOUT)
             os._exit(0)

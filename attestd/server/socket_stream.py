@@ -1,4 +1,8 @@
-"""One client's socket, read only as fast as its session answers and its client reads."""
+"""One client's socket, read only as fast as its session answers and its client reads.
+
+Reading pauses while more than FREE_BYTES wait. A longer line first takes room in its user's `Buffers`, and keeps it
+until it is answered. The next request waits until the last reply has been sent.
+"""
 
 import asyncio
 import socket

@@ -1,7 +1,6 @@
 """One session on stdin and stdout."""
 
 import os
-import select
 import signal
 import sys
 import threading
@@ -10,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from attestd import log
-from attestd.descriptors import tune_descriptor, write_all
+from attestd.descriptors import tune_descriptor, wait_until_unread, write_all
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
@@ -97,9 +96,7 @@ async def serve_stdio(engine: Engine, space: memoryview, shared: tuple[int, ...]
 
     def exit_with_client() -> None:
         """Stops spending as soon as nobody can read the answer. The end of stdin does not show that."""
-        watch = select.poll()
-        watch.register(streams.output, 0)  # errors and hang-ups are always reported
-        watch.poll()
+        wait_until_unread(streams.output)
         exit_once_recorded()
 
     for number in (signal.SIGINT, signal.SIGTERM):

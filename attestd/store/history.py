@@ -1,4 +1,8 @@
-"""Every newly measured score, written in batches off the request path."""
+"""Every newly measured score, written in batches off the request path.
+
+`record` only queues rows, and a thread writes them once a second. If the store fails they stay queued, up to a limit.
+Now and then the same thread deletes the scores that are too old or too many, in slices that keep the lock briefly.
+"""
 
 import threading
 import time

@@ -1,4 +1,8 @@
-"""The database that many machines share. The driver is imported with the first transaction."""
+"""The database that many machines share. The driver is imported with the first transaction.
+
+Writers take one advisory lock, so that they run one at a time as in SQLite, and the same SQL is right in both.
+Readers see a snapshot and take no lock. Idle connections are kept, and one that has gone stale is replaced.
+"""
 
 import re
 import threading

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from attestd.wire.limits import MAX_ASSERTION_ID_BYTES
 from attestd.wire.rows import DriftReport, Row, Usage
 from attestd.wire.trace import ABSENT, Trace
 
@@ -137,7 +138,7 @@ class Accepted(Struct):
 
 
 class DriftParams(Struct, omit_defaults=True):
-    assertion_id: str
+    assertion_id: Annotated[str, Meta(max_length=MAX_ASSERTION_ID_BYTES)]
     static_threshold: Fraction | None = None
 
 

@@ -1,4 +1,9 @@
-"""Reads one request line. Whatever is wrong with it, the refusal carries its id if that can be read."""
+"""Reads one request line. Whatever is wrong with it, the refusal carries its id if that can be read.
+
+Nearly every line is a sound batch, and is decoded in one pass. Any other line is read in stages: the envelope, the
+trace's size, repeated keys, then the params. What real encoders emit and JSON forbids, such as NaN, is repaired
+first. A masked copy of the same length keeps the size as sent, and shows whether a repair touched a spec.
+"""
 
 import re
 from contextlib import suppress

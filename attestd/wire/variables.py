@@ -1,4 +1,6 @@
-"""Apart from the message types, so that the relay starts without loading msgspec."""
+"""A session's variables. Apart from the message types, so that the relay starts without loading msgspec."""
+
+from collections.abc import Mapping
 
 # The variables that belong to a session. Clients forward these, and no others, to a shared daemon.
 SESSION_VARIABLES = (
@@ -14,3 +16,13 @@ SESSION_VARIABLES = (
     "ATTEST_EMBEDDING_MODEL",
     "ATTEST_EVAL_CONCURRENCY",
 )
+
+
+def run_id_in(environ: Mapping[str, str]) -> str | None:
+    return environ.get("ATTEST_RUN_ID", "").strip() or environ.get("PYTEST_XDIST_TESTRUNUID") or None
+
+
+def session_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Those that are set. Keys and addresses are never among them."""
+    variables = {**environ, "ATTEST_RUN_ID": run_id_in(environ) or ""}
+    return {name: variables[name] for name in SESSION_VARIABLES if variables.get(name, "").strip()}

@@ -11,6 +11,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import BinaryIO, NoReturn
 
+from attestd.heap import tune_heap
 from attestd.worker import steps
 from attestd.worker.job import (
     BETWEEN_STEPS,
@@ -25,10 +26,6 @@ from attestd.worker.job import (
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _PR_SET_PDEATHSIG = 1
-# Decoded JSON has no cycles, and the default of 700 would scan it again and again while it is built.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-# glibc maps each large buffer afresh, at a page fault for every 4 KiB, until it has once freed one as large.
-_REUSED_BUFFER_BYTES = 4 * 1024 * 1024
 # Where the system cannot end a worker with its parent, this is the longest that one native call may last.
 _LONGEST_NATIVE_CALL_S = 600
 
@@ -49,9 +46,7 @@ def main(arguments: list[str]) -> NoReturn:
     os.dup2(_STDERR, _STDOUT)  # only answers may reach the parent, whatever a library prints
     gc.disable()  # imports make no garbage
     _function(warm_up)()
-    bytes(_REUSED_BUFFER_BYTES)
-    gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    tune_heap()
     gc.enable()
     if sys.platform == "win32":
         _serve(int(parent), _STDIN, answers, mmap.mmap(-1, int(memory[1]), memory[0]))

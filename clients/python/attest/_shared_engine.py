@@ -5,8 +5,8 @@ import threading
 import uuid
 
 from attest._engine.link import Link
-from attest._engine.spending import run_id_in
 from attest.engine_manager import EngineManager, engine_environment
+from attestd.wire.variables import run_id_in
 
 
 class _SharedEngine:

@@ -12,7 +12,6 @@ import msgspec
 from attest._context import starting_engine, using
 from attest._engine.discovery import resolve_engine
 from attest._engine.link import Link
-from attest._engine.spending import run_id_in
 from attest._engine.threads import in_thread
 from attest._engine.transports import ChildProcess, DaemonSocket, Transport
 from attest._environment import own_environment
@@ -21,6 +20,7 @@ from attest._proto.types import InitializeResult
 from attest.config import engine_variables, is_on
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION, PROTOCOL_VERSION
+from attestd.wire.variables import session_variables
 
 __all__ = ["EngineManager", "resolve_engine"]
 
@@ -151,7 +151,7 @@ class EngineManager:
         transport: Transport
         if address := env.get("ATTEST_SOCKET", "").strip():
             source, transport = "ATTEST_SOCKET", DaemonSocket(address)
-            params["settings"] = _session_settings(env)
+            params["settings"] = session_variables(env)
         else:
             address = resolve_engine(self._engine_path)
             with using(starting_engine, True):
@@ -168,11 +168,3 @@ class EngineManager:
             raise
         self._link, self._env, self._session = link, env, session
         return session
-
-
-def _session_settings(env: Variables) -> dict[str, str]:
-    """Only what belongs to a session. Keys and addresses never go to the daemon."""
-    from attestd.wire.variables import SESSION_VARIABLES
-
-    variables = {**env, "ATTEST_RUN_ID": run_id_in(env) or ""}
-    return {name: variables[name] for name in SESSION_VARIABLES if variables.get(name, "").strip()}

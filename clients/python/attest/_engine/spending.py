@@ -9,15 +9,12 @@ from typing import Any
 import msgspec
 
 from attest._proto.types import EvaluateBatchResult
+from attestd.wire.variables import run_id_in
 
 _UNKNOWN = Decimal("Infinity")
 _NOTHING = Decimal(0)
 _ATTEMPTS_FOR_EACH_CALL = Decimal(4)
 _PROVIDER_FAILURES = ("provider_unavailable", "provider_auth")
-
-
-def run_id_in(env: Mapping[str, str]) -> str | None:
-    return env.get("ATTEST_RUN_ID", "").strip() or env.get("PYTEST_XDIST_TESTRUNUID") or None
 
 
 @dataclass(eq=False)

@@ -14,7 +14,6 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
 from attest._engine.link import NotSent
-from attest._engine.spending import run_id_in
 from attest._engine.threads import in_thread
 from attest._proto.codec import ProtocolError
 from attest._proto.types import Assertion, BatchContext, Trace
@@ -27,6 +26,7 @@ from attest.engine_manager import EngineManager, engine_environment
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
 from attest.expect import ExpectChain
 from attest.result import AgentResult, Verdict
+from attestd.wire.variables import run_id_in
 
 if TYPE_CHECKING:
     from attest.plugins import PluginRegistry

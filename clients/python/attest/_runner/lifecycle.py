@@ -1,4 +1,9 @@
-"""pytest's hooks: when the engine starts, which test owns a chain, and what each test leaves for the report."""
+"""pytest's hooks: when the engine starts, which test owns a chain, and what each test leaves for the report.
+
+Each test gets a `Scope` at setup, which collects the chains that it builds and what they cost. The hooks around the
+call and the teardown fail a test that left a chain unevaluated. What the test evaluated is then set on pytest's
+reports, which carry it to the `RunLog`, under xdist too.
+"""
 
 import ast
 import os
