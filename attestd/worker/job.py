@@ -41,7 +41,7 @@ class Progress(NamedTuple):
 
 
 class Stopped(Exception):
-    """The job gave no result. The message says why, as in "it did not finish in 2.0 s"."""
+    """The job gave no result. The message says why, as in "it did not finish in time"."""
 
 
 class NoWorker(Exception):

@@ -34,7 +34,8 @@ _RETIRE_AT_BYTES = MAX_WORKER_MEMORY_BYTES // 4
 _SHORT_SLICE_S = 0.25
 # What a lost attempt costs beyond the time that was measured: the first looks, and a new process.
 _RESTART_S = 0.4
-_OVERRUN = "it did not finish in"
+# With no figure, which would make a row differ from one run to the next.
+_OVERRUN = "it did not finish in time"
 
 
 def _send(pipes: Pipes, message: object) -> None:
@@ -63,7 +64,7 @@ class _Schedule:
     def note_loss(self, step: int, cause: str | None, seconds: float) -> None:
         """An attempt was lost at `step`, after `seconds`. With no `cause`, the step is not yet to blame."""
         _, stopped, postponed, reached = self.earlier or Progress({}, {}, set(), 0)
-        is_overrun = cause is not None and cause.startswith(_OVERRUN)
+        is_overrun = cause == _OVERRUN
         if is_overrun and self._is_first_slice(step):
             postponed.add(step)
         elif cause:
@@ -73,7 +74,7 @@ class _Schedule:
             self.left -= seconds + _RESTART_S
             self._is_rationed |= is_overrun
             if self._share() <= _SHORT_SLICE_S:  # not worth another try
-                stopped |= dict.fromkeys(self._waiting(), f"{_OVERRUN} {_SHORT_SLICE_S:.1f} s, and no more was left")
+                stopped |= dict.fromkeys(self._waiting(), _OVERRUN)
 
     def _is_first_slice(self, step: int) -> bool:
         return self._is_rationed and self.earlier is not None and step > self.earlier.reached
@@ -107,7 +108,7 @@ class _Watch:
             self.step, self.step_began = step, now
             self.limit = inf if step == NOT_STARTED else self._schedule.seconds_for(step)
         self.last_seen = now
-        return f"{_OVERRUN} {self.limit:.1f} s" if now - self.step_began > self.limit else None
+        return _OVERRUN if now - self.step_began > self.limit else None
 
 
 class Worker:

@@ -96,7 +96,7 @@ def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
     trace, check = ENDLESS[name]()
     before, row, after = engine.rows(trace, FIRST, check, LAST)
     assert [outcome(each) for each in (before, row, after)] == ["pass", "spec_error", "pass"]
-    assert (row["status"], row["explanation"][:43]) == ("hard_fail", "the check cannot pass: it did not finish in")
+    assert (row["status"], row["explanation"]) == ("hard_fail", "the check cannot pass: it did not finish in time")
     assert len(children(engine.process)) == 1
 
 

@@ -58,7 +58,7 @@ def worker(request):
 def test_a_bad_step_costs_only_itself_and_a_slow_one_is_not_repeated(worker):
     first_pid = worker.run(job(act, "a"))[1]
     found = worker.run(job(act_in_steps, "sleep", "spin", "a", "crash", "b", seconds=3))
-    assert [text for text, _ in found] == ["sleep", "it did not finish in 1.5 s", "a", "it crashed", "b"]
+    assert [text for text, _ in found] == ["sleep", "it did not finish in time", "a", "it crashed", "b"]
     assert found[0][1] == first_pid != found[-1][1]
 
 
