@@ -236,3 +236,22 @@ def test_an_injected_fault_does_not_hide_the_call_that_it_stopped(verdict, recor
 def test_a_result_that_starts_as_an_error_is_a_failure_unless_denied(verdict, error, expected):
     result = run(lambda builder: builder.add_tool_call("read", result="Error: timeout", error=error) and "ok")
     assert verdict(expect(result).max_tool_failure_streak(0)) == expected
+
+
+def test_a_step_from_a_dict_loses_no_call(verdict):
+    step = {"type": "agent_call", "name": "billing"}
+    with pytest.raises(ValueError, match="`subTrace` is not read"):
+        Step.from_dict(step | {"subTrace": billing().trace.to_dict()})
+    stepless = Step.from_dict(step | {"sub_trace": {"trace_id": "t", "output": {"message": "ok"}}})
+    assert verdict(no_refund(TraceBuilder().add_step(stepless).set_output(message="ok").build())) == "missing_evidence"
+
+
+def test_the_cost_of_a_builders_own_calls_does_not_cover_a_returned_traces(verdict):
+    unpriced = TraceBuilder().add_llm_call("chat").set_output(message="ok").build()
+
+    def work(builder):
+        builder.set_metadata(cost_usd=0.1)
+        return unpriced
+
+    assert verdict(expect(run(work)).cost_under(1)) == "missing_evidence"
+    assert verdict(expect(Agent("desk", work).run()).cost_under(1)) == "pass"

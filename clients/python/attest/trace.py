@@ -186,7 +186,7 @@ class TraceBuilder:
         """Continues this run with another record of the same agent, and takes its output."""
         own = self._trace
         offset = len(own.steps)
-        own.metadata = _merged_metadata(own, other.metadata)
+        own.metadata = _merged_metadata(own, other)
         own.conversation_id = other.conversation_id
         if other.schema_version < 2 and any(step.type == "tool_call" for step in other.steps):
             own.schema_version = 1  # its failures are not marked
@@ -244,17 +244,18 @@ def _moved(step: Step, offset: int, trace_id: str) -> Step:
     )
 
 
-def _merged_metadata(own: Trace, added: TraceMetadata | None) -> TraceMetadata | None:
-    if added is None:
-        return own.metadata
-    mine = own.metadata or TraceMetadata()
+def _merged_metadata(own: Trace, other: Trace) -> TraceMetadata | None:
+    if own.metadata is None and other.metadata is None:
+        return None
+    mine, added = own.metadata or TraceMetadata(), other.metadata or TraceMetadata()
     merged = replace(mine, **{name: value for name, value in vars(added).items() if value is not None})
-    made_model_calls = any(step.type == "llm_call" for step in own.steps)
+    # Without model calls of its own, a builder's figures are those of the other trace's calls.
+    i_called, other_called = (any(step.type == "llm_call" for step in each.steps) for each in (own, other))
     for name in ("total_tokens", "cost_usd", "latency_ms"):
         first, second = getattr(mine, name), getattr(added, name)
         if first is not None and second is not None:
             setattr(merged, name, first + second)
-        elif first is None and made_model_calls:  # a part of the sum would let a limit pass
+        elif i_called and (first is None or other_called):  # a part of the sum would let a limit pass
             setattr(merged, name, None)
     if mine.tool_calls_recorded is False or added.recording_gaps:
         merged.tool_calls_recorded = False

@@ -57,6 +57,16 @@ class Step(Record):
     # The tool asked a model, so its result may be only that model's word.
     asked_model: bool = False
 
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Reads the wire form. An unknown member that could hold a call is a ValueError, since it would be lost."""
+        step = super().from_dict(data := _without_nulls(data))
+        if gap := unread_gap({"steps": [data]}):
+            raise ValueError(f"invalid Step: {gap.cause.replace('steps[0].', '', 1)}. {gap.remedy}")
+        if step.sub_trace is not None:
+            _mark_gaps(step.sub_trace, data["sub_trace"])
+        return step
+
     def to_dict(self) -> dict[str, Any]:
         # Spelt out, because a loop over the fields would take a third of the client's time for an evaluation.
         members: dict[str, Any] = {"type": self.type, "name": self.name}

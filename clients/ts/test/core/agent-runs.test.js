@@ -129,3 +129,11 @@ it.each([
   const result = await run((builder) => void builder.addToolCall("read", { result: "Error: timeout", error }));
   expect(await verdict(attestExpect(result).maxToolFailureStreak(0))).toBe(expected);
 });
+
+it("a returned trace's unknown members and unpriced calls are not lost", async () => {
+  const returned = new TraceBuilder().addLlmCall("chat").setOutput({ message: "ok" }).build();
+  const work = (builder) => builder.setMetadata({ cost_usd: 0.1 }) && returned;
+  const cheap = (result) => verdict(attestExpect(result).costUnder(1));
+  expect([await cheap(await run(work)), await cheap(agent("desk", work)())]).toEqual(["missing_evidence", "pass"]);
+  expect(await noRefund(await run(() => ({ ...returned, toolCalls: [{ name: "refund" }] })))).toBe("missing_evidence");
+});

@@ -19,6 +19,10 @@ export interface StepOptions {
 }
 
 const FIGURES = ["total_tokens", "cost_usd", "latency_ms"] as const;
+const TRACE_KEYS = [
+  ...["schema_version", "trace_id", "parent_trace_id", "agent_id", "conversation_id"],
+  ...["input", "output", "steps", "turns", "handoffs", "metadata", "source", "unread_source"],
+];
 const METADATA_KEYS = {
   costUsd: "cost_usd",
   totalTokens: "total_tokens",
@@ -147,7 +151,9 @@ export class TraceBuilder {
   protected merge(given: Trace): void {
     const [own, other] = [this.trace, copyEvidence(given, "trace")];
     const offset = own.steps.length;
-    if (other.metadata) own.metadata = mergedMetadata(own, other.metadata);
+    if (own.metadata || other.metadata) own.metadata = mergedMetadata(own, other);
+    // The engine decides whether a member that is not known here could hold a call.
+    Object.assign(own, Object.fromEntries(Object.entries(other).filter(([key]) => !TRACE_KEYS.includes(key))));
     if (other.conversation_id) own.conversation_id = other.conversation_id;
     // Before version 2, failures are not marked.
     if ((other.schema_version ?? 1) < 2 && other.steps.some(({ type }) => type === "tool_call")) own.schema_version = 1;
@@ -190,13 +196,16 @@ function message(role: string, text: string): JsonObject {
   return { message: text };
 }
 
-function mergedMetadata({ metadata: mine, steps }: Trace, added: TraceMetadata): TraceMetadata {
+function mergedMetadata(own: Trace, other: Trace): TraceMetadata {
+  const [mine, added] = [own.metadata, other.metadata ?? {}];
+  // Without model calls of its own, a builder's figures are those of the other trace's calls.
+  const [iCalled, otherCalled] = [own, other].map(({ steps }) => steps.some(({ type }) => type === "llm_call"));
   const merged = { ...mine, ...added };
   for (const name of FIGURES) {
     const [first, second] = [mine?.[name], added[name]];
     if (typeof first === "number") merged[name] = first + (second ?? 0);
     // A part of the sum would let a limit pass.
-    else if (steps.some(({ type }) => type === "llm_call")) delete merged[name];
+    if (iCalled && (typeof first !== "number" || (otherCalled && typeof second !== "number"))) delete merged[name];
   }
   if (mine?.tool_calls_recorded === false || added.recording_gaps?.length) merged.tool_calls_recorded = false;
   return merged;
