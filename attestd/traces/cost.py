@@ -73,6 +73,8 @@ def _price_counts(model: str, counts: tuple[tuple[str, int], ...]) -> Decimal | 
 
     # Frameworks may put the provider in front: "openai/gpt-4o".
     provider, _, name = model.partition("/")
+    if not name and ":" in model and not model.startswith("ft:"):
+        provider, name = "aws", model  # Bedrock's version, or the tag of a local model, which Bedrock does not list
     with suppress(LookupError, ValueError, TypeError, ArithmeticError):
         usage = Usage(**dict(counts))
         return (calc_price(usage, name, provider_id=provider) if name else calc_price(usage, model)).total_price or None

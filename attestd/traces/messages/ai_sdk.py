@@ -10,6 +10,7 @@ from attestd.traces.messages.form import (
     Members,
     Message,
     first,
+    hidden_agent,
     list_in,
     no_call,
     object_in,
@@ -41,6 +42,8 @@ def _result(message: Message, part: Members) -> None:
     output, failed = first(part, "output", "result"), bool(part.get("isError"))
     if isinstance(output, dict) and output.get("type") in _OUTPUTS and ("value" in output or output["type"] in _FAILED):
         failed, output = output["type"] in _FAILED, output.get("value", output.get("reason") or "not approved")
+    if isinstance(output, dict) and (output.get("role") == "assistant" or {"steps", "totalUsage"} <= output.keys()):
+        message.omissions.append(hidden_agent(str(part.get("toolName") or part.get("toolCallId"))))
     # A hosted tool's result is in the message that has its call.
     name = None if message.role == "assistant" else part.get("toolName")
     message.add_result(part.get("toolCallId"), name, output, failed)

@@ -157,7 +157,7 @@ class Format(Struct, frozen=True):
 
 
 def hidden_agent(tool: str) -> Gap:
-    cause = f"the tool {clip(tool, 100)!r} runs an agent whose own calls are not in the record"
+    cause = f"the tool {clip(tool, 100)!r} runs an agent whose own calls are not among the steps"
     return Gap(cause, WATCH_REMEDY)
 
 

@@ -1,7 +1,5 @@
 """The `ai.*` attributes of Vercel's AI SDK, under the names that the GenAI conventions have for them."""
 
-from typing import Any
-
 from attestd.traces.messages.form import first
 from attestd.traces.otlp.attributes import Attributes, decoded
 
@@ -31,35 +29,17 @@ def as_genai(found: Attributes) -> Attributes:
         "gen_ai.operation.name": operation,
         "gen_ai.agent.name": found.get("ai.telemetry.functionId"),
         "gen_ai.request.model": found.get("ai.model.id"),
-        "gen_ai.input.messages": _messages(prompt),
-        "gen_ai.output.messages": _messages(reply),
+        "gen_ai.input.messages": prompt,
+        "gen_ai.output.messages": reply,
         "gen_ai.usage.input_tokens": first(found, "ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"),
         "gen_ai.usage.output_tokens": first(found, "ai.usage.outputTokens", "ai.usage.completionTokens"),
+        "gen_ai.usage.cache_read.input_tokens": first(
+            found, "ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"
+        ),
+        "gen_ai.usage.cache_creation.input_tokens": found.get("ai.usage.inputTokenDetails.cacheWriteTokens"),
         "gen_ai.tool.name": found.get("ai.toolCall.name"),
         "gen_ai.tool.call.id": found.get("ai.toolCall.id"),
         "gen_ai.tool.call.arguments": first(found, "ai.toolCall.args", "ai.toolCall.input"),
         "gen_ai.tool.call.result": first(found, "ai.toolCall.result", "ai.toolCall.output"),
     }
     return {key: value for key, value in named.items() if value is not None}
-
-
-def _messages(given: Any) -> Any:
-    if not isinstance(given, list):
-        return given
-    return [
-        {"role": each.get("role"), "parts": [*map(_part, each["content"])]}
-        if isinstance(each, dict) and isinstance(each.get("content"), list)
-        else each
-        for each in given
-    ]
-
-
-def _part(part: Any) -> Any:
-    if not isinstance(part, dict) or part.get("type") not in ("tool-call", "tool-result"):
-        return part
-    call = {"id": part.get("toolCallId"), "name": part.get("toolName")}
-    if part["type"] == "tool-call":
-        return call | {"type": "tool_call", "arguments": first(part, "input", "args")}
-    output = part["output"] if isinstance(part.get("output"), dict) else {"value": part.get("result")}
-    failed = str(output.get("type")).startswith(("error", "execution-denied")) or part.get("isError")
-    return call | {"type": "tool_call_response", "response": first(output, "value", "reason"), "is_error": failed}

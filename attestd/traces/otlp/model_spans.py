@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from attestd.traces.activity import Activity, Spend, read_or_gap, unread
+from attestd.traces.bills import Bill
 from attestd.traces.messages import Message, result_of
 from attestd.traces.messages.form import CUT_OFF, first
 from attestd.traces.otlp.attributes import Attributes, amount_of, count_of, decoded, text_of
@@ -105,6 +106,22 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
     elif gap := CUT_OFF if body.get("status") == "incomplete" else None if body else _omission(activity, found, span):
         activity.omits_calls |= not activity.reply
         activity.reply = [*(activity.reply or [Message("assistant", withheld=True)]), Message("tool", gaps=[gap])]
+    _price(activity, found)
+
+
+def _price(model: Activity, found: Attributes) -> None:
+    """At listed prices, unless the span has a cost, or may hide a hosted tool's fee."""
+    spend, reply = model.spend, model.reply or []
+    if spend is None or spend.cost_usd is not None or model.omits_calls or any(message.gaps for message in reply):
+        return
+    usage = {
+        "input_tokens": spend.input_tokens,
+        "output_tokens": spend.output_tokens,
+        "total_tokens": spend.tokens,
+        "cache_read_tokens": count_of(found, *_CACHE_KEYS[0], *_VENDORS_CACHE_KEYS[:1]),
+        "cache_write_tokens": count_of(found, *_CACHE_KEYS[1], *_VENDORS_CACHE_KEYS[1:]),
+    }
+    spend.cost_usd = Bill.of(model.model, usage, reply).usd
 
 
 def _side(given: Any, role: str, name: str, span: Span) -> list[Message] | None:
