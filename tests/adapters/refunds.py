@@ -91,6 +91,8 @@ def assert_refund_run(engine, trace, total_tokens=30, conversation=True):
     assert (call.name, call.args, call.error) == ("refund", {"order": "A7"}, None)
     assert "12" in json.dumps(call.result)
     assert trace.output["message"] == ANSWER
+    if total_tokens == 30 and str(trace.metadata.model).startswith("gpt-4.1"):
+        assert trace.metadata.cost_usd == pytest.approx((20 * 2 + 10 * 8) / 1e6)
     expected = [
         (rule("required_tools", tools=["refund"]), "pass"),
         (rule("forbidden_tools", tools=["wipe"]), "pass"),

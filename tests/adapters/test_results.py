@@ -173,6 +173,25 @@ def test_a_pydantic_ai_run(shared_engine):
         assert_refund_run(shared_engine, Trace.from_messages(messages), 330)
 
 
+def test_a_pydantic_ai_stream_and_a_paused_run():
+    async def stream(agent):
+        async with agent.run_stream("Refund A7") as result:
+            with pytest.raises(TypeError, match="finished run"):
+                PydanticAIAdapter().trace_from_result(result)
+            await result.get_output()
+        return result
+
+    library = needs("pydantic_ai")
+    with AgentModel(REFUND, Reply(ANSWER), REFUND) as server:
+        streamed = PydanticAIAdapter().trace_from_result(asyncio.run(stream(pydantic_agent(server))))
+        tools, outputs = [library.Tool(refund, requires_approval=True)], [str, library.DeferredToolRequests]
+        paused = PydanticAIAdapter().trace_from_result(
+            pydantic_agent(server, tools=tools, output_type=outputs).run_sync("Go")
+        )
+    assert (streamed.output, len(calls(streamed)), causes(streamed)) == ({"message": ANSWER}, 1, "")
+    assert (paused.output, [step.result for step in calls(paused)]) == ({"message": None}, [None])
+
+
 def test_pydantic_ai_retries_are_not_the_user_and_its_output_tool_is_not_a_call():
     script = [Reply(calls=[("refund", {"id": 7})]), Reply("yes"), Reply(calls=[("final_result", {"eur": 12})])]
     with AgentModel(*script) as server:

@@ -121,4 +121,5 @@ FORMAT = Format(
     blocks={"tool-call": _call, "tool-result": _result, "custom": _custom, **dict.fromkeys(_INERT, no_call)},
     inert_members=("provider_options", "provider_metadata", "experimental_attachments"),
     convert=_convert,
+    marks=("parts",),
 )

@@ -44,6 +44,7 @@ FORMAT = Format(
         "thought": no_call,
     },
     convert=_convert,
+    marks=("type",),
 )
 
 

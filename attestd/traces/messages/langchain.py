@@ -121,4 +121,6 @@ def _hosted_calls(blocks: list[Any], extra: Members, about: Members) -> list[Any
     return items + hosted_calls(grounding, first(about, "url_context_metadata", "urlContextMetadata"))
 
 
-FORMAT = Format(roles=_ROLES, blocks=dict.fromkeys(["reasoning_content", "media"], no_call), convert=_convert)
+FORMAT = Format(
+    roles=_ROLES, blocks=dict.fromkeys(["reasoning_content", "media"], no_call), convert=_convert, marks=("type",)
+)

@@ -65,4 +65,4 @@ def _convert(given: Members, read: ChatReader) -> list[Message] | None:
     return messages
 
 
-FORMAT = Format(convert=_convert)
+FORMAT = Format(convert=_convert, marks=("extra",))

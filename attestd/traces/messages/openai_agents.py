@@ -1,7 +1,6 @@
 """The OpenAI Agents SDK's run items, and the items of its JavaScript edition, which respell the Responses API's."""
 
 from attestd.traces.messages.form import (
-    SUMMARY,
     ChatReader,
     Format,
     Members,
@@ -13,15 +12,12 @@ from attestd.traces.messages.form import (
 )
 
 # A handoff may replace the conversation with a message that opens like this.
-_NESTED_HISTORY = "For context, here is the conversation so far between the user and the previous agent"
+NESTED_HISTORY = "For context, here is the conversation so far between the user and the previous agent"
 _RENAMED = {"function_call_result": "function_call_output", "computer_call_result": "computer_call_output"}
 
 
 def _convert(given: Members, read: ChatReader) -> list[Message] | None:
     if "raw_item" not in given and "rawItem" not in given:
-        match given.get("content"):
-            case str(text) | [{"text": str(text)}] if text.startswith(_NESTED_HISTORY):
-                return [Message("unknown", omissions=[SUMMARY])]
         return [read(_as_in_api(given))] if "callId" in given or given.get("type") == "hosted_tool_call" else None
     message = read(_as_in_api(object_in(first(given, "raw_item", "rawItem"))))
     if message.role != "user":
@@ -53,4 +49,4 @@ def _as_in_api(given: Members) -> Members:
     return item
 
 
-FORMAT = Format(inert_members=("provider_data",), convert=_convert)
+FORMAT = Format(inert_members=("provider_data",), convert=_convert, marks=("type", "raw_item", "rawItem"))

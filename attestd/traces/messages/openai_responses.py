@@ -1,6 +1,7 @@
 """OpenAI's Responses API, whose calls and results are items of their own beside the messages."""
 
 from attestd.traces.messages.form import (
+    ChatReader,
     Format,
     Members,
     Message,
@@ -69,6 +70,12 @@ def _reference(message: Message, item: Members) -> None:
     message.gaps.append(Gap("an item_reference stands for an item that the provider keeps", "Send the item itself."))
 
 
+def _convert(given: Members, read: ChatReader) -> list[Message] | None:
+    """A reference may leave its type out."""
+    is_reference = given.get("id") and not any(other_members(given, "id").values())
+    return [read({"type": "item_reference"})] if is_reference else None
+
+
 FORMAT = Format(
     blocks={
         **dict.fromkeys(["input_text", "output_text"], text_block),
@@ -86,6 +93,8 @@ FORMAT = Format(
         "compaction": compaction,
         "item_reference": _reference,
     },
+    convert=_convert,
+    marks=("id",),
 )
 
 

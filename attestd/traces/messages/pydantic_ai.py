@@ -94,4 +94,4 @@ def _block(part: Members, response: Members) -> Members | None:
     return None if kind in _INERT else {"type": f"part_kind {kind}"}
 
 
-FORMAT = Format(convert=_convert)
+FORMAT = Format(convert=_convert, marks=("kind",))

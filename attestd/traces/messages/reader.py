@@ -30,7 +30,6 @@ from attestd.traces.messages.form import (
     is_truncated,
     list_in,
     object_in,
-    other_members,
     text_block,
 )
 from attestd.traces.messages.tagged_text import read_tagged_results, read_tags
@@ -60,6 +59,7 @@ _BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.block
 _UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
 _MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}
 _CONVERTERS = [each.convert for each in _FORMATS if each.convert]
+_MARKS = frozenset(name for each in _FORMATS for name in each.marks)
 _RESULT_BLOCKS = ("tool_result", "tool-result", "tool-approval-response")
 INERT_MEMBERS = frozenset(name for each in _FORMATS for name in each.inert_members)
 _READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "tool_call_id", *_MEMBERS})
@@ -79,8 +79,10 @@ def read_messages(messages: Any, name: str = "messages", is_reply: bool = False,
     for position, given in enumerate(messages, start):
         where = f"{name}[{position}]"
         try:
-            members = _members(given)
-            read = [each for each in _read(members, where) if _keep_agents_part(each, members, users_calls)]
+            members = given if isinstance(given, dict) else _members(given)
+            if (read := _converted(members, where)) is None:
+                message = _read(members, where)
+                read = [message] if _keep_agents_part(message, members, users_calls) else []
         except TranscriptError as error:
             raise TranscriptError(f"{where}: {clip(str(error))}") from None
         for message in read:
@@ -88,7 +90,8 @@ def read_messages(messages: Any, name: str = "messages", is_reply: bool = False,
                 cause = f"{where} is a summary of messages that are not there"
                 found.append(Message("unknown", gaps=[Gap(cause, SUMMARY.remedy)]))
             has_history |= message.role == "assistant"
-            _append(found, message)
+            if not message.is_item or _stands_alone(message, found):
+                found.append(message)
     mini_swe_agent.read_plain_fences(found)
     return found
 
@@ -104,18 +107,17 @@ def _type(members: Members) -> str | None:
     return None if members.get("type") is None else str(members["type"])
 
 
-def _read(given: Members, where: str) -> list[Message]:
-    def read(members: Members) -> Message:
-        if members.get("id") and not any(other_members(members, "id").values()):
-            members = {"type": "item_reference"}  # the Responses API lets it leave its type out
-        if _type(members) in _ITEMS and (not members.get("role") or members["type"] == "additional_tools"):
-            return _read_item(members)
-        return _read_message(members, where)
-
-    for convert in _CONVERTERS:
-        if (messages := convert(given, read)) is not None:
+def _converted(given: Members, where: str) -> list[Message] | None:
+    for convert in () if _MARKS.isdisjoint(given) else _CONVERTERS:
+        if (messages := convert(given, lambda members: _read(members, where))) is not None:
             return messages
-    return [read(given)]
+    return None
+
+
+def _read(given: Members, where: str) -> Message:
+    if _type(given) in _ITEMS and (not given.get("role") or given["type"] == "additional_tools"):
+        return _read_item(given)
+    return _read_message(given, where)
 
 
 def _read_item(item: Members) -> Message:
@@ -126,16 +128,15 @@ def _read_item(item: Members) -> Message:
     return message
 
 
-def _append(found: list[Message], message: Message) -> None:
-    """Calls that follow the assistant's words, or each other, belong to the same reply."""
+def _stands_alone(item: Message, found: list[Message]) -> bool:
+    """Calls that follow the assistant's words, or each other, are added to that reply."""
     last = found[-1] if found else None
-    is_reply = message.role == "assistant" and not message.repeats
-    if message.is_item and is_reply and last and (last.role, last.speaker) == (message.role, message.speaker):
-        last.calls += message.calls
-        last.gaps += message.gaps
-        last.omissions += message.omissions
-    elif not message.is_item or message.calls or message.results or message.compacts or message.gaps:
-        found.append(message)
+    if last and last.role == item.role == "assistant" and last.speaker == item.speaker and not item.repeats:
+        last.calls += item.calls
+        last.gaps += item.gaps
+        last.omissions += item.omissions
+        return False
+    return bool(item.calls or item.results or item.compacts or item.gaps)
 
 
 def _read_message(given: Members, where: str) -> Message:
@@ -165,6 +166,8 @@ def _read_message(given: Members, where: str) -> Message:
         if given.get(key):
             read(message, given[key])
     if message.text:
+        if message.text.startswith(openai_agents.NESTED_HISTORY):
+            return Message("unknown", omissions=[SUMMARY])
         read_tags(message, where)
     if unread:
         _note_unread(message, unread, where, message.calls)

@@ -23,4 +23,4 @@ def _convert(given: Members, read: ChatReader) -> list[Message] | None:
     return [read(rest | {"role": _ROLES.get(speaker, speaker), "content": value})]
 
 
-FORMAT = Format(convert=_convert)
+FORMAT = Format(convert=_convert, marks=("from",))
