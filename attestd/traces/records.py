@@ -39,7 +39,7 @@ _LOOKS_LIKE_LINES = re.compile(
 )
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _OPENS_MESSAGE_LIST = re.compile(rb'\s*\[\s*\{\s*"(?:role|content|parts|type"\s*:\s*"message)"')
-_MESSAGE_MEMBERS = ("role", "content", "parts", "lc", "from", "call_id")
+_MESSAGE_MEMBERS = ("role", "content", "parts", "lc", "from", "call_id", "raw_item", "rawItem")
 _RECORD_MEMBERS = ("messages", "trace", "trace_id", "author", "observation")
 _SHAPE = msgspec.json.Decoder(Shape)
 _GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
