@@ -1,4 +1,4 @@
-// npm run bench [-- evaluate | suite]. The engine must be on PATH.
+// npm run bench [-- evaluate | suite | watching]. The engine must be on PATH.
 import { rmSync } from "node:fs";
 import { installTarballs } from "../test/support/pack.js";
 import { startDaemon } from "../test/support/processes.js";
@@ -75,7 +75,9 @@ async function suite(project) {
 
 const installed = installTarballs();
 try {
-  for (const [name, measure] of Object.entries({ evaluate, suite })) {
+  // Only now, since packing has built what it imports.
+  const { watching } = await import("./watch.js");
+  for (const [name, measure] of Object.entries({ evaluate, suite, watching })) {
     if ((process.argv[2] ?? name) === name) console.table(await measure(new Project(installed).copy("bench")));
   }
 } finally {

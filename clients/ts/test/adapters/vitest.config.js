@@ -11,4 +11,6 @@ const env = {
   OPENAI_AGENTS_DISABLE_TRACING: "1",
 };
 
-export default { test: { root: import.meta.dirname, env, testTimeout: 120_000, hookTimeout: 120_000 } };
+export default {
+  test: { root: import.meta.dirname, env, unstubEnvs: true, testTimeout: 120_000, hookTimeout: 120_000 },
+};

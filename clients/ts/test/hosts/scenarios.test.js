@@ -1,20 +1,11 @@
 import { assertionIdOf } from "@attest-ai/core";
 import { beforeAll, describe, expect, inject, it } from "vitest";
+import { expectDeclaredOutcomes } from "../support/outcomes.js";
 import { isAlive } from "../support/processes.js";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 
 const REPORTERS = ["--reporter=./outcomes-reporter.js", "--reporter=@attest-ai/vitest/reporter"];
 const HOSTS = [VITEST_3, VITEST_4].flatMap((vitest) => ["forks", "threads"].map((pool) => [vitest, pool]));
-
-function expectDeclaredOutcomes(project) {
-  const { tests, errors } = project.json("outcomes.json");
-  expect(errors).toEqual([]);
-  for (const test of tests) {
-    const [, state, text = ""] = / => (\w+)(?:: (.*))?$/.exec(test.name);
-    expect.soft(test).toMatchObject({ name: test.name, state, text: expect.stringContaining(text) });
-  }
-  return tests;
-}
 
 describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
   let project;

@@ -63,6 +63,42 @@ export class ProtocolError extends AttestError {
   }
 }
 
+/** A run could not be recorded, or a fixture could not be read or run again. */
+export class CaptureError extends AttestError {
+  override name = "CaptureError";
+}
+
+export class ReplayError extends AttestError {
+  override name = "ReplayError";
+}
+
+/** The agent made a model call that its fixture does not hold. */
+export class ReplayMissError extends ReplayError {
+  override name = "ReplayMissError";
+}
+
+/** A miss in `auto` mode that could not be sent to a live model. */
+export class ReplayNotEvaluatedError extends ReplayError {
+  override name = "ReplayNotEvaluatedError";
+}
+
+export class EgressBlockedError extends AttestError {
+  override name = "EgressBlockedError";
+}
+
+/** A watched agent's model call was not sent. */
+export class BudgetExceededError extends AttestError {
+  override name = "BudgetExceededError";
+
+  constructor(
+    message: string,
+    /** The whole run is out of money, through no fault of this test. */
+    readonly isRun = false,
+  ) {
+    super(message);
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -6,6 +6,18 @@ export { AISDKAdapter, OpenAIAgentsAdapter, type ResultOptions } from "./adapter
 export { Agent, type AgentFunction, agent, delegate, type WrappedAgent } from "./agent.js";
 export { activeBuilder } from "./agent-run.js";
 export { type Alert, AlertDispatcher, AlertError, type DispatcherOptions } from "./alerts.js";
+export { type Fixture, loadFixture } from "./capture/fixture.js";
+export { type CaptureResult, type RecordOptions, record } from "./capture/record.js";
+export {
+  firstMiss,
+  type ReplayMode,
+  type ReplayOptions,
+  ReplaySession,
+  type ReplaySummary,
+  resolveMode,
+  startReplay,
+} from "./capture/replay.js";
+export { type ReplayRunOptions, replayRun } from "./capture/replay-run.js";
 export { type CallOptions, type Chain, observeChains, type SoftOptions } from "./chain/base.js";
 export type {
   CallsMatchOptions,
@@ -29,17 +41,24 @@ export {
 } from "./config.js";
 export { ContinuousEvalRunner, type ContinuousOptions, Sampler } from "./continuous.js";
 export { printable } from "./diagnostics.js";
+export { egressBlockRequested, installEgressGuard, isProviderHost, uninstallEgressGuard } from "./egress.js";
 export { AttestClient, type BatchOptions } from "./engine/client.js";
 export { resolveEngine } from "./engine/discovery.js";
 export { EngineManager, type EngineOptions, type RequestOptions } from "./engine/manager.js";
 export {
   AttestError,
+  BudgetExceededError,
+  CaptureError,
   ConnectionError,
+  EgressBlockedError,
   EncodingError,
   EngineTimeoutError,
   EngineVersionMismatchError,
   ProtocolDesyncError,
   ProtocolError,
+  ReplayError,
+  ReplayMissError,
+  ReplayNotEvaluatedError,
 } from "./errors.js";
 export { assertionIdOf, IdScope } from "./ids.js";
 export { copyEvidence } from "./json.js";
@@ -87,4 +106,8 @@ export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
 export { type StepOptions, TraceBuilder } from "./trace-builder.js";
 export { TraceTree } from "./trace-tree.js";
 export { ENGINE_VERSION, VERSION } from "./version.js";
+export { FIXTURE_SUFFIX } from "./watch/fixture-file.js";
+export { hostWatches, WatchHost } from "./watch/host.js";
+export { lendPlaceholderKeys } from "./watch/placeholder-keys.js";
+export { type WatchedRun, type WatchOptions, watch } from "./watch/watch.js";
 export type * as Wire from "./wire.generated.js";

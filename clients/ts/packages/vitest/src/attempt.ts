@@ -27,12 +27,21 @@ export class Pass {
   /** Other verdicts that a trial enforced, such as those of `repeat`. */
   readonly enforced = new Map<Enforceable, boolean | undefined>();
 
+  /** How many fixtures its watches have taken under each label. */
+  readonly fixtureCounts = new Map<string | undefined, number>();
+  /** What ends with it. These do not throw. */
+  readonly endings: (() => unknown)[] = [];
+
   constructor(
     testId: string,
     /** Counted from 1. */
     readonly trial?: number,
   ) {
     this.ids = new IdScope(testId);
+  }
+
+  async end(): Promise<void> {
+    while (this.endings.length > 0) await this.endings.shift()?.();
   }
 }
 
@@ -43,6 +52,7 @@ export class Attempt {
   readonly recordedTrials: Wire.RecordedTrials[] = [];
   /** What the engine charged for each batch. It works out from these what is left of a budget. */
   readonly charges: Wire.Charge[] = [];
+  readonly replays: Wire.ReplayUse[] = [];
   budgetSpent = false;
   /** The client that it last evaluated on. */
   client: AttestClient | undefined;
@@ -54,6 +64,7 @@ export class Attempt {
   readonly #earlierCharges: Wire.Charge[];
   #latestBatch: Promise<unknown> = Promise.resolve();
   #errorsAtSkip: number | undefined;
+  readonly #stops: Error[] = [];
 
   constructor(readonly test: Test) {
     this.#meta = test.meta as Meta;
@@ -79,6 +90,17 @@ export class Attempt {
     const input_hash = createHash("sha256").update(input).digest("hex").slice(0, 16);
     pass.batches.push({ rows: result.assertionResults.map((row) => ({ ...row })), trace, input_hash });
     if (pass.trial) pass.results.set(result, undefined);
+  }
+
+  /** Fails the test when it ends, even if this error was caught, and even under `it.fails`. */
+  stop(error: Error): void {
+    this.#stops.push(error);
+    if (!this.finished) this.test.fails = false;
+  }
+
+  /** Skips a test whose body is over, whatever that threw. */
+  skipAfterwards(reason: string): void {
+    Object.assign(this.test.result ?? {}, { state: "skip", pending: true, note: reason, errors: undefined });
   }
 
   skip(reason: string): never {
@@ -122,10 +144,14 @@ export class Attempt {
     // A test that has timed out may be stuck inside a trial.
     const missed = result?.state === "fail" ? [] : await this.trialRuns.missedErrors();
     missed.push(...(await this.body.evaluations.missedErrors()));
+    await this.body.end();
+    const isReported = ({ message }: Error) =>
+      [...missed, ...(result?.errors ?? [])].some((error) => (error as Error | undefined)?.message === message);
+    for (const error of this.#stops.splice(0)) if (!isReported(error)) missed.push(error);
     // A retried test keeps the rows of its last attempt, and the charges of all.
     const charges = [...this.#earlierCharges, ...this.charges];
-    const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials };
-    if (charges.length > 0 || attempt.trial_runs.length > 0 || this.#meta.attest)
+    const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials, replays: this.replays };
+    if (charges.length > 0 || attempt.trial_runs.length > 0 || attempt.replays.length > 0 || this.#meta.attest)
       this.#meta.attest = { attempt, charges };
 
     const failures = missed.filter((error) => !isSkip(error));

@@ -160,7 +160,7 @@ export class AttestEngineFixture {
 export const workerFixture = new AttestEngineFixture();
 
 /** Outside a test there is no stable id to report a row under, but the money still counts. */
-function chargesOfSuite(): Wire.Charge[] {
+export function chargesOfSuite(): Wire.Charge[] {
   const current = worker()?.current;
   const meta = ((current?.type === "test" ? current.file : current)?.meta ?? {}) as Meta;
   meta.attest ??= { charges: [] };

@@ -82,7 +82,8 @@ export function callerOf(context: TestContextLike | undefined): Caller {
 
 const PASS_THE_CONTEXT = 'pass the test context: it("…", async (context) => evaluate(chain, { context }))';
 
-function owner(): Attempt | undefined {
+/** The test that the running code belongs to. Unlike `callerOf`, this asks no concurrent test for its context. */
+export function owner(): Attempt | undefined {
   const inherited = bound.getStore();
   if (inherited) return inherited;
   const current = worker()?.current;

@@ -1,8 +1,10 @@
 import type { Tiered } from "@attest-ai/core";
 import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
+import { installWatching } from "./watching.js";
 import { worker } from "./worker.js";
 
+export { type WatchedRun, type WatchOptions, watch } from "@attest-ai/core";
 export type { TestBudget } from "./budget.js";
 export { AttestAssertionError, enforceOutcome } from "./enforce.js";
 export {
@@ -17,6 +19,7 @@ export type { TestContextLike } from "./guard.js";
 export { AttestReporter, type ReporterOptions } from "./reporter.js";
 export { attestGlobalSetup, type SetupOptions } from "./setup.js";
 export { type TrialsOptions, trials } from "./trials.js";
+export { type UseReplayOptions, useReplay } from "./use-replay.js";
 
 export const { evaluate, inspect } = workerFixture;
 
@@ -34,4 +37,7 @@ export function filterByTier<Item extends { name: string; fn?: object }>(
 }
 
 // A config file may import this module for the reporter.
-if (worker()) await installGuard();
+if (worker()) {
+  await installGuard();
+  await installWatching();
+}

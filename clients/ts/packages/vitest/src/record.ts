@@ -7,6 +7,8 @@ type Task = TestModule | TestSuite | TestCase;
 
 export interface Meta {
   attest?: Pick<Wire.RunEntry, "attempt" | "charges">;
+  /** The fixtures that its watches asked for. */
+  attestFixtures?: string[];
 }
 
 export function* entriesOf(task: Task, root: string, broken = false): Generator<Wire.RunEntry> {

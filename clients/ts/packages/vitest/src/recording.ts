@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { EngineManager, environmentFlag, isSimulationMode, printable, type Wire } from "@attest-ai/core";
 import type { Reporter, TestCase, TestModule, TestProject, Vitest } from "vitest/node";
 import { entriesOf, linesOf, type Meta } from "./record.js";
+import { reportUnusedFixtures } from "./unused-fixtures.js";
 
 const PART_BYTES = 2 ** 22;
 // Not ATTEST_ENGINE_TIMEOUT: the last part stores the whole run, and may have to wait for other writers.
@@ -32,6 +33,7 @@ export class Recorder implements Reporter {
 
   async finish(modules: readonly TestModule[], more: Wire.RunEntry[], reportPath?: string): Promise<void> {
     const { logger, config } = this.vitest;
+    if (environmentFlag("ATTEST_UNUSED")) reportUnusedFixtures(modules, this.vitest);
     const entries = [...modules.flatMap((module) => [...entriesOf(module, config.root)]), ...more];
     const store = this.#engine !== undefined && !environmentFlag("ATTEST_NO_RECORDING");
     const isNeeded = reportPath || entries.some(({ charges }) => charges);

@@ -94,6 +94,7 @@ async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown
     errors.push(error);
   }
   errors.push(...(await pass.evaluations.missedErrors()));
+  await pass.end();
   attempt.pass = attempt.body;
   if (isSkip(errors[0])) throw errors[0];
   if (errors.length > 0) return { pass, raised: { error: errors[0] } };

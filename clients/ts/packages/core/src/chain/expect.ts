@@ -1,6 +1,5 @@
 import { copyEvidence, isThenable } from "../json.js";
 import type { Trace } from "../proto.js";
-import type { AgentResult } from "../result.js";
 import { AgentChecks } from "./agents.js";
 import type { SoftOptions } from "./base.js";
 import { WorldChecks, type WorldSnapshot } from "./world.js";
@@ -8,11 +7,14 @@ import { WorldChecks, type WorldSnapshot } from "./world.js";
 // Each assertion carries its own copy of the snapshot, and they all travel in one request.
 const MAX_SNAPSHOT_BYTES = 9 * 1024 * 1024;
 
+/** A trace, or what holds one: an AgentResult, a watched run or a fixture. */
+type Checkable = Trace | { readonly trace: Trace };
+
 /** Each method adds one assertion and returns the chain. */
 export class ExpectChain extends AgentChecks {
   #snapshotBytes = 0;
 
-  constructor(result: AgentResult | Trace) {
+  constructor(result: Checkable) {
     super(traceOf(result));
   }
 
@@ -37,11 +39,11 @@ export class ExpectChain extends AgentChecks {
 }
 
 /** Starts a chain. Nothing is checked until the chain is passed to `evaluate` or `inspect`. */
-export function attestExpect(result: AgentResult | Trace): ExpectChain {
+export function attestExpect(result: Checkable): ExpectChain {
   return new ExpectChain(result);
 }
 
-function traceOf(result: AgentResult | Trace): Trace {
+function traceOf(result: Checkable): Trace {
   if (typeof result === "object" && result !== null) {
     if ("trace_id" in result) return result;
     if ("trace" in result) return result.trace;

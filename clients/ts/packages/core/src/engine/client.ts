@@ -5,6 +5,7 @@ import { randomId } from "../ids.js";
 import { copyDocument } from "../json.js";
 import type * as Proto from "../proto.js";
 import { NO_USAGE } from "../usage.js";
+import { keptAnswers } from "../watch/answers.js";
 import type { Accepted, DriftResult, Spending } from "../wire.generated.js";
 import type { EngineManager, RequestOptions } from "./manager.js";
 
@@ -48,10 +49,13 @@ export class AttestClient {
     );
     // A NaN would be sent as null, which means no limit.
     const params = { trace, assertions: sent, budget: copyDocument(budget, "budget"), context, test };
+    const kept = keptAnswers.get(trace?.trace_id);
+    if (kept) Object.assign(params, { answers: kept.answers, answers_only: kept.isClosed });
     const batch = (await this.sendRequest("evaluate_batch", params, { timeout })) as Proto.EvaluateBatchResult;
     requireSameIds(sent, batch.results);
     for (const row of batch.results) if (!STATUSES.includes(row.status)) row.status = "not_evaluated";
     batch.usage ??= NO_USAGE;
+    await kept?.keep(batch.answers, batch.unanswered ?? 0);
     return batch;
   }
 

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { type Environment, environmentFlag, environmentNumber, isSimulationMode } from "../config.js";
+import { ownEnvironment } from "../environment.js";
 import { AttestError, EngineTimeoutError, EngineVersionMismatchError } from "../errors.js";
 import { requestText } from "../json.js";
 import type { InitializeResult } from "../proto.js";
 import { ENGINE_VERSION, PROTOCOL_VERSION, VERSION } from "../version.js";
+import { unwatched } from "../watch/context.js";
 import type { InitializeParams } from "../wire.generated.js";
 import { Connection } from "./connection.js";
 import { findEngine } from "./discovery.js";
@@ -70,7 +72,7 @@ export class EngineManager {
   async start(envOverrides: Environment = {}): Promise<InitializeResult> {
     if (this.isRunning || this.#opening) throw new AttestError("the engine is already started; use restart()");
     const environment: Environment = {
-      ...process.env,
+      ...ownEnvironment(),
       ATTEST_SIMULATION: isSimulationMode() ? "1" : "",
       ...envOverrides,
     };
@@ -122,9 +124,10 @@ export class EngineManager {
   }
 
   #ready(): Session | Promise<Session> {
-    if (!this.#environment) throw new AttestError("the engine is not started; call start() first");
+    const environment = this.#environment;
+    if (!environment) throw new AttestError("the engine is not started; call start() first");
     if (this.#session?.connection.isOpen) return this.#session;
-    this.#opening ??= openSession(this.#options, this.#environment)
+    this.#opening ??= unwatched(() => openSession(this.#options, environment))
       .then((session) => (this.#session = session))
       .finally(() => (this.#opening = undefined));
     return this.#opening;

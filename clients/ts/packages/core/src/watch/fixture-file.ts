@@ -1,0 +1,73 @@
+/** A watch's fixture on disk. The engine makes its text, and reads it. */
+import { randomUUID } from "node:crypto";
+import {
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { egressBlockRequested } from "../egress.js";
+import { ownEnvironment } from "../environment.js";
+import { AttestError, messageOf, ReplayError } from "../errors.js";
+import type { Secrets } from "../wire.generated.js";
+
+export const FIXTURE_SUFFIX = ".attest.json";
+const RECORD_MODES = ["once", "all", "none"] as const;
+export type RecordMode = (typeof RECORD_MODES)[number];
+
+const SECRET_VARIABLE = /(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$/i;
+const MAX_DOTENV_BYTES = 2 ** 20;
+
+export function isCi(): boolean {
+  return !["", "0", "false"].includes(process.env.CI?.trim().toLowerCase() ?? "");
+}
+
+/** When a fixture may be written. */
+export function recordMode(): RecordMode {
+  const isOffline = isCi() || egressBlockRequested();
+  const mode = process.env.ATTEST_RECORD?.trim().toLowerCase() || (isOffline ? "none" : "once");
+  const known = RECORD_MODES.find((each) => each === mode);
+  if (!known) throw new AttestError(`ATTEST_RECORD must be once, all or none, not "${mode}"`);
+  return known;
+}
+
+/** Undefined if there is none. */
+export function readFixture(path: string): string | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats && !(stats.isFile() && stats.size > 0)) throw new Error("it is empty, or not a file");
+    return stats && new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    throw new ReplayError(`cannot read ${path}: ${messageOf(error)}`);
+  }
+}
+
+/** A process that is killed meanwhile leaves the old file whole. */
+export function writeFixture(path: string, text: string): void {
+  const target = existsSync(path) ? realpathSync(path) : path;
+  const partial = `${target}.${randomUUID()}.partial`;
+  mkdirSync(dirname(target), { recursive: true });
+  try {
+    writeFileSync(partial, text, { flush: true });
+    renameSync(partial, target);
+  } finally {
+    rmSync(partial, { force: true });
+  }
+}
+
+/** What the engine keeps out of a fixture. A recording cannot go on without knowing what is in `.env`. */
+export function secrets(isRecording: boolean): Secrets {
+  const variables = Object.entries(ownEnvironment()).filter(([name]) => SECRET_VARIABLE.test(name));
+  const environ = Object.fromEntries(variables) as Record<string, string>;
+  const stats = statSync(".env", { throwIfNoEntry: false });
+  // A folder of this name is a Python environment.
+  if (!stats || stats.isDirectory()) return { environ };
+  if (stats.isFile() && stats.size <= MAX_DOTENV_BYTES) return { environ, dotenv: readFileSync(".env", "utf8") };
+  if (isRecording) throw new ReplayError("cannot record: .env is not a regular file of at most 1 MiB");
+  return { environ };
+}

@@ -1,0 +1,48 @@
+/** Where `replay: true` keeps its fixtures: `attest_fixtures/<test file>/<test>.attest.json`, beside the test. */
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join, parse } from "node:path";
+import { FIXTURE_SUFFIX } from "@attest-ai/core";
+
+export const FOLDER = "attest_fixtures";
+/** Stands for the test's name where a hook such as `beforeAll` watches. No test's stem can be this. */
+export const SHARED_STEM = "Shared";
+// With a label and two numbers, a name stays within a fixture's 64 characters.
+const [LONGEST_STEM, LONGEST_LABEL] = [36, 14];
+
+export function folderOf(testFile: string): string {
+  return join(dirname(testFile), FOLDER, parse(testFile).name);
+}
+
+export function fixturesIn(folder: string): string[] {
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  return names.filter((name) => name.endsWith(FIXTURE_SUFFIX)).map((name) => join(folder, name));
+}
+
+/** From the full names of a file's tests, in their order, which tells namesakes apart. */
+export function stemsOf(names: string[]): string[] {
+  const counts = new Map<string, number>();
+  return names.map((name) => {
+    const earlier = counts.get(name) ?? 0;
+    counts.set(name, earlier + 1);
+    return slug(earlier ? `${name}\n${earlier + 1}` : name, LONGEST_STEM);
+  });
+}
+
+export function fileName(stem: string, label: string | undefined, number: number, trial: number): string {
+  const numbers = (number > 1 ? `--${number}` : "") + (trial > 1 ? `--trial${trial}` : "");
+  return stem + (label ? `.${slug(label, LONGEST_LABEL)}` : "") + numbers + FIXTURE_SUFFIX;
+}
+
+export function partsOf(path: string): { stem: string; isLaterTrial: boolean } {
+  const name = basename(path, FIXTURE_SUFFIX);
+  return { stem: name.split(/\.|--/)[0] ?? "", isLaterTrial: /--trial\d+$/.test(name) };
+}
+
+/** A hash keeps texts apart that differ only in what a file's name cannot hold, or in case. */
+function slug(text: string, longest: number): string {
+  if (text.length <= longest && /^[a-z0-9][a-z0-9_]*$/.test(text)) return text;
+  const words = (text.match(/\w+/g) ?? []).join("-").replace(/^[_-]+/, "");
+  const hash = createHash("sha256").update(text).digest("hex").slice(0, 6);
+  return `${words.slice(0, longest - 7).replace(/-$/, "") || "x"}-${hash}`;
+}

@@ -1,0 +1,113 @@
+/** Ties each `watch()` to the test that it runs in: its engine, its budget, its fixture and its outcome. */
+import { join } from "node:path";
+import {
+  type AttestClient,
+  AttestError,
+  BudgetExceededError,
+  egressBlockRequested,
+  hostWatches,
+  installEgressGuard,
+  lendPlaceholderKeys,
+  WatchHost,
+  type Wire,
+} from "@attest-ai/core";
+import type { RunnerTask, RunnerTestFile } from "vitest";
+import type { Attempt, Pass } from "./attempt.js";
+import { isStrict } from "./enforce.js";
+import { chargesOfSuite, workerFixture } from "./fixture.js";
+import { fileName, fixturesIn, folderOf, SHARED_STEM, stemsOf } from "./fixture-names.js";
+import { owner } from "./guard.js";
+import type { Meta } from "./record.js";
+import { testIdOf, worker } from "./worker.js";
+
+const stems = new WeakMap<RunnerTask, string>();
+
+export async function installWatching(): Promise<void> {
+  if (egressBlockRequested()) installEgressGuard();
+  hostWatches(() => {
+    const attempt = owner();
+    return attempt ? new TestHost(attempt, attempt.pass) : new HookHost([], chargesOfSuite());
+  });
+  // Now, because an agent's module may build its SDK client when it is imported.
+  const file = worker()?.filepath;
+  if (!file || process.env.ATTEST_RECORD?.trim().toLowerCase() === "all") return;
+  const fixtures = fixturesIn(folderOf(file));
+  if (fixtures.length > 0) (await import("vitest")).afterAll(lendPlaceholderKeys(fixtures));
+}
+
+/** For a watch outside any test, as in `beforeAll`. */
+class HookHost extends WatchHost {
+  override get client(): AttestClient {
+    return workerFixture.client;
+  }
+
+  override fixturePath(label: string | undefined): string {
+    if (!label) throw new AttestError('outside a test, name the fixture: watch(agent, { replay: "refund" })');
+    return join(folderOf(worker()?.filepath ?? ""), fileName(SHARED_STEM, label, 1, 1));
+  }
+}
+
+class TestHost extends HookHost {
+  constructor(
+    private readonly attempt: Attempt,
+    private readonly pass: Pass,
+  ) {
+    super(attempt.trials?.budget ? [attempt.trials.budget] : [], attempt.charges);
+  }
+
+  override fixturePath(label: string | undefined): string {
+    const { test } = this.attempt;
+    const number = (this.pass.fixtureCounts.get(label) ?? 0) + 1;
+    this.pass.fixtureCounts.set(label, number);
+    if (!stems.has(test)) nameTests(test.file);
+    const name = fileName(stems.get(test) ?? "", label, number, this.pass.trial ?? 1);
+    return join(folderOf(test.file.filepath), name);
+  }
+
+  override opened(path: string): void {
+    const meta = this.attempt.test.meta as Meta;
+    meta.attestFixtures = [...(meta.attestFixtures ?? []), path];
+  }
+
+  override spend<T>(work: () => Promise<T>): Promise<T> {
+    return this.attempt.schedule(true, work);
+  }
+
+  override count(use: Wire.ReplayUse): void {
+    this.attempt.replays.push(use);
+  }
+
+  override stop(error: AttestError): void {
+    if (error instanceof BudgetExceededError) this.attempt.budgetSpent = true;
+    if (!this.#onlySkips(error)) this.attempt.stop(error);
+  }
+
+  override raise(error: AttestError): never {
+    if (this.#onlySkips(error)) this.attempt.skip(`not evaluated: budget_exhausted: ${error.message}`);
+    throw error;
+  }
+
+  override atEnd(release: () => void): void {
+    this.pass.endings.push(release);
+  }
+
+  override attend(watching: Promise<unknown>, abandon: () => void): void {
+    let isOver = false;
+    const note = () => {
+      isOver = true;
+    };
+    watching.then(note, note);
+    this.atEnd(() => isOver || abandon());
+  }
+
+  #onlySkips(error: AttestError): boolean {
+    return error instanceof BudgetExceededError && error.isRun && !isStrict(this.attempt.trials?.strict);
+  }
+}
+
+function nameTests(file: RunnerTestFile): void {
+  const testsIn = (task: RunnerTask): RunnerTask[] => (task.type === "suite" ? task.tasks.flatMap(testsIn) : [task]);
+  const tests = testsIn(file);
+  const named = stemsOf(tests.map((test) => testIdOf(test).slice(`${file.name} > `.length)));
+  for (const [index, test] of tests.entries()) stems.set(test, named[index] ?? "");
+}
