@@ -18,7 +18,7 @@ UNLIMITED_OUTPUT_TOKENS = 4096
 _MOST_TOKENS = 10**9
 _LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens", "maxOutputTokens")
 _COPIES = ("n", "candidateCount", "candidate_count")
-_SERVER_STATE = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+_SERVER_STATE = ("previous_response_id", "conversation", "thread", "cachedContent", "cached_content")
 _VENDORS = {"messages": "anthropic", "generate_content": "google"}
 
 # Dollars for a million tokens, in and out.

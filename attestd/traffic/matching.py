@@ -6,8 +6,8 @@ request repeats the history. Two requests match if their routes and shapes are e
 places.
 
 The values that were taken out then pair up, which says what each placeholder stands for in this run. An address has
-to keep its partner for the whole run, so that writing to the wrong person is a miss. Times pair up freely, since
-whether two readings of a clock are equal is chance.
+to keep its partner for the whole run, so that writing to the wrong person is a miss. So does a UUID, and one that the
+fixture holds stands only for itself. Times pair up freely, since whether two readings of a clock are equal is chance.
 """
 
 import re
@@ -19,7 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from attestd.traffic.fixture import Recording, sorted_json
-from attestd.traffic.placeholders import filled_in, is_placeholder, volatile_values
+from attestd.traffic.placeholders import filled_in, is_fresh, is_placeholder, volatile_values
 from attestd.traffic.redaction import Redactor
 from attestd.traffic.rewriting import Edit, rewrite
 from attestd.traffic.routes import Route, route_of
@@ -37,7 +37,8 @@ class Part(Struct, gc=False):
     # Sorted JSON with `{{id}}`, `{{email}}` and so on for the volatile values.
     shape: bytes
     ids: list[str]
-    emails: list[str]
+    # Email addresses, UUIDs and temporary folders.
+    names: list[str]
     times: list[str]
 
 
@@ -48,7 +49,7 @@ class Shape(Struct):
     members: dict[str, Part | list[Part]]
     key: Hashable
     ids: list[str]
-    emails: list[str]
+    names: list[str]
     times: list[str]
 
     def plain(self) -> dict[str, Any]:
@@ -84,10 +85,10 @@ class Shaper:
                 members[name] = part
             layout.append((name, len(member) if isinstance(member, list) else None))
         ids = [*chain.from_iterable([part.ids for part in parts])]
-        emails = [*chain.from_iterable([part.emails for part in parts])]
+        names = [*chain.from_iterable([part.names for part in parts])]
         times = [*chain.from_iterable([part.times for part in parts])]
         key = (route, tuple(layout), tuple([part.shape for part in parts]), _numbered(ids))
-        return Shape(route, members, key, [*dict.fromkeys(ids)], emails, times)
+        return Shape(route, members, key, [*dict.fromkeys(ids)], names, times)
 
     def part(self, value: Any) -> Part:
         text = sorted_json(value)
@@ -103,7 +104,8 @@ class Shaper:
         def take_out(text: str, name: str) -> list[Edit]:
             edits = []
             for start, end, kind in volatile_values(text, name):
-                {"email": part.emails, "timestamp": part.times}.get(kind, part.ids).append(text[start:end])
+                lists = {"email": part.names, "fresh": part.names, "timestamp": part.times}
+                lists.get(kind, part.ids).append(text[start:end])
                 edits.append((start, end, f"{{{{{kind}}}}}"))
             return sorted(edits + [(*found.span(1), "") for found in _JUDGE_NONCE.finditer(text)])
 
@@ -172,6 +174,7 @@ class Player:
                     waiting.remove(position)
                     del self.unused[position]
                     return position, filled_in(self.recordings[position].response.body, self._values)
+        self._redactor.catch_up()
         if self._known_secrets == self._redactor.known:
             return None
         self._index()  # both sides have to be redacted with the same secrets
@@ -180,25 +183,27 @@ class Player:
     def _index(self) -> None:
         self._known_secrets, self.shaper, self._waiting = self._redactor.known, Shaper(self._redactor.value), {}
         self.shapes = [self.shaper.shape(each.method, each.path, each.request) for each in self.recordings]
+        for name in filter(is_fresh, {name for shape in self.shapes for name in shape.names}):
+            self._recorded_for.setdefault(name, name)
         for position in self.unused:
             self._waiting.setdefault(self.shapes[position].key, []).append(position)
 
     def _pair_up(self, recorded: Shape, sent: Shape) -> bool:
         # Text that only looks like a shape's `{{email}}` has no value to pair.
-        if (len(recorded.emails), len(recorded.times)) != (len(sent.emails), len(sent.times)):
+        if (len(recorded.names), len(recorded.times)) != (len(sent.names), len(sent.times)):
             return False
-        emails = set(zip(recorded.emails, sent.emails, strict=True))
-        if not len(emails) == len(set(recorded.emails)) == len(set(sent.emails)):
+        names = set(zip(recorded.names, sent.names, strict=True))
+        if not len(names) == len(set(recorded.names)) == len(set(sent.names)):
             return False
-        for old, new in emails:
-            expected = self._sent_for.get(old, new) if is_placeholder(old) else old
+        for old, new in names:
+            expected = old if "@" in old else self._sent_for.get(old, new)  # the model came up with that address
             if new != expected or self._recorded_for.get(new, old) != old:
                 return False
-        for old, new in emails:
+        for old, new in names:
             self._sent_for[old], self._recorded_for[new] = new, old
-        self._note(
-            chain(emails, zip(recorded.ids, sent.ids, strict=True), zip(recorded.times, sent.times, strict=True))
-        )
+            if old != new:
+                self._values[old] = new
+        self._note(chain(zip(recorded.ids, sent.ids, strict=True), zip(recorded.times, sent.times, strict=True)))
         return True
 
     def _note(self, pairs: Iterable[tuple[str, str]]) -> None:

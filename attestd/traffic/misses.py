@@ -26,7 +26,7 @@ def explain_miss(player: Player, sent: Shape) -> tuple[str, list[str]]:
     """What happened, as a clause, and the lines of a diff."""
     same = [position for position, shape in enumerate(player.shapes) if shape.key == sent.key]
     if any(position in player.unused for position in same):
-        return "messages changed: an email address is not the one that the recording has in its place", []
+        return "messages changed: an email address or a UUID is not the one that the recording has in its place", []
     if same:
         return "the agent made an extra identical call; each recording answers once", []
     if not player.unused:

@@ -9,16 +9,24 @@ from attestd.traffic.rewriting import Edit, rewrite, rewrite_response
 # A word starts after an escape too, since arguments and results are JSON text inside a string.
 _START = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4}))"
 _ID_PREFIX = r"(?:chatcmpl-|(?:resp|msg|call|toolu|srvtoolu|fc|rs|conv)_)"
+# A UUID that is drawn by chance or from the clock, and a temporary folder of pytest or Python. A judge's nonce is none.
+_FRESH = (
+    r"(?i:[0-9a-f]{8}-[0-9a-f]{4}-[1467][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12})"
+    r"|(?<!START:)(?<!END:)[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}"
+    r"|(?:/tmp|(?:/private)?/var/folders/\w{2}/\w{1,40}/T)"
+    r"/(?:pytest-of-[\w.-]{1,64}/pytest-\d+(?:/popen-gw\d+)?|tmp[a-z0-9_]{8})"
+)
 _VOLATILE = re.compile(
     r"(?P<email>\{\{email_\d+\}\}|"
     rf"{_START}[\w.+-]{{1,64}}+@(?:[A-Za-z0-9-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}})"
     r"|(?P<timestamp>\{\{timestamp_\d+\}\}|"
     r"(?<!\d)\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)"
     rf"|(?P<id>{_START}(?P<prefix>{_ID_PREFIX})(?:\{{\{{id_\d+\}}\}}|[\w-]{{8,}}))"
-    r"|(?P<conversation>\{\{conversation_\d+\}\})",
+    r"|(?P<conversation>\{\{conversation_\d+\}\})"
+    rf"|(?P<fresh>(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_FRESH})(?![A-Za-z0-9]))",
     re.ASCII,
 )
-_MAY_BE_VOLATILE = re.compile(r"[@{]|\d:\d|chatcmpl-|[pgluscv]_").search
+_MAY_BE_VOLATILE = re.compile(r"[@{]|\d:\d|chatcmpl-|[pgluscv]_|[0-9a-fA-F]{12}|/tmp|/T/").search
 _HAS_DIGIT = re.compile(r"\d").search
 _USER_PART = re.compile(r"""(user|device|account|session)(?:_id|_uuid)?(?:_|": ?")([0-9a-fA-F-]{8,})""")
 _CONVERSATION_MEMBERS = ("conversation_id", "gen_ai.conversation.id")
@@ -44,11 +52,16 @@ def is_placeholder(value: str) -> bool:
     return value.endswith("}}")
 
 
+def is_fresh(value: str) -> bool:
+    """Whether a volatile value is of the kind that a fixture holds as it is, though a run may make up another."""
+    return re.fullmatch(_FRESH, value) is not None
+
+
 class Templater:
     """Gives the volatile values of one recording their placeholders, numbered by first use.
 
     An address or a time that the model came up with itself stays as it is. No later run could supply it, and the
-    agent's tools need the real thing.
+    agent's tools need the real thing. So does a UUID, which may be a constant that tells two requests apart.
     """
 
     def __init__(self) -> None:
@@ -88,7 +101,7 @@ class Templater:
         edits = []
         for start, end, kind in volatile_values(text, name):
             value = text[start:end]
-            if kind in kept or is_placeholder(value):
+            if kind in (*kept, "fresh") or is_placeholder(value):
                 self._stored.setdefault(value, value)
             if (stored := self._placeholder(value, kind)) != value:
                 edits.append((start, end, stored))
@@ -111,10 +124,10 @@ def _without_clock(value: Any) -> Any:
 
 
 def filled_in(body: Any, values: dict[str, str]) -> Any:
-    """A recorded response with each placeholder that is a key of `values` replaced."""
+    """A recorded response with each volatile value that is a key of `values` replaced."""
 
     def edits(text: str, name: str) -> list[Edit]:
-        found = volatile_values(text, name) if "{{" in text else ()
+        found = volatile_values(text, name)
         return [(start, end, values[text[start:end]]) for start, end, _ in found if text[start:end] in values]
 
     return rewrite_response(body, edits) if values else body

@@ -20,8 +20,8 @@ from attestd.traces.traffic import cost_of
 from attestd.traces.traffic.streams import assemble
 from attestd.traffic.drafts import draft_and_verify
 from attestd.traffic.fixture import VERSION, Fixture, Recording, Response, Source, TraceCheck, sorted_json
-from attestd.traffic.matching import Shaper, without_user_id
-from attestd.traffic.placeholders import Templater, is_placeholder
+from attestd.traffic.matching import Shape, Shaper, without_user_id
+from attestd.traffic.placeholders import Templater, is_fresh
 from attestd.traffic.redaction import Redactor
 from attestd.traffic.rewriting import is_stream
 from attestd.traffic.routes import prompt_members, provider_of, route_of, stored_path
@@ -34,15 +34,24 @@ _OPAQUE = frozenset({"signature", "thoughtSignature", "encrypted_content", "obfu
 _LABELS_OF_RESPONSE = ("id", "responseId", "createTime")
 
 
-def redacted(exchanges: list[Exchange], redactor: Redactor) -> list[Exchange]:
-    """A fixture's trace is read from these, since a reader may shorten a text in the middle of a secret."""
-    clean = _by_parts(redactor.value)
-    return [
-        replace(
-            each, url=redactor.value(each.url), request=clean(each.request), response=redactor.response(each.response)
-        )
-        for each in exchanges
-    ]
+def redacted(exchanges: list[Exchange], redactor: Redactor) -> tuple[list[Exchange], list[Exchange]]:
+    """The exchanges without their secrets, and the same again with numbered marks in the responses, to be stored.
+
+    A fixture's trace is read from the first, since a reader may shorten a text in the middle of a secret. A secret
+    is known from the request in which it is first found, as it will be in a replay.
+    """
+    plain, numbered, clean = [], [], _by_parts(redactor.value)
+    for each in exchanges:
+        request = clean(each.request)
+        if redactor.catch_up():
+            clean = _by_parts(redactor.value)
+            request = clean(each.request)
+        response = redactor.response(each.response)
+        plain.append(replace(each, url=redactor.value(each.url), request=request, response=response))
+        if response != each.response:
+            response = redactor.response(each.response, each.request)
+        numbered.append(replace(plain[-1], response=response))
+    return plain, numbered
 
 
 def _by_parts(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -168,31 +177,32 @@ def digest(text: bytes) -> str:
 def is_same_run(old: Fixture, new: Fixture) -> bool:
     """Whether the two differ only in what differs between any two recordings of one behaviour."""
     shaper = Shaper(_without_opaque)
+    before, after = ([shaper.shape(each.method, each.path, each.request) for each in f.exchanges] for f in (old, new))
+    constants = {name for shape in before for name in shape.names} & {name for shape in after for name in shape.names}
 
-    def reply(recording: Recording) -> Hashable:
-        """An address or a time that is no placeholder is the model's own choice."""
-        part = shaper.part(_whole_response(recording))
-        return part.shape, tuple(value for value in part.emails + part.times if not is_placeholder(value))
+    def exchange(recording: Recording, sent: Shape, numbers: dict[str, int]) -> Hashable:
+        """It matters which of the request's addresses, UUIDs and times the model picked."""
+        reply = shaper.part(_whole_response(recording))
+        names = [
+            name if name in constants or not is_fresh(name) else numbers.setdefault(name, len(numbers))
+            for name in sent.names + reply.names
+        ]
+        times = [sent.times.index(time) if time in sent.times else time for time in reply.times]
+        return sent.key, recording.response.status, reply.shape, tuple(names), tuple(times)
 
-    def substance(fixture: Fixture) -> object:
+    def substance(fixture: Fixture, shapes: list[Shape]) -> object:
+        numbers: dict[str, int] = {}
         steps = [step for node in walk(_trace(sorted_json(fixture.trace))) for step in node.trace.steps or ()]
         calls = [(step.type, step.name, shaper.part([_plain(step.args), _plain(step.result)]).shape) for step in steps]
         return (
             (fixture.fixture_version, fixture.name, fixture.source),
             (fixture.verification.verified, fixture.verification.expect_fail),
             Counter(call for call in calls if call[0] != "llm_call"),
-            Counter(
-                (
-                    shaper.shape(each.method, each.path, each.request).key,
-                    each.response.status,
-                    reply(each),
-                )
-                for each in fixture.exchanges
-            ),
+            Counter(exchange(each, sent, numbers) for each, sent in zip(fixture.exchanges, shapes, strict=True)),
         )
 
     try:
-        return substance(old) == substance(new)
+        return substance(old, before) == substance(new, after)
     except msgspec.ValidationError:
         return False
 

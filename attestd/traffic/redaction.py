@@ -3,6 +3,9 @@
 A secret is a known value, such as a key from the environment or from a request's headers, or text in the shape of
 one. Text is searched as it stands, and again with each layer of JSON escapes or percent-encoding taken off. What is
 found in a decoded layer is cut from the original.
+
+A check that the agent gives no secret away must fail in a replay too. So a stored response says which of its
+request's secrets the model repeated, as `[redacted-2]`, and a replay puts back what its own request has in that place.
 """
 
 import json
@@ -16,11 +19,19 @@ from urllib.parse import parse_qsl, unquote
 
 from attestd.traffic.rewriting import Edit, edited, rewrite, rewrite_response
 from attestd.wire.display import key_path
+from attestd.wire.values import encode
 
 REDACTED = "[redacted]"
 # Shorter values are too often ordinary words.
 SHORTEST_SECRET = 8
 _MOST_LAYERS = 3
+_NUMBERED = re.compile(r"\[redacted-(\d{1,9})\]")
+# A sentence's punctuation is found with the URL before it.
+_PUNCTUATION = ".,;:!?*`]"
+_IS_MARK = re.compile(rf"\[redacted(?:-\d+)?\][{re.escape(_PUNCTUATION)}]*").fullmatch
+# A value that only its place gave away is looked for elsewhere too, if no ordinary word could be taken for it.
+_LOOKS_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])\S{12,}").fullmatch
+_MOST_FOUND = 64
 
 _SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
 _SECRET_HEADER = re.compile(r"(?i)(?:authorization|cookie|(?<!idempotency-)key|token|secret|auth)$")
@@ -28,7 +39,7 @@ _PARAMETERS = (
     r"(?:api[-_]?)?key|(?:\w{1,20}[-_])?token|(?:client_)?secret|password|sig|[\w-]{0,10}(?:signature|credential)"
 )
 _SECRET_PARAMETER = re.compile(rf"(?i)(?:{_PARAMETERS})")
-_LABELS = r"api[-_]?key|subscription[-_]?key|access[-_]?key|client[-_]?secret"
+_LABELS = r"(?:api|subscription|access|secret)[-_]?key|client[-_]?secret|(?:access|refresh|auth|api)[-_]?token"
 _SECRET_MEMBER = re.compile(rf"(?i)(?:{_LABELS}|^authorization)$")
 # `--max-tokens` is a count.
 _FLAG = r"--?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
@@ -71,7 +82,7 @@ _SHAPES = [
         ("query_parameter", ("=",), rf"""(?i)[?&](?:{_PARAMETERS})=([^\s&#"'\\<>)]+)"""),
         (
             "labelled_value",
-            ("key", "secret"),
+            ("key", "secret", "token"),
             # Not the code in `api_key = os.environ[...]`.
             rf"""(?i)(?:{_LABELS})["']? *[:=] *(?:["']|(?=[a-z._]*+[\d~+/=-]|[a-z]{{16}}))([\w.~+/=-]{{8,}})""",
         ),
@@ -117,6 +128,9 @@ class Redactor:
     """Replaces secrets with `[redacted]`. It knows the shapes of common keys, and the values that it is given."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        # Gives the secrets that may have come up since, such as those of an environment that the agent has changed.
+        self.later_secrets: Callable[[], Iterable[str]] = tuple
+        self._found_values: set[str] = set()
         self._secrets: set[str] = set()
         self._spellings: set[str] = set()
         # Texts that are known to hold nothing, since keys and roles come up again and again.
@@ -135,15 +149,59 @@ class Redactor:
                 self._spellings |= {secret, secret.replace(" ", "+"), *_in_base64(secret)}
                 self._clean.clear()
 
+    def catch_up(self) -> bool:
+        """Learns the later secrets, and those that it has found by their shape. Says whether any was new."""
+        known = self.known
+        self.learn([*self._found_values, *self.later_secrets()])
+        return self.known > known
+
     def value(self, value: Any) -> Any:
         """A redacted copy of any JSON value."""
         return rewrite(self._without_whole_secrets(value), self._edits)
 
-    def response(self, body: Any) -> Any:
-        """The same for a model's response, which may be a stream with a secret across its deltas."""
-        redacted = rewrite_response(body, self._edits, self.value)
+    def response(self, body: Any, request: Any = None) -> Any:
+        """The same for a model's response, which may be a stream with a secret across its deltas.
+
+        With `request`, each mark has the number of its secret in the request, or 0 if it is not there.
+        """
+        numbers: dict[str, int] = {}
+        for number, secret in enumerate(self._secrets_of(request), 1):
+            numbers.setdefault(secret, number)
+
+        def numbered(text: str, name: str) -> list[Edit]:
+            edits = []
+            for start, end, _ in self._edits(text, name):
+                if (secret := text[start:end]) not in numbers and secret.rstrip(_PUNCTUATION) in numbers:
+                    secret = secret.rstrip(_PUNCTUATION)
+                edits.append((start, start + len(secret), f"[redacted-{numbers.get(secret, 0)}]"))
+            return edits
+
+        editor = self._edits if request is None else numbered
+        redacted = rewrite_response(body, editor, lambda value: rewrite(self._without_whole_secrets(value), editor))
         # Log probabilities spell the text again, a token at a time.
         return body if redacted == body else rewrite_response(redacted, lambda *_: [], _without_logprobs)
+
+    def restored(self, body: Any, request: Any) -> tuple[Any, bool]:
+        """A stored response with this request's secrets for its marks, and whether there was one for each."""
+        if not _NUMBERED.search(body if isinstance(body, str) else encode(body).decode()):
+            return body, True
+        self.catch_up()
+        secrets = dict(enumerate(self._secrets_of(request), 1))
+        marks: set[int] = set()
+
+        def edits(text: str, _: str) -> list[Edit]:
+            marks.update(map(int, _NUMBERED.findall(text)))
+            return [(*mark.span(), secrets.get(int(mark[1]), REDACTED)) for mark in _NUMBERED.finditer(text)]
+
+        return rewrite_response(body, edits), marks <= secrets.keys()
+
+    def _secrets_of(self, value: Any, name: str = "") -> list[str]:
+        """As they are spelt, and as often as they occur."""
+        if isinstance(value, dict):
+            return [secret for key in sorted(value) for secret in self._secrets_of(value[key], key)]
+        if isinstance(value, list):
+            return [secret for item in value for secret in self._secrets_of(item, name)]
+        return [value[start:end] for start, end, _ in self._edits(value, name)] if isinstance(value, str) else []
 
     def findings(self, value: Any, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:
         """The kind and the path of each secret in a JSON value. A path holds no secret."""
@@ -175,7 +233,9 @@ class Redactor:
 
     def _edits(self, text: str, name: str = "") -> list[Edit]:
         edits: list[Edit] = []
-        for start, end, _ in sorted(self._found(text, name)):
+        for start, end, kind in sorted(self._found(text, name)):
+            if kind != "known_value" and len(self._found_values) < _MOST_FOUND and _LOOKS_RANDOM(text[start:end]):
+                self._found_values.add(text[start:end].rstrip(_PUNCTUATION))
             if edits and start < edits[-1][1]:
                 start, end = edits[-1][0], max(end, edits.pop()[1])
             edits.append((start, end, REDACTED))
@@ -184,7 +244,7 @@ class Redactor:
     def _found(self, text: str, name: str) -> list[Edit]:
         if len(text) < SHORTEST_SECRET:
             return []
-        if name and REDACTED not in text and _SECRET_MEMBER.search(name):
+        if name and REDACTED not in text and not _NUMBERED.search(text) and _SECRET_MEMBER.search(name):
             return [(0, len(text), "labelled_value")]
         if text in self._clean:
             return []
@@ -203,7 +263,7 @@ class Redactor:
         lowered = text.lower()
         for kind, hints, shape in _SHAPES:
             if any(map(lowered.__contains__, hints)):
-                yield from ((*found.span(1), kind) for found in shape.finditer(text) if found[1] != REDACTED)
+                yield from ((*found.span(1), kind) for found in shape.finditer(text) if not _IS_MARK(found[1]))
         for mark, escape, decode in _ENCODINGS if layers else ():
             if mark in text and (plain := escape.sub(decode, text)) != text:
                 yield from _in_original(list(self._search(plain, layers - 1)), escape.finditer(text))
@@ -237,7 +297,7 @@ def _without_flag_values(words: list[Any]) -> list[Any]:
 
 
 def _is_value(word: object) -> bool:
-    return isinstance(word, str) and word != REDACTED and not word.startswith("-")
+    return isinstance(word, str) and not _IS_MARK(word) and not word.startswith("-")
 
 
 def _without_logprobs(value: Any) -> Any:

@@ -42,6 +42,11 @@ from attestd.wire.values import encode, is_too_deep
 
 RecordMode = Literal["once", "all", "none"]
 _BINARY_TYPES = ("audio/", "image/", "video/", "application/octet-stream", "application/pdf", "application/zip")
+_SECRET_WITHHELD = Gap(
+    "a recorded reply held a secret that was taken out, and that its request did not hold",
+    "Keep secrets out of the model's replies, or run this test without a replay.",
+    "assistant",
+)
 
 
 class UnusableRecording(Exception):
@@ -139,6 +144,7 @@ class Watch:
         self._records: list[CallRecord] = []
         self._spans: list[Span] = []
         self._problems: list[str] = []
+        self._has_withheld = False
         self._bytes = 0
         self._clock_offset: float | None = None
         self._items: dict[bytes, Any] = {}
@@ -240,10 +246,11 @@ class Watch:
             if not self.is_recording:
                 return None
             old = self._fixture
-            exchanges, conversions = redacted(self._recordable(), self.redactor), conversions_of(self._spans)
+            self.redactor.catch_up()
+            (exchanges, stored), conversions = redacted(self._recordable(), self.redactor), conversions_of(self._spans)
             source = replace(source or Source("in_process", True), replay_capable=bool(exchanges))
             trace = self._trace(exchanges, conversions, agent_id, None)
-            new = make_fixture(self.name, source, exchanges, trace, self.redactor, _findings(conversions), expect_fail)
+            new = make_fixture(self.name, source, stored, trace, self.redactor, _findings(conversions), expect_fail)
             if old is None:
                 return new
             new.world, new.source.world = old.world, old.source.world
@@ -251,6 +258,8 @@ class Watch:
 
     def _replay(self, exchange: Exchange, record: CallRecord, position: int, body: Any) -> Reply:
         recording = self._player.recordings[position]
+        body, is_whole = self.redactor.restored(body, exchange.request)
+        self._has_withheld |= not is_whole
         record.outcome, record.exchange = "replayed", recording.index
         exchange.response, exchange.cost_usd = body, recording.cost_usd
         exchange.status, exchange.content_type = recording.response.status, recording.response.content_type
@@ -305,6 +314,8 @@ class Watch:
         problems += ["some spans could not be read as a trace" for each in conversions if each.trace is None]
         for cause in self._problems + problems:
             mark_incomplete(trace, Gap(cause, "Correct that, and run the agent again."))
+        if self._has_withheld:
+            mark_incomplete(trace, _SECRET_WITHHELD)
         return trace
 
     def _recordable(self) -> list[Exchange]:

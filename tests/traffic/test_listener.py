@@ -145,3 +145,22 @@ def test_a_body_over_the_limit_is_refused_and_makes_the_trace_incomplete(listene
         body, headers = gzip.compress(bytes(100_000)), {"content-encoding": "gzip"}
         assert client.post(chat_url(variables), content=body, headers=headers).status_code == 413
     assert any("over the limit" in gap.cause for gap in watch.trace().metadata.recording_gaps)
+
+
+def test_a_request_past_the_limit_at_once_is_refused_and_gives_no_fixture(listener, client, model, monkeypatch):
+    monkeypatch.setattr(listening, "MAX_REQUESTS_AT_ONCE", 1)
+    with listener.serving(watch := Watch(record="all"), model.variables) as variables:
+        # The second request is sent while the model works on the first.
+        model.script = lambda *_: chat(str(client.post(chat_url(variables), json=ask("b")).status_code))
+        assert client.post(chat_url(variables), json=ask("a")).json()["choices"][0]["message"]["content"] == "503"
+    with pytest.raises(UnusableRecording, match="in progress at once"):
+        watch.new_fixture()
+
+
+def test_traffic_past_the_limit_is_refused_and_gives_no_fixture(listener, client, model, monkeypatch):
+    monkeypatch.setattr("attestd.traffic.watch.MAX_FIXTURE_BYTES", 3000)
+    with listener.serving(watch := Watch(record="all"), model.variables) as variables:
+        assert [client.post(chat_url(variables), json=ask("a" * 2000)).status_code for _ in range(2)] == [200, 413]
+    assert len(model.requests) == 1
+    with pytest.raises(UnusableRecording, match="over the limit"):
+        watch.new_fixture()

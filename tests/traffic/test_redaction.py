@@ -92,6 +92,8 @@ def test_a_fixture_is_the_same_whatever_the_secret_was(seed):
         ('{"client_secret": "', TAIL, '"}'),
         ("run --db-password ", "hunter22", " --fast"),
         ("run --token=", "abc", " x"),
+        ('{"refresh_token": "', TAIL, '"}'),
+        ("SECRET_KEY=", TAIL, ""),
     ],
 )
 def test_shapes(before, secret, after):
@@ -105,6 +107,7 @@ def test_shapes(before, secret, after):
         "a task-management-and-planning-system",
         "Client(api_key=os.environ['A'])",
         "the bearer certificate is due",
+        '{"next_page_token": "a1b2c3d4e5f6"}',
         "run --max-tokens 100000000 -k something",
         "https://x.test:8080/a?monkey=1&page=2",
         {"api_key": {"type": "string"}, "max_tokens": 100},
@@ -139,7 +142,7 @@ def test_which_variables_and_headers_are_secret():
 def test_a_redacted_stream_keeps_the_rest_of_its_text():
     content = recorded((ask("hi"), chat(f"a {TAIL} b {TAIL}", size=3)), secrets=[TAIL])
     whole = assemble("chat_completions", decode_fixture(content, "").exchanges[0].response.body)
-    assert whole.response["choices"][0]["message"]["content"] == "a [redacted] b [redacted]"
+    assert whole.response["choices"][0]["message"]["content"] == "a [redacted-0] b [redacted-0]"
 
 
 def test_a_shortened_error_holds_no_half_of_a_secret():

@@ -1,5 +1,6 @@
 import json
 import re
+import uuid
 
 import pytest
 
@@ -89,6 +90,83 @@ def test_an_address_keeps_its_partner_for_the_whole_run():
 def test_times_that_were_equal_by_chance_may_differ():
     watch = replaying(recorded((ask("2026-01-01T00:00:00", "2026-01-01T00:00:00"), chat("1"))))
     assert send(watch, ask("2027-01-01T00:00:00", "2027-01-01T00:00:01")).outcome == "replayed"
+
+
+@pytest.mark.parametrize("size", [None, 3])
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        ("0b1f6c3e-52a7-4d09-9c11-7e5d2a40f8b6", "f3d9a1c0-6b2e-4e77-a0c4-19be8d7f5a23"),
+        ("pyd_ai_16bbf9d63a2347fe966b6c13641e8455", "pyd_ai_5b42d0c0ec4044abad3bd2f0aa4b6d3f"),
+        ("/private/var/folders/k2/x7_q/T/pytest-of-ann/pytest-4/a", "/tmp/pytest-of-ci/pytest-0/popen-gw1/a"),
+        ("/tmp/tmpa_3kq9zx/a.txt", "/tmp/tmp77hd0bme/a.txt"),
+    ],
+)
+def test_a_value_that_each_run_makes_up_may_differ(then, now, size):
+    def calls(value):
+        return [(ask(f"made\n{value}"), chat(f"See {value}.", size=size)), (ask(f"open {value}"), chat("ok"))]
+
+    watch = replaying(content := recorded(*calls(then)))
+    assert [text_of(send(watch, request)) for request, _ in calls(now)] == [f"See {now}.", "ok"]
+    assert again(content, *calls(now)) is None
+
+
+def again(content, *calls):
+    watch = Watch("run", record="all", fixture=decode_fixture(content, ""))
+    for number, call in enumerate(calls):
+        live(watch, *call, start=number * 1000)
+    return watch.new_fixture()
+
+
+def test_a_uuid_keeps_its_partner_and_a_recorded_one_stands_for_itself():
+    a, b, c, d = (str(uuid.UUID(int=number, version=4)) for number in range(4))
+    content = recorded((ask(f"find {a}"), chat("1")), (ask(f"find {b}"), chat("2")), (ask(f"pay {a}"), chat("3")))
+    watch = replaying(content)
+    assert [text_of(send(watch, ask(f"find {each}"))) for each in (b, c)] == ["2", "1"]
+    assert [send(watch, ask(f"pay {each}")).outcome for each in (b, d, c)] == ["miss", "miss", "replayed"]
+    derived = [str(uuid.uuid5(uuid.NAMESPACE_DNS, name)) for name in "ab"]
+    assert send(replaying(recorded((ask(derived[0]), chat("1")))), ask(derived[1])).outcome == "miss"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["ann@a.test", "bo@b.test"],
+        ["2027-01-01T10:00", "2027-01-01T11:00"],
+        [str(uuid.UUID(int=number, version=4)) for number in range(2)],
+    ],
+)
+def test_recording_again_sees_that_the_model_picked_another_value(values):
+    first, second = ((ask(" or ".join(values)), chat(call=("pick", {"which": each}))) for each in values)
+    assert again(recorded(first), first) is None
+    assert again(recorded(first), second) is not None
+
+
+@pytest.mark.parametrize("size", [None, 3])
+@pytest.mark.parametrize(
+    ("told", "said"),
+    [
+        ("sk-{0} and sk-{1}", "It is sk-{1}."),
+        ('{{"api_key": "{0}", "access_token": "{1}"}}', "It is {1}, not {0}."),
+        ("https://a.test/?sig={0} https://a.test/?sig={1}", "See https://a.test/?sig={1}."),
+    ],
+)
+def test_a_secret_that_the_model_repeats_is_not_stored_and_reaches_the_agent(told, said, size):
+    def calls(*secrets):
+        question, answer = told.format(*secrets), said.format(*secrets)
+        return [(ask(question), chat(answer, size=size)), (ask(question, answer), chat(answer, size=size))]
+
+    then, now = ["OLD1" * 5, "OLD2" * 5], ["NEW1" * 5, "NEW2" * 5]
+    watch = replaying(content := recorded(*calls(*then)))
+    assert b"OLD" not in content
+    assert [text_of(send(watch, request)) for request, _ in calls(*now)] == [said.format(*now)] * 2
+    assert "secret" not in str(watch.trace().metadata.recording_gaps)
+
+
+def test_a_secret_that_cannot_be_put_back_is_a_gap():
+    watch = replaying(recorded((ask("a"), chat("It is sk-" + "a1" * 10))))
+    assert text_of(send(watch, ask("a"))) == "It is [redacted]"
+    assert [gap.partial_message for gap in watch.trace().metadata.recording_gaps] == ["assistant"]
 
 
 def test_a_member_that_its_name_marks_may_differ():

@@ -187,6 +187,15 @@ def test_an_agent_that_raises_keeps_its_error_its_trace_and_the_old_fixture(clie
     assert (orders(run), fixture.read_bytes()) == (["B-2"], recorded)
 
 
+def test_a_secret_that_the_agent_loads_is_kept_out_and_still_shows_in_a_replay(client, fixture, monkeypatch):
+    for secret in ("first-crm-secret", "other-crm-secret"):
+        with watch(replay=fixture) as run:
+            monkeypatch.setenv("CRM_TOKEN", secret)
+            agent(client, secret)
+        assert (run.trace.output["message"], gaps(run)) == (f"Refunded {secret}.", "")
+        assert "crm-secret" not in fixture.read_text()
+
+
 def test_retries_are_seen_and_replayed(client, model, fixture):
     model.play(Fail(503, headers={"retry-after-ms": "1"}), Cut(), Reply("at last"))
     for _ in ("records", "replays"):

@@ -29,6 +29,7 @@ class FixtureFile:
             self.kept = KeptRun(name, mode, self._read(), secrets, allow_unused, host.rerecord)
         except (FileProblem, UnusableRecording) as problem:
             raise ReplayError(str(problem)) from None
+        self.kept.watch.redactor.later_secrets = lambda: secrets_in(own_environment())
 
     def finish(self, gaps: list[Gap], agent_id: str | None) -> None:
         """Raises CaptureError."""
