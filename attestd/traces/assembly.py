@@ -96,6 +96,7 @@ class _Assembly:
         self._runs = [member.activity for member in members if member.activity is member.run]
         self._agents = [member.activity for member in members if member.activity is member.agent]
         self._calls = [m for m in members if m.activity.kind != "chain" and m.activity is not m.agent]
+        _break_ties(self._calls)
         self._executed = self._pair()
         for run, calls in _by_run(members, self._calls):
             self._record_run(run, calls)
@@ -315,6 +316,27 @@ def _members(roots: list[Activity]) -> Iterator[_Member]:
         stack += [
             _Member(child, member.run, member.agent, member.agent_id, inside) for child in activity.children[::-1]
         ]
+
+
+def _break_ties(calls: list[_Member]) -> None:
+    """Some clocks tick in milliseconds. Within one tick, the prompts show the order: each is longer than the last."""
+    models = [member.activity for member in calls if member.activity.kind == "model" and member.activity.prompt]
+    places = {model: 2 * len(model.prompt or ()) for model in models}
+    askers: dict[str | None, list[int]] = defaultdict(list)
+    for model in models:
+        for call in calls_in(model.reply):
+            askers[call.id].append(places[model] + 1)
+    ticks: dict[object, list[int]] = defaultdict(list)
+    for index, member in enumerate(calls):
+        activity = member.activity
+        if activity.kind == "tool" and activity.call_id and len(askers[activity.call_id]) == 1:
+            places[activity] = askers[activity.call_id][0]
+        if activity.rank and activity in places:
+            ticks[activity.rank, member.run, member.inside, member.agent_id].append(index)
+    for indices in ticks.values():
+        tied = sorted((calls[index] for index in indices), key=lambda member: places[member.activity])
+        for index, member in zip(indices, tied, strict=True):
+            calls[index] = member
 
 
 def _agent_in(tool: Activity) -> Activity | None:

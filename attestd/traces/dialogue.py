@@ -173,7 +173,8 @@ def _ending(prompt: list[Message]) -> object:
     """What a retry of the same request would repeat."""
     news = _news(prompt)
     latest = prompt[-len(news) - 1] if len(news) < len(prompt) else None
-    return len(prompt), latest and latest.text, [message.text for message in news if message.is_users]
+    answered = [result.id for message in news for result in message.results]
+    return len(prompt), latest and latest.text, answered, [message.text for message in news if message.is_users]
 
 
 def last_question(prompt: list[Message] | None) -> str | None:

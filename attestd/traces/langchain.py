@@ -74,7 +74,7 @@ def _start(kind: Kind, event: Event, rank: int, is_root: bool) -> Activity:
         activity.args = raw({"query": data})
     elif is_root:
         # Even with no words to show, as when a graph resumes, this is one run.
-        activity.prompt = _asked(data) or [Message("system")]
+        activity.prompt = question_in(data) or [Message("system")]
         activity.conversation_id = _text(metadata.get("thread_id"))
     return activity
 
@@ -83,25 +83,30 @@ def _end(activity: Activity, data: Any) -> None:
     if activity.kind == "model":
         _end_model(activity, _object(data))
     elif activity.kind == "tool":
-        message, content = _object(data), data
-        if "update" in message and message.keys() <= _COMMAND_MEMBERS and isinstance(message["update"], dict):
-            # Of a LangGraph Command, only the tool's message is a result. The rest may be the agent's own words.
-            sent = map(_object, _listed(message["update"].get("messages")))
-            message, content = ([{}, *(each for each in sent if each.get("tool_call_id") is not None)])[-1], None
-        if is_message := message.get("tool_call_id") is not None:
-            content = message.get("content")
-        failed = is_message and message.get("status") == "error"
+        content, failed, call_id = tool_outcome(data)
         activity.result = raw(_tool_result(content, failed))
-        activity.call_id = activity.call_id or _text(message.get("tool_call_id"))
+        activity.call_id = activity.call_id or call_id
         activity.error = StepError("tool_error", clip(as_text(content))) if failed else None
     elif activity.kind == "retrieval":
         documents = map(_object, _listed(data))
         found = [{"text": first(d, "page_content", "pageContent"), "metadata": d.get("metadata")} for d in documents]
         activity.result = raw({"documents": found})
     elif activity.prompt:
-        activity.reply = _answer(data)
+        activity.reply = answer_in(data)
         if (structured := first(_object(data), "structured_response", "structuredResponse")) is not None:
             activity.structured = raw(structured)
+
+
+def tool_outcome(data: Any) -> tuple[Any, bool, str | None]:
+    """The result in what a tool returned, whether it failed, and the id of its call."""
+    message, content = _object(data), data
+    if "update" in message and message.keys() <= _COMMAND_MEMBERS and isinstance(message["update"], dict):
+        # Of a LangGraph Command, only the tool's message is a result. The rest may be the agent's own words.
+        sent = map(_object, _listed(message["update"].get("messages")))
+        message, content = ([{}, *(each for each in sent if each.get("tool_call_id") is not None)])[-1], None
+    if message.get("tool_call_id") is None:
+        return content, False, None
+    return message.get("content"), message.get("status") == "error", _text(message["tool_call_id"])
 
 
 def _end_model(model: Activity, result: dict[str, Any]) -> None:
@@ -139,7 +144,7 @@ def _chat_message(given: Any) -> Any:
     return {"role": "tool", "tool_call_id": message["tool_call_id"], "content": result, "is_error": failed}
 
 
-def _asked(inputs: Any) -> list[Message] | None:
+def question_in(inputs: Any) -> list[Message] | None:
     """A graph's state need not hold messages at all."""
     if isinstance(inputs, dict) and not _is_message(inputs):
         inputs = next((inputs[key] for key in ("input", "messages", "query", "question") if inputs.get(key)), None)
@@ -149,7 +154,7 @@ def _asked(inputs: Any) -> list[Message] | None:
     return None
 
 
-def _answer(outputs: Any) -> list[Message] | None:
+def answer_in(outputs: Any) -> list[Message] | None:
     if isinstance(outputs, dict) and not _is_message(outputs):
         outputs = _last_message(outputs) or first(outputs, "output", "result", "text", "answer")
     if isinstance(outputs, str):

@@ -31,6 +31,7 @@ MAX_VALUE_BYTES = 256 * MIB
 # A log or the spans of a trace say much more about a run than its trace does.
 MAX_RUN_BYTES = MAX_EXPORT_BYTES = 64 * MIB
 OPENS_EXPORT = re.compile(rb'[\s\[]*\{\s*"resource(Spans|Logs|Metrics)"')
+NOT_AN_OBJECT = "expected a JSON object"
 
 _SNIFF_BYTES = _CHUNK_BYTES = MIB
 # Records on lines of their own, even if the first of them is broken.
@@ -230,7 +231,7 @@ def _values(name: str, chunks: Iterator[bytes], limit: int, depth_of_records: in
 
 
 def _stray(name: str, line: int, text: bytes) -> Record:
-    return Record(name, line, problem=f"expected a JSON object, found {text[:40].decode(errors='replace')!r}")
+    return Record(name, line, problem=f"{NOT_AN_OBJECT}, found {text[:40].decode(errors='replace')!r}")
 
 
 def too_large(limit: int) -> str:

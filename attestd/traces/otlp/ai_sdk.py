@@ -3,6 +3,8 @@
 from attestd.traces.messages.form import first
 from attestd.traces.otlp.attributes import Attributes, decoded
 
+# The instrumentation scope of version 7, which follows the conventions.
+LIBRARY = "gen_ai"
 # By the last part of ai.operationId.
 _OPERATIONS = {
     **dict.fromkeys(["generateText", "streamText", "generateObject", "streamObject"], "invoke_agent"),
@@ -21,6 +23,10 @@ def as_genai(found: Attributes) -> Attributes:
     parts += (
         [{"type": "tool-call", **call} for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
     )
+    if found.get("ai.response.finishReason") == "stop":
+        # The provider ran these. Before version 7 no span has their results.
+        hosted = _provider_tools(found)
+        parts += [part | {"type": "tool-result"} for part in parts if part.get("toolName") in hosted]
     prompt = decoded(first(found, "ai.prompt.messages", "ai.prompt"))
     prompt = first(prompt, "messages", "prompt") if isinstance(prompt, dict) else prompt
     # Text that is left in `calls` was cut short, and the reader of messages reports that.
@@ -43,3 +49,11 @@ def as_genai(found: Attributes) -> Attributes:
         "gen_ai.tool.call.result": first(found, "ai.toolCall.result", "ai.toolCall.output"),
     }
     return {key: value for key, value in named.items() if value is not None}
+
+
+def _provider_tools(found: Attributes) -> list[object]:
+    offered = decoded(found.get("ai.prompt.tools"))
+    tools = map(decoded, offered if isinstance(offered, list) else ())
+    return [
+        tool["name"] for tool in tools if isinstance(tool, dict) and tool.get("type") != "function" and "name" in tool
+    ]

@@ -37,3 +37,11 @@ def decoded(value: Any) -> Any:
         with suppress(msgspec.DecodeError, RecursionError):
             return decode_leniently(FLOATS, value.encode())
     return value
+
+
+def unquoted(value: Any) -> Any:
+    """Some libraries write every value as JSON, even one that is text."""
+    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return decode_leniently(FLOATS, value.encode())
+    return value

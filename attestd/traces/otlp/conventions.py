@@ -4,13 +4,14 @@ import re
 from typing import Any
 
 from attestd.traces.activity import Activity, Kind
-from attestd.traces.messages import Message, arguments_of, result_of
+from attestd.traces.messages import Message, arguments_of, result_of, without_text_blocks
 from attestd.traces.messages.form import first
 from attestd.traces.otlp import ai_sdk
-from attestd.traces.otlp.attributes import Attributes, decoded, text_of
+from attestd.traces.otlp.attributes import Attributes, decoded, text_of, unquoted
 from attestd.traces.otlp.flattened import flattened_documents
+from attestd.traces.otlp.functions import is_traced, read_call, traced_call
 from attestd.traces.otlp.model_spans import AGENTS_SDK_GENAI, RAISE_LIMITS, messages_in, read_model, spend_in
-from attestd.traces.otlp.spans import Span, attributes_of
+from attestd.traces.otlp.spans import GAP_CAUSE, GAP_REMEDY, Span, attributes_of
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.trace import ABSENT, Gap, StepError
 from attestd.wire.values import raw
@@ -33,7 +34,7 @@ _KINDS: dict[str, Kind] = {
 }
 # These check the agent's work, perhaps with a model.
 _ASIDES = frozenset({"guardrail", "guardrail_check", "evaluator"})
-# Known to be no call themselves: OpenTelemetry's, OpenInference's, then those of Strands Agents and of the AI SDK.
+# Known to be no call themselves: OpenTelemetry's, OpenInference's, Strands Agents', the AI SDK's and OpenLLMetry's.
 _NO_CALLS = _ASIDES.union(
     {"create_agent", "invoke_workflow", "plan", "create_memory_store", "delete_memory_store"},
     {f"{verb}_memory" for verb in ("create", "search", "update", "upsert", "delete")},
@@ -41,6 +42,7 @@ _NO_CALLS = _ASIDES.union(
     {"chain", "reranker", "prompt", "unknown"},
     {"execute_event_loop_cycle", "invoke_graph", "invoke_swarm"},
     {"agent_step", "rerank"},
+    {"execute_task"},
 )
 _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind")
 # How other conventions mark a tool's span: tool.name or ai.toolCall.id; traceloop.span.kind = tool.
@@ -65,6 +67,11 @@ def activity_of(span: Span) -> Activity:
     """Raises ValueError."""
     found = {key: value for key, value in attributes_of(span.attributes).items() if value != _REDACTED}
     found = ai_sdk.as_genai(found) | found
+    if call := traced_call(found, span):
+        named = {"tool": {"gen_ai.tool.name": call.name}, "agent": {"gen_ai.agent.name": call.name}}
+        found = {"gen_ai.operation.name": call.operation} | named.get(call.operation, {}) | found
+    elif "gen_ai.workflow.nodes" in found and found.get("gen_ai.provider.name") == "langgraph":
+        found["gen_ai.operation.name"] = "invoke_workflow"  # OpenLLMetry gives the same graph a second span
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     activity = Activity(
         _kind(found, span),
@@ -90,7 +97,19 @@ def activity_of(span: Span) -> Activity:
         activity.doubt = _doubt(found, span) if activity.kind == "chain" else None
         activity.aside = not _ASIDES.isdisjoint(_stated_kinds(found))
         _read_run(activity, found)
+    if call:
+        read_call(activity, call, found, span)
+    activity.doubt = _stated_gap(found, span) or activity.doubt
     return activity
+
+
+def _stated_gap(found: Attributes, span: Span) -> Gap | None:
+    if cause := text_of(found, GAP_CAUSE):
+        return Gap(clip(cause), clip(text_of(found, GAP_REMEDY) or ""))
+    if "anthropic.session.id" in found:
+        cause = f"span {span.span_id} is part of a session whose agent runs at Anthropic, where its calls have no spans"
+        return Gap(cause, "Check the session's own messages.")
+    return None
 
 
 def _stated_kinds(found: Attributes) -> list[str]:
@@ -149,7 +168,10 @@ def _read_tool(activity: Activity, found: Attributes) -> None:
     activity.call_id = text_of(found, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
     arguments = first(found, "gen_ai.tool.call.arguments", "input.value")
     activity.args = ABSENT if arguments == "" else arguments_of(arguments)
-    activity.result = result_of(first(found, "gen_ai.tool.call.result", "output.value"))
+    blocks = without_text_blocks(decoded(found.get("anthropic.tool_result.content")))
+    result = first(found, "gen_ai.tool.call.result", "output.value")
+    is_json = activity.source == ai_sdk.LIBRARY or "ai.operationId" in found
+    activity.result = result_of(blocks if result is None else unquoted(result) if is_json else result)
     if activity.name == _NO_REAL_TOOL:
         activity.kind = "chain"
 
@@ -191,7 +213,7 @@ def _words(found: Attributes, side: str) -> Any:
 
 
 def names_an_agent(span: Span) -> bool:
-    return any(attribute.key in _AGENT_NAMES for attribute in span.attributes or ())
+    return is_traced(span) or any(attribute.key in _AGENT_NAMES for attribute in span.attributes or ())
 
 
 def drop_output_tool(agent: Activity, span: Span) -> None:

@@ -12,6 +12,8 @@ from attestd.traces.activity import Activity, Spend, nearest, unread
 from attestd.traces.assembly import Tree, assemble
 from attestd.traces.messages import Message
 from attestd.traces.otlp.conventions import activity_of, drop_output_tool, names_an_agent
+from attestd.traces.otlp.functions import is_traced, mark_agents
+from attestd.traces.otlp.model_spans import THREAD
 from attestd.traces.otlp.spans import Span
 from attestd.wire.display import clip, listing
 from attestd.wire.errors import InvalidTrace
@@ -171,6 +173,8 @@ def _assemble(
     for span_id, activity in activities.items():
         if activity.kind == "agent":
             drop_output_tool(activity, by_id[span_id])
+        elif activity.kind == "tool":
+            mark_agents(activity)
         if activity.doubt:
             message = f"{activity.doubt.cause}, so it may be a call that the trace lacks"
             conversion.note("unknown_operation", message, span_id)
@@ -180,6 +184,10 @@ def _assemble(
     for span_id, activity in activities.items():
         if activity.kind == "agent" and not names_an_agent(by_id[span_id]) and _only_groups_agents(activity):
             activity.kind = "chain"
+    for root in roots if len(roots) > 1 else ():
+        # Only a function around the whole trace can be taken to have the user's words.
+        if root.kind == "chain" and is_traced(by_id[root.span_id or ""]):
+            root.prompt = root.reply = None
     top = Activity("chain", "", children=roots)
     for parent in (top, *activities.values()):
         _join_handoffs(parent)
@@ -200,8 +208,10 @@ def _assemble(
 
 def _note_server_history(activities: list[Activity]) -> None:
     known = {activity.response_id for activity in activities} | {None}
+    # Anthropic's tool runner opens a thread of its own.
+    runners = {activity.span_id for activity in activities if activity.name == "anthropic.messages.tool_runner"}
     for model in activities:
-        if model.continues not in known:
+        if model.continues not in known and not (model.continues == THREAD and model.parent_span_id in runners):
             known.add(model.continues)
             cause = f"span {model.span_id} continues a conversation that the provider keeps"
             lost = unread(cause, "Send the whole history, or run all of the conversation inside one span.")

@@ -19,6 +19,7 @@ class _Identity(Struct, rename="camel", gc=False):
 
 _SPANS = msgspec.json.Decoder(Export[Raw])
 _IDENTITY = msgspec.json.Decoder(_Identity)
+_GENAI_MARKS = (b'"gen_ai.', b'"openinference.span.', b'"ai.operationId"', b'"langfuse.obs', b'"langsmith.span.kind"')
 
 
 def gather_traces(records: Iterable[Record]) -> Iterator[Record]:
@@ -53,11 +54,21 @@ def _rows(record: Record) -> list[tuple[str, int, bool, int, bytes]]:
 
 
 def _is_genai(spans: bytes) -> bool:
-    if b'"gen_ai.' in spans or b'"openinference.span.' in spans or b'"ai.operationId"' in spans:
-        return True
+    if any(mark in spans for mark in _GENAI_MARKS):
+        return not _only_creates_agents(spans)
     with suppress(ValueError):  # broken spans of some other service are no reason to refuse the file
         return b"tool" in spans.lower() and any(
             tool_mark(attributes_of(span.attributes)) for span in read_export(export_of(spans))
+        )
+    return False
+
+
+def _only_creates_agents(spans: bytes) -> bool:
+    """A program that builds its agents as it starts has a trace for each, and none of those is a run."""
+    with suppress(ValueError):
+        return b'"create_agent"' in spans and all(
+            attributes_of(span.attributes).get("gen_ai.operation.name") == "create_agent"
+            for span in read_export(export_of(spans))
         )
     return False
 

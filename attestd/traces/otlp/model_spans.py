@@ -9,15 +9,16 @@ from attestd.traces.messages import Message, result_of
 from attestd.traces.messages.form import CUT_OFF, first
 from attestd.traces.otlp.attributes import Attributes, amount_of, count_of, decoded, text_of
 from attestd.traces.otlp.flattened import flattened_messages
-from attestd.traces.otlp.spans import Span, attributes_of
+from attestd.traces.otlp.spans import UNNAMED_LIBRARY, Span, attributes_of
 from attestd.wire.trace import Gap
 from attestd.wire.values import payload, raw
 
 AGENTS_SDK_GENAI = "opentelemetry.instrumentation.openai_agents"
+THREAD = "a thread"
 RAISE_LIMITS = "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and the library's own limits."
 _RECORD_HOSTED = "Record message content with a library that keeps hosted calls, such as OpenInference's."
-# OpenLLMetry's name for a call of the Responses API.
-_OPENLLMETRY_RESPONSE = "openai.response"
+# OpenLLMetry's names for a call of the Responses API, and of Anthropic's.
+_OPENLLMETRY_RESPONSE, _OPENLLMETRY_ANTHROPIC = "openai.response", "anthropic.chat"
 # Not "stop": Gemini and Ollama say that after asking for a tool too, as does OpenAI after a forced call.
 _PLAIN_ENDINGS = frozenset({"end_turn", "stop_sequence"})
 _CALL_ENDINGS = frozenset({"tool_use", "tool_call", "tool_calls", "tool-calls", "function_call"})
@@ -49,6 +50,8 @@ def spend_in(found: Attributes) -> Spend | None:
         # Anthropic's own names come with its own way of counting, unless a total shows otherwise.
         sent += cached if cached > sent or (not standard and total is None) else 0
         received += reasoning if (reasoning := count_of(found, *_REASONING_KEYS) or 0) > received else 0
+        sent += count_of(found, "anthropic.usage.compaction.input_tokens") or 0
+        received += count_of(found, "anthropic.usage.compaction.output_tokens") or 0
         total = total and max(total, sent + received)
     spend = Spend(
         sent, received, total or None, amount_of(found, "gen_ai.usage.cost", "llm.cost.total", "operation.cost")
@@ -94,6 +97,9 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
     activity.continues = text_of(body, "previous_response_id", "conversation") or text_of(
         found, "gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"
     )
+    # Anthropic's spans do not say whether a request opens a thread or continues one.
+    if "message-threads" in str(found.get("anthropic.beta")):
+        activity.continues = THREAD
     given = decoded(
         first(found, "gen_ai.response.finish_reasons", "llm.finish_reason", "anthropic.message.stop_reason")
     )
@@ -134,18 +140,28 @@ def _omission(activity: Activity, found: Attributes, span: Span) -> Gap | None:
     """A tool that the provider runs has no span, so only the reply can show it."""
     is_responses = (activity.response_id or "").startswith("resp_")
     if span.name == _OPENLLMETRY_RESPONSE or (span.library == AGENTS_SDK_GENAI and is_responses):
-        return Gap(f"the library that made span {span.span_id} leaves out calls of hosted tools", _RECORD_HOSTED)
-    if activity.reply or activity.error:
-        return None
+        return hosted_calls_left_out(span.span_id)
+    if span.library == UNNAMED_LIBRARY and is_responses:
+        cause = f"the file does not say which library made span {span.span_id}, and some leave out hosted tools"
+        return Gap(cause, "Export the spans as OTLP.")
     listed = decoded(found.get("gen_ai.tool.definitions"))
     offered = [decoded(value) for key, value in found.items() if _IS_OFFERED_TOOL(key)]
     offered += listed if isinstance(listed, list) else ()
+    # That library keeps a hosted tool's name, and neither its type nor its calls.
+    if span.name == _OPENLLMETRY_ANTHROPIC and not all("input_schema" in str(tool) for tool in offered):
+        return hosted_calls_left_out(span.span_id)
+    if activity.reply or activity.error:
+        return None
     if any(isinstance(tool, dict) and tool.get("type") not in (None, "function", "custom") for tool in offered):
         return Gap(f"span {span.span_id} offers a hosted tool, and its reply is not recorded", _RECORD_HOSTED)
     if not offered and _may_host_tools(activity, found):
         cause = f"span {span.span_id} calls an API that can run tools itself, and shows neither its tools nor its reply"
         return Gap(cause, _RECORD_HOSTED)
     return None
+
+
+def hosted_calls_left_out(span_id: str | None) -> Gap:
+    return Gap(f"the library that made span {span_id} leaves out calls of hosted tools", _RECORD_HOSTED)
 
 
 def _may_host_tools(activity: Activity, found: Attributes) -> bool:

@@ -12,11 +12,15 @@ from attestd.traces.records import decode_record
 from attestd.wire.display import clip
 
 MAX_ATTRIBUTE_DEPTH = 32
+PARENT_IS_REMOTE = 0x200
+# The reader of a tracing tool's export sets these attributes on a span that may lack calls.
+GAP_CAUSE, GAP_REMEDY = "attestd.gap.cause", "attestd.gap.remedy"
+# For a format that does not say which library made a span.
+UNNAMED_LIBRARY = "unnamed"
 T = TypeVar("T")
 
 _IS_HEX = re.compile(r"[0-9a-fA-F]*\Z").match
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
-_PARENT_IS_REMOTE = 0x200
 
 
 class _List(Struct, Generic[T], gc=False):
@@ -74,7 +78,7 @@ class Span(Struct, rename="camel", gc=False):
 
     @property
     def parent_is_remote(self) -> bool:
-        return bool(self.flags & _PARENT_IS_REMOTE)
+        return bool(self.flags & PARENT_IS_REMOTE)
 
 
 class Scope(Struct, gc=False):

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -12,14 +11,13 @@ from attest._values import to_json
 from attest.adapters._values import as_data, client_trace
 from attest.adapters.base import BaseAdapter
 from attest.exceptions import OTLPConversionError
+from attestd.traces.formats.otel_console import span_of
 from attestd.traces.inputs import read_records
 from attestd.traces.otlp.conversion import collector_paused, convert
 from attestd.traces.otlp.files import spans_in, spans_in_text
 from attestd.traces.otlp.spans import export_of, write_attributes
 from attestd.traces.otlp.writing import spans_of
 from attestd.wire import trace as wire
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class OTelAdapter(BaseAdapter):
@@ -35,7 +33,10 @@ class OTelAdapter(BaseAdapter):
         spans: Iterable[Mapping[str, Any]], agent_id: str | None = None, **options: str | None
     ) -> Trace:
         """OTLP/JSON spans, or the JSON that the SDK's ConsoleSpanExporter prints."""
-        listed = [_from_console(span) if "context" in span else span for span in spans]
+        try:
+            listed = [span_of(as_data(dict(span))) if "context" in span else span for span in spans]
+        except ValueError as error:
+            raise OTLPConversionError(str(error)) from None
         return OTelAdapter.from_otlp(export_of(to_json({"spans": listed}, "spans")), agent_id, **options)
 
     @staticmethod
@@ -85,22 +86,3 @@ def _from_sdk(span: Any) -> dict[str, Any]:
         "events": [{"name": event.name, "attributes": _attributes(event.attributes)} for event in span.events],
         "status": {"code": span.status.status_code.value, "message": span.status.description},
     }
-
-
-def _from_console(span: Mapping[str, Any]) -> dict[str, Any]:
-    status, events = span.get("status") or {}, span.get("events") or ()
-    return {
-        "traceId": span["context"]["trace_id"].removeprefix("0x"),
-        "spanId": span["context"]["span_id"].removeprefix("0x"),
-        "parentSpanId": (span.get("parent_id") or "").removeprefix("0x"),
-        "name": span.get("name", ""),
-        "startTimeUnixNano": _nanos(span.get("start_time")),
-        "endTimeUnixNano": _nanos(span.get("end_time")),
-        "attributes": _attributes(span.get("attributes")),
-        "events": [{"name": event["name"], "attributes": _attributes(event.get("attributes"))} for event in events],
-        "status": {"code": f"STATUS_CODE_{status.get('status_code')}", "message": status.get("description")},
-    }
-
-
-def _nanos(time: str | None) -> int:
-    return (datetime.fromisoformat(time) - _EPOCH) // timedelta(microseconds=1) * 1000 if time else 0
