@@ -181,3 +181,8 @@ def test_a_row_has_a_label_from_its_spec(shared_engine):
     labels = [row["label"] for row in shared_engine.rows(run(), says("lyon", soft=True), loop, says("x" * 500))]
     assert labels[:2] == ['output.message contains "lyon"', 'loop_detection "pay" max_repetitions=2']
     assert len(labels[2]) == 80
+
+
+def test_drift_is_not_looked_up_for_an_id_that_no_assertion_can_have(shared_engine):
+    assert shared_engine.result("query_drift", {"assertion_id": "a" * 256})["report"]["status"] == "no_data"
+    assert shared_engine.error("query_drift", {"assertion_id": "a" * 257})["code"] == 1002
