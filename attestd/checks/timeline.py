@@ -8,7 +8,7 @@ rests only on the steps before it is final.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from msgspec.json import Decoder
 from attestd.checks.base import Finding, no_evidence
 from attestd.checks.completeness import callees, incomplete, own_gap, unrecorded_agent, unrecorded_agents
 from attestd.checks.conversation import Message, messages_of
+from attestd.checks.tool_names import any_has_server, spellings
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
 from attestd.wire.failures import reports_failure
@@ -133,6 +134,9 @@ class _Tree:
 
 
 class Timeline:
+    # Why it is not known whether some step is the tool that the check names.
+    doubt: Finding | None = None
+
     def __init__(self, tree: _Tree, agent: str | None) -> None:
         self._tree = tree
         self.agent = agent
@@ -151,6 +155,21 @@ class Timeline:
 
     def limited_to(self, agent: str) -> "Timeline":
         return Timeline(self._tree, agent)
+
+    def as_named(self, tools: Collection[str]) -> "Timeline":
+        """With each MCP tool spelt as it is in `tools`."""
+        if not self.has_servers and not any_has_server(tools):
+            return self
+        spelled, doubt = spellings(self.known_names, set(tools))
+        if not spelled and doubt is None:
+            return self
+        run = Timeline(self._tree, self.agent)
+        run.names, run.doubt = [spelled.get(name, name) for name in self.names], doubt
+        return run
+
+    @once
+    def has_servers(self) -> bool:
+        return any_has_server(self.known_names)
 
     @once
     def names(self) -> list[str]:
@@ -285,6 +304,8 @@ class Timeline:
 
     def qualify(self, finding: Finding) -> Finding:
         """The finding, or `missing_evidence` if the record cannot bear it out."""
+        if self.doubt is not None:
+            return self.doubt
         if self.gap is not None and not finding.final:
             return incomplete(self.gap.gap, self.gap.path)
         if self.agent is not None and finding.verdict == "pass" and self.agent not in self.agents:

@@ -201,9 +201,10 @@ class AllToolsCalled(TreeCheck):
     tools: Names
 
     def inspect(self, view: TraceView) -> Finding:
-        called = view.timeline().calls_by_tool
+        run = view.timeline().as_named(self.tools)
+        called = run.calls_by_tool
         if absent := [tool for tool in self.tools if tool not in called]:
-            return uncalled(self.tools, absent, list(called))
+            return run.doubt or uncalled(self.tools, absent, list(called))
         return Finding("pass", f"called somewhere in the tree: {listing(self.tools)}", final=True)
 
 

@@ -65,16 +65,19 @@ class TraceView:
                     found.may_grow = partial_text(self.trace, "assistant") is not None
             elif target.member == CONVERSATION:
                 found = _conversation(self.timeline(spec.agent))
-            elif target.step_name in (run := self.timeline(spec.agent)).known_names:
+            elif target.step_name in (run := self._named_in(spec)).known_names:
                 found = _read(run, target, run.names.index(target.step_name))
             else:
                 return run.qualify(_no_such_step(run, target.step_name or "", spec.if_present))
             self._found[key] = found
         return found
 
+    def _named_in(self, spec: TargetedSpec) -> Timeline:
+        return self.timeline(spec.agent).as_named([spec.target.step_name or ""])
+
     def later(self, spec: TargetedSpec) -> Iterator[Value | Finding]:
         """The target in each step of its name but the first."""
-        run, name = self.timeline(spec.agent), spec.target.step_name or ""
+        run, name = self._named_in(spec), spec.target.step_name or ""
         if run.names.count(name) > 1:
             for index in [index for index, other in enumerate(run.names) if other == name][1:]:
                 yield _read(run, spec.target, index)
