@@ -184,5 +184,5 @@ def test_a_row_has_a_label_from_its_spec(shared_engine):
 
 
 def test_drift_is_not_looked_up_for_an_id_that_no_assertion_can_have(shared_engine):
-    assert shared_engine.result("query_drift", {"assertion_id": "a" * 256})["report"]["status"] == "no_data"
+    assert shared_engine.result("query_drift", {"assertion_id": "a" * 256})["report"]["count"] == 0
     assert shared_engine.error("query_drift", {"assertion_id": "a" * 257})["code"] == 1002
