@@ -6,7 +6,7 @@ import { watch } from "@attest-ai/core";
 import { startModel } from "../test/support/model.js";
 import { ask, askOverHttp } from "../test/watching/agent.js";
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 const TEXT = "Refund order A-17, please. ".repeat(150);
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -19,9 +19,8 @@ export async function watching() {
   const rows = [];
   for (const [library, send, calls] of [
     ["fetch", ask, 15],
-    ["fetch", ask, 100],
     ["fetch", ask, 500],
-    ["node:http", askOverHttp, 100],
+    ["node:http", askOverHttp, 50],
   ]) {
     async function agent() {
       const times = [];

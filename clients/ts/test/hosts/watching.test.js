@@ -4,6 +4,7 @@ import { beforeEach, describe, expect, inject, it, onTestFinished, vi } from "vi
 import { startJudge } from "../support/judge.js";
 import { startModel } from "../support/model.js";
 import { expectDeclaredOutcomes } from "../support/outcomes.js";
+import { startDaemon } from "../support/processes.js";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 import { ask } from "../watching/agent.js";
 
@@ -109,7 +110,21 @@ it("watches outside Vitest, from CommonJS, and lets the process end", async () =
       console.log((await watch(agent, { replay: "run.attest.json" })).trace.metadata.total_tokens);
     });`;
   const project = projectOn().write({ "main.cjs": main });
-  for (const _ of ["record", "replay"])
-    expect(await project.node(["main.cjs"])).toEqual({ code: 0, stdout: "220\n", stderr: "" });
+  const socket = project.path("daemon.sock");
+  onTestFinished(await startDaemon(socket, project.env));
+  // It records on the shared daemon, and replays there and on an engine of its own.
+  for (const variables of [{ ATTEST_SOCKET: socket }, { ATTEST_SOCKET: socket }, {}])
+    expect(await project.node(["main.cjs"], variables)).toEqual({ code: 0, stdout: "220\n", stderr: "" });
   expect(model.requests).toHaveLength(2);
+});
+
+it("guards a file that imports nothing of Attest's, through setupFiles", async () => {
+  const project = projectOn().write({
+    "vitest.config.js": 'export default { test: { setupFiles: ["@attest-ai/vitest"] } };',
+    "plain.test.js": `import { it } from "vitest"; import { ask } from "./agent.js";
+      it("calls", () => ask("hello", process.env.OPENAI_BASE_URL.replace("127.0.0.1", "localhost")));`,
+  });
+  const { stderr } = await project.vitest(["plain"], { ATTEST_EGRESS: "block", ATTEST_EGRESS_HOSTS: "localhost" });
+  expect(stderr).toContain("tried to reach localhost while egress is blocked");
+  expect(model.requests).toEqual([]);
 });

@@ -18,7 +18,7 @@ async function check(text, options, context) {
 
 beforeAll(() => watch(() => ask("shared"), { replay: "shared" }));
 
-it("a plain run => passed", () => check("hello"));
+it(`a plain run with a ${"very ".repeat(30)}long name => passed`, () => check("hello"));
 
 it("a key is lent => passed", () => expect(keyAtImport).toBe(isChanged ? "attest-replay-placeholder" : undefined));
 

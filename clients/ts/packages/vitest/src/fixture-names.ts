@@ -7,8 +7,7 @@ import { FIXTURE_SUFFIX } from "@attest-ai/core";
 export const FOLDER = "attest_fixtures";
 /** Stands for the test's name where a hook such as `beforeAll` watches. No test's stem can be this. */
 export const SHARED_STEM = "Shared";
-// With a label and two numbers, a name stays within a fixture's 64 characters.
-const [LONGEST_STEM, LONGEST_LABEL] = [36, 14];
+const [LONGEST_STEM, LONGEST_LABEL] = [80, 24];
 
 export function folderOf(testFile: string): string {
   return join(dirname(testFile), FOLDER, parse(testFile).name);
