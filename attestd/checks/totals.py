@@ -44,7 +44,7 @@ def total_of(runs: Sequence[AgentRun], figure: str, doubt: Finding | None = None
     for run in runs:
         if (amount := figure_of(run.trace, figure)) is not None:
             known = amount if known is None else known + amount
-        elif doubt is None and _may_have_spent(run.trace, figure):
+        elif doubt is None and _may_have_spent(run.trace, figure) and not _is_counted_above(run, figure):
             doubt = _absent(run.path, figure)
     return Total(known, doubt or _absent("", figure) if known is None else doubt)
 
@@ -52,6 +52,10 @@ def total_of(runs: Sequence[AgentRun], figure: str, doubt: Finding | None = None
 def _may_have_spent(trace: Trace, figure: str) -> bool:
     is_negative = getattr(trace.metadata, figure, None) is not None
     return is_negative or own_gap(trace) is not None or any(step.type == "llm_call" for step in trace.steps or ())
+
+
+def _is_counted_above(run: AgentRun, figure: str) -> bool:
+    return bool(run.route) and figure in ((run.trace.metadata and run.trace.metadata.counted_in_parent) or ())
 
 
 def _absent(prefix: str, figure: str) -> Finding:

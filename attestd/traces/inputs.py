@@ -12,7 +12,7 @@ from pathlib import Path
 
 from attestd.files import FileProblem
 from attestd.traces.formats.archives import is_archive, values_in_archive
-from attestd.traces.formats.catalog import FORMATS
+from attestd.traces.formats.catalog import FORMATS, format_shown
 from attestd.traces.formats.form import FileFormat
 from attestd.traces.formats.plain import MESSAGES, PLAIN
 from attestd.traces.formats.unknown import not_understood
@@ -20,10 +20,16 @@ from attestd.traces.records import (
     MAX_RUN_BYTES,
     OPENS_EXPORT,
     Record,
+    Shape,
+    follow,
+    is_message,
+    items_in,
+    keys_in,
     read_values,
     shape_of,
     too_large,
 )
+from attestd.wire.display import clip
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval")
@@ -76,6 +82,9 @@ def read_records(name: str, format_name: str | None = None, at: str = "") -> Ite
     sample = _sample(values)
     if not sample:
         return
+    if not at and _lists_records(sample[0]):
+        values = chain.from_iterable(map(items_in, chain(sample, values)))
+        sample = _sample(values)
     chosen = MESSAGES if at else FORMATS[format_name] if format_name else _recognise(sample)
     if chosen is None:
         yield not_understood(sample)
@@ -110,7 +119,7 @@ def _sample(values: Iterator[Record]) -> list[Record]:
 
 def _recognise(sample: list[Record]) -> FileFormat | None:
     shapes = [shape for record in sample if (shape := shape_of(record.text))]
-    found = next((each for shape in shapes for each in FORMATS.values() if each.recognises(shape)), None)
+    found = next(filter(None, map(format_shown, shapes)), None)
     if found in PLAIN:
         # Some other tool's log may have a line or two with a member called `messages` or `output`.
         odd = sum(not any(each.recognises(shape) for each in PLAIN) for shape in shapes)
@@ -121,7 +130,25 @@ def _recognise(sample: list[Record]) -> FileFormat | None:
 def _mismatch(chosen: FileFormat, sample: list[Record], at: str) -> Record | None:
     """One problem in place of one for each value, if the user's option fits none of them."""
     shapes = [shape for record in sample if (shape := shape_of(record.text))]
-    first_key = at.replace("[", ".").split(".")[0]
-    if any(first_key in shape if at else chosen.recognises(shape) for shape in shapes):
+    if at:
+        return None if any(_has(shape, at) for shape in shapes) else not_understood(sample, f"has no `{clip(at, 100)}`")
+    if any(map(chosen.recognises, shapes)):
         return None
-    return not_understood(sample, f"has no `{first_key}`" if at else f"is not {chosen.title}")
+    if other := _recognise(sample):
+        advice = f"It looks like {other.title}: try --format {other.name}"
+        problem = f"the file is not {chosen.title}, so none of it was read. {advice}"
+        return Record(sample[0].file, sample[0].line, problem=problem)
+    return not_understood(sample, f"is not {chosen.title}")
+
+
+def _has(shape: Shape, at: str) -> bool:
+    with suppress(KeyError, ValueError):
+        return bool(list(follow(shape, keys_in(at))))
+    return False
+
+
+def _lists_records(record: Record) -> bool:
+    """Whether the value is a list of runs, spans or events, and not of one run's messages."""
+    first = next(items_in(record), None) if record.text.startswith(b"[") else None
+    shape = shape_of(first.text) if first and first.text.startswith(b"{") else {}
+    return not is_message(shape) and format_shown(shape) is not None

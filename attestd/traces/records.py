@@ -16,10 +16,12 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.traces.messages.reader import ITEM_TYPES
+from attestd.wire.embedded import embedded_json
 from attestd.wire.limits import MIB
 from attestd.wire.repair import decode_leniently
 from attestd.wire.repeats import refuse_lost_keys
-from attestd.wire.values import FLOATS, is_too_deep
+from attestd.wire.values import FLOATS, is_too_deep, payload
 
 T = TypeVar("T")
 
@@ -120,9 +122,32 @@ def text_in(shape: Shape, name: str) -> str:
 
 def is_message(members: dict[str, Any]) -> bool:
     """Whether a list that starts with this object is one run's messages, and not a list of records."""
+    kind = text_in(members, "type") if isinstance(members.get("type"), Raw) else str(members.get("type"))
     return members.keys().isdisjoint(_RECORD_MEMBERS) and (
-        any(name in members for name in _MESSAGE_MEMBERS) or ("type" in members and "data" in members)
+        any(name in members for name in _MESSAGE_MEMBERS) or kind in ITEM_TYPES or {"type", "data"} <= members.keys()
     )
+
+
+def follow(members: Shape, path: list[str]) -> Iterator[tuple[Raw, Shape]]:
+    """The value at each key of the path, and the members beside it. Raises KeyError."""
+    for depth, key in enumerate(path, 1):
+        value = members[key]
+        if memoryview(value)[0] == ord('"'):  # a database's export keeps JSON as text
+            value = embedded_json(payload(value)) or value
+        yield value, {name: member for name, member in members.items() if name != key}
+        if depth < len(path):
+            members = _members_of(value)
+
+
+def _members_of(value: Raw) -> Shape:
+    """A list's members are named by their positions."""
+    if memoryview(value)[0] == ord("["):
+        return {str(position): item for position, item in enumerate(msgspec.json.decode(value, type=list[Raw]))}
+    return shape_of(value)
+
+
+def keys_in(path: str) -> list[str]:
+    return re.findall(r"[^.\[\]]+", path)
 
 
 def read_values(name: str) -> Iterator[Record]:
@@ -154,6 +179,16 @@ def values_in(name: str, file: BinaryIO | BufferedIOBase) -> Iterator[Record]:
     else:
         is_list = head.lstrip().startswith(b"[") and not _opens_message_list(head)
         yield from _values(name, chunks, MAX_VALUE_BYTES, depth_of_records=int(is_list))
+
+
+def items_in(record: Record) -> Iterator[Record]:
+    """The items of a list. Any other value is its own item."""
+    if not record.text.startswith(b"["):
+        yield record
+        return
+    for item in _values(record.file, iter([record.text]), MAX_VALUE_BYTES, depth_of_records=1):
+        item.line, item.offset = item.line + record.line - 1, record.offset
+        yield item
 
 
 def _opens_message_list(head: bytes) -> bool:

@@ -1,24 +1,22 @@
 """A record as one run of an agent, with what the record says about it."""
 
-import re
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from attestd.traces.deferred import read_deferred
 from attestd.traces.failures import apply_error_pattern
-from attestd.traces.formats.catalog import FORMATS
+from attestd.traces.formats.catalog import FORMATS, format_shown
 from attestd.traces.formats.form import FileFormat, Run
 from attestd.traces.formats.lines import is_log
 from attestd.traces.formats.plain import MESSAGE_LISTS, MESSAGES, OTLP, PLAIN, TRACE, is_trace
 from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
-from attestd.traces.records import OPENS_EXPORT, Record, decode_record, shape_of, value_of
+from attestd.traces.records import OPENS_EXPORT, Record, decode_record, follow, keys_in, shape_of, value_of
 from attestd.traces.transcript import trace_from_messages
 from attestd.traces.unread_members import note_unread
 from attestd.wire.display import clip
-from attestd.wire.embedded import embedded_json
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import TreeParams
 from attestd.wire.repeats import refuse_repeated_keys
@@ -42,6 +40,21 @@ _EXPECTED = "a trace or a transcript"
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
     """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
+    try:
+        return _read(record, error_pattern)
+    except ValueError:
+        shape = shape_of(record.text)
+        if is_log(shape) and len(lines := payload(shape["lines"])) == 1:
+            shape = shape_of(raw(lines[0][1]))
+        seen, read_as = format_shown(shape), FORMATS.get(record.format, MESSAGES)
+        if record.at or seen is None or read_as.recognises(shape) or (seen in PLAIN and read_as in PLAIN):
+            raise
+        raise ValueError(
+            f"looks like {seen.title}, but the file is read as {read_as.title}; give it a file of its own"
+        ) from None
+
+
+def _read(record: Record, error_pattern: str | None) -> Run:
     found = FORMATS.get(record.format)
     if found and found.read:
         return _read_as(found, record, error_pattern)
@@ -102,33 +115,20 @@ def _about(members: Members, trace: Trace) -> Run:
 
 
 def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | None) -> Trace:
-    keys = re.findall(r"[^.\[\]]+", at) if at else [key for key in MESSAGE_LISTS if key in members][:1]
+    keys = keys_in(at) if at else [key for key in MESSAGE_LISTS if key in members][:1]
     if not keys:
         raise ValueError("neither a transcript (`messages`) nor a trace (`trace_id` and `output`)")
-    # What stands beside each key of the path is not read.
-    beside: list[Members] = []
-    messages = ABSENT
-    for key in keys:
-        members = _members_of(messages) if beside else members
-        if key not in members:
-            raise ValueError(f"there is no `{clip(key, 100)}` for --at {clip(at, 100)}")
-        messages = members[key]
-        if memoryview(messages)[0] == ord('"'):  # a database's export keeps JSON as text
-            messages = embedded_json(payload(messages)) or messages
-        beside.append({name: value for name, value in members.items() if name != key})
+    try:
+        found = list(follow(members, keys))
+    except KeyError as error:
+        raise ValueError(f"there is no `{clip(error.args[0], 100)}` for --at {clip(at, 100)}") from None
+    messages = found[-1][0]
     check_trace_size(len(messages))
     trace = trace_from_messages(payload(messages), trace_id, error_pattern)
-    for unread in beside:
+    for _, unread in found:
         note_unread_members(unread, ["messages"] * ("messages" not in unread), trace)
         refuse_separate_reply(unread | {"messages": messages}, trace)
     return trace
-
-
-def _members_of(value: Raw) -> Members:
-    """A list's members are named by their positions."""
-    if memoryview(value)[0] == ord("["):
-        return {str(position): item for position, item in enumerate(msgspec.json.decode(value, type=list[Raw]))}
-    return shape_of(value)
 
 
 def _trace(members: Members, size: int, error_pattern: str | None) -> Trace:

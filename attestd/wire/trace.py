@@ -99,6 +99,8 @@ class TraceMetadata(Struct, omit_defaults=True, gc=False):
     # False when the source may lack calls, so that their absence proves nothing. `recording_gaps` says why.
     tool_calls_recorded: bool | None = None
     recording_gaps: list[Gap] | None = None
+    # The figures that this sub-trace lacks because its source gives only a total, which a trace above it holds.
+    counted_in_parent: list[str] | None = None
 
 
 class Trace(Struct, omit_defaults=True, gc=False):

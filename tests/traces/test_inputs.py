@@ -1,6 +1,7 @@
 """Finding files, telling their format, and showing a run, through the command line."""
 
 import json
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,7 @@ def test_a_folder_of_every_format_gives_the_same_in_any_number_of_jobs(attestd, 
     (tmp_path / "suite.json").write_text(json.dumps(SUITE))
     one, two = (attestd("check", str(LOGS), "--suite", "suite.json", "-j", jobs) for jobs in "12")
     assert (one.returncode, one.stderr, one.stdout) == (1, "", two.stdout)
-    assert "13 runs: 6 passed, 4 failed, 3 not evaluated" in one.stdout
+    assert "16 runs: 8 passed, 4 failed, 4 not evaluated" in one.stdout
 
 
 def test_folders_and_globs(tmp_path, monkeypatch):
@@ -49,7 +50,7 @@ def test_a_compressed_file_is_read_unless_it_is_cut(tmp_path, module):
         ("\n".join(map(json.dumps, TALK)), {}, "put them in one JSON list"),
         ("id,name\n1,x\n", {}, "looks like a table"),
         ((json.dumps({"messages": TALK}) + "\n") * 5, {"format_name": "codex"}, "is not a Codex session"),
-        ((json.dumps({"messages": TALK}) + "\n") * 5, {"at": "log.history"}, "has no `log`"),
+        ((json.dumps({"messages": TALK}) + "\n") * 5, {"at": "log.history"}, "has no `log.history`"),
     ],
 )
 def test_a_file_that_is_not_understood_gets_one_message(tmp_path, content, options, advice):
@@ -78,6 +79,58 @@ def test_nothing_beside_the_path_is_overlooked(tmp_path):
     assert "`actions`" in read_at(tmp_path, beside, "a.b").trace.metadata.recording_gaps[0].cause
     with pytest.raises(ValueError, match="`response` is not read"):
         read_at(tmp_path, {"a": {"b": TALK[:1]}, "response": "Bye"}, "a.b")
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "advice"),
+    [
+        ({"a": {"b": TALK}}, {"at": "a.c"}, "has no `a.c`.*Try --at a.b"),
+        ({"messages": TALK}, {"format_name": "codex"}, "looks like a chat transcript: try --format messages"),
+        ({"session_id": "s", "response": "Hi", "stats": {}}, {}, "use `stream-json`"),
+    ],
+)
+def test_one_message_says_what_to_try(tmp_path, value, options, advice):
+    (tmp_path / "runs.jsonl").write_text(f"{json.dumps(value)}\n" * 5)
+    [record] = read_records(str(tmp_path / "runs.jsonl"), **options)
+    assert re.search(advice, record.problem)
+
+
+def test_a_run_in_another_format_than_its_file_is_named_so(tmp_path):
+    values = [{"schema_version": "ATIF-v1.7", "steps": []}, {"messages": TALK}]
+    (tmp_path / "runs.json").write_text(json.dumps(values))
+    with pytest.raises(ValueError, match="looks like a chat transcript, but the file is read as an ATIF"):
+        read_run(list(read_records(str(tmp_path / "runs.json")))[1])
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "reasoning", "id": "r", "summary": []},
+        {"type": "item_reference", "id": "r"},
+        {"type": "mcp_list_tools", "id": "r", "tools": []},
+        {"type": "mcp_call", "id": "m", "name": "find", "arguments": "{}", "output": "ok"},
+    ],
+)
+def test_a_list_of_messages_may_open_with_any_item(tmp_path, item):
+    assert bytes(read_at(tmp_path, [item, *TALK], "").trace.output) == b'{"message":"Hi"}'
+
+
+@pytest.mark.parametrize("tag", ["functioncall", "TOOLCALL", "seed:tool_call", "use_mcp_tool", "execute_bash"])
+def test_a_call_in_other_tags_is_not_overlooked(tmp_path, tag):
+    trace = read_at(tmp_path, [TALK[0], {"role": "assistant", "content": f"<{tag}> refund"}], "").trace
+    assert tag in trace.metadata.recording_gaps[0].cause
+
+
+def test_a_langchain_chunks_call_is_read(tmp_path):
+    chunk = {"type": "AIMessageChunk", "content": "", "tool_call_chunks": [{"name": "refund", "args": "{", "id": "c"}]}
+    assert read_at(tmp_path, [chunk], "").trace.steps[-1].name == "refund"
+
+
+def test_lists_of_records_may_follow_each_other(tmp_path):
+    (tmp_path / "runs.jsonl").write_text(f"{json.dumps([{'messages': TALK}] * 2)}\n" * 2)
+    assert [read_run(record).name for record in read_records(str(tmp_path / "runs.jsonl"))] == [
+        f"runs.jsonl:{line}" for line in (1, 1, 2, 2)
+    ]
 
 
 def test_show_names_the_format_and_what_is_missing(attestd):

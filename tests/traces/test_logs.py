@@ -44,7 +44,7 @@ def write(tmp_path):
 # The calls, the user's words, the answer, each agent's tokens, and a part of the gap's cause.
 REAL = {
     "claude-code": ("Read Read Agent[Bash] Write! Bash!", [ASK, THANKS], OPEN, [1280, 320], ""),
-    "claude-stream.jsonl": ("Read Read Agent[Bash] Write!", [None], "I may not write the file.", [960, 0], ""),
+    "claude-stream.jsonl": ("Read Read Agent[Bash] Write!", [None], "I may not write the file.", [960, None], ""),
     "codex": (
         "exec_command exec_command! spawn_agent[exec_command] wait_agent apply_patch! view_image",
         *([ASK, THANKS], "Yes, it is done.", [880, 220], ""),
@@ -211,6 +211,85 @@ def test_adks_events_by_themselves_with_fragments(write):
     fragment = last | {"partial": True}
     assert said(trace_in(write([*events, fragment, last])), "output") == [CANCELLED]
     assert "never ends" in gaps(trace_in(write([[*events, fragment]], "events.json")))
+
+
+def test_a_stated_total_is_whole_though_a_sub_agents_share_is_unknown(shared_engine):
+    trace = json.loads(encode(trace_in(LOGS / "claude-stream.jsonl")))
+    check = "constraint", {"field": "metadata.total_tokens", "operator": "eq", "value": 960}
+    [sub_trace] = [step["sub_trace"] for step in trace["steps"] if "sub_trace" in step]
+    assert [shared_engine.outcomes(each, check) for each in (trace, sub_trace)] == [["pass"], ["missing_evidence"]]
+
+
+def test_an_adk_agent_tool_with_its_own_input_schema_is_doubted():
+    assert "'clerk' returned text" in gaps(trace_in(LOGS / "adk-input-schema.json"))
+
+
+@pytest.mark.parametrize(("mode", "made"), [("single-turn", "clerk refund"), ("task", "clerk refund finish_task")])
+def test_an_adk_sub_agent_whose_events_are_stored_is_whole(mode, made):
+    trace = trace_in(LOGS / f"adk-{mode}.json")
+    assert (calls(trace), said(trace), gaps(trace), tokens(trace)) == (made, ["Look at A-17."], "", [440])
+
+
+def test_geminis_wrapped_results_and_exit_codes(write):
+    def made(name, text):
+        result = [{"functionResponse": {"response": {"output": f"<untrusted_context>\n{text}\n</untrusted_context>"}}}]
+        return {"id": text, "name": name, "status": "success", "result": result}
+
+    ran = ["Output: no\nExit Code: 2\nProcess Group PGID: 7", "Output: x\nExit Code: 2\nall well"]
+    made_calls = [made("mcp_shop_find", '{"state": "open"}'), *(made("run_shell_command", text) for text in ran)]
+    trace = trace_in(
+        write([{"sessionId": "s", "projectHash": "p"}, {"id": "1", "type": "gemini", "toolCalls": made_calls}])
+    )
+    assert calls(trace) == "mcp_shop_find run_shell_command! run_shell_command"
+    assert payload(trace.steps[1].result) == {"state": "open"}
+
+
+def test_geminis_stream(write):
+    def stream(session, tool):
+        return [
+            {"type": "init", "session_id": session, "model": "gemini-2.5-pro"},
+            {"type": "message", "role": "user", "content": ASK},
+            *({"type": "tool_use", "tool_name": name, "tool_id": name, "parameters": {}} for name in ("mcp_a_b", tool)),
+            {"type": "tool_result", "tool_id": "mcp_a_b", "status": "success", "output": '{"state": "open"}'},
+            {"type": "tool_result", "tool_id": tool, "status": "success", "output": "Read lines 1-9"},
+            {"type": "tool_use", "tool_name": "write_file", "tool_id": "w", "parameters": {}},
+            {"type": "tool_result", "tool_id": "w", "status": "error", "error": {"message": "denied"}},
+            *(
+                {"type": "message", "role": "assistant", "content": part, "delta": True}
+                for part in (OPEN[:9], OPEN[9:])
+            ),
+            {"type": "result", "status": "success", "stats": {"total_tokens": 330}},
+        ]
+
+    whole, delegating = (run.trace for run in runs_in(write(stream("a", "read_file") + stream("b", "invoke_agent"))))
+    assert (calls(whole), said(whole), said(whole, "output")) == ("mcp_a_b read_file write_file!", [ASK], [OPEN])
+    assert (tokens(whole), gaps(whole)) == ([330], "")
+    found, read = whole.steps[1:3]
+    assert (payload(found.result), payload(read.result)) == ({"state": "open"}, None)
+    assert found.reply_id == read.reply_id is not None
+    assert "'invoke_agent' started" in gaps(delegating)
+    assert "stops before" in gaps(trace_in(write(stream("a", "read_file")[:-1])))
+    assert "'new'" in gaps(trace_in(write([*stream("a", "read_file"), {"type": "new"}])))
+
+
+@pytest.mark.parametrize("as_lines", [True, False])
+def test_codexs_oldest_rollouts(write, as_lines):
+    header = {"id": "s", "timestamp": "2025-05-01T10:00:00Z", "instructions": None}
+    items = [
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": ASK}]},
+        {"type": "function_call", "name": "shell", "arguments": '{"command": ["false"]}', "call_id": "c"},
+        {"type": "function_call_output", "call_id": "c", "output": '{"output":"","metadata":{"exit_code":1}}'},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": OPEN}]},
+    ]
+    lines = [header, {"record_type": "state"}, *items] if as_lines else [{"session": header, "items": items}]
+    read = [(calls(run.trace), said(run.trace), gaps(run.trace)) for run in runs_in(write(lines * 2))]
+    assert read == [("shell!", [ASK], "")] * 2
+
+
+def test_openhands_conversations_in_one_file_stay_apart(write):
+    events = [json.loads(file.read_text()) for file in sorted((LOGS / "openhands/events").iterdir())]
+    for lines in (events * 2, [events] * 2):
+        assert [calls(run.trace) for run in runs_in(write(lines))] == [REAL["openhands"][0]] * 2
 
 
 def atif(*steps, **members):

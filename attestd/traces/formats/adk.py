@@ -16,6 +16,8 @@ from attestd.wire.values import payload
 
 # ADK asks the client for a confirmation or a credential with calls of its own.
 _OWN_CALLS = "adk_request_"
+_BUILT_IN = ("transfer_to_agent", "exit_loop", "set_model_response", "finish_task")
+_SHOW_TOOLS = "Record the run with GoogleADKAdapter or as spans. A plain function can return a dict instead."
 
 
 def _is_session(shape: Shape) -> bool:
@@ -68,10 +70,24 @@ def _read_event(session: Session, event: Members, position: int) -> None:
             message.speaker, message.hands_to = author, str(actions.get("transfer_to_agent") or "") or None
         if _has_content(message) or (parts and message.role == "user"):
             session.add([message])
-        for call in message.calls:
-            # An AgentTool's events go to a session of their own. It is known by its one default argument.
-            if isinstance(arguments := payload(call.args), dict) and arguments.keys() == {"request"}:
-                session.delegates[str(call.id)] = None
+
+
+def _doubt_agent_tools(session: Session, shown: set[str]) -> None:
+    """An AgentTool's events are never stored. `shown` has the ids of the calls whose agent's events are there.
+
+    By default it has one argument, `request`. With a schema for its input, it looks like any tool that returns text.
+    """
+    results = (result for message in session.messages for result in message.results)
+    gave_text = {result.id or result.name for result in results if _is_text(result.content)}
+    for call in (call for message in session.messages for call in message.calls if call.id not in shown):
+        if isinstance(arguments := payload(call.args), dict) and arguments.keys() == {"request"}:
+            session.delegates[str(call.id)] = None
+        elif call.name not in _BUILT_IN and not gave_text.isdisjoint([call.id, call.name]):
+            session.add_gap(f"{call.name!r} returned text, so it may be an AgentTool that made calls", _SHOW_TOOLS)
+
+
+def _is_text(response: Any) -> bool:
+    return isinstance(response, dict) and response.keys() == {"result"} and isinstance(response["result"], str)
 
 
 def _has_content(message: Message) -> bool:
@@ -94,6 +110,8 @@ def _read(value: Any, error_pattern: str | None) -> Run:
         raise ValueError("it has no `events`")
     events = list_in(given["events"]) if is_session else [event for _, event in given["lines"]]
     unfinished: dict[str, int] = {}
+    # The branch of a sub-agent that is called like a tool ends in the id of that call.
+    branches: set[str] = set()
     for position, event in enumerate(map(_members, events)):
         if "author" not in event:
             session.add_gap(f"events[{position}] has no author")
@@ -101,10 +119,12 @@ def _read(value: Any, error_pattern: str | None) -> Run:
             unfinished[str(event["author"])] = position
         else:
             unfinished.pop(str(event["author"]), None)
+            branches.add(str(event.get("branch")).rpartition("@")[2])
             _read_event(session, event, position)
     for position in unfinished.values():
         session.add_gap(f"events[{position}] is a fragment of a reply that never ends", CUT_OFF.remedy)
     _keep_last_results(session)
+    _doubt_agent_tools(session, branches)
     return Run(str(given.get("id") or ""), session.trace(error_pattern))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attestd.traces.formats import claude_code, codex, gemini_cli
+from attestd.traces.formats import claude_code, codex, gemini_cli, gemini_stream
 from attestd.traces.formats.form import FileFormat, Run
 from attestd.traces.formats.lines import as_record, beside, lines_of, log_in
 from attestd.traces.formats.session import Session, not_the_user, total
@@ -25,7 +25,7 @@ _COMPANION = re.compile(r"(.+?)\.(?:cont|summarization)-\d.*\.json(?:\.gz)?")
 _CONVERTED = {
     "claude-code": (claude_code.INJECTED, claude_code.STARTS_AN_AGENT),
     "codex": (codex.INJECTED, ("spawn_agent", "exec")),
-    "gemini-cli": (gemini_cli.INJECTED, gemini_cli.STARTS_AN_AGENT),
+    "gemini-cli": (gemini_cli.INJECTED, gemini_stream.STARTS_AN_AGENT),
 }
 _READ = ("message", "reasoning_content", "tool_calls", "observation", "metrics")
 

@@ -21,6 +21,7 @@ from attestd.traces.formats import (
     tempo,
 )
 from attestd.traces.formats.form import FileFormat
+from attestd.traces.records import Shape
 
 FORMATS: dict[str, FileFormat] = {
     each.name: each
@@ -49,3 +50,7 @@ FORMATS: dict[str, FileFormat] = {
         plain.MESSAGES,
     )
 }
+
+
+def format_shown(shape: Shape) -> FileFormat | None:
+    return next((each for each in FORMATS.values() if each.recognises(shape)), None)

@@ -3,6 +3,7 @@
 A rollout has what the model saw as `response_item` lines, and repeats most of it as `event_msg` lines for the screen.
 Those matter for one thing: recent models call every tool from inside a script, the `exec` tool, and only the events
 show what the script ran. Each sub-agent has a rollout of its own, which may begin with a copy of its parent's.
+The oldest rollouts have a header and then bare items, as lines or in one object.
 """
 
 import re
@@ -43,7 +44,29 @@ _THREAD_ID_LENGTH = 36
 
 def _recognises(shape: Shape) -> bool:
     kind = text_in(shape, "type")
-    return ("payload" in shape and kind in ("session_meta", "response_item")) or kind == "thread.started"
+    is_line = ("payload" in shape and kind in ("session_meta", "response_item")) or kind == "thread.started"
+    return is_line or _is_old_header(shape)
+
+
+def _is_old_header(shape: Shape) -> bool:
+    if shape.keys() == {"session", "items"}:
+        return {"id", "timestamp"} <= shape_of(shape["session"]).keys()
+    return shape.keys() - {"git"} == {"id", "timestamp", "instructions"}
+
+
+def _in_todays_form(lines: list[Line]) -> list[Line]:
+    (start, header), *rest = lines
+    if "type" in header or not ("id" in header or "session" in header):
+        return lines
+    items = [*((start, object_in(item)) for item in list_in(header.get("items"))), *rest]
+    return [
+        (start, {"type": "session_meta", "payload": header.get("session", header)}),
+        *(
+            (number, {"type": "response_item", "payload": item})
+            for number, item in items
+            if item.get("record_type") != "state"
+        ),
+    ]
 
 
 def _is_kept(shape: Shape) -> bool:
@@ -59,7 +82,7 @@ def _split(values: Iterator[Record]) -> Iterator[Record]:
             kind == "session_meta" != before and bytes(shape.get("ordinal", b"0")) == b"0"
         )
         named = starts and (text_in(shape, "thread_id") or text_in(shape_of(shape.get("payload", b"")), "id"))
-        if not runs or (named and named != thread):
+        if not runs or (named and named != thread) or (not kind and _is_old_header(shape)):
             runs.append([])
         runs[-1].append(record)
         before, thread = kind, named or thread
@@ -327,7 +350,7 @@ def _read(value: Any, error_pattern: str | None) -> Run:
         return Run(str(thread_id), _read_events(log.lines).trace(error_pattern))
     threads: dict[str, _Thread] = {}
     calls: set[str] = set()
-    for name, lines in {"": log.lines, **log.files}.items():
+    for name, lines in {"": _in_todays_form(log.lines), **log.files}.items():
         thread = _Thread(f"{name} line".lstrip(), calls)
         thread.read(lines)
         threads.setdefault(thread.id, thread)

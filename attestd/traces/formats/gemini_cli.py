@@ -11,25 +11,31 @@ from pathlib import Path
 from typing import Any
 
 from attestd.traces.formats.form import FileFormat, Run
+from attestd.traces.formats.gemini_stream import STARTS_AN_AGENT, opens_stream, read_stream
 from attestd.traces.formats.lines import Line, as_record, checked, lines_of, log_in, stem
 from attestd.traces.formats.session import Session, not_the_user, total
 from attestd.traces.messages import Message
 from attestd.traces.messages.form import Members, first, list_in, object_in
 from attestd.traces.records import Record, Shape, text_in
 
-STARTS_AN_AGENT = ("invoke_agent", "delegate_to_agent", "codebase_investigator", "generalist", "cli_help")
 INJECTED = re.compile(r"\s*(?:<(?:session_context|hook_context|state_snapshot)>|System: |Please continue\.\Z)")
+_UNTRUSTED = ("<untrusted_context>\n", "\n</untrusted_context>")
+# A command that fails is still a `success`. These lines follow its output.
+_EXITED = re.compile(
+    r"^(?:Exit Code: -?[1-9]\d*|Signal: [1-9A-Z]\w*)(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\Z", re.M
+)
 
 
 def _recognises(shape: Shape) -> bool:
-    return "sessionId" in shape and "projectHash" in shape
+    return ("sessionId" in shape and "projectHash" in shape) or opens_stream(shape)
 
 
 def _split(values: Iterator[Record]) -> Iterator[Record]:
     runs: list[tuple[str, list[Record]]] = []
     for record, shape in checked(values):
-        if not runs or (_recognises(shape) and text_in(shape, "sessionId") != runs[-1][0]):
-            runs.append((text_in(shape, "sessionId"), []))
+        session = text_in(shape, "sessionId") or text_in(shape, "session_id")
+        if not runs or (_recognises(shape) and session != runs[-1][0]):
+            runs.append((session, []))
         runs[-1][1].append(record)
     yield from [as_record(lines, _agent_files(Path(lines[0].file), session)) for session, lines in runs]
 
@@ -133,6 +139,10 @@ class _Chat:
         response = next((each.get("response") for each in responses if each.get("id") in (call_id, None)), None)
         if isinstance(response, dict) and response.keys() == {"output"}:
             response = response["output"]
+        if isinstance(response, str):
+            if response.startswith(_UNTRUSTED[0]) and response.count(_UNTRUSTED[1]) == 1:
+                response = response.removeprefix(_UNTRUSTED[0]).replace(_UNTRUSTED[1], "")
+            failed |= name == "run_shell_command" and bool(_EXITED.search(response[-400:]))
         if response is not None or failed or call.get("status") == "success":
             self._session.add_result(call_id, name, response if responses else call.get("result"), failed)
             self._answered.add(str(call_id))
@@ -149,6 +159,8 @@ class _Chat:
 
 def _read(value: Any, error_pattern: str | None) -> Run:
     log, root = log_in(value), Session()
+    if log.lines[0][1].get("type") == "init":
+        return Run(str(log.lines[0][1].get("session_id") or ""), read_stream(log.lines).trace(error_pattern))
     agents = {name: Session() for name in log.files}
     _Chat(root, "line", agents).read(log.lines)
     for name, lines in log.files.items():

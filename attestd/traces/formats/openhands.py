@@ -90,7 +90,13 @@ def _split(values: Iterator[Record]) -> Iterator[Record]:
         )
         yield Record(head.file, 1, record.text, offset=head.offset)
     else:
-        yield as_record([record for record, _ in checked(chain([head], values))])
+        runs: list[list[Record]] = []
+        for record, shape in checked(chain([head], values)):
+            # Each conversation numbers its events from 0, or in the SDK opens with the system prompt.
+            if not runs or bytes(shape.get("id", b"")) == b"0" or text_in(shape, "kind") == "SystemPromptEvent":
+                runs.append([])
+            runs[-1].append(record)
+        yield from map(as_record, runs)
 
 
 def _add_sdk_event(session: Session, event: Members, position: int) -> None:

@@ -143,18 +143,22 @@ class Session:
 def _share_out(trace: Trace, figure: str, stated: object) -> None:
     """Makes the tree add up to a stated total. The root takes all that no sub-agent is known to have spent."""
     if is_number(stated) and 0 < stated < 1e15:
-        rest: float = stated if isinstance(stated, int) else float(stated)
-        for node in walk(trace):
-            node.trace.metadata = node.trace.metadata or TraceMetadata()
-            if node.depth:
-                setattr(node.trace.metadata, figure, spent := getattr(node.trace.metadata, figure) or 0)
-                rest -= spent
-        if figure == "cost_usd" and rest < 0:  # our list prices are above what the tool says that it paid
-            for node in walk(trace):
-                setattr(node.trace.metadata, figure, 0)
-            rest = float(stated)
-        known = getattr(trace.metadata, figure) or 0 if figure == "total_tokens" else 0
-        setattr(trace.metadata, figure, round(max(rest, known), 12))
+        whole: float = stated if isinstance(stated, int) else float(stated)
+        root, *below = [_metadata(node.trace) for node in walk(trace)]
+        rest = whole - total(*(getattr(each, figure) for each in below))
+        # Our list prices may be above what the tool says that it paid.
+        is_overpriced = figure == "cost_usd" and rest < 0
+        for each in below:
+            if is_overpriced or getattr(each, figure) is None:
+                setattr(each, figure, None)
+                each.counted_in_parent = sorted({*(each.counted_in_parent or ()), figure})
+        known = root.total_tokens or 0 if figure == "total_tokens" else 0
+        setattr(root, figure, round(whole if is_overpriced else max(rest, known), 12))
+
+
+def _metadata(trace: Trace) -> TraceMetadata:
+    trace.metadata = trace.metadata or TraceMetadata()
+    return trace.metadata
 
 
 def not_the_user(messages: list[Message]) -> list[Message]:

@@ -34,6 +34,8 @@ def not_understood(sample: list[Record], complaint: str = "is in no known format
     advice = "If it holds chat messages, say where with --at PATH"
     if is_message(shape):
         advice = "If these are the messages of one run, put them in one JSON list"
+    elif "session_id" in shape and not shape.keys().isdisjoint(["stats", "total_cost_usd"]):
+        advice = "A coding agent's `--output-format json` has no calls: use `stream-json`, or its session file"
     with suppress(StopIteration):
         advice = f"Try --at {clip(next(_message_lists(value, [])), 100)}"
     problem = f"the file {complaint}, so none of it was read. This is {looks}. {advice}; {_SEE_LIST}"

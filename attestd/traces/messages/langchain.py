@@ -44,6 +44,7 @@ def _convert(given: Members, read: ChatReader) -> list[Message] | None:
         return [Message("unknown", omissions=[SUMMARY])]
     model = first(about, "model_name", "model", "model_id")
     calls = [*list_in(members.get("tool_calls")), *list_in(members.get("invalid_tool_calls"))]
+    calls = calls or [each for each in list_in(members.get("tool_call_chunks")) if object_in(each).get("name")]
     # Some integrations leave the calls in `additional_kwargs`, in the provider's own form.
     chat = other_members(extra, "tool_outputs", *(("tool_calls", "function_call") if calls else ()))
     chat = {name: value for name, value in chat.items() if not name.startswith("__")} | other_members(members, *_READ)

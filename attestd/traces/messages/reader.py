@@ -55,6 +55,7 @@ _FORMATS = [
 ]
 _ROLES = {name: role for each in _FORMATS for name, role in each.roles.items()}
 _ITEMS = {kind: read for each in _FORMATS for kind, read in each.items.items()}
+ITEM_TYPES = frozenset(_ITEMS)
 _BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.blocks.items()}
 _UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
 _MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}

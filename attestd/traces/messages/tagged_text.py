@@ -19,7 +19,8 @@ _PARAMETER = re.compile(r"<parameter=([\w.-]{1,200})>(.*?)(</parameter>|\Z)", re
 _SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,15})?")
 _OPENHANDS_RESULT = re.compile(r"\s*EXECUTION RESULT of \[([\w.-]{1,200})\]:")
 CALL_MARKUP = re.compile(
-    r"</?(?:tool_calls?|tool_use|tool_code|function_calls?)>|<function=|<invoke name=|\[TOOL_CALLS\]|to=functions\."
+    r"<(?i:/?(?:[a-z]{1,12}[:_])?(?:tool|function)_?calls?)>|</?(?:tool_use|tool_code|use_mcp_tool)>"
+    r"|<execute_[a-z]{1,12}>|<function=|<invoke name=|\[TOOL_CALLS\]|to=functions\."
     r"|<[|\uff5c](?:tool[_\u2581]call|python_tag)|```(?:tool_code|tool_call|mswea_bash_command)"
 )
 _RESULT_MARKUP = re.compile(

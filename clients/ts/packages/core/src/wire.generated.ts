@@ -88,6 +88,7 @@ export interface TraceMetadata {
   agent_count?: number;
   tool_calls_recorded?: boolean;
   recording_gaps?: Gap[];
+  counted_in_parent?: string[];
 }
 /**
  * A reason why a trace may lack calls.
