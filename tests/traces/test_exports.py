@@ -19,10 +19,12 @@ from tests.traces.reading import calls, gaps, runs_in, said, trace_in
 
 EXPORTS = Path(__file__).with_name("exports")
 ASK, DONE = "Renew my loan L-4.", "Loan L-4 is renewed."
+LANGSMITH = "langsmith-runs.jsonl"
 USUAL = [
     *("ai-sdk-5.json", "ai-sdk-6.json", "ai-sdk-7.json", "anthropic.json", "console.txt", "openllmetry.json"),
     *("langfuse-sdk.json", "langfuse-page.json", "langsmith-batches.jsonl", "langsmith-runs.jsonl"),
-    *("langsmith-claude.jsonl", "phoenix-genai.jsonl"),
+    *("langsmith-claude.jsonl", "phoenix-genai.jsonl", "langsmith-sdk.json"),
+    *("langfuse-react.json.gz", "langfuse-claude.json.gz"),
 ]
 DELEGATES = sorted(path.name for path in EXPORTS.glob("*-delegate.*"))
 
@@ -103,6 +105,18 @@ def test_langsmith_leaves_out_claudes_hosted_calls_beside_a_function_call(writte
     assert "leaves out calls of hosted tools" in gaps(trace_in(written(*batches)))
 
 
+def test_a_hidden_reply_may_hold_a_hosted_call(written):
+    runs = values(LANGSMITH)
+    runs[0] |= {"outputs": {}, "inputs": runs[0]["inputs"] | {"tools": [{"type": "web_search"}]}}
+    assert "offers a hosted tool" in gaps(trace_in(written(*runs)))
+
+
+def test_langsmiths_own_cost_comes_first_and_cached_tokens_are_cheaper(written):
+    runs = [run | {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110} for run in values(LANGSMITH)]
+    assert trace_in(written(*runs)).metadata.cost_usd == pytest.approx(3 * (60 * 0.15 + 40 * 0.075 + 10 * 0.6) / 1e6)
+    assert trace_in(written(*(run | {"total_cost": "0.5"} for run in runs))).metadata.cost_usd == 1.5
+
+
 @pytest.mark.parametrize("name", ["phoenix-page.json", "phoenix-frame.jsonl"])
 def test_phoenix_holds_many_traces(name):
     search, renewal = (run.trace for run in runs_in(EXPORTS / name))
@@ -139,7 +153,7 @@ def test_langsmiths_patch_may_come_before_its_post(written):
 
 
 def test_langsmiths_runs_may_be_nested_or_lack_a_child(written):
-    *children, root = values("langsmith-runs.jsonl")
+    *children, root = values(LANGSMITH)
     assert_renews(trace_in(written(root | {"child_runs": children})))
     for kept in ([], children[1:]):
         trace = trace_in(written(root, *kept))
@@ -148,9 +162,7 @@ def test_langsmiths_runs_may_be_nested_or_lack_a_child(written):
 
 
 def test_a_failure_that_the_tool_marks_is_a_failed_call(written):
-    runs = [
-        run | {"error": "KeyError()"} if run["name"] == "renew_loan" else run for run in values("langsmith-runs.jsonl")
-    ]
+    runs = [run | {"error": "KeyError()"} if run["name"] == "renew_loan" else run for run in values(LANGSMITH)]
     [page] = values("langfuse-page.json")
     observations = [each | {"level": "ERROR"} if each["name"] == "renew_loan" else each for each in page["data"]]
     rows = [
@@ -168,7 +180,7 @@ def test_a_file_that_stops_before_the_last_page_is_incomplete(written):
         page | {"meta": {"cursor": "c"}},
         page | {"meta": {"page": 1, "totalPages": 2}},
         values("phoenix-page.json")[0] | {"next_cursor": "c"},
-        {"runs": values("langsmith-runs.jsonl"), "cursors": {"next": "c"}},
+        {"runs": values(LANGSMITH), "cursors": {"next": "c"}},
     ]
     for value in unfinished:
         assert all("more pages" in gaps(run.trace) for run in runs_in(written(value)))
@@ -251,7 +263,7 @@ def test_tempo(written):
 
 
 def test_a_broken_file_gets_one_message_and_no_run(written):
-    *runs, root = values("langsmith-runs.jsonl")
+    *runs, root = values(LANGSMITH)
     with pytest.raises(ValueError, match=r"^6: looks like a LangSmith export.*'noon'"):
         runs_in(written(*runs, root | {"start_time": "noon"}))
     with pytest.raises(ValueError, match="does not hold its observations"):

@@ -9,7 +9,7 @@ from attestd.traces.messages.form import first
 from attestd.traces.otlp import ai_sdk
 from attestd.traces.otlp.attributes import Attributes, decoded, text_of, unquoted
 from attestd.traces.otlp.flattened import flattened_documents
-from attestd.traces.otlp.functions import is_traced, read_call, traced_call
+from attestd.traces.otlp.functions import is_traced, read_call, read_exchange, traced_call
 from attestd.traces.otlp.model_spans import AGENTS_SDK_GENAI, RAISE_LIMITS, messages_in, read_model, spend_in
 from attestd.traces.otlp.spans import GAP_CAUSE, GAP_REMEDY, Span, attributes_of
 from attestd.wire.display import clip, did_you_mean
@@ -85,6 +85,8 @@ def activity_of(span: Span) -> Activity:
         parent_span_id=span.parent_span_id,
         source=span.library,
     )
+    if call and activity.kind == "model":
+        read_exchange(activity, call, found)
     if activity.kind in ("model", "embedding"):
         read_model(activity, found, span)
     elif activity.kind == "tool":

@@ -74,6 +74,14 @@ def _unwrap_callback(call: TracedCall) -> None:
         call.output = first(returned, "output", "outputs") if "kwargs" in returned else call.output
 
 
+def read_exchange(model: Activity, call: TracedCall, found: Attributes) -> None:
+    """Before the span's other attributes are read, so that their rules for hosted tools apply to these messages."""
+    model.prompt = _prompt(call.input, f"the prompt of span {model.span_id}")
+    model.reply = _reply(_returned(call.output), f"the reply of span {model.span_id}")
+    found.setdefault("gen_ai.tool.definitions", _object(call.input).get("tools"))
+    found.setdefault("gen_ai.provider.name", call.metadata.get("ls_provider"))
+
+
 def read_call(activity: Activity, call: TracedCall, found: Attributes, span: Span) -> None:
     activity.agent_id = text_of(call.metadata, "lc_agent_name")
     if activity.kind in ("model", "embedding"):
@@ -139,13 +147,10 @@ def _plain(value: Any) -> Any:
 
 
 def _read_model(model: Activity, call: TracedCall, found: Attributes) -> None:
-    request, response = _object(call.input), _returned(call.output)
-    body = _object(response)
+    request, body = _object(call.input), _object(_returned(call.output))
     model.model = model.model or text_of(found, "langfuse.observation.model.name")
     model.model = model.model or text_of(call.metadata, "ls_model_name") or text_of(request, "model")
     if model.kind == "model":
-        model.prompt = model.prompt or _prompt(call.input, f"the prompt of span {model.span_id}")
-        model.reply = model.reply or _reply(response, f"the reply of span {model.span_id}")
         if call.input and call.output and not model.exchange:
             model.exchange = raw({"request": call.input, "response": call.output})
         model.response_id = model.response_id or text_of(body, "id")
@@ -214,7 +219,9 @@ def _spend(model: Activity, call: TracedCall, found: Attributes) -> Spend | None
     spend = model.spend if model.spend and model.spend.tokens else listed
     costs = _object(decoded(found.get("langfuse.observation.cost_details")))
     stated = amount_of(costs, "total") or sum(amount_of(costs, name) or 0 for name in costs)
-    cost = stated or (model.spend and model.spend.cost_usd) or (listed and listed.cost_usd) or None
+    # The response's own usage is the better base for a price, since it shows what was cached.
+    priced = (listed and listed.cost_usd) or (model.spend and model.spend.cost_usd)
+    cost = stated or amount_of(found, "gen_ai.usage.cost") or priced or None
     return msgspec.structs.replace(spend or Spend(), cost_usd=cost) if spend or cost else None
 
 

@@ -89,8 +89,8 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
     else:
         request = request or flattened_messages(found, "llm.input_messages.", "gen_ai.prompt.")
         response = response or flattened_messages(found, "llm.output_messages.", "gen_ai.completion.")
-    activity.prompt = _side(request, "user", f"the prompt of span {span.span_id}", span)
-    activity.reply = _side(response, "assistant", f"the reply of span {span.span_id}", span)
+    activity.prompt = _side(request, "user", f"the prompt of span {span.span_id}", span) or activity.prompt
+    activity.reply = _side(response, "assistant", f"the reply of span {span.span_id}", span) or activity.reply
     if request and response:
         activity.exchange = raw({"request": request, "response": response})
     activity.response_id = text_of(found, "gen_ai.response.id") or text_of(body, "id")
