@@ -3,8 +3,9 @@
 import io
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -47,6 +48,20 @@ def remove_old(path: Path) -> None:
             path.resolve().unlink(missing_ok=True)
     except OSError as error:
         raise FileProblem(f"{path}: cannot be written: {error.strerror}") from None
+
+
+@contextmanager
+def locked_folder(path: Path) -> Iterator[None]:
+    """Processes take turns in this block, where the system can lock a folder. The folder is created."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                path.mkdir(parents=True, exist_ok=True)
+                stack.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 @contextmanager

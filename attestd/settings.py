@@ -27,7 +27,7 @@ from pydantic import (
 
 from attestd.extras import install_extra
 from attestd.validation_messages import validation_messages
-from attestd.wire.listener_url import BEFORE_LISTENER, is_listener_url
+from attestd.wire.listener_url import BEFORE_LISTENER, PLACEHOLDER_KEY, is_listener_url
 from attestd.wire.variables import SESSION_VARIABLES, run_id_in
 
 _PREFIX = "ATTEST_"
@@ -193,7 +193,8 @@ class Settings(BaseModel):
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> Self:
         fields = _fields(environ)
-        vendors = {name: value.strip() for name, value in environ.items() if name.startswith(_VENDOR_PREFIXES)}
+        real = {name: value for name, value in environ.items() if value != PLACEHOLDER_KEY}
+        vendors = {name: value.strip() for name, value in real.items() if name.startswith(_VENDOR_PREFIXES)}
         rates = {name.removeprefix(_RATE): value for name, value in fields.items() if name.startswith(_RATE)}
         run_id = run_id_in(environ)
         return cls._validated({**fields, "run_id": run_id, "vendor_variables": vendors, "rate_limits": rates})

@@ -10,6 +10,7 @@ from attestd.cli.watched_run import listening, parse, print_line, run_agent
 from attestd.files import FileProblem, replacing
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import FOLDER, fixture_path, read_fixture
+from attestd.traffic.placeholder_keys import missing_keys
 from attestd.traffic.redaction import secrets_in
 from attestd.traffic.watch import Summary, UnusableRecording, Watch
 from attestd.wire.display import printable
@@ -53,7 +54,8 @@ def main(arguments: list[str]) -> int:
                 print_line({"env": variables})
                 any(line.strip() == b"stop" for line in sys.stdin.buffer)
             else:
-                exit_code = run_agent(options.command, variables, quiet=options.json).exit_code
+                keys = missing_keys([options.fixture], os.environ)
+                exit_code = run_agent(options.command, variables | keys, quiet=options.json).exit_code
         if options.trace_out:
             with replacing(options.trace_out) as file:
                 file.write(encode(watch.trace()) + b"\n")

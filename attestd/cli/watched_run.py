@@ -52,6 +52,16 @@ def print_line(document: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def _callers_environment() -> dict[str, str]:
+    """The single-file build points the loader at its own libraries, which are not the agent's."""
+    environment = dict(os.environ)
+    if getattr(sys, "frozen", False) and sys.platform == "linux":
+        environment.pop("LD_LIBRARY_PATH", None)
+        if "LD_LIBRARY_PATH_ORIG" in environment:
+            environment["LD_LIBRARY_PATH"] = environment.pop("LD_LIBRARY_PATH_ORIG")
+    return {name: value for name, value in environment.items() if not name.startswith("_PYI_")}
+
+
 def run_agent(command: list[str], variables: Mapping[str, str], *, quiet: bool) -> Ending:
     """SIGINT and SIGTERM are passed on. With `quiet`, the agent's stdout goes to stderr."""
     received: list[int] = []
@@ -64,7 +74,9 @@ def run_agent(command: list[str], variables: Mapping[str, str], *, quiet: bool) 
 
     handlers = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        child = subprocess.Popen(command, env={**os.environ, **variables}, stdout=sys.stderr if quiet else None)
+        child = subprocess.Popen(
+            command, env={**_callers_environment(), **variables}, stdout=sys.stderr if quiet else None
+        )
         if received:
             child.terminate()
         code = child.wait()

@@ -55,6 +55,12 @@ class KeptRun:
         self._stored = replace(self._stored, fixture_version=VERSION, answers=merged)
         return self._stored
 
+    def with_others_answers(self, fixture: Fixture, on_disk: Fixture) -> Fixture:
+        """Adds the answers that were written since this run began, as by another worker whose tests share it."""
+        before = self._old.answers if self._old else {}
+        added = {key: answer for key, answer in on_disk.answers.items() if answer != before.get(key)}
+        return replace(fixture, answers=fixture.answers | added | self._new_answers)
+
     def use(self) -> ReplayUse:
         summary = self.watch.summary()
         miss = next((record.message for record in summary.records if record.outcome == "miss"), None)

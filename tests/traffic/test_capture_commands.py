@@ -7,6 +7,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from attestd.cli.watched_run import run_agent
+from attestd.settings import Settings
 from tests.support.engine import ENGINE, isolated_environment
 from tests.traffic.scripted import ModelServer, ask, chat, claude, recorded
 
@@ -90,6 +92,13 @@ def test_a_real_sdk_is_captured_and_replayed(run, model, sdk):
     assert (FIXTURE.read_text(), len(model.requests)) == (content, 4)
 
 
+def test_a_replay_lends_the_key_that_its_fixture_needs_and_no_judge_takes_it(run, stored):
+    Path("agent.py").write_text(PLAIN_AGENT + "print(os.environ['OPENAI_API_KEY'], os.environ['ANTHROPIC_API_KEY'])")
+    output, _ = run("replay", "--name", "run", *PLAIN, PROMPT="hi", OPENAI_API_KEY="", ANTHROPIC_API_KEY="")
+    _, key = output.split()
+    assert not Settings.from_environment({"OPENAI_API_KEY": key}).has_judge
+
+
 def test_a_miss_and_an_unused_recording_fail_a_replay(run, stored, model):
     output, errors = run("replay", "--name", "run", "--json", *PLAIN, PROMPT="ho", code=1)
     assert '- "hi"\n+ "ho"' in errors
@@ -171,3 +180,14 @@ def test_check_and_trace_read_a_fixture(run, stored):
 )
 def test_bad_usage(run, arguments):
     run(*arguments, code=2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the build change the loader's path")
+@pytest.mark.parametrize("own", [None, "/opt/lib"])
+def test_the_single_file_builds_libraries_do_not_reach_the_agent(own, monkeypatch, capfd):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/tmp/_MEI1")
+    if own:
+        monkeypatch.setenv("LD_LIBRARY_PATH_ORIG", own)
+    run_agent(["sh", "-c", "echo ${LD_LIBRARY_PATH-None}"], {}, quiet=False)
+    assert capfd.readouterr().out == f"{own}\n"

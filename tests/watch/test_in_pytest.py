@@ -78,6 +78,25 @@ def test_a_recorded_run_replays_with_its_judges_and_no_key(run, model, tmp_path)
     assert len(json.loads(stored(tmp_path)["test_judged"])["answers"]) == 3
 
 
+SHARED = """
+@pytest.fixture(scope="module")
+def shared():
+    with watch(replay=True) as run:
+        agent(client)
+    return run
+
+@pytest.mark.parametrize("n", range(4))
+def test_shared(attest, shared, n):
+    attest.evaluate(expect(shared).passes_judge(f"It meets rule {n}."))
+"""
+
+
+def test_workers_that_share_a_fixture_keep_each_others_answers(run, tmp_path):
+    with ScriptedProvider(scores(0.9, "fine")) as judge:
+        first = run(SHARED, "-pxdist.plugin", "-n2", **judge.environment())
+    assert [len(json.loads(each)["answers"]) for each in stored(tmp_path).values()] == [4], first.output
+
+
 def test_a_miss_fails_whatever_the_agent_or_the_test_makes_of_it(run, model):
     source = """
     ORDER = os.environ.get("ORDER", "A-17")
@@ -116,7 +135,7 @@ def test_a_miss_fails_whatever_the_agent_or_the_test_makes_of_it(run, model):
     missed.assert_outcomes_match_names()
     assert (missed.code, len(model.requests)) == (1, 10)
     for name in ("test_swallowed_by_the_agent_failed", "test_swallowed_by_the_test_failed", "test_expected_failed"):
-        assert all(text in missed.messages[name] for text in ("A-17", "B-2", "--attest-record=all"))
+        assert all(text in missed.messages[name] for text in ("A-17", "B-2", "--attest-record=all", f"::{name}`"))
     assert "there is no fixture" in missed.messages["test_never_recorded_failed"]
 
 

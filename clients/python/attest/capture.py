@@ -18,11 +18,12 @@ from attest._engine.discovery import resolve_engine
 from attest._engine.serving import Served
 from attest._environment import own_environment
 from attest._proto.traces import Trace
-from attest._watch.placeholder_keys import KEY_VARIABLES, PLACEHOLDER, keys_needed_by
 from attest.exceptions import CaptureError
 from attestd.files import FileProblem
 from attestd.traffic.fixture import read_fixture
+from attestd.traffic.placeholder_keys import KEY_VARIABLES, keys_needed_by
 from attestd.wire.display import clip
+from attestd.wire.listener_url import PLACEHOLDER_KEY
 
 __all__ = ["Capture", "CaptureResult", "Fixture", "load_fixture", "record", "replay_run"]
 
@@ -196,7 +197,7 @@ def replay_run(
     if command is not None and list(command) != recorded:
         raise CaptureError(f"{path}: was recorded with the command {recorded}, not {list(command)}")
     environment = {name: value for name, value in own_environment().items() if name not in KEY_VARIABLES}
-    environment |= dict.fromkeys(["OPENAI_API_KEY", *keys_needed_by(fixture.path)], PLACEHOLDER)
+    environment |= dict.fromkeys(["OPENAI_API_KEY", *keys_needed_by(fixture.path)], PLACEHOLDER_KEY)
     with tempfile.TemporaryDirectory() as folder, using(starting_engine, True):
         out = Path(folder, "trace.json")
         options = [f"--fixture={fixture.path.absolute()}", f"--trace-out={out}", "--no-live", "--json"]

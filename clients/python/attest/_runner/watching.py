@@ -1,11 +1,13 @@
 """What pytest does for a test's watches: it names their fixtures, holds their budgets and shows what stopped them."""
 
+import os
 import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import pytest
@@ -26,13 +28,17 @@ __tracebackhide__ = True
 
 
 class PytestHost(Host):
-    rerecord = "record it with `pytest --attest-record=all`"
+    record_missing = "record it with `pytest --attest-record=once`"
     add_answers = "add them with `pytest --attest-record=once`"
 
     def __init__(
         self, item: pytest.Item, scope: Scope, engine: Callable[[], AttestEngineFixture], fixtures: ReplayFixtures
     ) -> None:
         self._item, self._scope, self._engine, self._fixtures = item, scope, engine, fixtures
+        # Only this test, since each recording costs money.
+        test = str(item.path).removeprefix(f"{item.config.invocation_params.dir}{os.sep}")
+        test += "::" + item.nodeid.partition("::")[2]
+        self.rerecord = f"record it with `pytest --attest-record=all {quote(test)}`"
         self._numbers: Counter[object] = Counter()
         self._numbering = threading.Lock()
 

@@ -13,7 +13,6 @@ from msgspec.structs import fields, replace
 
 from attest._engine.threads import in_thread
 from attest._watch.context import OPEN, is_exempt, owner, unwatched
-from attest._watch.placeholder_keys import PLACEHOLDER
 from attest._watch.state import WatchState
 from attest.egress import is_provider_host
 from attest.exceptions import AttestError, BudgetExceededError, ReplayError, ReplayMissError
@@ -21,6 +20,7 @@ from attestd.traffic.redaction import credentials_in
 from attestd.traffic.routes import is_model_call, provider_of
 from attestd.traffic.watch import Forward, Reply, body_of
 from attestd.wire.exchange import Exchange
+from attestd.wire.listener_url import PLACEHOLDER_KEY
 from attestd.wire.trace import Gap
 
 LOST_CONTEXT = Gap(
@@ -112,7 +112,7 @@ class Call:
             self.reply = reply
             if reply.outcome == "miss":
                 replayer.stop(ReplayMissError(replayer.watch.failure()))
-        elif PLACEHOLDER in self._credentials and is_provider_host(host_of(exchange.url)):
+        elif PLACEHOLDER_KEY in self._credentials and is_provider_host(host_of(exchange.url)):
             self._refuse(ReplayError("a live model call needs a key, and this client was built without one"))
         elif state.budget:
             try:
@@ -202,7 +202,7 @@ def intercept(method: str, url: str, headers: Mapping[str, str], content: bytes)
         seen.append(url)
     credentials = credentials_in(headers, url)
     if _TELEMETRY in url:
-        return refusal("not sent: there is no key") if PLACEHOLDER in credentials else None
+        return refusal("not sent: there is no key") if PLACEHOLDER_KEY in credentials else None
     found, body = owner(), body_of(content)
     if is_exempt(found) or not _is_watched(method, url, headers, body):
         return None

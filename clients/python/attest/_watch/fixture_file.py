@@ -1,12 +1,13 @@
 """A watch's fixture on disk."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from attest._environment import own_environment
 from attest._watch.host import Host
 from attest.exceptions import CaptureError, ReplayError, ReplayMissError
-from attestd.files import FileProblem
+from attestd.files import FileProblem, locked_folder
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import SUFFIX, Fixture, read_fixture, write_fixture
 from attestd.traffic.kept import KeptRun
@@ -22,7 +23,8 @@ class FixtureFile:
         self._host = host
         self._mode = mode = host.record_mode()
         if mode == "none" and not path.exists():
-            raise ReplayMissError(f"replay miss: there is no fixture at {path}; {host.rerecord}, and commit it")
+            remedy = f"{host.record_missing} and commit it, or rename the file of a test that was renamed"
+            raise ReplayMissError(f"replay miss: there is no fixture at {path}; {remedy}")
         try:
             secrets = [*secrets_in(own_environment()), *secrets_in_dotenv(Path.cwd())]
             name = path.name.removesuffix(SUFFIX)
@@ -60,6 +62,9 @@ class FixtureFile:
     def _write(self, fixture: Fixture | None) -> None:
         try:
             if fixture:
-                write_fixture(self.path, fixture)
+                with locked_folder(self.path.parent):
+                    with suppress(FileProblem):  # there is no file yet, or a damaged one
+                        fixture = self.kept.with_others_answers(fixture, read_fixture(self.path))
+                    write_fixture(self.path, fixture)
         except FileProblem as problem:
             raise CaptureError(str(problem)) from None

@@ -23,6 +23,7 @@ _RESERVING = threading.Lock()
 
 class Host:
     rerecord = "record it with ATTEST_RECORD=all"
+    record_missing = "record it with ATTEST_RECORD=once"
     add_answers = "add them with ATTEST_RECORD=once"
 
     def record_mode(self, given: str | None = None) -> RecordMode:

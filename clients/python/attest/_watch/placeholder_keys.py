@@ -1,55 +1,12 @@
-"""Some SDKs refuse to be built without a key, though a replay sends nothing. They get a placeholder."""
+"""Lends this process the placeholder keys that a replay's SDKs need."""
 
-import os
-import re
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from attest._environment import lending, own_environment
-
-PLACEHOLDER = "attest-replay-placeholder"
-
-# What a fixture holds if the provider was called, and the variables that its SDK reads. The first gets the placeholder.
-_KEYS = {
-    rb'"provider": "openai"': ("OPENAI_API_KEY",),
-    rb'"path": "/openai/': ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-    rb'"provider": "anthropic"': ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    rb'"path": "/v1beta/models/': ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-}
-KEY_VARIABLES = frozenset(name for names in _KEYS.values() for name in names)
-
-
-def keys_needed_by(fixture: Path) -> list[str]:
-    return [_KEYS[mark][0] for mark in _marks_in(fixture, fixture.stat().st_mtime_ns)]
+from attestd.traffic.placeholder_keys import missing_keys
 
 
 def placeholder_keys(fixtures: Iterable[Path]) -> AbstractContextManager[None]:
-    """Sets the missing keys of these fixtures' providers, and no others: an agent may choose its model by its keys."""
-    own = own_environment()
-    missing = {mark: names for mark, names in _KEYS.items() if not any(map(own.get, names))}
-    wanted, folders = set(), {Path.cwd()}
-    for path in fixtures if missing else ():
-        with suppress(OSError):  # reading it as a fixture reports this
-            wanted |= _marks_in(path, path.stat().st_mtime_ns) & missing.keys()
-            folders.add(path.parent)
-    # A library that loads a .env file leaves a variable alone if it is set.
-    dotenv = _dotenv_text(folders) if wanted else ""
-    unloaded = [missing[mark] for mark in wanted if not re.search(rf"\b(?:{'|'.join(missing[mark])}) *= *\S", dotenv)]
-    return lending({names[0]: PLACEHOLDER for names in unloaded})
-
-
-@lru_cache(maxsize=4096)
-def _marks_in(path: Path, changed_ns: int) -> set[bytes]:
-    content = path.read_bytes()
-    return {mark for mark in _KEYS if mark in content}
-
-
-def _dotenv_text(folders: set[Path]) -> str:
-    texts = []
-    for folder in folders.union(*(folder.parents for folder in folders)):
-        if os.path.isfile(path := folder / ".env"):
-            with suppress(OSError):
-                texts.append(path.read_text(errors="replace"))
-    return re.sub(r"(?m)^\s*#.*", "", "\n".join(texts))
+    return lending(missing_keys(fixtures, own_environment()))

@@ -29,6 +29,7 @@ import { WatchState } from "./state.js";
 import { watchForUnseen } from "./unseen.js";
 
 const RERECORD = "record it with ATTEST_RECORD=all";
+const RECORD_MISSING = "record it with ATTEST_RECORD=once and commit it, or rename the file of a test that was renamed";
 
 export interface WatchOptions {
   /**
@@ -154,7 +155,7 @@ async function openFixture(state: WatchState, { replay, allowUnused }: WatchOpti
     if (mode !== "all") throw error;
   }
   if (mode === "none" && !fixture)
-    throw new ReplayMissError(`replay miss: there is no fixture at ${path}; ${RERECORD}, and commit it`);
+    throw new ReplayMissError(`replay miss: there is no fixture at ${path}; ${RECORD_MISSING}`);
   state.mode = mode === "all" || !fixture ? "record" : "replay";
   const name = basename(path, FIXTURE_SUFFIX);
   const params = { name, fixture, rerecord: RERECORD, allow_unused: allowUnused };
