@@ -19,6 +19,11 @@ Members = dict[str, Raw]
 _ABOUT_THE_RUN = ("id", "group", "label", "assertions")
 _REPLIES = ("choices", "candidates", "content", "message", "response", "reply", "completion", "output")
 _ON_THE_WAY_TO_WORDS = (*_REPLIES, "parts", "text")
+# Each of these says that more messages are kept elsewhere: on the provider's server, or on another page.
+_MORE_MESSAGES = (
+    *("previous_response_id", "previous_interaction_id", "cached_content", "cachedContent"),
+    *("has_more", "truncated"),
+)
 _OPENS_OBJECTS = re.compile(rb'\[?\s*\{\s*"').match
 
 
@@ -39,6 +44,17 @@ def note_unread_members(members: Members, read: Container[str], trace: Trace) ->
         place = "messages" if "messages" in read else "steps"
         remedy = f"Put its calls in `{place}`. If it holds none that were made, move it under `notes` or `expected`."
         mark_incomplete(trace, Gap(f"the record's `{clip(name, 100)}` is not read, and could hold a call", remedy))
+
+
+def note_absent_messages(members: Members, trace: Trace) -> None:
+    for key in filter(members.__contains__, (*_MORE_MESSAGES, "conversation")):
+        value = payload(members[key])
+        # A user's own record may have a `conversation` too, but OpenAI's is known by its id.
+        if key == "conversation":
+            value = str(value.get("id") if isinstance(value, dict) else value).startswith("conv_")
+        if value:
+            cause = f"the record's `{key}` says that there are more messages than it holds"
+            mark_incomplete(trace, Gap(cause, "Put every message of the run in one list, without that member."))
 
 
 def _calls(trace: Trace) -> Iterator[Call]:

@@ -12,7 +12,13 @@ from attestd.traces.formats.catalog import FORMATS, format_shown
 from attestd.traces.formats.form import FileFormat, Run
 from attestd.traces.formats.lines import is_log
 from attestd.traces.formats.plain import MESSAGE_LISTS, MESSAGES, OTLP, PLAIN, TRACE, is_trace
-from attestd.traces.record_validation import Members, assertions_key, note_unread_members, refuse_separate_reply
+from attestd.traces.record_validation import (
+    Members,
+    assertions_key,
+    note_absent_messages,
+    note_unread_members,
+    refuse_separate_reply,
+)
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record, follow, keys_in, shape_of, value_of
 from attestd.traces.transcript import trace_from_messages
 from attestd.traces.unread_members import note_unread
@@ -127,6 +133,7 @@ def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | N
     trace = trace_from_messages(payload(messages), trace_id, error_pattern)
     for _, unread in found:
         note_unread_members(unread, ["messages"] * ("messages" not in unread), trace)
+        note_absent_messages(unread, trace)
         refuse_separate_reply(unread | {"messages": messages}, trace)
     return trace
 

@@ -57,7 +57,12 @@ def trace_from_read(messages: list[Message], trace_id: str | None, error_pattern
             output = {"message": message.words or None}
         if message.structured is not None:
             output["structured"] = message.structured
+        expected = len(recorder.steps) + len(message.calls)
         recorder.replay(message)
+        # A result proves its own call, and also that some messages were cut.
+        for step in recorder.steps[expected:]:
+            cause = clip(f"a result answers a call of {step.name!r}, which is not in the messages")
+            recorder.gaps.append(Gap(cause, "Include every message of the run."))
         for step in recorder.steps[start:] if message.speaker else ():
             step.agent_id = message.speaker
         if message.hands_to:

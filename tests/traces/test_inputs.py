@@ -126,6 +126,28 @@ def test_a_langchain_chunks_call_is_read(tmp_path):
     assert read_at(tmp_path, [chunk], "").trace.steps[-1].name == "refund"
 
 
+@pytest.mark.parametrize(
+    ("beside", "is_whole"),
+    [
+        ({"previous_response_id": "resp_1"}, False),
+        ({"conversation": {"id": "conv_1"}}, False),
+        ({"cachedContent": "cachedContents/1"}, False),
+        ({"has_more": True}, False),
+        ({"previous_response_id": None, "has_more": False, "conversation": "about refunds"}, True),
+    ],
+)
+def test_a_record_may_say_that_its_messages_are_not_all(tmp_path, beside, is_whole):
+    traces = [read_at(tmp_path, {key: TALK, **beside}, at).trace for key, at in [("messages", ""), ("input", "input")]]
+    assert [trace.metadata is None for trace in traces] == [is_whole] * 2
+
+
+def test_a_history_that_was_trimmed_to_a_result_is_incomplete(tmp_path):
+    trace = read_at(
+        tmp_path, [{"role": "tool", "name": "find", "tool_call_id": "c", "content": "x"}, TALK[1]], ""
+    ).trace
+    assert (trace.steps[0].name, trace.metadata.tool_calls_recorded) == ("find", False)
+
+
 def test_lists_of_records_may_follow_each_other(tmp_path):
     (tmp_path / "runs.jsonl").write_text(f"{json.dumps([{'messages': TALK}] * 2)}\n" * 2)
     assert [read_run(record).name for record in read_records(str(tmp_path / "runs.jsonl"))] == [

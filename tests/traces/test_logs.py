@@ -181,6 +181,15 @@ def test_the_end_of_a_session_is_not_the_session(write, name, start):
     assert "whose start is not in the file" in gaps(trace_in(write(lines[position:])))
 
 
+@pytest.mark.parametrize(
+    ("name", "member", "cause"),
+    [("adk-task.json", "events", "start is not in the file"), ("atif-claude-code.json", "steps", "steps are missing")],
+)
+def test_nor_is_the_end_of_a_list_of_events(write, name, member, cause):
+    whole = json.loads((LOGS / name).read_text())
+    assert cause in gaps(trace_in(write([whole | {member: whole[member][-1:]}])))
+
+
 def test_a_stream_that_stops_early_is_incomplete(write):
     assert "stops before" in gaps(trace_in(write(lines_in(LOGS / "claude-stream.jsonl")[:-1])))
 

@@ -123,6 +123,9 @@ def _read(value: Any, error_pattern: str | None) -> Run:
             _read_event(session, event, position)
     for position in unfinished.values():
         session.add_gap(f"events[{position}] is a fragment of a reply that never ends", CUT_OFF.remedy)
+    # ADK can give only a session's recent events. A list of one run's events never has the user's message.
+    if is_session and session.messages and session.messages[0].role != "user":
+        session.starts_midway("its first event")
     _keep_last_results(session)
     _doubt_agent_tools(session, branches)
     return Run(str(given.get("id") or ""), session.trace(error_pattern))

@@ -96,6 +96,8 @@ class _Reader:
         }
         model = object_in(given.get("agent")).get("model_name")
         for position, step in enumerate(map(object_in, list_in(given.get("steps")))):
+            if isinstance(number := step.get("step_id"), int) and number > position + 1:
+                session.add_gap("its `step_id`s show that steps are missing", "Check the whole trajectory.")
             if not step.get("is_copied_context"):
                 self._step(session, step, position, model)
                 for result in map(object_in, list_in(object_in(step.get("observation")).get("results"))):
