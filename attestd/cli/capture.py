@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
-from attestd.cli.watched_run import listening, parse, print_line, run_agent
+from attestd.cli.watched_run import allowance, listening, parse, print_line, run_agent
 from attestd.files import FileProblem, replacing
 from attestd.traces.inputs import read_records
 from attestd.traces.otlp.files import spans_in
@@ -74,7 +74,7 @@ def main(arguments: list[str]) -> int:
         if options.result_file:  # an earlier run's outcome must not pass for this one's
             options.result_file.unlink(missing_ok=True)
         old = _to_refresh(path, options) if options.refresh else _if_sound(path)
-        watch = Watch(name, record="all", fixture=old, secrets=secrets)
+        watch = Watch(name, record="all", fixture=old, secrets=secrets, allowance=allowance())
         with exit_with(1, UnusableRecording, about="no fixture was written"):
             source = _run(watch, options)
             new = watch.new_fixture(source, expect_fail=options.expect_fail, agent_id=options.agent_id)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from attestd.cli.command import Parser, exit_with, print_json, refuse_overwriting
-from attestd.cli.watched_run import listening, parse, print_line, run_agent
+from attestd.cli.watched_run import allowance, listening, parse, print_line, run_agent
 from attestd.files import FileProblem, replacing
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import FOLDER, fixture_path, read_fixture
@@ -85,6 +85,7 @@ def _watch(options: argparse.Namespace) -> Watch:
         secrets=secrets,
         allow_unused=options.allow_unused,
         live_keys=keys if options.mode == "auto" else None,
+        allowance=allowance(),
     )
 
 

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from decimal import Decimal
 from typing import NamedTuple
 
-from attestd.cli.command import CommandError, Parser
+from attestd.cli.command import BAD_USAGE, CommandError, Parser
+from attestd.traffic.allowance import Allowance
 from attestd.traffic.watch import Watch
 from attestd.wire.values import encode
 
@@ -45,6 +47,15 @@ def listening(watch: Watch) -> Iterator[dict[str, str]]:
         raise CommandError(f"cannot listen on a loopback port: {error.strerror}") from None
     with closing(listener), listener.serving(watch, os.environ) as variables:
         yield variables
+
+
+def allowance() -> Allowance | None:
+    if not (text := os.environ.get("ATTEST_BUDGET_USD", "").strip()):
+        return None
+    with suppress(ArithmeticError):
+        if (usd := Decimal(text)).is_finite() and usd >= 0:
+            return Allowance(usd)
+    raise CommandError("ATTEST_BUDGET_USD must be a number of dollars, 0 or more", BAD_USAGE)
 
 
 def print_line(document: object) -> None:

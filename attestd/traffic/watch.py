@@ -26,6 +26,7 @@ from attestd.traces.otlp.conversion import Conversion
 from attestd.traces.otlp.spans import Span
 from attestd.traces.traffic import cost_of, trace_of
 from attestd.traces.traffic.streams import assemble, parsed
+from attestd.traffic.allowance import Allowance
 from attestd.traffic.fixture import MAX_EXCHANGES, MAX_FIXTURE_BYTES, Fixture, Source, TraceCheck
 from attestd.traffic.matching import Player
 from attestd.traffic.misses import explain_miss
@@ -117,6 +118,7 @@ class Watch:
         allow_unused: bool = False,
         live_keys: Iterable[str] | None = None,
         remedy: str | None = None,
+        allowance: Allowance | None = None,
     ) -> None:
         """Raises UnusableRecording if `fixture` is to be replayed and cannot be.
 
@@ -128,6 +130,7 @@ class Watch:
         - `allow_unused` lets a replay pass although a recording was never asked for.
         - `live_keys` selects upstream's `auto` mode: a miss is forwarded if it carries one of these credentials.
         - `remedy` ends the message of a miss, and says how to record again.
+        - `allowance` has to cover each live call. One that it does not cover is refused, and counts as a miss.
         """
         self.name = name
         self.is_recording = record == "all" or (record == "once" and fixture is None)
@@ -135,6 +138,7 @@ class Watch:
         self.redactor = Redactor(secrets)
         self._fixture = fixture
         self._allow_unused = allow_unused
+        self._allowance = allowance
         self._live_keys = None if live_keys is None else set(live_keys) - {""}
         self._remedy = remedy or f"re-record with `attest capture --refresh {name}`"
         self._player = Player(fixture.exchanges if fixture and self.is_replaying else [], self.redactor)
@@ -168,7 +172,10 @@ class Watch:
                     return self._replay(exchange, record, *found)
                 record.message = self._miss_message(exchange)
                 if not self._live_keys or self._live_keys.isdisjoint(credentials):
-                    return self._miss(exchange, record)
+                    return self._stop(exchange, record, "attest_replay_miss", "a model call was not in the fixture")
+            if self._allowance and (refusal := self._allowance.reserve(exchange)):
+                record.message = refusal
+                return self._stop(exchange, record, "attest_refused", refusal)
             exchange.status = 0
             self._exchanges.append(exchange)
             self._live.append(exchange)
@@ -182,6 +189,9 @@ class Watch:
             with suppress(TranscriptError, KeyError):
                 api = route_of(exchange.method, exchange.url).api
                 exchange.truncated = not assemble(api, exchange.response).finished
+        if self._allowance:
+            with self._lock:
+                self._allowance.settle(exchange)
 
     def add_spans(self, spans: Iterable[Span]) -> None:
         with self._lock:
@@ -281,13 +291,13 @@ class Watch:
         what, diff = explain_miss(self._player, sent)
         return "\n".join([f"replay miss: {what}; {self._remedy}", *diff])
 
-    def _miss(self, exchange: Exchange, record: CallRecord) -> Reply:
+    def _stop(self, exchange: Exchange, record: CallRecord, kind: str, problem: str) -> Reply:
         """With a status that no SDK retries. The request stays in the trace, since it holds the tools' results."""
-        error = {"type": "attest_replay_miss", "message": record.message}
+        error = {"type": kind, "message": record.message}
         body = {"error": error} | ({"type": "error"} if record.provider == "anthropic" else {})
         record.outcome, exchange.status, exchange.response, exchange.started_ms = "miss", 422, body, None
         self._exchanges.append(exchange)
-        self.note_problem("a model call was not in the fixture")
+        self.note_problem(problem)
         return Reply("miss", 422, "application/json", body)
 
     def _sharing_history(self, request: Any) -> Any:

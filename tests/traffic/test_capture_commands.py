@@ -81,7 +81,7 @@ def test_a_real_sdk_is_captured_and_replayed(run, model, sdk):
 
     changed = {"PROMPT": "Refund A-17 for bo@b.test", "SHOP_TOKEN": "another-secret"}
     output, errors = run("replay", "--name", "run", "--trace-out", "t.json", "--", *SDK_AGENT, sdk, **changed)
-    assert output == "Told bo@b.test, using [redacted].\n"
+    assert output == "Told bo@b.test, using another-secret.\n"
     assert "attest replay: 2 replayed · 0 live model calls · $0.00" in errors
     assert len(model.requests) == 2
     trace = json.loads(Path("t.json").read_text())
@@ -97,6 +97,23 @@ def test_a_replay_lends_the_key_that_its_fixture_needs_and_no_judge_takes_it(run
     output, _ = run("replay", "--name", "run", *PLAIN, PROMPT="hi", OPENAI_API_KEY="", ANTHROPIC_API_KEY="")
     _, key = output.split()
     assert not Settings.from_environment({"OPENAI_API_KEY": key}).has_judge
+
+
+@pytest.mark.parametrize("command", [["capture"], ["replay", "--mode=auto"]])
+def test_a_budget_stops_a_looping_command_before_the_call(run, stored, model, command):
+    """Each call reserves $0.0003 and a little, and costs $0.00035."""
+    Path("agent.py").write_text(
+        """
+import json, os, urllib.request as http
+body = json.dumps({"model": "gpt-4o", "max_tokens": 10, "messages": [{"role": "user", "content": "go"}]}).encode()
+for _ in range(9):
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    http.urlopen(http.Request(url, body, {"authorization": "Bearer test-key-1"})).read()
+"""
+    )
+    _, errors = run(*command, "--name", "run", *PLAIN, code=1, ATTEST_BUDGET_USD="0.0012")
+    assert "ATTEST_BUDGET_USD has" in errors
+    assert (len(model.requests), FIXTURE.read_bytes()) == (3, stored)
 
 
 def test_a_miss_and_an_unused_recording_fail_a_replay(run, stored, model):

@@ -67,7 +67,7 @@ describe.each(WAYS)("over %s", (_, send) => {
     await watch(() => send(`say ${KEY}`, model.url), { replay });
     expect(readFileSync(replay, "utf8")).not.toContain(KEY);
     const again = await watch(() => send(`say ${KEY}`, model.url), { replay });
-    expect([again.value, callsOf(again), model.requests.length]).toEqual(["Re: say [redacted]", 1, 1]);
+    expect([again.value, callsOf(again), model.requests.length]).toEqual([`Re: say ${KEY}`, 1, 1]);
     const swallowing = () => send("something else", model.url).catch(() => {});
     await expect(watch(swallowing, { replay })).rejects.toThrow(/replay miss[\s\S]*\+.*something else/);
     expect(model.requests).toHaveLength(1);
@@ -320,6 +320,14 @@ describe("a fixture", () => {
     vi.stubEnv("SHOP_PASSWORD", "correct-horse-battery");
     await watch(() => ask("it is correct-horse-battery"), { replay });
     expect(readFileSync(replay, "utf8")).not.toContain("horse");
+  });
+
+  it("holds no secret that the agent loads, and replays with another", async () => {
+    for (const secret of ["first-crm-secret", "other-crm-secret"]) {
+      const { value } = await watch(() => vi.stubEnv("CRM_TOKEN", secret) && ask(secret), { replay });
+      expect(value).toContain(secret);
+      expect(readFileSync(replay, "utf8")).not.toContain("crm-secret");
+    }
   });
 
   it("may be longer than one request to the engine", async () => {

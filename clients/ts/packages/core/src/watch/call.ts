@@ -1,9 +1,11 @@
 /** One model call on its way, whichever library carries it. */
+
 import zlib from "node:zlib";
 import { isProviderHost } from "../egress.js";
 import { AttestError, messageOf, ReplayError, ReplayMissError } from "../errors.js";
 import type { Exchange, Gap, ReplayedCall } from "../wire.generated.js";
 import { openWatches, owner } from "./context.js";
+import { secretsAsHeaders } from "./fixture-file.js";
 import { PLACEHOLDER } from "./placeholder-keys.js";
 import { type HeaderMap, type HttpRequest, isModelCall, mayBeModelCall, secretHeaders } from "./requests.js";
 import { noteUnseen, type WatchState } from "./state.js";
@@ -29,6 +31,8 @@ export type Reply = Pick<ReplayedCall, "status" | "headers" | "body">;
 export class Call {
   readonly exchange: Exchange;
   readonly headers: Record<string, string>;
+  /** What must stay out of a fixture. */
+  readonly secrets: Record<string, string>;
   /** Settles its reservation. */
   settle: ((ended: Exchange) => void) | undefined;
   #chunks: Uint8Array[] | undefined = [];
@@ -42,6 +46,8 @@ export class Call {
   ) {
     const { url, method, body } = request;
     this.headers = secretHeaders(request.headers);
+    const hasFixture = state.chain.some(({ mode }) => mode !== "live");
+    this.secrets = hasFixture ? { ...secretsAsHeaders(), ...this.headers } : {};
     this.exchange = { url, method, request: body.toString(), status: 0, started_ms: startedMs };
     for (const each of state.chain) each.openCalls.add(this.#cutShort);
   }
@@ -69,7 +75,7 @@ export class Call {
     for (const each of this.state.chain) {
       each.openCalls.delete(this.#cutShort);
       if (!openWatches.has(each) || each.mode === "replay" || this.#isRedirected) continue;
-      each.add(this.exchange, this.headers);
+      each.add(this.exchange, this.secrets);
     }
   }
 
@@ -103,7 +109,7 @@ export async function intercept(
   try {
     if (replayer) {
       const { status: _, ...params } = call.exchange;
-      const reply = (await replayer.request("replay_call", { ...params, headers: call.headers })) as ReplayedCall;
+      const reply = (await replayer.request("replay_call", { ...params, headers: call.secrets })) as ReplayedCall;
       if (reply.miss) state.stop(new ReplayMissError(reply.miss));
       return call.answer(reply.miss ? { ...reply, status: REFUSED } : reply);
     }

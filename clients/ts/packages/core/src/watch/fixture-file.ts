@@ -60,10 +60,18 @@ export function writeFixture(path: string, text: string): void {
   }
 }
 
+function secretVariables(): [string, string][] {
+  return Object.entries(ownEnvironment()).filter(([name]) => SECRET_VARIABLE.test(name)) as [string, string][];
+}
+
+/** An agent may load secrets after its watch has begun. They go with each call, as if they were among its headers. */
+export function secretsAsHeaders(): Record<string, string> {
+  return Object.fromEntries(secretVariables().map(([name, value]) => [`${name}-secret`, value]));
+}
+
 /** What the engine keeps out of a fixture. A recording cannot go on without knowing what is in `.env`. */
 export function secrets(isRecording: boolean): Secrets {
-  const variables = Object.entries(ownEnvironment()).filter(([name]) => SECRET_VARIABLE.test(name));
-  const environ = Object.fromEntries(variables) as Record<string, string>;
+  const environ = Object.fromEntries(secretVariables());
   const stats = statSync(".env", { throwIfNoEntry: false });
   // A folder of this name is a Python environment.
   if (!stats || stats.isDirectory()) return { environ };
