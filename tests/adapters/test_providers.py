@@ -374,7 +374,8 @@ def test_adapters_load_only_when_they_are_named():
     code = """
 import sys, attest
 attest.expect
-assert not {"attest.continuous", "attest.adapters.base", "attestd.traces"} & set(sys.modules)
+assert not {"attest.continuous", "attest.adapters.base"} & set(sys.modules)
+assert [name for name in sys.modules if name.startswith("attestd.traces.")] == ["attestd.traces.unread_members"]
 from attest import ContinuousEvalRunner, OTelAdapter
 """
     subprocess.run([sys.executable, "-c", code], check=True)
