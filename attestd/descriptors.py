@@ -20,6 +20,16 @@ def tune_descriptor(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, MIB)
 
 
+def capacity(descriptor: int) -> int:
+    """How much can be written before the writer has to wait for the reader."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # no pipe
+            return fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ)
+    return 64 * 1024
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     sent = os.write(descriptor, data)
     while sent < len(data):

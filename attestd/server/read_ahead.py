@@ -22,12 +22,9 @@ from attestd.wire.replies import result_line
 from attestd.wire.requests import Request, Unreadable
 from attestd.worker.steps import wait
 
-# The client's pipe takes this much at once. A worker that was killed in a longer write would leave half a line.
-_MAX_REPLY_BYTES = 64 * 1024
-
 
 def take_request(
-    space: memoryview, stdin: int, stdout: int, wants_contracts: bool, may_reply: bool, simulated: bool
+    space: memoryview, stdin: int, stdout: int, wants_contracts: bool, max_reply_bytes: int, simulated: bool
 ) -> tuple[Request | Unreadable, float] | None:
     """The request, and when it came on `perf_counter`. None if the buffer holds something other than one line."""
     buffer = StdinBuffer(space)
@@ -39,11 +36,11 @@ def take_request(
         return request, started
     if buffer.was_replied_to:  # by an earlier worker, which was killed before it could say so
         request.id = UNSET
-    elif may_reply and isinstance(batch := request.params, Evaluated) and not batch.needs_session:
+    elif max_reply_bytes and isinstance(batch := request.params, Evaluated) and not batch.needs_session:
         result = batch.result()
         if batch.allowance:
             close_batch(batch.allowance, result, simulated)
-        if len(reply := result_line(request.id, result)) <= _MAX_REPLY_BYTES:
+        if len(reply := result_line(request.id, result)) <= max_reply_bytes:
             buffer.mark_replied()
             with suppress(OSError):  # the engine then meets the same fault, and deals with it
                 write_all(stdout, reply)

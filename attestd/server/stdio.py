@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from attestd import log
-from attestd.descriptors import tune_descriptor, wait_until_unread, write_all
+from attestd.descriptors import capacity, tune_descriptor, wait_until_unread, write_all
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
@@ -38,6 +38,8 @@ class _StandardStreams:
             os.dup2(_STDERR, _STDOUT)
         for descriptor in (_STDIN, self.output):
             tune_descriptor(descriptor)
+        # A worker that was killed in a longer write would leave half a line.
+        self._max_reply_bytes = capacity(self.output)
         self.dispatcher, self.splitter = Dispatcher(), LineSplitter()
         self._session, self._space, self._shared = session, space, shared
         self._buffer = StdinBuffer(space) if shared and len(space) == BUFFER_BYTES else None
@@ -75,7 +77,7 @@ class _StandardStreams:
         session, settings = self._session, self._session.settings
         wants_contracts = session.engine.contracts is not None
         may_reply = session.initialized and not wants_contracts and settings.max_soft_failures is None
-        arguments = *self._shared, wants_contracts, may_reply, settings.simulation
+        arguments = *self._shared, wants_contracts, self._max_reply_bytes if may_reply else 0, settings.simulation
         return await session.work(_TAKE_REQUEST, *arguments, data=self._space)
 
 

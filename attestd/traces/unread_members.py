@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from attestd.wire.display import clip
+from attestd.wire.errors import InvalidTrace
 from attestd.wire.trace import Gap, Step, Trace, Turn, mark_incomplete
 from attestd.wire.values import payload
 
@@ -27,7 +28,10 @@ _decode_objects = msgspec.json.Decoder(list[dict[str, Raw]] | None).decode
 def note_unread(sent: Raw, trace: Trace) -> None:
     """Marks each trace of the tree that was decoded from `sent`, and lost a member that could hold a call."""
     members: dict[str, Any] = _decode_object(sent)
-    members |= {name: _decode_objects(members[name]) for name in ("steps", "turns") if name in members}
+    try:
+        members |= {name: _decode_objects(members[name]) for name in ("steps", "turns") if name in members}
+    except msgspec.ValidationError:  # a NaN in their place, which the trace was decoded without
+        raise InvalidTrace("a trace's steps and turns must be lists of objects") from None
     if gap := unread_gap(members):
         mark_incomplete(trace, gap)
     for step, given in zip(trace.steps or (), members.get("steps") or (), strict=False):
