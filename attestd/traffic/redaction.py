@@ -39,7 +39,10 @@ _PARAMETERS = (
     r"(?:api[-_]?)?key|(?:\w{1,20}[-_])?token|(?:client_)?secret|password|sig|[\w-]{0,10}(?:signature|credential)"
 )
 _SECRET_PARAMETER = re.compile(rf"(?i)(?:{_PARAMETERS})")
-_LABELS = r"(?:api|subscription|access|secret)[-_]?key|client[-_]?secret|(?:access|refresh|auth|api)[-_]?token"
+_PASSWORD = r"pass(?:word|wd|phrase)"
+_LABELS = (
+    rf"(?:api|subscription|access|secret)[-_]?key|client[-_]?secret|(?:access|refresh|auth|api)[-_]?token|{_PASSWORD}"
+)
 _SECRET_MEMBER = re.compile(rf"(?i)(?:{_LABELS}|^authorization)$")
 # `--max-tokens` is a count.
 _FLAG = r"--?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
@@ -82,10 +85,12 @@ _SHAPES = [
         ("query_parameter", ("=",), rf"""(?i)[?&](?:{_PARAMETERS})=([^\s&#"'\\<>)]+)"""),
         (
             "labelled_value",
-            ("key", "secret", "token"),
+            ("key", "secret", "token", "pass"),
             # Not the code in `api_key = os.environ[...]`.
             rf"""(?i)(?:{_LABELS})["']? *[:=] *(?:["']|(?=[a-z._]*+[\d~+/=-]|[a-z]{{16}}))([\w.~+/=-]{{8,}})""",
         ),
+        # People choose passwords, so a quoted one may be short and hold any character.
+        ("labelled_value", ("pass",), rf"""(?i){_PASSWORD}["']? *[:=] *["']((?<=")(?:[^"\\\n]|\\.)+|(?<=')[^'\n]+)"""),
         ("flag_value", (" -", "--"), rf"""(?i)(?<![\w-]){_FLAG}(?:=| +(?!-)(?=\S{{8}}))["']?([^\s"'\\]+)"""),
     ]
 ]
