@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Under CI a watch records nothing. The tests of that rule set the variable themselves.
+os.environ.pop("CI", None)
 
 
 @pytest.fixture
