@@ -86,6 +86,8 @@ class Message(Struct):
     hands_to: str | None = None
     # Its result is a shell command's, written as text.
     from_shell: bool = False
+    # Of an unknown message: earlier turns as a framework retells them. Watched traffic has seen the turns themselves.
+    retelling: str | None = None
 
     @property
     def words(self) -> str | None:

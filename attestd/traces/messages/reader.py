@@ -168,7 +168,7 @@ def _read_message(given: Members, where: str) -> Message:
             read(message, given[key])
     if message.text:
         if message.text.startswith(openai_agents.NESTED_HISTORY):
-            return Message("unknown", omissions=[SUMMARY])
+            return Message("unknown", omissions=[SUMMARY], retelling=message.text)
         read_tags(message, where)
     if unread:
         _note_unread(message, unread, where, message.calls)

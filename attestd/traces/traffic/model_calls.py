@@ -257,7 +257,9 @@ def _entries(message: Message) -> Iterator[Entry]:
         yield Entry("call", hash((call.id, deed := deed_of(call))), call=call, deed=deed)
     for result in message.results:
         yield Entry("result", hash((result.id, result.name, encode(result.content))), result=result)
-    if message.is_users or message.role == "unknown":
+    if message.retelling:
+        yield Entry("retelling", hash(("retelling", message.retelling)), message.retelling)
+    elif message.is_users or message.role == "unknown":
         key, text = hash(("user", message.text)), message.text
         if text and wording.is_retelling(text):
             yield Entry("retelling", key, text)
