@@ -6,7 +6,7 @@ from typing import Protocol
 
 from attestd.bulk.chunks import Chunk, Digest
 from attestd.bulk.reporting import report_path
-from attestd.traces.records import Record
+from attestd.traces.records import Record, take_records
 from attestd.wire.limits import MIB
 
 # A chunk is sized to take this long: enough to hide the cost of sending it, and little to wait for or do again.
@@ -44,7 +44,7 @@ def check_in_order(workers: Workers, records: Iterable[Record], fewest: int) -> 
     number, size = 1, fewest
     while True:
         window = workers.window()
-        while len(under_way) < window and (taken := _take(remaining, min(size, _MOST_RECORDS))):
+        while len(under_way) < window and (taken := take_records(remaining, min(size, _MOST_RECORDS), _MOST_BYTES)):
             chunk = Chunk(number, taken, {file: report_path(file) for file in {record.file for record in taken}})
             under_way.append((chunk, workers.submit(chunk)))
             number += len(taken)
@@ -54,13 +54,3 @@ def check_in_order(workers: Workers, records: Iterable[Record], fewest: int) -> 
         digest = wait()
         size = max(fewest, int(len(chunk.records) * _CHUNK_S / digest.seconds))
         yield chunk, digest
-
-
-def _take(records: Iterator[Record], most: int) -> list[Record]:
-    taken, size = [], 0
-    for record in records:
-        taken.append(record)
-        size += len(record.text)
-        if len(taken) == most or size >= _MOST_BYTES:
-            break
-    return taken

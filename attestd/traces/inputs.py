@@ -27,6 +27,7 @@ from attestd.traces.records import (
     keys_in,
     read_values,
     shape_of,
+    take_records,
     too_large,
 )
 from attestd.wire.display import clip
@@ -79,12 +80,12 @@ def _owner(file: str) -> str | None:
 def read_records(name: str, format_name: str | None = None, at: str = "") -> Iterator[Record]:
     """`-` is stdin. `at` is the path of the messages in each record. Problems are records too."""
     values = values_in_archive(name) if is_archive(name) else read_values(name)
-    sample = _sample(values)
+    sample = take_records(values, _SAMPLE_VALUES, _SAMPLE_BYTES)
     if not sample:
         return
     if not at and _lists_records(sample[0]):
         values = chain.from_iterable(map(items_in, chain(sample, values)))
-        sample = _sample(values)
+        sample = take_records(values, _SAMPLE_VALUES, _SAMPLE_BYTES)
     chosen = MESSAGES if at else FORMATS[format_name] if format_name else _recognise(sample)
     if chosen is None:
         yield not_understood(sample)
@@ -105,16 +106,6 @@ def read_records(name: str, format_name: str | None = None, at: str = "") -> Ite
     except (ValueError, OSError, RecursionError) as error:
         line = getattr(error, "line", 1)
         yield Record(name, line, problem=f"looks like {chosen.title}, but cannot be read: {error}")
-
-
-def _sample(values: Iterator[Record]) -> list[Record]:
-    sample, size = [], 0
-    for record in values:
-        sample.append(record)
-        size += len(record.text)
-        if len(sample) == _SAMPLE_VALUES or size >= _SAMPLE_BYTES:
-            break
-    return sample
 
 
 def _recognise(sample: list[Record]) -> FileFormat | None:

@@ -75,6 +75,17 @@ class BadValue(ValueError):
         self.line = line
 
 
+def take_records(records: Iterator[Record], most: int, most_bytes: int) -> list[Record]:
+    """The next records, up to and including the one that reaches either limit."""
+    taken, size = [], 0
+    for record in records:
+        taken.append(record)
+        size += len(record.text)
+        if len(taken) == most or size >= most_bytes:
+            break
+    return taken
+
+
 def decode_record(decoder: msgspec.json.Decoder[T], text: bytes, expected: str) -> T:
     """Raises ValueError, with a message for whoever made the file."""
     try:
