@@ -58,7 +58,7 @@ endif
 	touch $@
 
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[cluster,local,postgres,ui]' --group dev
+	$(INSTALL) --editable '.[cluster,local,mcp,postgres,ui]' --group dev
 	touch $@
 
 clients/ts/node_modules/.package-lock.json: clients/ts/package-lock.json
