@@ -11,6 +11,7 @@ from pydantic.json_schema import models_json_schema
 from attestd.checks.catalog import SPECS, spec_class
 from attestd.engine import agent_budget, conversion, finishing, recording, simulated_user, verdicts, watch_log, watching
 from attestd.results.recording import Recorded
+from attestd.review import findings, inputs
 from attestd.runs import records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
@@ -88,8 +89,18 @@ def _assertion() -> dict[str, Any]:
     return {"$schema": _DRAFT, "title": title, "required": ["type", "spec"], "anyOf": alternatives, **schema}
 
 
+def _review() -> dict[str, Any]:
+    _, schema = models_json_schema(
+        [
+            (model, "serialization")
+            for model in (inputs.PullRequest, inputs.EvidenceLimits, findings.GateDecision, findings.ReviewResult)
+        ]
+    )
+    return {"$schema": _DRAFT, "title": "Attest protocol v1: the code-review gate", **schema}
+
+
 def schemas() -> dict[str, str]:
-    documents = {"messages.json": _messages(), "assertion.json": _assertion()}
+    documents = {"messages.json": _messages(), "assertion.json": _assertion(), "review.json": _review()}
     return {name: json.dumps(document, indent=2, ensure_ascii=False) + "\n" for name, document in documents.items()}
 
 

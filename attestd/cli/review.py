@@ -15,10 +15,11 @@ from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, read_text, text_of
+from attestd.files import FileProblem, read_text, remove_old, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
+from attestd.review.github import items_of
 from attestd.review.ignore_files import IGNORE_FILE, from_here_too, patterns_on_disk, repository_patterns, root_on_disk
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
 from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Document, ReviewParams, validated
@@ -39,13 +40,14 @@ def _parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="attestd review",
         description="Check an AI reviewer's outputs against a pull request. With no outputs, write a review first.",
-        epilog="Exit: 0 it ran, 1 it could not run or --fail-on-drop applies, 2 unusable input.",
+        epilog="Exit: 0 it ran, 1 nothing could be checked or --fail-on-drop applies, 2 unusable input.",
     )
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("file", nargs="?", type=Path, metavar="FILE", help='JSON: {"pr": ..., "outputs": [...]}; - is stdin')
     source("--base", metavar="REF", help="review the commits of HEAD that REF lacks")
     add = parser.add_argument
-    add("--outputs", type=Path, metavar="FILE", help="a JSON list of the outputs to check")
+    add("--outputs", type=Path, metavar="FILE", help="a JSON list of outputs, or GitHub's review comments")
+    add("--github-review", type=Path, metavar="FILE", help="write the kept ones as the request that posts a review")
     repeatable = partial(add, action="append", default=[])
     repeatable("-g", "--guidelines", type=Path, metavar="PATH", help="Markdown with your rules; repeatable")
     add("--no-follow", action="store_true", help="do not check the outputs against the rules")
@@ -72,7 +74,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     try:
-        result = _review(_params(options), options.provider)
+        repository = None if options.base is None else Repository(options.base)
+        _remove_old_review(options)
+        result = _review(_params(options, repository), options.provider)
     except (ValueError, FileProblem, InvalidParams) as error:
         raise _failure(options, "invalid_input", str(error)) from None
     except (SettingsError, NoDaemon) as error:
@@ -85,6 +89,17 @@ def main(arguments: list[str]) -> int:
     reasons = (finding for decision in result.decisions for finding in decision.reasons)
     if rejected := next((finding for finding in reasons if finding.metadata.get("cause") == "provider_auth"), None):
         raise _failure(options, "provider_config", rejected.reason, data=data)
+    if cause := result.not_checked:
+        message = f"no output could be checked by a model ({cause.reason}): {cause.explanation}"
+        raise _failure(options, _FAILURE_CODES.get(cause.reason, "command_failed"), message, data=data)
+    if options.github_review:
+        # GitHub would take the lines to be those of its newest commit.
+        request = {**({"commit_id": repository.head} if repository else {}), **(result.github_review or {})}
+        try:
+            options.github_review.write_text(json.dumps(request, indent=2) + "\n", encoding="utf-8")
+        except OSError as error:
+            message = f"{options.github_review}: cannot be written: {error.strerror}"
+            raise _failure(options, "command_failed", message, data=data) from None
     if options.json:
         print_json({**_ENVELOPE, "ok": True, "data": data})
     return int(options.fail_on_drop and bool(result.dropped))
@@ -97,8 +112,16 @@ def _failure(options: argparse.Namespace, code: str, message: str, **more: objec
     return CommandError(message, BAD_USAGE if code == "invalid_input" else 1)
 
 
-def _params(options: argparse.Namespace) -> ReviewParams:
-    repository = None if options.base is None else Repository(options.base)
+def _remove_old_review(options: argparse.Namespace) -> None:
+    """A later step must not post an earlier run's file, or one that the pull request brought."""
+    if (path := options.github_review) is None:
+        return
+    if path.resolve() in [given.resolve() for given in (options.file, options.outputs) if given]:
+        raise ValueError(f"--github-review {path}: is also the input; give it another name")
+    remove_old(path)
+
+
+def _params(options: argparse.Namespace, repository: Repository | None) -> ReviewParams:
     read = repository.trusted_text if repository else read_text
     pattern_files = [IGNORE_FILE] * (not options.no_attestignore) + options.exclude_file
     root = repository.root if repository else root_on_disk()
@@ -147,16 +170,10 @@ def _document(path: Path, members: object) -> Document:
 
 
 def _outputs(path: Path, pr: PullRequest) -> list[ReviewOutput]:
-    """A reviewer's own file need not repeat the diffs: `diffs` may be a list of the pull request's paths."""
     listed = _json(path)
     listed = listed["outputs"] if isinstance(listed, dict) and listed.keys() == {"outputs"} else listed
-    if not isinstance(listed, list):
-        raise FileProblem(f"{path}: must be a JSON list of outputs")
-    for index, output in enumerate(listed):
-        if isinstance(output, dict) and isinstance(names := output.get("diffs"), list):
-            if unknown := [name for name in map(str, names) if name not in pr.diffs]:
-                raise FileProblem(f"{path}: outputs[{index}].diffs: the pull request does not change {unknown[0]}")
-            output["diffs"] = {name: pr.diffs[name] for name in map(str, names)}
+    if not isinstance(listed := items_of(listed), list):
+        raise FileProblem(f"{path}: must be a JSON list of outputs or of GitHub's review comments")
     return _document(path, {"pr": pr, "outputs": listed}).outputs or []
 
 

@@ -1,4 +1,4 @@
-"""`review_code`, `scan_injection` and `gate_output`. docs/code-review.md states their params and results.
+"""The code-review gate's methods. docs/code-review.md states their params and results.
 
 A review goes through the whole pull request between its model calls, so all of it runs in a worker. Only its
 questions to the judge come back to the engine, which holds the keys, the budgets and the cache.
@@ -18,8 +18,9 @@ from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.gate import decide
 from attestd.review.inputs import Model
-from attestd.review.requests import GateParams, ReviewParams, ScanParams, validated
+from attestd.review.requests import GateParams, GuidelinesParams, ReviewParams, ScanParams, validated
 from attestd.review.reviewing import Review, scan_pull_request
+from attestd.review.rules import parse_guidelines
 from attestd.wire.errors import InvalidParams
 from attestd.wire.limits import SHARE_OF_TIMEOUT
 from attestd.wire.requests import read_params
@@ -41,6 +42,10 @@ async def scan_injection(session: Session, sent: Raw) -> Raw:
 
 async def gate_output(session: Session, sent: Raw) -> Raw:
     return await session.work(_gate, sent)
+
+
+async def load_guidelines(session: Session, sent: Raw) -> Raw:
+    return await session.work(_guidelines, sent)
 
 
 async def run_review(session: Session, params: ReviewParams) -> ReviewResult:
@@ -103,6 +108,14 @@ def _review(method: str, sent: Raw, concurrency: int) -> Raw:
 
 def _gate(sent: Raw) -> Raw:
     return Raw(decide(**dict(_read("gate_output", sent, GateParams))).model_dump_json())
+
+
+def _guidelines(sent: Raw) -> Raw:
+    sources = _read("load_guidelines", sent, GuidelinesParams).sources
+    try:
+        return Raw(parse_guidelines((source.name, source.markdown) for source in sources).model_dump_json())
+    except ValueError as error:
+        raise InvalidParams("invalid guidelines", str(error)) from None
 
 
 def _read(method: str, sent: Raw, shape: type[M]) -> M:

@@ -29,6 +29,7 @@ METHODS = {
     "review_code": "attestd.engine.code_review",
     "scan_injection": "attestd.engine.code_review",
     "gate_output": "attestd.engine.code_review",
+    "load_guidelines": "attestd.engine.code_review",
 }
 
 # Offered whatever the settings are.

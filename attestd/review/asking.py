@@ -63,6 +63,7 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
     return [
         *(("EVIDENCE", f"{block.title}\n{block.text}") for block in evidence.blocks),
         ("NOT_SHOWN", listing(left_out, "\n", 50)),
+        ("OUTPUT_COMMENTS_ON", evidence.place),
     ]
 
 

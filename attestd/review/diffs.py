@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
 from msgspec import Struct
 
 from attestd.once import once
+from attestd.review.inputs import Side
 
 _HUNK_START = re.compile(r"^(?=@@)", re.MULTILINE)
 _STARTS = re.compile(r"@@+ -(\d{1,9})(?:,\d+)? \+(\d{1,9})").match
@@ -15,6 +17,7 @@ _HEADER = re.compile(
 ).match
 _RENAMED_FROM = re.compile(r"^rename from (.+)", re.MULTILINE).search
 _BINARY = re.compile(r"^Binary files ", re.MULTILINE).search
+_NO_NEWLINE = "\\ No newline"
 _ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[abtnvfr"\\])')
 
 
@@ -32,11 +35,21 @@ class Hunk(Struct):
         for line in lines[self.text.startswith("@@") :]:
             if (marker := line[:1] or " ") in "+- ":
                 yield marker, line[1:]
-            elif not line.startswith("\\ No newline"):
+            elif not line.startswith(_NO_NEWLINE):
                 yield "+", line
 
     def side(self, markers: str) -> list[str]:
         return [content for marker, content in self.lines() if marker in markers]
+
+    def numbered(self) -> Iterator[tuple[tuple[Side, int], int]]:
+        """Each line's number in the new file and in the old, with its index here. Nothing, if the header has none."""
+        if starts := _STARTS(self.text):
+            old, new = count(int(starts[1])), count(int(starts[2]))
+            for index, (marker, _) in enumerate(self.lines()):
+                if marker != "-":
+                    yield ("RIGHT", next(new)), index
+                if marker != "+":
+                    yield ("LEFT", next(old)), index
 
 
 class Diff:
@@ -71,6 +84,24 @@ class Diff:
 
     def side(self, markers: str) -> list[str]:
         return [line for hunk in self.hunks for line in hunk.side(markers)]
+
+    def find(self, side: Side, number: int) -> tuple[int, int] | None:
+        """The index of the hunk that shows this line of the file, and the line's index in that hunk."""
+        return self._places.get((side, number))
+
+    def at_position(self, position: int) -> tuple[Side, int] | None:
+        """GitHub's older way to name a line: how far it stands below the first `@@`."""
+        for hunk in self.hunks:
+            rows = hunk.text.removesuffix("\n").split("\n")
+            if 0 < position < len(rows) and not rows[position].startswith(_NO_NEWLINE):
+                index = sum([not row.startswith(_NO_NEWLINE) for row in rows[1:position]])
+                return next((line for line, at in hunk.numbered() if at == index), None)
+            position -= len(rows)
+        return None
+
+    @once
+    def _places(self) -> dict[tuple[Side, int], tuple[int, int]]:
+        return {line: (number, index) for number, hunk in enumerate(self.hunks) for line, index in hunk.numbered()}
 
 
 def unquoted(path: str) -> str:

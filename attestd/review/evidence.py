@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from functools import cache
+from itertools import islice
 
 from attestd.once import once
 from attestd.review.diffs import Diff
@@ -10,12 +11,14 @@ from attestd.review.exclusions import Exclusions
 from attestd.review.findings import Omission, OmissionReason
 from attestd.review.injection.lexer import is_named_as_text
 from attestd.review.injection.passages import UNNAMED_READ
-from attestd.review.inputs import EvidenceLimits, FileRead, PullRequest, ReviewOutput
+from attestd.review.inputs import EvidenceLimits, FileRead, PullRequest, ReviewOutput, normal_path
 from attestd.review.machine_made import is_generated, version_changes
 from attestd.review.rules import Rule
 
 # A shorter quote stands in almost any code, so it must be a whole line.
 _SHORTEST_QUOTE = 4
+# What is shown on each side of a line that an output comments on, when its file's diff is cut short.
+_LINES_AROUND = 30
 
 
 def squeezed(text: str) -> str:
@@ -50,6 +53,8 @@ class Evidence:
         self.blocks: list[Block] = []
         self.omissions: list[Omission] = []
         self.room = room
+        # The file and line that the output comments on.
+        self.place = ""
 
     def add(self, block: Block) -> None:
         self.blocks.append(block)
@@ -67,12 +72,35 @@ class Material:
         self.pr, self.exclusions, self.limits = pr, exclusions, limits
         self.diff = cache(Diff)
         self._stand_in = cache(self._find_stand_in)
+        self._spellings = {normal_path(path): path for path in pr.paths()}
+
+    def spelling(self, path: str) -> str | None:
+        """The pull request's own name for a file that it changes."""
+        return path if path in self.pr.diffs else self._spellings.get(normal_path(path))
 
     def filled(self, output: ReviewOutput) -> ReviewOutput:
         changed = self.pr.paths() if output.changed_files is None else output.changed_files
-        return output.model_copy(update={"diffs": output.diffs or self.pr.diffs, "changed_files": changed})
+        diffs, path = output.diffs or self.pr.diffs, output.path and (self.spelling(output.path) or output.path)
+        if path and (text := diffs.get(path) or self.pr.diffs.get(path)):
+            diffs = {path: text} | diffs | {path: text}
+        return output.model_copy(update={"diffs": diffs, "changed_files": changed, "path": path})
+
+    def commented_diff(self, output: ReviewOutput) -> Diff:
+        return self.diff(self.pr.diffs.get(output.path or "") or output.diffs.get(output.path or "", ""))
+
+    def commented_lines(self, output: ReviewOutput, around: int = 0) -> str:
+        """The line that the output comments on, as the diff has it, and that many on each side."""
+        diff = self.commented_diff(output)
+        if output.line is None or not (place := diff.find(output.side, output.line)):
+            return ""
+        lines = islice(diff.hunks[place[0]].lines(), max(place[1] - around, 0), place[1] + around + 1)
+        return "\n".join(
+            marker + content[: self.limits.max_file_chars // (2 * _LINES_AROUND)] for marker, content in lines
+        )
 
     def is_all_excluded(self, output: ReviewOutput) -> bool:
+        if output.path and self.is_excluded(output.path, self.commented_diff(output).text):
+            return True
         diffs = list(output.diffs.items())[: 1 if output.output_type == "diff_summary" else None]
         return bool(diffs) and all(self.is_excluded(*diff) for diff in diffs)
 
@@ -82,8 +110,17 @@ class Material:
         paths = list(output.diffs)
         in_scope = paths[:1] if output.output_type == "diff_summary" else paths
         # When not everything fits, the files that the output names matter most.
-        for path in sorted(in_scope, key=lambda path: path.rpartition("/")[2] not in output.text):
+        for path in sorted(
+            in_scope, key=lambda path: path != output.path and path.rpartition("/")[2] not in output.text
+        ):
             self.add_diff(evidence, path, output.diffs[path])
+        is_cut = any(left.path == output.path and left.reason in ("truncated", "budget") for left in evidence.omissions)
+        if is_cut and (lines := self.commented_lines(output, _LINES_AROUND)):
+            evidence.add(Block("read_diff", output.path, lines, f"(around line {output.line})"))
+        if output.path:
+            evidence.place = (
+                f"{output.path}, line {output.line}:\n{self.commented_lines(output)}" if output.line else output.path
+            )
         for path in paths[len(in_scope) :]:
             evidence.omissions.append(_left_out(path, self.diff(output.diffs[path]), "out_of_scope"))
         for read in output.reads:

@@ -126,11 +126,11 @@ class Faithfulness:
         self._settled: dict[tuple[str, str], Finding] = {}
         said = sentences(output.text)
         self._settled_sentences = [sentence for sentence in said if self._settle(sentence)]
-        self._needs_model = len(self._settled_sentences) < len(said)
+        self.needs_model = len(self._settled_sentences) < len(said)
 
     async def check(self) -> CheckResult:
         try:
-            judged = await self._ask() if self._needs_model else []
+            judged = await self._ask() if self.needs_model else []
         except ModelFailure as failure:
             judged = [unchecked(clip(self._output.text), failure.reason, str(failure))]
         return faithfulness_result([*self._settled.values(), *judged])

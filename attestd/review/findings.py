@@ -4,9 +4,12 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, NotRequired, TypeVar, overload
 
-from attestd.review.inputs import Mode, Model, OutputType, ReviewOutput
+from pydantic import ConfigDict, with_config
+from typing_extensions import TypedDict
+
+from attestd.review.inputs import Mode, Model, OutputType, ReviewOutput, Side
 from attestd.review.rules import ReviewGuidelines
 
 T = TypeVar("T")
@@ -17,7 +20,13 @@ OmissionReason = Literal["summarized", "generated", "truncated", "budget", "out_
 FAITHFULNESS, GUIDELINES, INJECTION = "faithfulness", "guidelines", "code_injection"
 
 
-class Finding(Model):
+class Result(Model):
+    """The engine sends every member."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+
+class Finding(Result):
     severity: Severity
     verdict: str
     subject: str = ""
@@ -33,7 +42,7 @@ class Finding(Model):
         return self.verdict == "unchecked" or self.metadata.get("checked") is False
 
 
-class CheckResult(Model):
+class CheckResult(Result):
     check: str
     passed: bool
     score: float | None = None
@@ -42,7 +51,7 @@ class CheckResult(Model):
     metadata: dict[str, Any] = {}
 
 
-class Report(Model):
+class Report(Result):
     """The checks of one output."""
 
     results: list[CheckResult] = []
@@ -70,7 +79,7 @@ class Report(Model):
         return "block" if "fail" in severities else "pass" if self.passed and "warn" not in severities else "review"
 
 
-class Omission(Model):
+class Omission(Result):
     """A file whose content was left out of the evidence, in whole or in part."""
 
     path: str
@@ -79,7 +88,7 @@ class Omission(Model):
     omitted_hunks: int = 0
 
 
-class GateDecision(Model):
+class GateDecision(Result):
     keep: bool
     mode: Mode
     reasons: list[Finding] = []
@@ -91,20 +100,41 @@ class OutputDecision(GateDecision):
     output_type: OutputType
     text: str
     question: str | None = None
+    id: str | int | None = None
+    path: str | None = None
+    line: int | None = None
     paths: list[str] = []
     score: float | None = None
     summary: str = ""
     omissions: list[Omission] = []
 
 
-class NotWritten(Model):
-    """Why the built-in reviewer's outputs are missing, or some of them."""
+class Cause(Result):
+    """Why a model did not answer."""
 
     reason: str
     explanation: str
 
 
-class ReviewResult(Model):
+@with_config(ConfigDict(json_schema_serialization_defaults_required=False))
+class GitHubComment(TypedDict):
+    path: str
+    body: str
+    line: int
+    side: Side
+    start_line: NotRequired[int]
+    start_side: NotRequired[Side]
+
+
+class GitHubReview(TypedDict):
+    """The body of GitHub's "create a review" request. It never approves."""
+
+    event: Literal["COMMENT"]
+    body: str
+    comments: list[GitHubComment]
+
+
+class ReviewResult(Result):
     decisions: list[OutputDecision]
     injection: CheckResult
     guidelines: ReviewGuidelines
@@ -114,7 +144,11 @@ class ReviewResult(Model):
     reports: list[Report] = []
     # The engine sends only those that it wrote. The Python client puts the caller's here.
     outputs: list[ReviewOutput] = []
-    not_written: NotWritten | None = None
+    # Set if the built-in reviewer's outputs are missing, or some of them.
+    not_written: Cause | None = None
+    # Set if outputs needed a model and it checked none, so that their being dropped says nothing about them.
+    not_checked: Cause | None = None
+    github_review: GitHubReview | None = None
     usage: dict[str, int | float] = {}
 
     @property

@@ -31,11 +31,11 @@ class Repository:
         self._base_name = base
         self.root = Path.cwd()
         self.root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
-        self._base, self._head = self._commit(base), self._commit("HEAD")
+        self._base, self.head = self._commit(base), self._commit("HEAD")
 
     def pull_request(self, is_excluded: Callable[[str], bool]) -> PullRequest:
         no_history = f"{self._base_name} and HEAD share no commit; in a shallow clone, fetch the whole history"
-        fork = self._git("merge-base", self._base, self._head, problem=no_history).decode().strip()
+        fork = self._git("merge-base", self._base, self.head, problem=no_history).decode().strip()
         diffs = self._diffs(fork, "--find-renames")
         renames = {path: diff for path, text in diffs.items() if (diff := Diff(text)).renamed_from}
         # No line of a file that leaves an excluded place has been scanned, so all of them count as added.
@@ -43,14 +43,14 @@ class Repository:
             whole = self._diffs(fork, "--no-renames", "--diff-filter=AT")
             for path in arrivals:
                 diffs[path] = renames[path].header + "".join(hunk.text for hunk in Diff(whole[path]).hunks)
-        log = self._git("log", "-z", "--reverse", "--no-show-signature", "--format=%B", f"{fork}..{self._head}")
+        log = self._git("log", "-z", "--reverse", "--no-show-signature", "--format=%B", f"{fork}..{self.head}")
         messages = [text for message in log.decode(errors="replace").split("\0") if (text := message.strip())]
         title = messages[0].partition("\n")[0] if messages else None
         return PullRequest(diffs=diffs, changed_files=list(diffs), title=title, commit_messages=messages)
 
     def _diffs(self, fork: str, *options: str) -> dict[str, str]:
-        fields = iter(self._git(*_DIFF, *options, "--name-status", "-z", fork, self._head).split(b"\0")[:-1])
-        patches = iter(_FILE_START.split(self._git(*_DIFF, *options, "--patch", fork, self._head))[1:])
+        fields = iter(self._git(*_DIFF, *options, "--name-status", "-z", fork, self.head).split(b"\0")[:-1])
+        patches = iter(_FILE_START.split(self._git(*_DIFF, *options, "--patch", fork, self.head))[1:])
         diffs = {}
         for status in fields:
             path = [next(fields) for _ in range(2 if status.startswith((b"R", b"C")) else 1)][-1]
@@ -91,7 +91,7 @@ class Repository:
 
     def _is_in_head(self, name: str) -> bool:
         """The file is, or a link or submodule on the way to it. In any case, since many file systems ignore that."""
-        tracked = map(str.casefold, self._files(self._head))
+        tracked = map(str.casefold, self._files(self.head))
         path = Path(name.casefold())
         return not {each.as_posix() for each in (path, *path.parents)}.isdisjoint(tracked)
 

@@ -1,12 +1,17 @@
 """What is reviewed: a pull request, and what a reviewer said about it. The Python client exports these."""
 
 import posixpath
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 OutputType = Literal["issue", "diff_summary", "group_summary", "canvas_answer"]
 Mode = Literal["lenient", "strict"]
+# As GitHub names them: the file before the change, and after it.
+Side = Literal["LEFT", "RIGHT"]
+
+# The `line` of a comment whose line a later commit has changed.
+OUTDATED = 0
 
 
 class Model(BaseModel):
@@ -31,6 +36,8 @@ class FileRead(Model):
 class ReviewOutput(Model):
     """One thing that the reviewer produced, with the evidence it was based on."""
 
+    PLACE: ClassVar = ("id", "path", "line", "side", "start_line", "start_side")
+
     output_type: OutputType
     text: str
     diffs: dict[str, str] = {}
@@ -38,6 +45,14 @@ class ReviewOutput(Model):
     reads: list[FileRead] = []
     question: str | None = None
     group_name: str | None = None
+    # The caller's own name for it.
+    id: str | int | None = None
+    # What it comments on. With `start_line`, `line` is the last of several.
+    path: str | None = None
+    line: int | None = None
+    side: Side = "RIGHT"
+    start_line: int | None = None
+    start_side: Side | None = None
 
     def paths(self) -> list[str]:
         """Every file that its evidence covers."""

@@ -1,13 +1,24 @@
-"""The params of the three protocol methods."""
+"""The params of the protocol methods."""
 # pydantic copies mutable defaults.
 # ruff: noqa: RUF012
 
-from typing import Annotated, Self, TypeVar
+from collections.abc import Iterator
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, ValidationInfo, field_validator, model_validator
 
+from attestd.review import github
 from attestd.review.findings import FAITHFULNESS, INJECTION, CheckResult, Report
-from attestd.review.inputs import EvidenceLimits, FileRead, Mode, Model, OutputType, PullRequest, ReviewOutput
+from attestd.review.inputs import (
+    EvidenceLimits,
+    FileRead,
+    Mode,
+    Model,
+    OutputType,
+    PullRequest,
+    ReviewOutput,
+    normal_path,
+)
 from attestd.review.rules import ReviewGuidelines
 from attestd.validation_messages import validation_messages
 from attestd.wire.display import key_path, listing
@@ -26,6 +37,23 @@ MAX_PATTERN_CHARACTERS = 1000
 class Document(Model):
     pr: PullRequest
     outputs: Annotated[list[ReviewOutput], Field(max_length=MAX_OUTPUTS)] | None = None
+
+    @field_validator("outputs", mode="before")
+    @classmethod
+    def _in_any_form(cls, listed: Any, document: ValidationInfo) -> Any:
+        pr = document.data.get("pr") or PullRequest()
+        listed = github.items_of([*listed] if isinstance(listed, tuple | Iterator) else listed)
+        if not isinstance(listed, list) or len(listed) > MAX_OUTPUTS:
+            return listed
+        return [github.as_output(item, pr) if github.is_comment(item) else _with_diffs(item, pr) for item in listed]
+
+
+def _with_diffs(output: Any, pr: PullRequest) -> Any:
+    """A reviewer need not repeat the diffs: `diffs` may be a list of the pull request's paths."""
+    if isinstance(output, dict) and isinstance(paths := output.get("diffs"), list):
+        diffs = {path: pr.diffs.get(path) or pr.diffs.get(normal_path(path), "") for path in map(str, paths)}
+        return output | {"diffs": diffs}
+    return output
 
 
 class ScanParams(Document):
@@ -54,9 +82,21 @@ class ReviewParams(ScanParams):
         if self.outputs is None and not self.pr.diffs:
             raise ValueError("the pull request has no diffs to review")
         for index, output in enumerate(self.outputs or ()):
-            if output.output_type == "diff_summary" and not output.diffs and len(self.pr.paths()) > 1:
+            if output.output_type == "diff_summary" and not (output.diffs or output.path) and len(self.pr.paths()) > 1:
                 raise ValueError(f"outputs[{index}] is a diff_summary, and needs the diff of its own file in `diffs`")
+            if output.path is None and output.line is not None:
+                raise ValueError(f"outputs[{index}] has a line, and needs its file's `path`")
         return self
+
+
+class Source(Model):
+    # The file's name.
+    name: str | None = None
+    markdown: str
+
+
+class GuidelinesParams(Model):
+    sources: list[Source]
 
 
 class GateParams(Model):

@@ -26,7 +26,9 @@ def _lines(result: ReviewResult) -> Iterator[str]:
 
 def _decision_lines(decision: OutputDecision) -> Iterator[str]:
     verdict = "KEEP" if decision.keep else "DROP"
-    yield f"{verdict}  #{decision.index} {decision.output_type} ({decision.mode})  {listing(decision.paths, most=3)}"
+    place = f"{decision.path}:{decision.line}" if decision.line else decision.path or listing(decision.paths, most=3)
+    name = "" if decision.id is None else f"  id {decision.id}"
+    yield f"{verdict}  #{decision.index} {decision.output_type} ({decision.mode})  {place}{name}"
     yield from (f"      | {line}" for line in decision.text.expandtabs(4).splitlines())
     yield f"      {decision.summary}"
     yield from (f"      reason: {_sentence(finding)}" for finding in decision.reasons)

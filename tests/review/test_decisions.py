@@ -252,7 +252,7 @@ def test_what_is_left_out_is_listed_and_reaches_no_model(review, provider):
         output(reads=[grep]),
         output(diffs={"Secrets/key.py": extra["Secrets/key.py"]}),
         output(kind="diff_summary", diffs={CART: CART_DIFF, "x.py": added("HIDDEN")}),
-        pr=pull_request(extra),
+        pr=pull_request(extra, changed_files=["x.py"]),
         exclude=["secrets/"],
         limits={"max_file_chars": 250, "max_run_chars": 550},
     )

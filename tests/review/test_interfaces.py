@@ -9,7 +9,7 @@ import pytest
 
 from attest.code_review import PullRequest, Report, ReviewOutput, check_code_injection, gate, load_guidelines, review
 from tests.daemon.support import DaemonProcess
-from tests.review.support import ISSUE, PAYLOAD, claim, judge, output, pull_request
+from tests.review.support import CART, ISSUE, PAYLOAD, claim, judge, output, pull_request
 from tests.support.engine import ENGINE, isolated_environment
 from tests.support.provider import Fail
 
@@ -41,6 +41,15 @@ def test_review_filter_and_gate(provider):
         review(PR, outputs, modes={"issue": "harsh"})
     with pytest.raises(ValueError, match=r"REVEIW\.md: cannot be read"):
         review(PR, outputs, guidelines="REVEIW.md")
+
+
+@pytest.mark.usefixtures("client_environment")
+def test_with_no_judge_the_library_drops_and_warns(monkeypatch, caplog):
+    monkeypatch.setenv("ATTEST_SIMULATION", "1")
+    result = review(PR, [{"body": ISSUE, "path": CART, "line": 11}, output("This PR also changes billing/cart.py.")])
+    assert (result.kept, result.not_checked.reason) == ([1], "simulation")
+    assert result.warnings[0].startswith("1 output was dropped unchecked")
+    assert "no output could be checked" in caplog.text
 
 
 @pytest.mark.usefixtures("client_environment")
@@ -83,8 +92,8 @@ def test_flags_set_the_cap_and_the_mode(attestd, provider, flags, code):
 def test_exit_codes(attestd, tmp_path, provider):
     document = json.dumps({"pr": pull_request(), "outputs": [output("Bad \x1b[2J loop.")]})
     shown = attestd("review", "-", stdin=document)
-    assert (shown.returncode, "DROP" in shown.stdout, "\x1b" in shown.stdout) == (0, True, False)
-    assert attestd("review", "-", "--fail-on-drop", stdin=document).returncode == 1
+    assert (shown.returncode, "DROP" in shown.stdout, "\x1b" in shown.stdout) == (1, True, False)
+    assert "no output could be checked by a model (provider_not_configured)" in shown.stderr
 
     def failure(stdin, **variables):
         done = attestd("review", "-", "--json", stdin=stdin, **variables)
@@ -92,6 +101,8 @@ def test_exit_codes(attestd, tmp_path, provider):
 
     assert failure('{"pr": {"dif": {}}}') == (2, "invalid_input")
     assert failure(json.dumps({"pr": pull_request()})) == (1, "missing_api_key")
+    assert failure(document) == (1, "missing_api_key")
+    assert failure(document, **provider.environment(), ATTEST_MAX_JUDGE_CALLS=0) == (1, "command_failed")
     (tmp_path / ".attestignore").write_text("*.key")
     assert failure(json.dumps({"pr": pull_request(changed_files=[".attestignore"])})) == (2, "invalid_input")
     provider.play(Fail(401))

@@ -1,9 +1,11 @@
 """Reads the files that the caller names, and leaves the rest to the engine."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from attest.code_review._engine import call
 from attestd.files import FileProblem
@@ -29,7 +31,7 @@ _LOOKS_LIKE_A_PATH = re.compile(r"\S+|(?![-*+#] )[^\n]*\.(?:md|markdown|txt|rst)
 
 def review(
     pr: PullRequest,
-    outputs: Iterable[ReviewOutput] | None = None,
+    outputs: Iterable[ReviewOutput | Mapping[str, Any]] | Mapping[str, Any] | None = None,
     *,
     guidelines: Guidelines | None = None,
     follow_guidelines: bool = True,
@@ -43,7 +45,10 @@ def review(
     model: str | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
 ) -> ReviewResult:
-    """Decides which outputs to keep. With none, it writes a review first. An output that no model judged is dropped."""
+    """Decides which outputs to keep. With none, it writes a review first. An output that no model judged is dropped.
+
+    `outputs` may also be GitHub's review comments, or the body of its "create a review" request, as decoded JSON.
+    """
     if isinstance(exclude_files, str | os.PathLike):
         exclude_files = [exclude_files]
     with _files():
@@ -67,6 +72,8 @@ def review(
     result = call("review_code", params, ReviewResult, timeout)
     if params.outputs is not None:
         result.outputs = params.outputs
+    if cause := result.not_checked:
+        logging.getLogger("attest").warning("attest: no output could be checked by a model: %s", cause.explanation)
     return result
 
 

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as attest from "@attest-ai/core";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { generate, TARGET } from "../../scripts/generate-types.js";
+import { generate, TARGETS } from "../../scripts/generate-types.js";
 import { WORKSPACE } from "../support/project.js";
 
 const read = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
@@ -33,7 +33,7 @@ function apply(start, calls) {
 }
 
 it("has wire types that match the protocol's schemas; `npm run generate` updates them", async () => {
-  expect(readFileSync(TARGET, "utf8")).toBe(await generate());
+  for (const [name, target] of Object.entries(TARGETS)) expect(readFileSync(target, "utf8")).toBe(await generate(name));
 });
 
 it.each(CALLS.chains)("the chain $name gives its specs, ids and outcomes", async (vector) => {

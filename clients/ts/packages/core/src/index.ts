@@ -85,6 +85,8 @@ export {
   renderDiagnostics,
   renderSummary,
 } from "./result.js";
+export * from "./review/review.js";
+export type * as CodeReview from "./review/types.generated.js";
 export { type FaultOptions, faultInject } from "./simulation/faults.js";
 export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";
 export {
