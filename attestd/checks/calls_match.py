@@ -1,24 +1,29 @@
-"""Layer 3: the agent made exactly these calls."""
+"""Layer 3: the agent made exactly these calls.
+
+The expected calls pair one to one with those that count: the calls to the tools that the spec names and, once it has
+`writes` or `reads`, every other call that writes.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import islice
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
 from attestd.checks.base import Finding, Name, Names, Strict, not_recorded
 from attestd.checks.call_arguments import shown
+from attestd.checks.call_patterns import Comparer, Mode, tokens_in
 from attestd.checks.check import StepCheck
 from attestd.checks.matching import match
 from attestd.checks.steps import sequence
 from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.timeline import Timeline
+from attestd.checks.writes import Effects
 from attestd.once import once
-from attestd.wire.display import clip, key_path, listing
-from attestd.wire.values import encode, identity
+from attestd.wire.display import listing
+from attestd.wire.values import DECIMALS, FLOATS, identity
 
-Keys = tuple[str | int, ...]
 # How many missing and extra calls a failure describes.
 _DESCRIBED = 5
 
@@ -26,160 +31,206 @@ _DESCRIBED = 5
 class ExpectedCall(Strict):
     tool: Name
     args: dict[str, Any] | None = None
+    optional: bool = False
 
     def __str__(self) -> str:
         return self.tool if self.args is None else f"{self.tool}({shown(self.args)})"
 
 
-def _differences(wanted: Any, actual: Any, exact: bool, keys: Keys = ()) -> Iterator[str]:
-    if isinstance(wanted, dict) and isinstance(actual, dict):
-        for key, member in wanted.items():
-            if key in actual:
-                yield from _differences(member, actual[key], exact, (*keys, key))
-            else:
-                yield f"{key_path((*keys, key))} is absent, expected {_quoted(member)}"
-        if exact:
-            yield from (f"{key_path((*keys, key))} is not expected" for key in actual if key not in wanted)
-    elif isinstance(wanted, list) and isinstance(actual, list):
-        if len(wanted) != len(actual):
-            yield f"{key_path(keys)} has {len(actual)} items, expected {len(wanted)}"
-        for position, (item, other) in enumerate(zip(wanted, actual, strict=False)):
-            yield from _differences(item, other, exact, (*keys, position))
-    elif identity(wanted) != identity(actual):
-        yield f"{key_path(keys) or 'args'} is {_quoted(actual)}, expected {_quoted(wanted)}"
+class Pairing(NamedTuple):
+    """An expected call and the step that is nearest to it. A missing call has no index, and an extra one no call."""
 
-
-def _quoted(value: Any) -> str:
-    return clip(encode(value).decode(), 80)
-
-
-def _values(tool: str, args: Any) -> Members:
-    """The tool's name and each scalar of the args, by its place."""
-    found: dict[Hashable, Hashable] = {None: tool}
-    waiting: list[tuple[Keys, Any]] = [((), args)]
-    for keys, value in waiting:
-        if isinstance(value, dict | list):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
-            waiting += [((*keys, key), member) for key, member in members]
-        else:
-            found[keys] = identity(value)
-    return found
+    call: ExpectedCall | None
+    step: int | None
+    differences: list[str]
 
 
 class CallsMatch(StepCheck):
     calls: list[ExpectedCall]
     among: Names | None = None
-    args_match: Literal["partial", "exact"] = "partial"
+    writes: list[Name] | None = None
+    reads: list[Name] | None = None
+    args_match: Mode = "partial"
+    any_order: list[Name] = []  # noqa: RUF012  (pydantic copies it)
     ordered: bool = False
     include_failed: bool = False
 
     @model_validator(mode="after")
-    def _names_some_tool(self) -> Self:
-        if not (self.calls or self.among):
+    def _is_consistent(self) -> Self:
+        if not (self.tools or self.counts_every_write):
             raise ValueError("with no calls, among must name the tools that may not be called")
+        if both := sorted(self.tools.intersection(self.reads or ())):
+            raise ValueError(f"{listing(both)} is in reads, so it cannot be in calls, among or writes too")
+        if self.ordered and any(call.optional for call in self.calls):
+            raise ValueError("optional calls cannot be ordered")
         return self
+
+    @once
+    def tools(self) -> set[str]:
+        return {*(self.among or ()), *(self.writes or ()), *(call.tool for call in self.calls)}
+
+    @once
+    def named_tools(self) -> list[str]:
+        return [*sorted(self.tools), *(self.reads or ())]
+
+    @property
+    def counts_every_write(self) -> bool:
+        return self.writes is not None or self.reads is not None
 
     @once
     def kinds(self) -> list[tuple[ExpectedCall, int]]:
         """Each distinct expected call, and how often it is listed."""
-        keys = [(call.tool, identity(call.args)) for call in self.calls]
+        keys = [(call.tool, identity(call.args), call.optional) for call in self.calls]
         examples = dict(zip(keys, self.calls, strict=True))
         return [(examples[key], count) for key, count in Counter(keys).items()]
 
     @once
     def by_values(self) -> SubsetIndex:
-        return SubsetIndex([_values(call.tool, call.args or {}) for call, _ in self.kinds])
+        return SubsetIndex([self.values(call.tool, call.args or {}, is_wanted=True) for call, _ in self.kinds])
+
+    def values(self, tool: str, args: Any, *, is_wanted: bool = False) -> Members:
+        name: dict[Hashable, Hashable] = {None: tool}
+        return name | dict(Comparer(self.args_match, self.any_order).values(args, is_wanted=is_wanted))
+
+    def pairings(self, run: Timeline) -> list[Pairing]:
+        """Every expected call and every call that counts, for showing the two side by side."""
+        comparison = _Comparison(self, run.as_named(self.named_tools))
+        fitting = [Pairing(self.kinds[kind][0], index, []) for index, kind in sorted(comparison.owner.items())]
+        return [*fitting, *comparison.faults(most=None)]
 
     def inspect(self, run: Timeline) -> Finding:
-        tools = {*(self.among or ()), *(call.tool for call in self.calls)}
-        made = [
-            index for index in run.calls if run.names[index] in tools and (self.include_failed or not run.failed(index))
-        ]
-        sure, unrecorded = self._candidates(run, made)
-        owner = self._match(sure)
-        doubtful = []
-        if unrecorded and len(owner) < len(made):
-            # Calls with unrecorded args get the benefit of the doubt: if even that fails, it is a violation.
-            doubtful = [calls[0] for calls in unrecorded.values()]
-            owner = self._match_hopefully(sure, unrecorded)
-        if not len(owner) == len(made) == len(self.calls):
-            return self._mismatch(run, made, owner)
+        found = _Comparison(self, run)
+        made, doubtful = found.made, found.doubtful
+        if found.missing or found.extra:
+            return self._mismatch(run, found)
         if self.ordered:
-            pairs = [
-                (call, index) for call, index in zip(self.calls, made, strict=True) if not self._fits(run, call, index)
-            ]
+            pairs = [(call, index) for call, index in zip(self.calls, made, strict=True) if not found.fits(call, index)]
             for call, index in pairs:
                 if call.tool != run.names[index] or run.payload(index, "args") is not None:
-                    return self._misordered(run, made, call, index)
+                    explanation = f"calls are out of order: expected {call}, found {_made(run, index)}"
+                    return self._miss(run, made, explanation, run.path(index))
             doubtful = [index for _, index in pairs]
         if doubtful:
             return not_recorded(f"{run.path(min(doubtful))}.args")
-        return Finding("pass", f"the {len(made)} calls to {listing(sorted(tools))} are the expected ones")
+        subject = "writes" if self.counts_every_write else f"calls to {listing(sorted(self.tools))}"
+        return Finding("pass", f"the {len(made)} {subject} are the expected ones")
 
-    def _match(self, candidates: list[list[int]]) -> dict[int, int]:
-        return match([count for _, count in self.kinds], candidates)
-
-    def _match_hopefully(self, sure: list[list[int]], unrecorded: dict[str, list[int]]) -> dict[int, int]:
-        """An unrecorded call could be any call to its tool, so those fill what the recorded ones leave."""
-        held_back = {index for calls in unrecorded.values() for index in calls}
-        owner = self._match([[index for index in fits if index not in held_back] for fits in sure])
-        matched = Counter(owner.values())
-        spare = {tool: iter(calls) for tool, calls in unrecorded.items()}
-        for kind, (call, count) in enumerate(self.kinds):
-            owner.update(dict.fromkeys(islice(spare.get(call.tool, ()), count - matched[kind]), kind))
-        return owner
-
-    def _diff(self, run: Timeline, call: ExpectedCall, index: int) -> Iterator[str]:
-        if call.args is not None:
-            yield from _differences(call.args, run.payload(index, "args"), self.args_match == "exact")
-
-    def _fits(self, run: Timeline, call: ExpectedCall, index: int) -> bool:
-        return call.tool == run.names[index] and not any(self._diff(run, call, index))
-
-    def _candidates(self, run: Timeline, made: list[int]) -> tuple[list[list[int]], dict[str, list[int]]]:
-        """For each kind, the calls that fit it; and for each tool, the calls whose args are needed but unrecorded."""
-        sure: list[list[int]] = [[] for _ in self.kinds]
-        unrecorded: dict[str, list[int]] = {}
-        reads_args = {call.tool for call, _ in self.kinds if call.args is not None}
-        for index in made:
-            tool = run.names[index]
-            args = run.payload(index, "args") if tool in reads_args else {}
-            if args is None:
-                unrecorded.setdefault(tool, []).append(index)
-            # Only expected calls whose values it all has are compared with it.
-            for kind in self.by_values.within(_values(tool, args)):
-                if self._fits(run, self.kinds[kind][0], index):
-                    sure[kind].append(index)
-        return sure, unrecorded
-
-    def _mismatch(self, run: Timeline, made: list[int], owner: dict[int, int]) -> Finding:
-        matched = Counter(owner.values())
-        missing = [call for kind, (call, count) in enumerate(self.kinds) for _ in range(count - matched[kind])]
-        extra = [index for index in made if index not in owner]
-        first_extra = run.path(extra[0]) if extra else None
-        summary = f"{len(missing)} missing, {len(extra)} extra"
+    def _mismatch(self, run: Timeline, found: "_Comparison") -> Finding:
         problems = []
-        for call in missing[:_DESCRIBED]:
-            rivals = islice((index for index in extra if run.names[index] == call.tool), 50)
-            diffs = {index: list(self._diff(run, call, index)) for index in rivals}
-            if diffs:
-                nearest = min(diffs, key=lambda index: len(diffs[index]))
-                extra.remove(nearest)
-                problems.append(f"{call.tool} at step {run.number(nearest)} differs: {listing(diffs[nearest], most=4)}")
-            else:
+        for call, index, differences in found.faults(_DESCRIBED):
+            if index is None:
                 problems.append(f"missing {call}")
-        problems += [f"extra {_made(run, index)}" for index in extra[:_DESCRIBED]]
-        return self._miss(run, made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
-
-    def _misordered(self, run: Timeline, made: list[int], call: ExpectedCall, index: int) -> Finding:
-        explanation = f"calls are out of order: expected {call}, found {_made(run, index)}"
-        return self._miss(run, made, explanation, run.path(index))
+            elif call is not None:
+                problems.append(f"{call.tool} at step {run.number(index)} differs: {listing(differences, most=4)}")
+            elif run.names[index] not in self.tools and found.effects.of(index).basis == "unknown":
+                problems.append(f"extra {_made(run, index)} (list it under `reads` if it changes nothing)")
+            else:
+                problems.append(f"extra {_made(run, index)}")
+        summary = f"{len(found.missing)} missing, {len(found.extra)} extra"
+        first_extra = run.path(found.extra[0]) if found.extra else None
+        return self._miss(run, found.made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
 
     def _miss(self, run: Timeline, made: list[int], explanation: str, path: str | None) -> Finding:
-        hint = "Read the conversation before this call. If the agent is right, correct the expected calls."
+        remedy = "approve this run" if self.args_match == "meaningful" else "correct the expected calls"
+        hint = f"Read the conversation before this call. If the agent is right, {remedy}."
         expected, actual = [call.tool for call in self.calls], [run.names[index] for index in made]
         # Only a call that should not be there has a path, and no further call could take it back.
         return Finding("miss", explanation, sequence(expected), sequence(actual), path, hint, final=path is not None)
+
+
+class _Comparison:
+    """One run's calls against a spec."""
+
+    def __init__(self, spec: CallsMatch, run: Timeline) -> None:
+        self._spec, self._run, self._kinds = spec, run, spec.kinds
+        # A value that was copied from a trace has been through a float on its way to the spec.
+        self._decoder = FLOATS if spec.args_match == "meaningful" else DECIMALS
+        self.made = [i for i in run.calls if self._counts(i) and (spec.include_failed or not run.failed(i))]
+        self._sure, self._unrecorded = self._candidates()
+        needs = [count for _, count in self._kinds]
+        required = [0 if call.optional else count for call, count in self._kinds]
+        self.doubtful: list[int] = []
+        # If the required calls can be paired, and so can the calls that were made, one pairing does both.
+        self.owner = self._match(needs, len(self.made))
+        matched = Counter((self.owner if required == needs else self._match(required, sum(required))).values())
+        self.missing = [
+            call for kind, (call, _) in enumerate(self._kinds) for _ in range(required[kind] - matched[kind])
+        ]
+        self.extra = [index for index in self.made if index not in self.owner]
+
+    @once
+    def effects(self) -> Effects:
+        return Effects(self._run, self._spec.writes or (), self._spec.reads or ())
+
+    def _counts(self, index: int) -> bool:
+        spec, tool = self._spec, self._run.names[index]
+        if not spec.counts_every_write or tool in (spec.among or ()):
+            return tool in spec.tools
+        effect = self.effects.of(index)
+        return effect.writes or (tool in spec.tools and effect.basis != "command")
+
+    def _match(self, needs: list[int], enough: int) -> dict[int, int]:
+        owner = match(needs, self._sure)
+        if not self._unrecorded or len(owner) >= enough:
+            return owner
+        # A call with unrecorded args could be any call to its tool, so those fill what the recorded ones leave.
+        # If even that fails, it is a violation.
+        self.doubtful = [calls[0] for calls in self._unrecorded.values()]
+        held_back = {index for calls in self._unrecorded.values() for index in calls}
+        owner = match(needs, [[index for index in fits if index not in held_back] for fits in self._sure])
+        matched = Counter(owner.values())
+        spare = {tool: iter(calls) for tool, calls in self._unrecorded.items()}
+        for kind, (call, _) in enumerate(self._kinds):
+            owner.update(dict.fromkeys(islice(spare.get(call.tool, ()), needs[kind] - matched[kind]), kind))
+        return owner
+
+    def _candidates(self) -> tuple[list[list[int]], dict[str, list[int]]]:
+        """For each kind, the calls that fit it; and for each tool, the calls whose args are needed but unrecorded."""
+        sure: list[list[int]] = [[] for _ in self._kinds]
+        unrecorded: dict[str, list[int]] = {}
+        reads_args = {call.tool for call, _ in self._kinds if call.args is not None}
+        for index in self.made:
+            tool = self._run.names[index]
+            args = self._run.payload(index, "args", self._decoder) if tool in reads_args else {}
+            if args is None:
+                unrecorded.setdefault(tool, []).append(index)
+            # Only expected calls whose values it all has are compared with it.
+            for kind in self._spec.by_values.within(self._spec.values(tool, args)):
+                if self.fits(self._kinds[kind][0], index):
+                    sure[kind].append(index)
+        return sure, unrecorded
+
+    def fits(self, call: ExpectedCall, index: int) -> bool:
+        return call.tool == self._run.names[index] and not any(self._differences(call, index))
+
+    def _differences(self, call: ExpectedCall, index: int) -> Iterator[str]:
+        if call.args is not None:
+            comparer = Comparer(self._spec.args_match, self._spec.any_order, lambda value: self._is_new(value, index))
+            yield from comparer.differences(call.args, self._run.payload(index, "args", self._decoder))
+
+    @once
+    def _returned(self) -> dict[str, int]:
+        """For each word or id, the first write that returned it without having been given it."""
+        first: dict[str, int] = {}
+        for index in reversed(self.made):
+            args, result = (tokens_in(self._run.payload(index, member)) for member in ("args", "result"))
+            # A short number may be both a quantity and the new id.
+            first |= dict.fromkeys(result - {token for token in args if not token.isdecimal() or len(token) > 2}, index)
+        return first
+
+    def _is_new(self, value: Any, index: int) -> bool:
+        return any(self._returned.get(token, index) < index for token in tokens_in(value))
+
+    def faults(self, most: int | None) -> Iterator[Pairing]:
+        """At most that many missing calls, each with the extra one that is nearest to it, and as many extra calls."""
+        extra = dict.fromkeys(self.extra)
+        for call in self.missing[:most]:
+            rivals = islice((index for index in extra if self._run.names[index] == call.tool), 50)
+            diffs = {index: list(self._differences(call, index)) for index in rivals}
+            if diffs:
+                del extra[nearest := min(diffs, key=lambda index: len(diffs[index]))]
+            yield Pairing(call, nearest, diffs[nearest]) if diffs else Pairing(call, None, [])
+        yield from (Pairing(None, index, []) for index in islice(extra, most))
 
 
 def _made(run: Timeline, index: int) -> str:

@@ -24,6 +24,7 @@ SPECS: Mapping[str, str | Mapping[str, str]] = {
         "tool_cardinality": "checks.call_arguments:ToolCardinality",
         "arg_predicate": "checks.call_arguments:ArgPredicate",
         "calls_match": "checks.calls_match:CallsMatch",
+        "matches_approved": "checks.approved:Unapproved",
         "precondition": "checks.precondition:Precondition",
         "grounded": "checks.grounded:Grounded",
         "confirmed": "checks.dialogue:Confirmed",

@@ -73,6 +73,8 @@ class OfferedTool(Struct, omit_defaults=True, gc=False):
     description: str | None = None
     # The JSON Schema of its arguments.
     parameters: Raw = ABSENT
+    # An MCP server's hints about it, such as `readOnlyHint`.
+    annotations: Raw = ABSENT
 
 
 class Gap(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -36,7 +36,7 @@ def test_every_check_has_a_passing_and_a_failing_vector():
         for check in () if isinstance(entry, str) else entry:
             outcomes = {found for *key, found in seen if key == [kind, check]}
             assert outcomes & {"hard_fail", "soft_fail"}, check
-            assert "pass" in outcomes, check
+            assert ("pass" in outcomes) == (check != "matches_approved"), check  # which only stands in for specs
 
 
 def test_the_assertion_schema_accepts_every_sound_vector():

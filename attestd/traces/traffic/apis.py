@@ -81,7 +81,11 @@ def _tools(declared: Any) -> Iterator[OfferedTool]:
             yield from _tools(group)
         elif name := first(tool, "name", "server_label", "type"):
             schema = first(tool, "parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-            yield OfferedTool(str(name), str(tool.get("description") or "") or None, raw(schema) if schema else ABSENT)
+            schema, hints = schema or tool.get("inputSchema"), tool.get("annotations")
+            description = str(tool.get("description") or "") or None
+            yield OfferedTool(
+                str(name), description, raw(schema) if schema else ABSENT, raw(hints) if hints else ABSENT
+            )
         else:  # Gemini's built-in tools, such as {"googleSearch": {}}
             yield from (OfferedTool(snake_case(name)) for name in tool)
 

@@ -127,6 +127,7 @@ class OfferedTool(Record):
     name: str
     description: str | None = None
     parameters: Any = None
+    annotations: dict[str, Any] | None = None
 
 
 @dataclass

@@ -121,6 +121,7 @@ export interface OfferedTool {
   name: string;
   description?: string;
   parameters?: unknown;
+  annotations?: unknown;
 }
 export interface Assertion {
   assertion_id: string;

@@ -1,0 +1,170 @@
+"""Which calls change something.
+
+The user's word comes first, then the tool's MCP annotations, then a guess. The guess reads a command that the call
+carries (`ls`, `SELECT`, `GET`), the first verb of the tool's name, and whether it takes nothing but free text. A tool
+that shows none of these counts as a write, since a read taken for a write gives a false alarm, and a write taken for
+a read hides a fault.
+"""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from attestd.checks.argument_kinds import is_always_new, is_free_text, last_word, vocabulary, words_of
+from attestd.checks.commands import shell_only_reads, sql_writes
+from attestd.checks.timeline import Timeline
+from attestd.wire.values import payload
+
+Basis = Literal["user", "annotation", "command", "name", "free text", "delegation", "unknown"]
+
+
+class Effect(NamedTuple):
+    writes: bool
+    # With "command", another call of the same tool may differ.
+    basis: Basis
+
+
+_READS = vocabulary(
+    "analyse analyze browse calc calculate compare compute describe estimate explain fetch find get glob grep inspect "
+    "look lookup ls ping read retrieve search sleep summarise summarize think validate wait whoami"
+)
+# Also nouns, so they count only before their object, or after a plural: `list_orders` and `orders_list`.
+_READS_OR_NOUNS = vocabulary("check count list preview query quote show track view")
+# What a tool with no verb gives: `order_details`.
+_FACTS = vocabulary("balance calculator details diff forecast history info screenshot stats status tree weather")
+_CHANGES = vocabulary(
+    "accept activate adjust apply approve archive assign block buy cancel change clear close confirm copy deactivate "
+    "delete deploy destroy disable drop edit enable erase grant insert install invite kill lock mark merge modify move "
+    "overwrite patch pay publish purge push put reject remove rename replace reschedule reserve reset restart restore "
+    "revoke set submit subscribe suspend terminate toggle unlock unsubscribe update upgrade upload upsert wipe withdraw"
+)
+# With nothing but free text, these leave a note.
+_WRITES_WORDS = vocabulary("add append create log make post record register save send store write")
+# Also nouns: `book_flight` writes, and `book_search` does not.
+_CHANGES_OR_NOUNS = vocabulary(
+    "book charge checkout commit deposit exchange issue order place purchase refund return schedule ship transfer"
+)
+_RUNNERS = vocabulary("call editor exec execute invoke request run")
+_CONJUNCTIONS = vocabulary("and or then")
+_READ_PHRASE = re.compile(
+    r"(?:^|_)(?:git_(?:log|show|diff|blame)(?:_[a-z]+)?|run_(?:[a-z]+_)?tests?|todo_?write|write_todos|update_plan"
+    r"|sequential_?thinking|final_(?:answer|result)|current_(?:time|date)|web_?search|web_?fetch|search_[a-z]+_by_.*)$"
+).search
+_WRITE_PHRASE = re.compile(r"(?:^|_)(?:check_(?:in|out|off)|for_sale|as_read)(?:_|$)").search
+_HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|route)_(?:back_)?to_(?:[a-z]+_)*(?:agent|assistant)$").match
+_TO_A_PERSON = vocabulary("agent agents human humans manager operator person representative staff supervisor support")
+
+Verb = Literal["read", "fact", "change", "words", "runner"]
+
+
+@lru_cache(4096)
+def _verb(words: tuple[str, ...]) -> Verb | None:
+    """What the name says. Of `get_or_create_user`, the part that does most."""
+    name = "_".join(words)
+    if _WRITE_PHRASE(name):
+        return "change"
+    if _READ_PHRASE(name):
+        return "read"
+    clauses = [tuple(clause) for is_joint, clause in groupby(words, _CONJUNCTIONS.__contains__) if not is_joint]
+    verbs = [*map(_clause_verb, clauses)]
+    if len(clauses) > 1 and len(clauses[0]) == 1 and verbs[1] is None:
+        return None  # `find_and_fix`, unlike `get_terms_and_conditions`, joins two verbs
+    ranked: tuple[Verb, ...] = ("change", "words", "runner")
+    return next((verb for verb in ranked if verb in verbs), verbs[0] if verbs else None)
+
+
+def _clause_verb(words: tuple[str, ...]) -> Verb | None:
+    for position, word in enumerate(words):
+        rest = words[position + 1 :]
+        if word in _READS or (word in _READS_OR_NOUNS and (rest or not position or words[position - 1].endswith("s"))):
+            return "change" if word in _READS_OR_NOUNS and rest and rest[-1] in _CHANGES | _WRITES_WORDS else "read"
+        if word in _CHANGES:
+            return "change"
+        if word in _WRITES_WORDS:
+            return "words"
+        if word in _CHANGES_OR_NOUNS and _READS.isdisjoint(rest):
+            if word == "transfer" and not _TO_A_PERSON.isdisjoint(rest):
+                return "words"
+            return "fact" if rest[-1:] and rest[-1] in ("details", "history", "info", "status") else "change"
+        if word in _RUNNERS and _READS.isdisjoint(rest):
+            return "runner"
+    return "fact" if words[-1] in _FACTS else None
+
+
+def tool_words(name: str) -> tuple[str, ...]:
+    """Without the MCP server's name, which may hold a verb of its own."""
+    return words_of(name.rpartition("__")[2] or name)
+
+
+def _command_writes(args: dict[str, Any], is_open: bool) -> bool | None:
+    """None if the call carries no command. `is_open` means that the tool's name leaves open what it does."""
+    found: list[bool | None] = []
+    for name, value in args.items():
+        word = last_word(name)
+        if word in ("command", "cmd") and isinstance(value, list) and all(isinstance(part, str) for part in value):
+            value = value[2] if len(value) == 3 and value[1] in ("-c", "-lc") else " ".join(value)
+        if not isinstance(value, str):
+            continue
+        if word in ("sql", "query", "statement"):
+            found.append(True if re.match(r"\s*mutation\s*\w*\s*[({]", value) else sql_writes(value))
+        elif word == "method" and value.upper() in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
+            found.append(value.upper() not in ("GET", "HEAD"))
+        elif is_open and word in ("command", "cmd", "action", "operation"):
+            is_verb = value.isidentifier() and _verb(words_of(value)) == "read"
+            found.append(not (is_verb or shell_only_reads(value)))
+    return True if True in found else False if False in found else None
+
+
+def guess(tool: str, args: Any) -> Effect:
+    """From the name and the arguments alone."""
+    words, given = tool_words(tool), args if isinstance(args, dict) else {}
+    verb = _verb(words)
+    is_open = verb in (None, "runner") or "editor" in words
+    if (is_open or verb in ("read", "fact")) and (writes := _command_writes(given, is_open)) is not None:
+        return Effect(writes, "command")
+    if verb == "read" or (verb == "fact" and words[-1] not in given):  # `order_status(status="paid")` sets it
+        return Effect(False, "command" if words[-1] in ("fetch", "query") else "name")
+    if _HAND_OFF("_".join(words)) and given.keys() <= {"agent_name", "agent"}:
+        return Effect(False, "delegation")
+    telling = [(name, value) for name, value in given.items() if value is not None and not is_always_new(name, value)]
+    if verb in (None, "words") and telling and all(is_free_text(name, value) for name, value in telling):
+        return Effect(False, "free text")
+    return Effect(True, "name" if verb in ("change", "words") else "unknown")
+
+
+def _annotated(annotations: Any) -> bool | None:
+    if not isinstance(annotations, dict):
+        return None
+    for name in ("readOnlyHint", "read_only_hint", "read_only"):
+        if isinstance(hint := annotations.get(name), bool):
+            return not hint
+    return True if True in (annotations.get("destructiveHint"), annotations.get("destructive_hint")) else None
+
+
+class Effects:
+    """The effect of each tool call of a run. `writes` and `reads` are the tools that the user has named."""
+
+    def __init__(self, run: Timeline, writes: Collection[str] = (), reads: Collection[str] = ()) -> None:
+        self._run = run
+        self._named = dict.fromkeys(reads, False) | dict.fromkeys(writes, True)
+        offered = [tool for each in run.runs for tool in each.trace.offered_tools or () if tool.annotations]
+        self._annotated = {tool.name: _annotated(payload(tool.annotations)) for tool in offered}
+        self._known: dict[int, Effect] = {}
+
+    def of(self, index: int) -> Effect:
+        if index not in self._known:
+            self._known[index] = self._decide(index)
+        return self._known[index]
+
+    def _decide(self, index: int) -> Effect:
+        run, step = self._run, self._run.steps[index]
+        if (writes := self._named.get(run.names[index])) is not None:
+            return Effect(writes, "user")
+        if (writes := self._annotated.get(step.name, self._annotated.get(step.name.rpartition("__")[2]))) is not None:
+            return Effect(writes, "annotation")
+        effect = guess(step.name, run.payload(index, "args"))
+        # An agent that is used as a tool acts through its own calls, which are in the run too.
+        is_agent = step.sub_trace is not None and effect.basis == "unknown"
+        return Effect(False, "delegation") if is_agent else effect
