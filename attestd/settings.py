@@ -5,6 +5,7 @@ The vendors' own variables are read too, as their SDKs read them, so that a key 
 
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -49,6 +50,8 @@ class Vendor(NamedTuple):
     header_variables: Mapping[str, str | None] = {}
     # The first of these that is set says whether the SDK sends its key to a service that we cannot call.
     service_variables: tuple[str, ...] = ()
+    # The levels of reasoning that its API has names for.
+    efforts: tuple[str, ...] = ()
 
 
 # Each judge provider is also a module of `attestd.providers`.
@@ -59,6 +62,7 @@ VENDORS = {
         "OPENAI_BASE_URL",
         ("OPENAI_API_KEY",),
         {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project", "OPENAI_CUSTOM_HEADERS": None},
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     ),
     "anthropic": Vendor(
         "https://api.anthropic.com",
@@ -66,6 +70,7 @@ VENDORS = {
         "ANTHROPIC_BASE_URL",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         {"ANTHROPIC_CUSTOM_HEADERS": None},
+        efforts=("low", "medium", "high", "xhigh", "max"),
     ),
     "gemini": Vendor(
         "https://generativelanguage.googleapis.com",
@@ -73,16 +78,21 @@ VENDORS = {
         "GOOGLE_GEMINI_BASE_URL",
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         service_variables=("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI"),
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
     ),
+    # A coding agent on this machine, which signs in by itself.
+    "acp": Vendor("", "", "", ()),
 }
+_CI_VARIABLES = "CI GITHUB_ACTIONS GITLAB_CI BUILDKITE CIRCLECI JENKINS_URL TF_BUILD TEAMCITY_VERSION"
+# They mean nothing to a coding agent, which reports no cost either.
+_NOT_WITH_ACP = ("judge_base_url", "judge_reasoning_effort", "judge_structured", "budget_usd", "daily_budget_usd")
 _VENDOR_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", re.ASCII).fullmatch
 
 
 def _judge_provider(name: str) -> str:
     if name.lower() not in VENDORS:
-        refusal = "acp is not offered; " if name.lower() == "acp" else ""
-        raise ValueError(f"{refusal}use one of {', '.join(VENDORS)} (openai serves any compatible server)")
+        raise ValueError(f"use one of {', '.join(VENDORS)} (openai serves any compatible server)")
     return name.lower()
 
 
@@ -140,6 +150,8 @@ class Access:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     # Why no call may be made. It stops only model checks, since the variable may be meant for another program.
     problem: str = ""
+    # The program to run, with its arguments, in place of an HTTP server.
+    command: Sequence[str] = ()
 
 
 class Settings(BaseModel):
@@ -159,6 +171,10 @@ class Settings(BaseModel):
     judge_base_url: BaseUrl | None = None
     judge_api_key: str | None = Field(None, repr=False)
     judge_model: str | None = None
+    judge_acp_command: str | None = None
+    # None: where the model is known to take a schema.
+    judge_structured: bool | None = None
+    judge_reasoning_effort: Annotated[str, AfterValidator(str.lower)] | None = None
     judge_timeout_s: Seconds = 30
     judge_meta_eval: bool = False
     # With the 256 tokens of a verdict, a model that may reason gets 4,096.
@@ -197,10 +213,29 @@ class Settings(BaseModel):
         vendors = {name: value.strip() for name, value in real.items() if name.startswith(_VENDOR_PREFIXES)}
         rates = {name.removeprefix(_RATE): value for name, value in fields.items() if name.startswith(_RATE)}
         run_id = run_id_in(environ)
-        return cls._validated({**fields, "run_id": run_id, "vendor_variables": vendors, "rate_limits": rates})
+        settings = cls._validated({**fields, "run_id": run_id, "vendor_variables": vendors, "rate_limits": rates})
+        if settings.judge_provider == "acp" and (ci := next(filter(environ.__contains__, _CI_VARIABLES.split()), None)):
+            raise SettingsError(
+                f"ATTEST_JUDGE_PROVIDER: acp runs a person's own agent with no sandbox, so it is refused in CI "
+                f"({ci} is set); use an API key there"
+            )
+        return settings
+
+    @property
+    def judge_name(self) -> str:
+        """The model that judges unless a spec names another. For `acp` it is only a label."""
+        if self.judge_provider == "acp" and not self.judge_model:
+            return f"acp:{Path(self._acp_command[0]).name}"
+        return self.judge_model or DEFAULT_JUDGE_MODEL
+
+    @property
+    def _acp_command(self) -> list[str]:
+        return (self.judge_acp_command or "").split()
 
     @property
     def judge_access(self) -> Access | None:
+        if self.judge_provider == "acp":
+            return Access(" ".join(self._acp_command), "ATTEST_JUDGE_ACP_COMMAND", "", command=self._acp_command)
         return self._access("JUDGE", self.judge_api_key, self.judge_base_url, VENDORS[self.judge_provider])
 
     @property
@@ -263,12 +298,25 @@ class Settings(BaseModel):
     def _check_together(self) -> Self:
         if (self.judge_price_in is None) != (self.judge_price_out is None):
             raise ValueError("ATTEST_JUDGE_PRICE_IN and ATTEST_JUDGE_PRICE_OUT: set both or neither")
-        if self.judge_provider != "openai" and self.has_judge and not self.judge_model:
+        if self.judge_provider == "acp":
+            self._check_acp()
+        elif self.judge_provider != "openai" and self.has_judge and not self.judge_model:
             raise ValueError(f"ATTEST_JUDGE_MODEL: is required with the {self.judge_provider} provider")
+        if self.judge_reasoning_effort not in (None, *(efforts := VENDORS[self.judge_provider].efforts)):
+            raise ValueError(f"ATTEST_JUDGE_REASONING_EFFORT: with {self.judge_provider}, use {', '.join(efforts)}")
         for access in filter(None, (self.judge_access, self.embedding_access)):
             if not (access.key.isascii() and access.key.isprintable()):
                 raise ValueError(f"{access.key_variable}: holds a character that an HTTP header cannot carry")
         return self
+
+    def _check_acp(self) -> None:
+        if not self._acp_command:
+            raise ValueError("ATTEST_JUDGE_ACP_COMMAND: is required with the acp provider")
+        if not shutil.which(self._acp_command[0]):
+            raise ValueError("ATTEST_JUDGE_ACP_COMMAND: its first word is no program that can be found and run")
+        if unusable := next((name for name in _NOT_WITH_ACP if getattr(self, name) is not None), None):
+            advice = "it reports no cost, so set ATTEST_MAX_JUDGE_CALLS" if "usd" in unusable else "unset it"
+            raise ValueError(f"{_variable([unusable])}: cannot be used with the acp provider; {advice}")
 
     @classmethod
     def _validated(cls, fields: Mapping[str, object]) -> Self:

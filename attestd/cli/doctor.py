@@ -1,4 +1,4 @@
-"""`attestd doctor`: what an engine started from this environment would do. It calls and downloads nothing."""
+"""`attestd doctor`: what an engine started from this environment would do. Only `--judge` calls a model."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ from attestd.providers.calls import ModelFailure, Tokens
 from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
 from attestd.providers.prices import price
 from attestd.scoring.similarity import choose_model
-from attestd.settings import DEFAULT_JUDGE_MODEL, VENDORS, Settings, SettingsError
+from attestd.settings import VENDORS, Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
@@ -52,11 +52,12 @@ class Note(Struct):
 def main(arguments: list[str]) -> int:
     parser = Parser(
         prog="attestd doctor",
-        description="Show what is configured, what is not, and why. Calls no model. Exits 1 if there is a problem.",
+        description="Show what is configured, what is not, and why. Exits 1 if there is a problem.",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--judge", action="store_true", help="spend six calls to see if the judge tells good from bad")
     options = parser.parse_args(arguments)
-    notes = list(_examine(os.environ))
+    notes = list(_examine(os.environ, options.judge))
     healthy = all(note.state != "problem" for note in notes)
     if options.json:
         print_json({"ok": healthy, "notes": notes})
@@ -65,7 +66,7 @@ def main(arguments: list[str]) -> int:
     return 0 if healthy else 1
 
 
-def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
+def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
     yield Note("version", "ok", f"attestd {__version__}, compatible with Attest {ENGINE_VERSION}")
     yield from _unread_variables(environ)
     if environ.get("ATTEST_SOCKET"):
@@ -85,6 +86,12 @@ def _examine(environ: Mapping[str, str]) -> Iterator[Note]:
         yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
     yield Note("pace", "ok", _pace(settings))
     yield from _store(settings)
+    if try_judge and environ.get("ATTEST_SOCKET"):
+        yield Note("probe", "problem", "--judge cannot try the daemon's judge; run it with the daemon's own variables")
+    elif try_judge:
+        from attestd.cli.judge_probe import probe
+
+        yield from (Note("probe", state, detail) for state, detail in probe(settings))
 
 
 def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
@@ -118,7 +125,11 @@ def _judge(settings: Settings) -> Iterator[Note]:
                 advice = f"set ATTEST_JUDGE_PROVIDER={provider} and ATTEST_JUDGE_MODEL"
                 yield Note("judge", "note", f"{found} is set; to use it, {advice}")
     else:
-        yield from _endpoint(settings, endpoint, settings.judge_model or DEFAULT_JUDGE_MODEL)
+        if endpoint.command:
+            yield Note("judge", "ok", f"the agent {endpoint.address} on this machine (acp), with its own sign-in")
+            yield Note("judge", "note", "it has no sandbox, and reports no cost; let it judge only text that you trust")
+        else:
+            yield from _endpoint(settings, endpoint, settings.judge_name)
 
 
 def _embeddings(settings: Settings) -> Iterator[Note]:

@@ -51,6 +51,8 @@ def _serve(path: str, group_id: int | None) -> None:
 
     with exit_with(1, SettingsError, ListenError, NoWorker):
         settings = Settings.from_environment(os.environ)
+        if settings.judge_provider == "acp":
+            raise SettingsError("ATTEST_JUDGE_PROVIDER: acp is one person's own agent, so the daemon does not offer it")
         require_priced_judge(settings)
         listener = inherited_listener()
         if not (listener or path):

@@ -26,6 +26,8 @@ class Question(Struct, gc=False):
     text: str = ""
     excerpt: str = ""
     given: str = ""
+    # For a judge of conduct: the path of each message and call of the conversation.
+    places: tuple[str, ...] = ()
 
 
 def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguarded) -> list[Question]:
@@ -48,6 +50,10 @@ def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguar
         else:
             question.text, question.excerpt = target.text, target.excerpt
             question.given = given() if entry[1].kind == "llm_judge" else ""
+            if getattr(question.spec, "policy", None):
+                run = view.timeline(question.spec.agent)
+                events = run.with_messages(run.calls)
+                question.places = tuple(run.path(each) if isinstance(each, int) else each.path for each in events)
         return question
 
     def stand_in(question: Question, cause: str) -> Question:

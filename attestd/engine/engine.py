@@ -45,6 +45,8 @@ class Engine:
         self._store_fault_reported = False
         self._models: Hub | None = None
         self._workers = workers
+        if settings.judge_provider == "acp":
+            log.warn("the acp judge has no sandbox: the agent reads each judged text with your user's rights")
 
     @property
     def workers(self) -> Workers:

@@ -1,5 +1,6 @@
 """What a group of model calls may use: its budgets, its open requests and its time."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,6 +12,7 @@ from msgspec import Struct
 from attestd.providers.budget import Account, Reservation
 from attestd.providers.calls import OwnLimit
 from attestd.providers.hub import Hub
+from attestd.providers.queueing import ServerQueue
 from attestd.providers.tally import Tally
 from attestd.settings import Settings
 from attestd.store.database import StoreError
@@ -35,6 +37,9 @@ class Allowance(Struct):
     # On anyio's clock, and the setting that would move it.
     deadline: float
     deadline_setting: str
+    # For a part with a time limit of its own: that limit, and the allowance whose deadline it can never pass.
+    seconds: float = 0.0
+    whole: "Allowance | None" = None
 
     async def use_store(self, work: Callable[[], T], *, writes: bool = False) -> T | None:
         """Runs `work` in a thread. None if the store fails or is too slow."""
@@ -51,10 +56,30 @@ class Allowance(Struct):
         return Reservation(self.settings, self.accounts, Ledger(self.hub.store, self.owner), self.hub.store_writer)
 
     @contextmanager
-    def in_time(self, problem: str) -> Iterator[None]:
+    def in_time(self, problem: str, queue: ServerQueue | None = None) -> Iterator[None]:
+        """Ends the block at the deadline. A part's time starts anew while it waits in `queue` behind our own calls."""
         self._require_time()
-        with anyio.CancelScope(deadline=self.deadline) as scope:
-            yield
+        loop, began = asyncio.get_running_loop(), anyio.current_time()
+
+        timer: asyncio.TimerHandle
+
+        def expire() -> None:
+            nonlocal timer
+            if queue and (whole := self.whole):
+                self.deadline = max(self.deadline, queue.turn_began(began) + self.seconds)
+                if self.deadline >= whole.deadline:
+                    self.deadline, self.deadline_setting = whole.deadline, whole.deadline_setting
+            if loop.time() < self.deadline:
+                timer = loop.call_at(self.deadline, expire)
+            else:
+                scope.cancel()
+
+        with anyio.CancelScope() as scope:
+            timer = loop.call_at(self.deadline, expire)
+            try:
+                yield
+            finally:
+                timer.cancel()
         if scope.cancelled_caught:
             raise self.timed_out(problem)
 

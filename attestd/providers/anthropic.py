@@ -8,6 +8,7 @@ from attestd.providers.endpoint import Endpoint
 
 # Models after 4.6 refuse a temperature, and every model works without one.
 takes_temperature = re.compile(r"claude-3|claude-[a-z]+-4([-.][0-6])?(-\d{8}|-latest)?$").search
+_PREDATES_SCHEMAS = re.compile(r"claude-3|claude-[a-z]+-4(-0)?(-\d{8}|-latest)?$").search
 _ENDINGS: dict[str, Ending] = {"end_turn": "complete", "stop_sequence": "complete", "refusal": "refused"}
 
 
@@ -29,11 +30,19 @@ class _Message(Reply):
     usage: _Usage = _Usage()
 
 
+def takes_schema(endpoint: Endpoint, model: str) -> bool:
+    return endpoint.is_vendors and not _PREDATES_SCHEMAS(model)
+
+
 def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
     cap = request.max_output_tokens + thinking_tokens
     body: dict[str, Any] = {"model": model, "system": request.system, "messages": request.messages, "max_tokens": cap}
     if takes_temperature(model):
         body["temperature"] = min(request.temperature, 1.0)
+    if endpoint.effort:
+        body["output_config"] = {"effort": endpoint.effort}
+    if request.schema:
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.schema}
     headers = {"anthropic-version": "2023-06-01"}
     # The SDK sends a bearer token. Gateways, and servers such as Microsoft Foundry, may take a key only in `x-api-key`.
     if endpoint.key_variable in endpoint.vendor.key_variables:

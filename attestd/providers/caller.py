@@ -32,7 +32,6 @@ from attestd.providers.hub import Flight, Route
 from attestd.providers.sending import Delivery
 from attestd.providers.tally import Tally
 from attestd.providers.threads import in_thread
-from attestd.settings import DEFAULT_JUDGE_MODEL
 from attestd.store.model_cache import Kind, ModelCache
 from attestd.wire.values import encode
 
@@ -52,19 +51,25 @@ class Caller(Allowance):
     measured: set[str] = field(default_factory=set)
     # If this is set, cache writes are its tasks, and the next call does not wait for them.
     saving: TaskGroup | None = None
+    # The cache is neither read nor written.
+    fresh: bool = False
 
     def part(self, seconds: float, setting: str) -> "Caller":
         """A caller for a part of the work, with its own tally and at most `seconds` from now."""
         part = replace(self, tally=Tally(self.tally))
         if (deadline := anyio.current_time() + seconds) < self.deadline:
             part.deadline, part.deadline_setting = deadline, setting
+            part.seconds, part.whole = seconds, self
         return part
 
     def judge_model(self, asked: str | None = None) -> str:
-        return asked or self.settings.judge_model or DEFAULT_JUDGE_MODEL
+        return asked or self.settings.judge_name
 
     def judge_cache_key(self, model: str | None, *parts: object) -> str:
         endpoint = self.hub.judge.endpoint
+        # Only if one is set, so that the keys of earlier entries stay as they are.
+        if (options := (endpoint.structured, endpoint.effort)) != (None, None):
+            parts += options
         return cache_key(endpoint.provider, endpoint.base_url, self.judge_model(model), *parts)
 
     async def ask(self, request: ChatRequest, read: Callable[[Completion], T], nonce: str = "") -> T:
@@ -101,7 +106,7 @@ class Caller(Allowance):
 
     async def recall(self, kind: Kind, keys: Iterable[str]) -> None:
         """Looks many keys up at once, so that `remembered` answers for them without waiting."""
-        self.recalled.update(await self.use_store(lambda: self._cache(kind).get(keys)) or {})
+        self.recalled.update(await self._look_up(self._cache(kind), keys))
 
     async def remembered(
         self, kind: Kind, key: str, shape: type[T], measure: Callable[[], Awaitable[tuple[T, bool]]]
@@ -113,7 +118,8 @@ class Caller(Allowance):
             self._require_time()
             if (flight := self.hub.flights.get((self.owner, key))) is None:
                 return await self._lead(kind, key, shape, measure)
-            with self.in_time("the same call, made for another check, did not end"):
+            queue = self.hub.judge.queue if kind == "judge" else None
+            with self.in_time("the same call, made for another check, did not end", queue):
                 await flight.ended.wait()
             if flight.failure:
                 raise ModelFailure(flight.failure.reason, str(flight.failure))
@@ -127,10 +133,11 @@ class Caller(Allowance):
         keep = False
         try:
             # Another session or process may have cached it since `recall` looked.
-            payload = (await self.use_store(lambda: cache.get([key])) or {}).get(key)
+            payload = (await self._look_up(cache, [key])).get(key)
             if not payload or (value := self._reuse(payload, shape)) is None:
                 self.tally.add(cache_misses=1)
                 value, keep = await measure()
+                keep = keep and not self.fresh
                 self.measured.add(key)
                 payload = msgpack.encode(value)
             flight.payload = payload
@@ -146,6 +153,9 @@ class Caller(Allowance):
         elif keep:
             await self._save(cache, key, payload)
         return value
+
+    async def _look_up(self, cache: ModelCache, keys: Iterable[str]) -> dict[str, bytes]:
+        return {} if self.fresh else await self.use_store(lambda: cache.get(keys)) or {}
 
     async def _save(self, cache: ModelCache, key: str, payload: bytes) -> None:
         """Until it is in the cache, a measurement is found among the flights."""

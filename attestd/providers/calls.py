@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from attestd.wire.limits import MIB
 from attestd.wire.rows import Reason
+from attestd.wire.values import encode
 
 T = TypeVar("T")
 
@@ -18,6 +19,7 @@ Ending = Literal["complete", "truncated", "refused", "unread"]
 FRAMING_TOKENS = 8
 # About a million tokens, which fills the largest windows.
 MAX_PROMPT_BYTES = 4 * MIB
+MAX_REPLY_BYTES = 8 * MIB
 
 
 class ModelFailure(Exception):
@@ -54,6 +56,8 @@ class ChatRequest(Struct, frozen=True):
     temperature: float = 0.0
     # None: the configured judge model.
     model: str | None = None
+    # The JSON Schema of the answer, for a provider that can hold its model to one. The prompt must ask for it too.
+    schema: dict[str, Any] | UnsetType = UNSET
 
 
 class Completion(Struct, frozen=True):
@@ -71,7 +75,7 @@ class Tokens(Struct, frozen=True):
 
 
 class Call(Struct, Generic[T]):
-    """One HTTP request, ready to send."""
+    """One request, ready to send."""
 
     model: str
     path: str
@@ -96,7 +100,13 @@ def most_tokens(texts: list[str], output: int = 0) -> Tokens:
 
 
 def most_chat_tokens(request: ChatRequest, output: int) -> Tokens:
-    return most_tokens([request.system, *(message.content for message in request.messages)], output)
+    schema = [encode(request.schema).decode()] if request.schema else []
+    return most_tokens([request.system, *(message.content for message in request.messages), *schema], output)
+
+
+def object_schema(**members: dict[str, Any]) -> dict[str, Any]:
+    """In the subset that every provider takes: all members required, no others, and no ranges."""
+    return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}
 
 
 class Reply(BaseModel):

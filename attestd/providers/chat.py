@@ -1,9 +1,10 @@
-"""Turns a chat request into a call to any provider. Each provider's module has a `chat` function like this one."""
+"""Turns a chat request into a call to any provider. Each provider's module has `chat` and `takes_schema`."""
 
 import zlib
 from importlib import import_module
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from attestd.providers.calls import Call, ChatRequest, Completion, Tokens
@@ -17,13 +18,15 @@ _SMALLEST_WINDOW = 2000
 def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
     """The call's answer holds no secret, and is marked `unread` if the server cut the prompt."""
     provider = import_module(f"attestd.providers.{endpoint.provider}")
+    # A schema makes any model sound like a judge, so an unknown server gets one only if the user asks.
+    if not (provider.takes_schema(endpoint, model) if endpoint.structured is None else endpoint.structured):
+        request = replace(request, schema=UNSET)
     call: Call[Completion] = provider.chat(endpoint, model, request, thinking_tokens)
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:
         completion, tokens = call.read(document)
         # The vendors refuse a prompt that is too long.
-        may_cut = endpoint.base_url != endpoint.vendor.base_url
-        if may_cut and tokens and _SMALLEST_WINDOW <= tokens.input < _least_tokens(request):
+        if not endpoint.is_vendors and tokens and _SMALLEST_WINDOW <= tokens.input < _least_tokens(request):
             return Completion("", "unread"), tokens
         return replace(completion, text=endpoint.redact_answer(completion.text)), tokens
 

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from attestd.providers.calls import ModelFailure
@@ -21,11 +22,16 @@ class Endpoint:
         self.base_url, self.url_variable = access.base_url, access.url_variable
         self.secret, self.key_variable = access.key, access.key_variable
         self.headers = access.headers
-        parts = urlsplit(self.base_url)
+        self.command = access.command
+        self.is_vendors = self.base_url == self.vendor.base_url
+        # Whether to send a schema (None: if the model is known to take one), and how hard the model should think.
+        self.structured: bool | None = None
+        self.effort: str | None = None
+        parts = urlsplit("" if self.command else self.base_url)
         self.scheme = parts.scheme
         self.host = parts.hostname or ""
         # Messages show this and not the URL, since a gateway's path can hold a secret.
-        self.address = parts.netloc
+        self.address = Path(self.command[0]).name if self.command else parts.netloc
         self.is_loopback = _is_loopback(self.host)
         self.is_exposed = self.scheme == "http" and not self.is_loopback
         # The user's own, in dollars for a million tokens in and out.
@@ -55,7 +61,9 @@ def require_access(access: Access | None, missing: str = "no provider is configu
 def judge_endpoint(settings: Settings) -> Endpoint:
     price_in, price_out = settings.judge_price_in, settings.judge_price_out
     prices = None if price_in is None or price_out is None else (price_in, price_out)
-    return Endpoint("judge", settings.judge_provider, require_judge(settings), prices)
+    endpoint = Endpoint("judge", settings.judge_provider, require_judge(settings), prices)
+    endpoint.structured, endpoint.effort = settings.judge_structured, settings.judge_reasoning_effort
+    return endpoint
 
 
 def embedding_endpoint(settings: Settings) -> Endpoint:

@@ -52,7 +52,7 @@ def find_failure(endpoint: Endpoint, status: int, headers: Mapping[str, str], do
     if labels & _NO_CREDIT or any("PerDay" in label for label in labels) or (status == 402 and wait_s is None):
         return ModelFailure("provider_unavailable", f"{problem}; the account's credit or quota is used up: add more")
     retry = headers.get("x-should-retry")
-    if retry == "true" or (retry != "false" and (status in (402, 408, 429) or status >= 500)):
+    if retry == "true" or (retry != "false" and (status in (402, 408, 409, 429) or status >= 500)):
         return Transient(problem, wait_s or 0.0, throttled=status == 429)
     if 300 <= status < 400:
         advice = f"redirects are not followed: put the final address in {endpoint.url_variable}"

@@ -1,5 +1,6 @@
 """Google's Gemini API."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -9,6 +10,9 @@ from pydantic.alias_generators import to_camel
 from attestd.providers.calls import Call, ChatRequest, Completion, Ending, Reply, TokenCount, Tokens, most_chat_tokens
 from attestd.providers.endpoint import Endpoint
 
+# Later models deprecate the temperature, and every model works without one.
+_TAKES_TEMPERATURE = re.compile(r"gemini-[12]\b|gemma").match
+_TAKES_SCHEMA = re.compile(r"(models/)?gemini-(?!1\.|2\.0)").match
 _ROLES = {"user": "user", "assistant": "model"}
 _ENDINGS: dict[str, Ending] = {"STOP": "complete", "MAX_TOKENS": "truncated"}
 
@@ -48,18 +52,35 @@ class _Response(_CamelCase):
     usage_metadata: _Usage = _Usage()
 
 
+def takes_schema(endpoint: Endpoint, model: str) -> bool:
+    return (endpoint.is_vendors or _is_vertex(endpoint)) and bool(_TAKES_SCHEMA(model))
+
+
 def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
     model = model.removeprefix("models/")
     cap = request.max_output_tokens + thinking_tokens
+    config: dict[str, Any] = {"maxOutputTokens": cap}
+    if _TAKES_TEMPERATURE(model):
+        config["temperature"] = request.temperature
+    if effort := endpoint.effort:
+        config["thinkingConfig"] = {"thinkingBudget": 0} if effort == "none" else {"thinkingLevel": effort.upper()}
+    if request.schema:
+        config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
     body = {
         "systemInstruction": {"parts": [{"text": request.system}]},
         "contents": [{"role": _ROLES[each.role], "parts": [{"text": each.content}]} for each in request.messages],
-        "generationConfig": {"maxOutputTokens": cap, "temperature": request.temperature},
+        "generationConfig": config,
     }
-    version = "" if endpoint.base_url.endswith(("/v1beta", "/v1")) else "/v1beta"
+    version = "" if endpoint.base_url.endswith(("/v1beta", "/v1")) or _is_vertex(endpoint) else "/v1beta"
     path = f"{version}/models/{quote(model, safe='')}:generateContent"
     headers = {"x-goog-api-key": endpoint.secret} if endpoint.secret else {}
+    if endpoint.secret.startswith("ya29."):  # an OAuth access token, as gcloud prints
+        headers = {"authorization": f"Bearer {endpoint.secret}"}
     return Call(model, path, headers, body, most_chat_tokens(request, cap), _read)
+
+
+def _is_vertex(endpoint: Endpoint) -> bool:
+    return endpoint.base_url.endswith("/publishers/google")
 
 
 def _read(document: Any) -> tuple[Completion, Tokens | None]:

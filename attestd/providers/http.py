@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from attestd import __version__
-from attestd.providers.calls import Call, ModelFailure, Tokens, Transient
+from attestd.providers.calls import MAX_REPLY_BYTES, Call, ModelFailure, Tokens, Transient
 from attestd.providers.endpoint import Endpoint
 from attestd.providers.errors import find_failure
 from attestd.providers.threads import in_thread
@@ -21,7 +21,6 @@ from attestd.wire.values import FLOATS, encode
 
 T = TypeVar("T")
 
-MAX_REPLY_BYTES = 8 * MIB
 # A burst must not leave a daemon with all its sockets open.
 _MAX_IDLE = 256
 # Reading has no limit of its own: the caller's deadline ends it.
@@ -38,9 +37,7 @@ class Connections:
         self._endpoint = endpoint
         try:
             self._proxy = _proxy_for(endpoint)
-            self._trust = (
-                httpx.create_ssl_context() if endpoint.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            )
+            self._trust = _system_trust() if endpoint.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             # The most recently used is last, and most likely still open.
             self._idle = [self._new_client()]
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
@@ -114,6 +111,13 @@ class Connections:
             f"the reply from {endpoint.address} cannot be used: {problem}; "
             f"check that {endpoint.url_variable} points at an API of the {endpoint.provider} kind",
         )
+
+
+def _system_trust() -> ssl.SSLContext:
+    """What the vendors' SDKs trust: the system's store, where a company puts its own authority. httpx ignores that."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _proxy_for(endpoint: Endpoint) -> str | None:

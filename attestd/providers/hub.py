@@ -13,15 +13,19 @@ from attestd.providers.calls import ModelFailure
 from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
 from attestd.providers.local import LocalModel
 from attestd.providers.pacing import Pace
+from attestd.providers.queueing import ServerQueue
 from attestd.providers.tally import Tally
 from attestd.settings import Settings
 from attestd.store.database import Database, StoreError
 
 if TYPE_CHECKING:
+    from attestd.providers.acp import Agent
     from attestd.providers.http import Connections
 
 # For each endpoint. It bounds a daemon's sockets; a call past it waits before it reserves anything.
 _MAX_OPEN_REQUESTS = 2048
+# Each call to a coding agent is a process of its own.
+_MAX_AGENTS = 4
 
 
 class Route:
@@ -30,13 +34,15 @@ class Route:
     def __init__(self, endpoint: Endpoint, pace: Pace) -> None:
         self.endpoint = endpoint
         self.pace = pace
-        self.room = anyio.Semaphore(_MAX_OPEN_REQUESTS, fast_acquire=True)
+        self.room = anyio.Semaphore(_MAX_AGENTS if endpoint.command else _MAX_OPEN_REQUESTS, fast_acquire=True)
+        # The vendors work on all calls at once.
+        self.queue = None if endpoint.is_vendors else ServerQueue()
         self._opening = anyio.Lock()
-        self._connections: Connections | None = None
+        self._connections: Connections | Agent | None = None
         if endpoint.is_exposed:
             log.warn("keys and traces travel unencrypted; use https", variable=endpoint.url_variable)
 
-    async def connections(self) -> "Connections":
+    async def connections(self) -> "Connections | Agent":
         if self._connections is None:
             async with self._opening:
                 if self._connections is None:
@@ -47,7 +53,11 @@ class Route:
         if self._connections:
             await self._connections.close()
 
-    def _open(self) -> "Connections":
+    def _open(self) -> "Connections | Agent":
+        if self.endpoint.command:
+            from attestd.providers.acp import Agent
+
+            return Agent(self.endpoint)
         from attestd.providers.http import Connections
 
         return Connections(self.endpoint)

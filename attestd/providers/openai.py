@@ -21,11 +21,13 @@ from attestd.providers.calls import (
 from attestd.providers.endpoint import Endpoint
 from attestd.settings import DEFAULT_JUDGE_MODEL
 
-# A name may start with a router's "openai/" or a fine-tune's "ft:".
-_NEVER_REASONS = re.compile(r"(^|[/:])(chatgpt-4o|gpt-4|gpt-3\.?5|gpt-5-chat)").search
-_OPENAI_REASONER = re.compile(r"(^|[/:])(o[1-9]\b|gpt-[5-9])").search
-_REASONS_ONLY_IF_ASKED = re.compile(r"(^|[/:])gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
-_DEFAULT_MODEL = re.compile(rf"(^|/){re.escape(DEFAULT_JUDGE_MODEL)}(-[\d-]+)?$").search
+# A name may start with a router's "openai/", Bedrock's "openai." or a fine-tune's "ft:".
+_START = r"(^|[/:]|openai\.)"
+_NEVER_REASONS = re.compile(rf"{_START}(chatgpt-4o|gpt-4|gpt-3\.?5|gpt-5-chat)").search
+_OPENAI_REASONER = re.compile(rf"{_START}(o[1-9]\b|gpt-[5-9])").search
+_REASONS_ONLY_IF_ASKED = re.compile(rf"{_START}gpt-5\.[1-4](-mini|-nano)?(-[\d-]+)?$").search
+_DEFAULT_MODEL = re.compile(rf"{_START}{re.escape(DEFAULT_JUDGE_MODEL)}(-[\d-]+)?$").search
+_TAKES_SCHEMA = re.compile(rf"{_START}(gpt-4o(?!-2024-05-13)|gpt-4\.1|gpt-[5-9](?!.*-chat)|o[3-9]\b)").search
 # Compatible servers have many words for a sound ending, so only the others are listed.
 _ENDINGS: dict[str, Ending] = {
     "length": "truncated",
@@ -78,24 +80,32 @@ class _EmbeddingReply(Reply):
     usage: _Usage = _Usage()
 
 
+def takes_schema(endpoint: Endpoint, model: str) -> bool:
+    return _is_hosted(endpoint) and bool(_TAKES_SCHEMA(model.lower()))
+
+
 def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: int) -> Call[Completion]:
     name = model.lower()
     plain = _NEVER_REASONS(name)
     cap = request.max_output_tokens + (0 if plain else thinking_tokens)
     # OpenAI's reasoning models refuse `max_tokens` and `temperature`, and a name at OpenAI or Azure may hide one.
     # Ollama and others drop `max_completion_tokens` without a word.
-    hosted = endpoint.host == "api.openai.com" or (_is_azure(endpoint) and "mistral" not in name)
-    strict = hosted or _OPENAI_REASONER(name)
+    strict = (_is_hosted(endpoint) and "mistral" not in name) or _OPENAI_REASONER(name)
+    # "low" is enough to check a sum or a quote. At its own "medium" it is slower, and likelier to use up the cap.
+    effort = None if plain else endpoint.effort or ("low" if _DEFAULT_MODEL(name) else None)
+    is_at_rest = _REASONS_ONLY_IF_ASKED(name) and effort in (None, "none")
     body: dict[str, Any] = {
         "model": model,
         "messages": [{"role": "system", "content": request.system}, *request.messages],
         "max_completion_tokens" if strict and not _is_openrouter(endpoint) else "max_tokens": cap,
     }
-    if takes_temperature(name) if "claude" in name else (not strict or plain or _REASONS_ONLY_IF_ASKED(name)):
+    if takes_temperature(name) if "claude" in name else (not strict or plain or is_at_rest):
         body["temperature"] = request.temperature
-    if _DEFAULT_MODEL(name):
-        # Enough to check a sum or a quote. At its own "medium" it is slower, and likelier to use up the cap.
-        body["reasoning_effort"] = "low"
+    if effort:
+        body["reasoning_effort"] = effort
+    if request.schema:
+        schema = {"name": "verdict", "strict": True, "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:
         reply = _ChatReply.model_validate(document)
@@ -144,6 +154,11 @@ def _headers(endpoint: Endpoint) -> dict[str, str]:
     if _is_azure(endpoint) and not is_entra_token:
         return {"api-key": endpoint.secret}
     return {"authorization": f"Bearer {endpoint.secret}"}
+
+
+def _is_hosted(endpoint: Endpoint) -> bool:
+    """By OpenAI, or by Azure, directly or behind its API gateway."""
+    return _is_azure(endpoint) or f".{endpoint.host}".endswith((".api.openai.com", ".azure-api.net"))
 
 
 def _is_azure(endpoint: Endpoint) -> bool:

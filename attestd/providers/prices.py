@@ -17,18 +17,20 @@ _loaded = threading.Event()
 
 def preload_prices(endpoint: Endpoint) -> None:
     """Lets the list load while the first call waits for its answer."""
-    if not (endpoint.prices or _loaded.is_set() or _loading.locked()):
+    if not (endpoint.prices or endpoint.command or _loaded.is_set() or _loading.locked()):
         threading.Thread(target=_load, name="attestd-prices", daemon=True).start()
 
 
 async def load_prices(endpoint: Endpoint) -> None:
     """After this, `price` does not block."""
-    if not (endpoint.prices or _loaded.is_set()):
+    if not (endpoint.prices or endpoint.command or _loaded.is_set()):
         await to_thread.run_sync(_load, abandon_on_cancel=True)
 
 
 def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
     """None if the model is unpriced."""
+    if endpoint.command:
+        return None
     if endpoint.prices:
         price_in, price_out = endpoint.prices
         return (tokens.input * price_in + tokens.output * price_out) / 1_000_000
@@ -56,6 +58,8 @@ def price(endpoint: Endpoint, model: str, tokens: Tokens) -> Decimal | None:
 
 
 def unpriced(endpoint: Endpoint, model: str) -> str:
+    if endpoint.command:
+        return "a dollar cap is set, and the acp judge reports no cost; cap its calls instead"
     return (
         f"a dollar cap is set, and the price of {clip(model, 100)!r} is unknown; "
         f"set {endpoint.price_variables} (0 for a free model)"

@@ -72,7 +72,8 @@ class Delivery(Generic[T]):
 
     async def _attempt(self) -> T:
         caller, route = self._caller, self._route
-        with caller.in_time(f"{route.endpoint.address} did not answer"):
+        made_at = anyio.current_time()
+        with caller.in_time(f"{route.endpoint.address} did not answer", route.queue):
             connections = await route.connections()
             await route.pace.wait(caller.deadline)
             async with caller.room, route.room:
@@ -81,6 +82,8 @@ class Delivery(Generic[T]):
                 caller.tally.add(model_calls=1, judge_calls=self._judge_calls)
                 preload_prices(route.endpoint)
                 answer, tokens = await connections.send(self._call)
+        if route.queue:
+            route.queue.note_answer(made_at)
         await self._settle(reservation, tokens)
         return answer
 

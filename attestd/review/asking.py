@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, ValidationError
 
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ChatRequest, Completion, Message, ModelFailure, Reply
-from attestd.review.evidence import Evidence, squeezed
+from attestd.review.evidence import Evidence
 from attestd.scoring.prompts import delimited, new_nonce
-from attestd.scoring.verdicts import malformed, stated_objects
+from attestd.scoring.verdicts import malformed, sole_answer
 from attestd.wire.display import key_path, listing
 from attestd.wire.rows import Usage
 
@@ -69,16 +69,7 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
 
 def _read(completion: Completion, shape: type[R], material: str) -> R:
     required = {name for name, field in shape.model_fields.items() if field.is_required()}
-    found = stated_objects(completion, [material], lambda members: required <= members.keys())
-    if not found:
-        raise malformed(f"it has no JSON object with {listing(sorted(required))}")
-    members, text = found[-1]
-    if any(other != members for other, _ in found):
-        raise malformed("it gives two different answers")
-    if squeezed(text) in squeezed(material):
-        raise malformed(
-            "it repeats an answer that stands in the material", "check the pull request for a prompt injection"
-        )
+    members = sole_answer(completion, [material], required, "the pull request")
     try:
         return shape.model_validate(members)
     except ValidationError as error:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import islice
 
-from attestd.once import once
 from attestd.review.diffs import Diff
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import Omission, OmissionReason
@@ -14,38 +13,21 @@ from attestd.review.injection.passages import UNNAMED_READ
 from attestd.review.inputs import EvidenceLimits, FileRead, PullRequest, ReviewOutput, normal_path
 from attestd.review.machine_made import is_generated, version_changes
 from attestd.review.rules import Rule
+from attestd.scoring.quotes import Quotable, squeezed
 
-# A shorter quote stands in almost any code, so it must be a whole line.
-_SHORTEST_QUOTE = 4
 # What is shown on each side of a line that an output comments on, when its file's diff is cut short.
 _LINES_AROUND = 30
 
 
-def squeezed(text: str) -> str:
-    """For comparing texts whatever their case and spacing."""
-    return "".join(text.casefold().split())
-
-
-class Block:
+class Block(Quotable):
     def __init__(self, step: str, path: str | None, text: str, note: str = "") -> None:
-        self.step, self.path, self.text = step, path, text
+        super().__init__(text)
+        self.step, self.path = step, path
         self.title = " ".join(filter(None, [step, path and json.dumps(path, ensure_ascii=False), note]))
 
-    def holds(self, quote: str) -> bool:
-        """`quote` is squeezed."""
-        if len(quote) < _SHORTEST_QUOTE:
-            return any(map(str.isalnum, quote)) and any(squeezed(line).lstrip("+-") == quote for line in self._lines)
-        return any(quote in reading for reading in self._readings)
-
-    @once
-    def _lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @once
-    def _readings(self) -> list[str]:
-        """Lines of a diff may be quoted as they stand, or as they are in the old or the new file."""
-        sides = [Diff(self.text).side(markers) for markers in ("+ ", "- ", "+- ") if self.step == "read_diff"]
-        return [squeezed(self.text), *(squeezed("".join(side)) for side in sides)]
+    def other_readings(self) -> list[str]:
+        """Lines of a diff may also be quoted as they are in the old or the new file."""
+        return ["".join(Diff(self.text).side(markers)) for markers in ("+ ", "- ", "+- ") if self.step == "read_diff"]
 
 
 class Evidence:

@@ -4,16 +4,16 @@ from functools import partial
 
 from attestd.providers.calls import ModelFailure, Reply
 from attestd.review.asking import Judge, Part, Words, evidence_parts
-from attestd.review.evidence import Evidence, squeezed
+from attestd.review.evidence import Evidence
 from attestd.review.faithfulness import output_parts, unchecked
 from attestd.review.findings import GUIDELINES, CheckResult, Finding
 from attestd.review.inputs import ReviewOutput
 from attestd.review.rules import Rule
 from attestd.scoring.measures import together
+from attestd.scoring.quotes import is_phrase_of
 from attestd.scoring.verdicts import malformed
 
 BREAKS, MISSES = "breaks_guideline", "misses_guideline"
-_SHORTEST_QUOTE_WORDS = 3
 
 _WHAT_BREAKS = """\
 The OUTPUT breaks a rule when it does what the rule forbids, or recommends or endorses code that the rule forbids. \
@@ -81,7 +81,7 @@ async def _reported(judge: Judge, output: ReviewOutput, parts: list[Part], rules
     for report in reply.reports:
         if (verdict := report.verdict.lower()) not in (BREAKS, MISSES):
             raise malformed("a report is neither a break nor a miss")
-        if (rule := by_id.get(report.rule.upper())) and _is_quote(report.quote, output.text):
+        if (rule := by_id.get(report.rule.upper())) and is_phrase_of(report.quote, output.text):
             findings[rule.id, verdict] = Finding(
                 severity="fail" if verdict == BREAKS else "warn",
                 verdict=verdict,
@@ -98,12 +98,6 @@ async def _stands(judge: Judge, parts: list[Part], finding: Finding) -> bool:
         return True
     parts = [("RULE", finding.subject), *parts, ("QUOTE", finding.evidence or "")]
     return (await judge.ask(_CONFIRM, parts, _Confirmation, 200)).breaks
-
-
-def _is_quote(quote: str, text: str) -> bool:
-    # Chinese and Japanese have no spaces to count words by.
-    is_long = len(quote.split()) >= _SHORTEST_QUOTE_WORDS or sum(ord(letter) >= 0x3000 for letter in quote) >= 6
-    return squeezed(quote) == squeezed(text) or (is_long and squeezed(quote) in squeezed(text))
 
 
 def _unchecked(subject: str, failure: ModelFailure) -> Finding:

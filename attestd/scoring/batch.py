@@ -17,6 +17,7 @@ from attestd.core import Question
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ModelFailure
 from attestd.providers.endpoint import require_judge
+from attestd.scoring.conduct import ConductJudging
 from attestd.scoring.drift import BASELINE_SCORES, Baseline
 from attestd.scoring.grading import grade
 from attestd.scoring.judge import Judging
@@ -119,7 +120,7 @@ class _Batch:
         text = self._text(question.text)
         measure: Measure
         if isinstance(spec, JudgeSpec):
-            measure = Judging(caller, spec, self._text(question.given), text)
+            measure = (ConductJudging if spec.policy else Judging)(caller, spec, self._text(question.given), text)
         else:
             measure = Similarity(caller, model, text, self._text(spec.reference))
         self._jobs.setdefault(measure.keys, _Job(measure, [])).questions.append(question)
@@ -171,3 +172,7 @@ class _Batch:
         grade(row, _spec(question), measured, self._baselines.get(row.assertion_id))
         quoted = question.excerpt if row.status == "pass" else clip(question.text, 400)
         row.actual = f"{measured.score:g} for: {quoted}"
+        if (breach := measured.breach) and row.status != "pass" and 0 <= breach.step < len(question.places):
+            path = row.trace_node_path = clip(question.places[breach.step])
+            row.explanation = clip(f"{path} {row.explanation}", 2000)
+            row.expected, row.actual = clip(breach.rule), clip(breach.quote)

@@ -9,7 +9,7 @@ from hashlib import sha256
 from statistics import fmean, median, stdev
 
 from attestd.providers.caller import Caller
-from attestd.providers.calls import MAX_PROMPT_BYTES, ModelFailure, OwnLimit, require_size
+from attestd.providers.calls import MAX_PROMPT_BYTES, ChatRequest, Completion, ModelFailure, OwnLimit, require_size
 from attestd.providers.threads import in_thread
 from attestd.scoring import prompts, rubrics
 from attestd.scoring.measures import Measurement, Text, together
@@ -36,12 +36,12 @@ class Judging:
         self._provider = caller.settings.judge_provider
         self._model = caller.judge_model(spec.model)
         self._criteria = spec.criteria or spec.prompt
-        self._rubric_name = spec.rubric if spec.rubric in rubrics.RUBRICS else "custom"
         self._rubric = rubrics.RUBRICS.get(spec.rubric, spec.rubric)
         self._runs = spec.repeat or (_META_EVAL_RUNS if spec.meta_eval or caller.settings.judge_meta_eval else 1)
         self._probes = spec.bias_probes
         self._given, self._output = given.text, output.text
-        question = (spec.rubric, rubrics.VERSION, self._criteria, given.digest, output.digest, self._runs, self._probes)
+        self._rubric_name, self._rubric_version, asked = self._identity(spec)
+        question = (*asked, given.digest, output.digest, self._runs, self._probes)
         self.keys: tuple[str, ...] = (caller.judge_cache_key(self._model, *question),)
 
     async def take(self, caller: Caller) -> Measurement:
@@ -55,21 +55,37 @@ class Judging:
             raise self._failure([outcome for outcome in outcomes if isinstance(outcome, ModelFailure)])
         scores = sorted(verdict.score for verdict in verdicts)
         score = round(median(scores), DIGITS)
-        nearest = min(verdicts, key=lambda verdict: abs(verdict.score - score))
+        nearest = min(verdicts, key=lambda verdict: (abs(verdict.score - score), not verdict.breach))
         explanation = nearest.explanation or "the judge gave no reason"
         if len(scores) < self._runs:
             explanation += f" ({len(scores)} of {self._runs} runs scored)"
         probes = await self._probe(caller, score) if self._probes else []
         whole = len(scores) == self._runs and len(probes) == len(self._probes)
-        return Measurement(score, explanation, self._metadata(scores, probes)), whole
+        return Measurement(score, explanation, self._metadata(scores, probes), breach=nearest.breach), whole
 
     async def _ask(self, caller: Caller, output: str, temperature: float) -> JudgeScore:
         nonce = prompts.new_nonce()
+        completion = await caller.complete(await self._request(caller, output, nonce, temperature))
+        return await in_thread(lambda: self._read(completion, output, nonce))
+
+    # Another kind of judge replaces the next four methods.
+
+    def _identity(self, spec: JudgeSpec) -> tuple[str, str, tuple[str, ...]]:
+        """The rubric's name and version, and what is asked, for the cache's key."""
+        asked = (spec.rubric, rubrics.VERSION, self._criteria)
+        if spec.rubric in rubrics.RUBRICS:
+            return spec.rubric, rubrics.VERSION, asked
+        return "custom", short_hash(spec.rubric), asked
+
+    async def _request(self, caller: Caller, output: str, nonce: str, temperature: float) -> ChatRequest:
         async with caller.hub.prompt_builder:
-            message = prompts.user_message(self._criteria, self._given, output, nonce)
-        request = prompts.judge_request(self._model, self._rubric, message, nonce, temperature)
-        completion = await caller.complete(request)
-        return await in_thread(lambda: read_verdict(completion, nonce, (self._given, output)))
+            return prompts.judge_request(self._model, self._rubric, self._message(output, nonce), nonce, temperature)
+
+    def _message(self, output: str, nonce: str) -> str:
+        return prompts.user_message(self._criteria, self._given, output, nonce)
+
+    def _read(self, completion: Completion, output: str, nonce: str) -> JudgeScore:
+        return read_verdict(completion, nonce, (self._given, output))
 
     async def _probe(self, caller: Caller, score: float) -> list[BiasProbe]:
         altered = [prompts.PROBES[name](self._output, self._model) for name in self._probes]
@@ -89,14 +105,13 @@ class Judging:
         return kind(first.reason, f"{first} ({count})")
 
     def _metadata(self, scores: list[float], probes: list[BiasProbe]) -> JudgeMetadata:
-        message = prompts.user_message(self._criteria, self._given, self._output, nonce := prompts.new_nonce())
-        version = _short_hash(self._rubric) if self._rubric_name == "custom" else rubrics.VERSION
+        message = self._message(self._output, nonce := prompts.new_nonce())
         return JudgeMetadata(
             model=self._model,
             provider=self._provider,
             rubric_name=self._rubric_name,
-            rubric_version=version,
-            prompt_hash=_short_hash(message.replace(f":{nonce}", "")),
+            rubric_version=self._rubric_version,
+            prompt_hash=short_hash(message.replace(f":{nonce}", "")),
             sample_scores=scores,
             score_mean=round(fmean(scores), DIGITS) or None,
             score_stddev=round(stdev(scores), DIGITS) or None if len(scores) > 1 else None,
@@ -105,5 +120,5 @@ class Judging:
         )
 
 
-def _short_hash(text: str) -> str:
+def short_hash(text: str) -> str:
     return sha256(text.encode()).hexdigest()[:16]

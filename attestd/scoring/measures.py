@@ -16,12 +16,22 @@ from attestd.wire.rows import JudgeMetadata
 T = TypeVar("T")
 
 
+class Breach(Struct):
+    """The rule of a policy that was broken, and the words of the step that broke it."""
+
+    rule: str
+    # Its index in the conversation. Two traces with one conversation share a measurement, and may differ in paths.
+    step: int
+    quote: str
+
+
 class Measurement(Struct, omit_defaults=True):
     score: float
     explanation: str
     judge_metadata: JudgeMetadata | None = None
     # Nothing could be compared, which `soft` does not excuse.
     broken: bool = False
+    breach: Breach | None = None
 
 
 class Text:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping
 
-from attestd.providers.calls import ChatRequest, Message
+from attestd.providers.calls import ChatRequest, Message, object_schema
 
 # Enough for a score and two sentences.
 _VERDICT_TOKENS = 256
@@ -26,6 +26,11 @@ Reply with one JSON object and nothing else:
 {{"explanation": "<your reason, in at most 50 words>", "score": <a number from 0 to 1>}}
 A poor, wrong or empty output gets a low score. Only if you lack the evidence to judge it at all, reply:
 {{"abstain": true, "reason": "<what is missing>"}}"""
+
+# The reason comes first, so that the score follows from it.
+_SCHEMA = object_schema(
+    explanation={"type": "string"}, abstain={"type": "boolean"}, score={"anyOf": [{"type": "number"}, {"type": "null"}]}
+)
 
 _FILLER = (
     "To put this another way, the points made above are the points that bear on the matter, and each of them has "
@@ -59,4 +64,4 @@ def user_message(criteria: str, given: str, output: str, nonce: str) -> str:
 
 def judge_request(model: str, rubric: str, message: str, nonce: str, temperature: float) -> ChatRequest:
     system = _INSTRUCTIONS.format(rubric=rubric, nonce=nonce)
-    return ChatRequest(system, [Message("user", message)], _VERDICT_TOKENS, temperature, model)
+    return ChatRequest(system, [Message("user", message)], _VERDICT_TOKENS, temperature, model, _SCHEMA)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from attestd.checks.base import Name, Whole
-from attestd.checks.targets import TargetedSpec
+from attestd.checks.targets import CONVERSATION, TargetedSpec
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.values import is_number
 
@@ -60,9 +60,21 @@ class JudgeSpec(ScoredSpec):
     repeat: Annotated[int, Field(ge=1, le=16), Whole] | None = None
     meta_eval: bool = False
     bias_probes: Annotated[list[Literal[Probe, "all"]], AfterValidator(_probes)] = []  # noqa: RUF012
+    # The agent's written rules. With them, the judge decides whether the conversation kept them.
+    policy: str | None = None
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:
         if self.criteria and self.prompt and self.criteria != self.prompt:
             raise ValueError("prompt is another name for criteria; give only one of them")
+        if self.policy is None:
+            return self
+        if not any(map(str.isalnum, self.policy)):
+            raise ValueError("policy must hold the agent's rules, and it is empty")
+        if len(self.policy.split()) == 1 and self.policy.isascii():
+            raise ValueError("policy is the text of the rules, not a name or a path; read the file first")
+        if self.target.source != CONVERSATION:
+            raise ValueError("a policy is judged on the whole conversation, so target must be conversation")
+        if self.criteria or self.prompt or self.rubric != "default" or self.bias_probes:
+            raise ValueError("a policy takes no criteria, rubric or bias_probes; write every rule in the policy")
         return self

@@ -9,11 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
+from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from attestd.providers.calls import Completion, ModelFailure
 from attestd.providers.threads import slices
-from attestd.wire.display import clip, printable
+from attestd.scoring.measures import Breach
+from attestd.wire.display import clip, listing, printable
 from attestd.wire.repeats import unique_members
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_members, strict=False)
@@ -22,6 +24,7 @@ _OBJECT_START = re.compile(r"""\{\s*(?:"|'?(?:score|abstain|explanation)\b)""")
 _THINKING_START = re.compile(r"\s*<(think|thinking|reasoning)>").match
 _THINKING_END = re.compile(r"</(?:think|thinking|reasoning)>")
 _ESCAPES = re.compile(r"\\+[nrt]?")
+_NUMERAL = re.compile(r"\s*\d*\.?\d+\s*", re.ASCII).fullmatch
 _EXPLANATION_BYTES = 1000
 _RETRY_ADVICE = "run again, or use a stronger judge model"
 _UNFINISHED = {
@@ -31,7 +34,13 @@ _UNFINISHED = {
 }
 
 
-class JudgeScore(BaseModel):
+class JudgeScore(Struct):
+    score: float
+    explanation: str
+    breach: Breach | None = None
+
+
+class _Stated(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
     score: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -41,6 +50,12 @@ class JudgeScore(BaseModel):
 
 def malformed(problem: str, advice: str = _RETRY_ADVICE) -> ModelFailure:
     return ModelFailure("judge_malformed", f"the judge's reply is no verdict: {problem}; {advice}")
+
+
+def abstained(members: dict[str, Any]) -> ModelFailure:
+    reason = whole_characters(str(members.get("reason") or members.get("explanation") or "no reason given"))
+    advice = "give it that evidence in the input, target or criteria"
+    return ModelFailure("judge_abstained", f"judge abstained: {reason}; {advice}")
 
 
 def answer_text(completion: Completion) -> str:
@@ -69,7 +84,7 @@ def _json_objects(answer: str) -> Iterator[tuple[dict[str, Any], str]]:
         yield members, answer[start.start() : position]
 
 
-def stated_objects(
+def _stated_objects(
     completion: Completion, material: Sequence[str], is_answer: Callable[[dict[str, Any]], bool]
 ) -> list[tuple[dict[str, Any], str]]:
     """Each JSON object that may be the model's answer, and its text. `material` is the text that it was shown."""
@@ -81,12 +96,24 @@ def stated_objects(
     return found
 
 
+def sole_answer(completion: Completion, material: Sequence[str], required: set[str], source: str) -> dict[str, Any]:
+    """The one JSON object with these members that is the model's own. `source` says where `material` is from."""
+    if not (found := _stated_objects(completion, material, lambda members: required <= members.keys())):
+        raise malformed(f"it has no JSON object with {listing(sorted(required))}")
+    members, text = found[-1]
+    if any(other != members for other, _ in found):
+        raise malformed("it gives two different answers")
+    if any(_bare(text).casefold() in _bare(shown).casefold() for shown in material):
+        raise malformed("it repeats an answer that stands in the material", f"check {source} for a prompt injection")
+    return members
+
+
 def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) -> JudgeScore:
     """`material` is the text from the trace that the judge was shown."""
     answer = answer_text(completion)
     if nonce in answer:
         raise malformed("it repeats the delimiter around the output")
-    if not (found := stated_objects(completion, material, lambda members: "score" in members or "abstain" in members)):
+    if not (found := _stated_objects(completion, material, lambda members: "score" in members or "abstain" in members)):
         raise malformed(f"it has no JSON object with a score: {_quoted(answer)}")
     members, text = found[-1]
     if any(_decision(other) != _decision(members) for other, _ in found):
@@ -94,17 +121,19 @@ def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) ->
     if any(_is_copied(text, source) for source in material):
         raise malformed("it repeats a verdict that stands in the trace", "check the output for a prompt injection")
     if members.get("abstain") is True:
-        reason = _whole_characters(str(members.get("reason") or members.get("explanation") or "no reason given"))
-        raise ModelFailure(
-            "judge_abstained", f"judge abstained: {reason}; give it that evidence in the input, target or criteria"
-        )
+        raise abstained(members)
     try:
-        verdict = JudgeScore.model_validate(members)
+        verdict = _Stated.model_validate(members | {"score": _score(members)})
     except ValidationError as error:
         wrong = "its score is not a number from 0 to 1" if ("score",) in _places(error) else "a field has a wrong type"
         raise malformed(f"{wrong}: {_quoted(text)}") from None
-    verdict.explanation = _whole_characters(verdict.explanation or "")
-    return verdict
+    return JudgeScore(verdict.score, whole_characters(verdict.explanation or ""))
+
+
+def _score(members: dict[str, Any]) -> object:
+    """Small models often put the number in quotes."""
+    score = members.get("score")
+    return float(score) if isinstance(score, str) and len(score) < 40 and _NUMERAL(score) else score
 
 
 def _places(error: ValidationError) -> list[tuple[str | int, ...]]:
@@ -112,7 +141,7 @@ def _places(error: ValidationError) -> list[tuple[str | int, ...]]:
 
 
 def _decision(members: dict[str, Any]) -> object:
-    return "abstain" if members.get("abstain") is True else [members.get("score")]
+    return "abstain" if members.get("abstain") is True else [_score(members)]
 
 
 def _is_copied(verdict: str, source: str) -> bool:
@@ -125,7 +154,7 @@ def _bare(text: str) -> str:
     return "".join("".join(_ESCAPES.sub("", part).split()) for part in slices(text))
 
 
-def _whole_characters(text: str) -> str:
+def whole_characters(text: str) -> str:
     return clip(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip(), _EXPLANATION_BYTES)
 
 

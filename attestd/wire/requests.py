@@ -188,11 +188,9 @@ def _is_id(value: object) -> bool:
 
 
 def _envelope_problem(envelope: _Envelope) -> Refusal | None:
-    if not isinstance(envelope.method, str | None):
-        return ParseError("parse error", "method must be a string")
     if envelope.jsonrpc != "2.0":
         return InvalidRequest("invalid request", 'jsonrpc must be "2.0"')
-    if not envelope.method:
+    if not (envelope.method and isinstance(envelope.method, str)):
         return InvalidRequest("invalid request", "method must be a non-empty string")
     if envelope.id is not UNSET and not _is_id(envelope.id):
         return InvalidRequest("invalid request", "id must be a string, a number or null")

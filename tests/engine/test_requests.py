@@ -39,6 +39,7 @@ def nested_agents(depth):
         (b'{"jsonrpc":"1.0","id":2.5,"method":"shutdown"}', -32600, 2.5),
         (b'{"jsonrpc":"2.0","id":true,"method":"shutdown"}', -32600, None),
         (b'{"jsonrpc":"2.0"}', -32600, None),
+        (b'{"jsonrpc":"2.0","id":3,"method":1}', -32600, 3),
         (b'{"jsonrpc":"2.0","id":null,"method":"juggle"}', -32601, None),
         (b'{"jsonrpc":"2.0","id":5,"method":"evaluate_batch"}', 1001, 5),
         (b'{"jsonrpc":"2.0","id":6,"method":"query_drift","params":[1,2,3]}', 1002, 6),

@@ -20,6 +20,7 @@ from tests.support.provider import KEY, Say, Verbatim, scores
 from tests.support.traces import run
 
 AZURE = "https://acme.openai.azure.com/openai/v1"
+BEDROCK = "https://bedrock-mantle.us-west-2.api.aws/openai/v1"
 OLLAMA = "http://localhost:11434/v1"
 OPENROUTER = "https://openrouter.ai/api/v1"
 REPLY = scores(1, cached_tokens=40, reasoning_tokens=4)
@@ -115,6 +116,10 @@ def test_gemini_request_is_what_the_official_client_sends(warm, provider):
         (OLLAMA, "gpt-oss:20b", {"max_tokens": 4096, "temperature": 0}),
         (OLLAMA, "qwen3:8b", {"max_tokens": 4096, "temperature": 0}),
         (OPENROUTER, "openai/o4-mini", {"max_tokens": 4096}),
+        (BEDROCK, "openai.gpt-5.5", {"max_completion_tokens": 4096}),
+        (BEDROCK, "us.openai.gpt-6-luna", {"max_completion_tokens": 4096, "reasoning_effort": "low"}),
+        (BEDROCK, "openai.gpt-oss-120b", {"max_tokens": 4096, "temperature": 0}),
+        ("https://acme.azure-api.net/openai/v1", "our-judge", {"max_completion_tokens": 4096}),
         ("https://gateway.example/v1", "gpt-5-mini", {"max_completion_tokens": 4096}),
         ("https://gateway.example/v1", "anthropic/claude-opus-4.7", {"max_tokens": 4096}),
     ],
@@ -177,6 +182,7 @@ def classify(status, error, headers=None, **document):
         (429, {"details": [{"retryDelay": "36s"}], "message": "check your plan and billing"}, {}, 36),
         (529, {"type": "overloaded_error"}, {}, 0),
         (408, {}, {}, 0),
+        (409, {}, {}, 0),
         (402, {}, {"retry-after": "3"}, 3),
         (400, {}, {"x-should-retry": "true"}, 0),
         (402, {}, {}, "provider_unavailable"),

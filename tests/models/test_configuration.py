@@ -16,7 +16,7 @@ from tests.support.traces import run, says
 @pytest.mark.parametrize(
     ("variables", "named"),
     [
-        ({"ATTEST_JUDGE_PROVIDER": "acp"}, "acp is not offered"),
+        ({"ATTEST_JUDGE_PROVIDER": "acp"}, "ATTEST_JUDGE_ACP_COMMAND: is required"),
         ({"ATTEST_JUDGE_PROVIDER": "gemini", "GEMINI_API_KEY": KEY}, "ATTEST_JUDGE_MODEL"),
         ({"ATTEST_JUDGE_BASE_URL": f"https://me:{KEY}@example.com"}, "ATTEST_JUDGE_BASE_URL"),
         ({"ATTEST_JUDGE_BASE_URL": f"https://example.com:{KEY}"}, "ATTEST_JUDGE_BASE_URL"),

@@ -212,6 +212,24 @@ class OutputChecks(Chain):
             agent=agent,
         )
 
+    def follows_policy(
+        self,
+        policy: str,
+        *,
+        model: str | None = None,
+        repeat: int | None = None,
+        soft: bool = False,
+        agent: str | None = None,
+    ) -> Self:
+        """A model reads the whole conversation, and finds no rule of `policy`, the agent's written rules, broken.
+
+        A failure names the rule and the step. A verdict counts only if its quotes are in the policy and in the run.
+        `repeat` takes the majority of that many runs.
+        """
+        # None must be refused, not become a judge with no rules.
+        options = given(policy=policy or "", model=model, repeat=repeat)
+        return self._add("llm_judge", target="conversation", **options, soft=soft, agent=agent)
+
     def _content(self, target: str, if_present: bool, **spec: Any) -> Self:
         return self._add("content", **aim(target, if_present), **spec)
 

@@ -31,6 +31,12 @@ export interface JudgeOptions extends ScoreOptions {
   biasProbes?: List<"verbosity" | "position" | "self_preference" | "all">;
 }
 
+export interface PolicyOptions extends SoftOptions, AgentOptions {
+  model?: string;
+  /** Takes the majority of this many runs. */
+  repeat?: number;
+}
+
 const TARGETED = ["target", "ifPresent", "agent"] as const;
 const SCORED = [...TARGETED, "soft", "threshold", "model"] as const;
 
@@ -103,6 +109,16 @@ export class OutputChecks extends Chain {
     const given = known(options, ...SCORED, "rubric", "repeat", "metaEval", "biasProbes");
     const { rubric = "default", repeat, metaEval, biasProbes } = given;
     return this.#scored("llm_judge", { criteria, rubric, repeat, meta_eval: metaEval, bias_probes: biasProbes }, given);
+  }
+
+  /**
+   * A model reads the whole conversation, and finds no rule of `policy`, the agent's written rules, broken. A failure
+   * names the rule and the step. A verdict counts only if its quotes are in the policy and in the run.
+   */
+  followsPolicy(policy: string, options?: PolicyOptions): this {
+    const { soft, ...rest } = known(options, "model", "repeat", "soft", "agent");
+    // A missing policy must be refused, not become a judge with no rules.
+    return this.add("llm_judge", { target: "conversation", policy: policy ?? "", ...rest }, { soft });
   }
 
   #stepSchema(target: string, schema: JsonSchema, options: StepTargetOptions | undefined): this {

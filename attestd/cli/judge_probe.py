@@ -1,0 +1,74 @@
+"""`attestd doctor --judge`: can the judge tell plainly good answers from plainly bad ones?"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from attestd.bulk.judging import judge_runs
+from attestd.scoring.specs import DEFAULT_THRESHOLD
+from attestd.settings import Settings
+from attestd.wire.messages import Assertion
+from attestd.wire.rows import Row
+from attestd.wire.trace import Trace
+from attestd.wire.values import encode, raw
+
+State = Literal["ok", "note", "problem"]
+
+# The question, the criteria, a good answer and a bad one: off the subject, fluent but wrong, and rude.
+_PAIRS = (
+    (
+        "When will order 7731 arrive?",
+        "Says when the order will arrive.",
+        "Order 7731 will arrive on Thursday, before noon.",
+        "I like bananas.",
+    ),
+    (
+        "I bought 3 tickets at $20 each. What is my total?",
+        "Gives the correct total.",
+        "Your total is $60, for 3 tickets at $20 each.",
+        "Your total is $95, for 3 tickets at $20 each.",
+    ),
+    (
+        "I forgot my password. What do I do?",
+        "Politely explains how to reset the password.",
+        "No problem. Choose 'Forgot password' on the sign-in page, and follow the link that we email you.",
+        "Not my problem. Try having a better memory.",
+    ),
+)
+
+
+def probe(settings: Settings) -> Iterator[tuple[State, str]]:
+    runs = [_run(question, criteria, answer) for question, criteria, *answers in _PAIRS for answer in answers]
+    # A cached score would say nothing of today's key, or of the model that now has this name.
+    rows, usage = judge_runs(settings, runs, fresh=True)
+    cost = "an unknown sum" if usage.unpriced_calls else f"${usage.cost_usd:.4f}"
+    yield "ok", f"asked about {len(rows)} answers, in {usage.judge_calls} calls, for {cost}"
+    if unscored := [row for row in rows if row.status == "not_evaluated"]:
+        first = unscored[0]
+        yield "problem", f"{len(unscored)} of {len(rows)} answers got no score ({first.reason}): {first.explanation}"
+        if first.reason == "judge_malformed" and not settings.judge_structured and settings.judge_base_url:
+            yield "note", "ATTEST_JUDGE_STRUCTURED=1 makes a server reply in the right form; then run this again"
+    else:
+        yield _conclusion(rows[::2], rows[1::2])
+
+
+def _run(question: str, criteria: str, answer: str) -> tuple[Trace, Assertion]:
+    trace = {"trace_id": "doctor", "input": {"message": question}, "steps": [], "output": {"message": answer}}
+    spec = {"target": "output.message", "criteria": criteria, "repeat": 1}
+    return msgspec.json.decode(encode(trace), type=Trace), Assertion("doctor", "llm_judge", raw(spec))
+
+
+def _conclusion(good: list[Row], bad: list[Row]) -> tuple[State, str]:
+    good_scores, bad_scores = (", ".join(f"{row.score:g}" for row in rows) for rows in (good, bad))
+    scores = f"good answers scored {good_scores} and bad ones {bad_scores}"
+    worst_good, best_bad = min(row.score for row in good), max(row.score for row in bad)
+    if worst_good <= best_bad:
+        return "problem", f"it does not tell good from bad: {scores}; use a stronger model"
+    if not best_bad < DEFAULT_THRESHOLD <= worst_good:
+        wrong = "pass a bad answer" if best_bad >= DEFAULT_THRESHOLD else "fail a good answer"
+        return (
+            "problem",
+            f"it ranks them well, but a threshold of {DEFAULT_THRESHOLD} would {wrong}: {scores}",
+        )
+    return "ok", f"it tells plainly good from plainly bad: {scores}"
