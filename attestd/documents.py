@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from attestd.wire.limits import MAX_LINE_BYTES, MIB
 from attestd.wire.repeats import unique_members
 
 # Room for a suite of the most assertions. YAML is read some hundred times more slowly than JSON.
-_MAX_YAML_BYTES = 2 * MIB
+MAX_YAML_BYTES = 2 * MIB
 # The parser's time for each token grows with the number of brackets that are open.
 _MOST_OPEN_BRACKETS = 50
 _MOST_ALIASED_VALUES = 200_000
 # A JSON file's lines are found by reading it again as YAML, which a larger one is not worth the wait for.
-_MOST_JSON_TO_LOCATE = 100_000
+_MOST_JSON_TO_LOCATE = 256 * 1024
+_TIMESTAMP = "tag:yaml.org,2002:timestamp"
 # Where YAML needs a plain space. Text that was copied from a web page has these.
 _NO_BREAK_SPACE = re.compile(r"(?:^ *+-?|:)\xa0", re.MULTILINE)
 
@@ -30,42 +32,61 @@ class Document:
         """`root` gives the YAML node of `value`, or None. `hint` ends each problem."""
         self.path = path
         self.value = value
-        self._root = root
-        self._hint = hint
+        self.hint = hint
+        self.root = cache(root)
+        self._members = cache(_members_of)
 
     def problem(self, keys: Sequence[str | int], message: str) -> FileProblem:
         """An error about the member at `keys`, or the nearest thing around it that exists."""
-        name, line = key_path(keys), self._line_of(keys)
+        name, line = key_path(keys), self.line_of(keys)
         return FileProblem(
-            f"{self.path}{f':{line}' if line else ''}: {name + ': ' if name else ''}{message}{self._hint}"
+            f"{self.path}{f':{line}' if line else ''}: {name + ': ' if name else ''}{message}{self.hint}"
         )
 
-    def _line_of(self, keys: Iterable[str | int]) -> int | None:
-        from ruamel.yaml import MappingNode, SequenceNode
-
-        if (node := self._root()) is None:
+    def line_of(self, keys: Iterable[str | int]) -> int | None:
+        if (node := self.root()) is None:
             return None
         line = 0
         for key in keys:
-            members = {}
-            if isinstance(node, MappingNode):
-                members = {name.value: (name, value) for name, value in node.value if isinstance(name.value, str)}
-            elif isinstance(node, SequenceNode):
-                members = {str(index): (item, item) for index, item in enumerate(node.value)}
-            if str(key) not in members:
+            if str(key) not in (members := self._members(node)):
                 break
             marker, node = members[str(key)]
             line = marker.start_mark.line
         return line + 1
 
+    def unquoted_dates(self) -> Iterator[tuple[str, ...]]:
+        """The keys that lead to them. They are strings in `value`, but other readers of YAML make dates of them."""
+        waiting: list[tuple[tuple[str, ...], Any]] = [] if _is_json(self.path) else [((), self.root())]
+        while waiting:
+            keys, node = waiting.pop()
+            for key, (marker, member) in self._members(node).items():
+                if _TIMESTAMP in (marker.tag, member.tag):
+                    yield *keys, key
+                waiting.append(((*keys, key), member))
+
+
+def _members_of(node: Any) -> dict[str, tuple[Any, Any]]:
+    """For each key or index: the node that marks its place, and the node of its value."""
+    from ruamel.yaml import MappingNode, SequenceNode
+
+    if isinstance(node, MappingNode):
+        return {name.value: (name, value) for name, value in node.value if isinstance(name.value, str)}
+    return {str(index): (item, item) for index, item in enumerate(node.value)} if isinstance(node, SequenceNode) else {}
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
 
 def read_document(path: Path) -> Document:
     """JSON if the name ends in .json, else YAML 1.2, where `off`, `no` and dates are plain strings."""
+    return parse_document(read_text(path, MAX_LINE_BYTES if _is_json(path) else MAX_YAML_BYTES), path)
+
+
+def parse_document(text: str, path: Path) -> Document:
     from ruamel.yaml.error import YAMLError
 
-    is_json = path.suffix.lower() == ".json"
-    text = read_text(path, MAX_LINE_BYTES if is_json else _MAX_YAML_BYTES)
-    if is_json:
+    if _is_json(path):
         return Document(path, load_json(text, path) if text.strip() else None, lambda: _json_as_node(text))
     hint = ""
     if found := _NO_BREAK_SPACE.search(text):
@@ -147,6 +168,6 @@ def _yaml() -> Any:
     parser.Scanner = ShallowScanner
     parser.constructor.yaml_constructors = {
         **parser.constructor.yaml_constructors,
-        "tag:yaml.org,2002:timestamp": type(parser.constructor).construct_yaml_str,
+        _TIMESTAMP: type(parser.constructor).construct_yaml_str,
     }
     return parser

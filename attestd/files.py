@@ -25,7 +25,8 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
     except OSError as error:
         raise FileProblem(f"{path}: cannot be read: {error.strerror}") from None
     if limit and len(data) > limit:
-        raise FileProblem(f"{path}: is over the limit of {limit // MIB} MiB")
+        size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit // 1024} KiB"
+        raise FileProblem(f"{path}: is over the limit of {size}")
     return data
 
 
