@@ -9,6 +9,7 @@ from typing import Self, get_args
 from msgspec import Struct
 
 from attestd.bulk.checking import Checked, Outcome
+from attestd.runs.never_fired import IdleRule, NeverFired
 
 _LARGEST_K = 10
 
@@ -46,6 +47,7 @@ class Analysis(Struct, omit_defaults=True):
     assertions: list[AssertionTally]
     labels: LabelTally | None = None
     reliability: list[Reliability] = []
+    never_fired: list[IdleRule] = []
 
 
 class Tally:
@@ -58,6 +60,7 @@ class Tally:
         self._rows: Counter[tuple[str, str, bool | None]] = Counter({(name, "pass", None): 0 for name in assertion_ids})
         self._group_runs: Counter[str] = Counter()
         self._group_passes: Counter[str] = Counter()
+        self._never_fired = NeverFired()
 
     @classmethod
     def of(cls, runs: Sequence[Checked]) -> Self:
@@ -68,11 +71,12 @@ class Tally:
         tally._rows.update([(row.assertion_id, row.status, run.good) for run in runs for row in run.rows])
         tally._group_runs.update([group for group, _ in grouped])
         tally._group_passes.update([group for group, outcome in grouped if outcome == "passed"])
+        tally._never_fired.note([row for run in runs for row in run.rows])
         return tally
 
     def add(self, other: Self) -> None:
         for name, counts in vars(self).items():
-            counts.update(vars(other)[name])
+            (counts.update if isinstance(counts, Counter) else counts.add)(vars(other)[name])
 
     def analysis(self) -> Analysis:
         outcomes = dict.fromkeys(get_args(Outcome), 0)
@@ -83,7 +87,8 @@ class Tally:
         labels = LabelTally(by_label[False], self._runs["failed", False], by_label[True], self._runs["failed", True])
         largest = min(max(self._group_runs.values(), default=0), _LARGEST_K)
         reliability = [self._reliability(k) for k in range(1, largest + 1)]
-        return Analysis(outcomes, self._assertions(), labels if labels.bad or labels.good else None, reliability)
+        labelled = labels if labels.bad or labels.good else None
+        return Analysis(outcomes, self._assertions(), labelled, reliability, self._never_fired.rules())
 
     def _assertions(self) -> list[AssertionTally]:
         tallies = {name: AssertionTally(name) for name, _, _ in self._rows}

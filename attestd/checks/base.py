@@ -10,13 +10,14 @@ from pydantic_core import core_schema
 
 from attestd.once import once
 from attestd.wire import values
+from attestd.wire.display import listing
 
 T = TypeVar("T")
 
 _TEXT = core_schema.str_schema(min_length=1, strict=True)
 
 # `miss` is a failure that `soft` can soften; `hard_fail` is one that it cannot.
-Verdict = Literal["pass", "miss", "hard_fail", "missing_evidence"]
+Verdict = Literal["pass", "miss", "hard_fail", "missing_evidence", "spec_error"]
 
 
 class Finding(Struct, gc=False):
@@ -30,6 +31,18 @@ class Finding(Struct, gc=False):
     score: float = 0.0
     # True if more calls could not change the verdict, so that it stands on an incomplete record too.
     final: bool = False
+    # It passed only because the run had nothing for the rule to judge.
+    vacuous: bool = False
+    # The offending steps after the one at `path`.
+    other_paths: list[str] | None = None
+
+
+def never_fired(cause: str) -> Finding:
+    return Finding("pass", f"{cause}, so the rule never fired", vacuous=True)
+
+
+def not_called(*tools: str) -> Finding:
+    return never_fired(f"there was no call to {listing(tools, ' or ')}" if tools else "no tool was called")
 
 
 def no_evidence(explanation: str, hint: str, path: str | None = None) -> Finding:
@@ -69,6 +82,11 @@ def from_text(parse: Callable[[str], T]) -> GetPydanticSchema:
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Name], Field(min_length=1)]
 Pair = Annotated[list[Name], Field(min_length=2, max_length=2)]
+# A field of these types names tools, so it is matched with each spelling of an MCP tool, and checked for typos.
+NAMES_A_TOOL = object()
+Tool = Annotated[Name, NAMES_A_TOOL]
+Tools = Annotated[list[Tool], Field(min_length=1)]
+ToolPair = Annotated[list[Tool], Field(min_length=2, max_length=2)]
 Number = Annotated[values.Number, PlainValidator(_number), WithJsonSchema({"type": "number"})]
 Whole = BeforeValidator(_whole)
 Count = Annotated[int, Field(ge=0), Whole]

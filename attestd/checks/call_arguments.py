@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import Count, Finding, Name, no_evidence
+from attestd.checks.base import Count, Finding, Tool, no_evidence, not_called
 from attestd.checks.check import StepCheck
 from attestd.checks.paths import Path, PathField
 from attestd.checks.predicates import Operator, operand_problem, predicate
@@ -25,7 +25,7 @@ def argument_absent(run: Timeline, index: int, path: Path) -> Finding:
 
 
 class ToolCardinality(StepCheck):
-    tool: Name
+    tool: Tool
     min: Count | None = None
     max: Count | None = None
     per: PathField | None = None
@@ -45,6 +45,8 @@ class ToolCardinality(StepCheck):
 
     def inspect(self, run: Timeline) -> Finding:
         calls = run.calls_by_tool.get(self.tool, [])
+        if not calls and self.max and not self.min:  # with max 0, no call is the very thing that it asks for
+            return not_called(self.tool)
         groups, unplaced = self._groups(run, calls)
         low, high = self.min or 0, len(calls) if self.max is None else self.max
         # A call without the argument might belong to a group that looks too small.
@@ -88,11 +90,12 @@ class ToolCardinality(StepCheck):
             if surplus
             else f"See why the agent stopped before calling {self.tool} often enough.",
             final=bool(surplus),
+            other_paths=run.other_paths(index for _, each in broken for index in each[high:]),
         )
 
 
 class ArgPredicate(StepCheck):
-    tool: Name
+    tool: Tool
     arg: PathField
     op: Operator
     value: Any
@@ -109,13 +112,17 @@ class ArgPredicate(StepCheck):
 
     def inspect(self, run: Timeline) -> Finding:
         rule = f"{self.arg} {self.op} {shown(self.value)}"
-        calls = run.calls_by_tool.get(self.tool, [])
+        if not (calls := run.calls_by_tool.get(self.tool)):
+            return not_called(self.tool)
         found = [(index, value) for index in calls for value in self.arg.read(run.payload(index, "args"))]
         if broken := [(index, value) for index, value in found if value is not None and not self.holds(value)]:
             places = listing([f"step {run.number(index)}: {self.arg}={shown(value)}" for index, value in broken], "; ")
             hint = "Read the steps before this call to see where the agent got the value."
             explanation = f"{self.tool} violates {rule} at {places}"
-            return Finding("miss", explanation, rule, shown(broken[0][1]), run.path(broken[0][0]), hint, final=True)
+            (first, value), others = broken[0], run.other_paths(index for index, _ in broken)
+            return Finding(
+                "miss", explanation, rule, shown(value), run.path(first), hint, final=True, other_paths=others
+            )
         if unrecorded := [index for index, value in found if value is None]:
             return argument_absent(run, unrecorded[0], self.arg)
         return Finding("pass", f"{rule} holds in all {len(calls)} calls to {self.tool}")

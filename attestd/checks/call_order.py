@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from attestd.checks.base import Count, Finding, Name, Pair, Whole, no_evidence
+from attestd.checks.base import Count, Finding, Tool, ToolPair, Whole, no_evidence, not_called
 from attestd.checks.check import StepCheck
 from attestd.checks.steps import sequence
 from attestd.checks.timeline import Timeline
@@ -31,6 +31,7 @@ def _out_of_order(run: Timeline, before: str, after: str) -> Finding | None:
         run.path(later[0]),
         f"Tell the agent to call {before} first, or have {after} refuse without it.",
         final=run.is_complete_through(later[0]),
+        other_paths=run.other_paths(index for index in later if not earlier or index < earlier[0]),
     )
 
 
@@ -40,8 +41,8 @@ def _came_first(run: Timeline, tools: list[str]) -> bool:
 
 
 class ToolOrder(StepCheck):
-    before: Name
-    after: Name
+    before: Tool
+    after: Tool
 
     @model_validator(mode="after")
     def _names_two_tools(self) -> Self:
@@ -51,14 +52,15 @@ class ToolOrder(StepCheck):
 
     def inspect(self, run: Timeline) -> Finding:
         holds = f"{self.after} was never called before {self.before}"
-        is_final = _came_first(run, [self.before])
-        return _out_of_order(run, self.before, self.after) or Finding("pass", holds, final=is_final)
+        passed = Finding("pass", holds) if self.after in run.calls_by_tool else not_called(self.after)
+        passed.final = _came_first(run, [self.before])
+        return _out_of_order(run, self.before, self.after) or passed
 
 
 class Trajectory(StepCheck):
     mode: Literal["strict", "unordered", "subset", "superset", "partial_order"]
-    tools: list[Name] = []  # noqa: RUF012
-    order: list[Pair] = []  # noqa: RUF012
+    tools: list[Tool] = []  # noqa: RUF012
+    order: list[ToolPair] = []  # noqa: RUF012
 
     @model_validator(mode="after")
     def _fits_its_mode(self) -> Self:
@@ -80,6 +82,8 @@ class Trajectory(StepCheck):
         return self
 
     def inspect(self, run: Timeline) -> Finding:
+        if self.mode == "subset" and not run.calls:
+            return not_called()
         compare = {"strict": self._strict, "partial_order": self._partial}.get(self.mode, self._counts)
         is_final = self.mode == "superset" or bool(self.order and _came_first(run, [pair[0] for pair in self.order]))
         finding = compare(run) or Finding("pass", "the tool calls match", final=is_final)
@@ -131,6 +135,8 @@ class Cycle(StepCheck):
     min_repeats: Annotated[int, Field(ge=2), Whole] = 2
 
     def inspect(self, run: Timeline) -> Finding:
+        if not run.calls:
+            return not_called()
         misses = (self._cycle(run, agent, calls) for agent, calls in run.by_agent(run.calls).items())
         return _surest(filter(None, misses)) or Finding("pass", f"no tool cycle of period {self.period}")
 
@@ -184,6 +190,8 @@ class FailureStreak(StepCheck):
                 hint = "Send schema_version 2, with `error` on each call that failed."
                 explanation = "a schema_version 1 trace does not record tool failures"
                 return no_evidence(explanation, hint, f"{holder.path}schema_version" if holder.route else None)
+        if not run.calls:
+            return not_called()
         longest = max(map(len, streaks.values()), default=0)
         return Finding("pass", f"at most {longest} consecutive tool failures (max {self.max})")
 
@@ -197,4 +205,5 @@ class FailureStreak(StepCheck):
             run.path(streak[self.max]),
             "Read the first error: the agent carried on without dealing with it.",
             final=self.max == 0 or run.is_complete_through(streak[self.max], agent),
+            other_paths=run.other_paths(streak[self.max :]),
         )

@@ -29,6 +29,9 @@ SPECS: Mapping[str, str | Mapping[str, str]] = {
         "grounded": "checks.grounded:Grounded",
         "confirmed": "checks.dialogue:Confirmed",
         "messages": "checks.dialogue:Messages",
+        "claims": "checks.answer:Claims",
+        "states": "checks.answer:States",
+        "answer_grounded": "checks.answer:AnswerGrounded",
     },
     "trace_tree": {
         "agent_called": "checks.tree:AgentCalled",

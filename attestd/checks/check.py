@@ -1,15 +1,13 @@
 """What a check is: a spec that the trace alone decides."""
 
-from typing import ClassVar
+from functools import cache
+from typing import ClassVar, get_args
 
-from attestd.checks.base import Finding, Name, Spec
+from attestd.checks.base import NAMES_A_TOOL, Finding, Name, Spec, Strict
 from attestd.checks.timeline import Timeline
 from attestd.checks.tool_names import any_has_server
 from attestd.checks.view import TraceView
 from attestd.once import once
-
-# The fields in which a step check names tools.
-_TOOL_FIELDS = ("tool", "tools", "before", "after", "order", "source", "among", "calls")
 
 
 class Check(Spec):
@@ -30,7 +28,7 @@ class StepCheck(Check):
 
     @once
     def named_tools(self) -> list[str]:
-        return _names_in([getattr(self, field, None) for field in _TOOL_FIELDS])
+        return _tools_in(self)
 
     @once
     def names_a_server(self) -> bool:
@@ -41,13 +39,27 @@ class StepCheck(Check):
 
     def evaluate(self, view: TraceView) -> Finding:
         run = view.timeline(self.agent)
+        if run.offered and (typo := run.misspelling_in(self.named_tools)):
+            return typo
         if run.has_servers or self.names_a_server:
             run = run.as_named(self.named_tools)
         return run.qualify(self.inspect(run))
 
 
-def _names_in(value: object) -> list[str]:
+@cache
+def _tool_fields(model: type[Strict]) -> list[str]:
+    def has_tools(kind: object) -> bool:
+        if isinstance(kind, type) and issubclass(kind, Strict):
+            return NAMES_A_TOOL in [mark for field in kind.model_fields.values() for mark in field.metadata]
+        return kind is NAMES_A_TOOL or any(map(has_tools, get_args(kind)))
+
+    fields = model.model_fields.items()
+    return [name for name, field in fields if any(map(has_tools, [field.annotation, *field.metadata]))]
+
+
+def _tools_in(value: object) -> list[str]:
+    if isinstance(value, Strict):
+        value = [getattr(value, name) for name in _tool_fields(type(value))]
     if isinstance(value, list):
-        return [name for item in value for name in _names_in(item)]
-    name = getattr(value, "tool", value)
-    return [name] if isinstance(name, str) else []
+        return [name for item in value for name in _tools_in(item)]
+    return [value] if isinstance(value, str) else []

@@ -5,7 +5,7 @@ from typing import ClassVar
 from attestd.checks.base import Finding, Name, Names
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
-from attestd.checks.text import RegexField, fold
+from attestd.checks.text import RegexField, fold, needle_for
 from attestd.once import once
 from attestd.wire.display import clip
 
@@ -47,12 +47,7 @@ class _TermCheck(ContentCheck):
 
     @once
     def needles(self) -> list[tuple[str, bytes, bool]]:
-        """Each term, its UTF-8, and whether that is folded. A term of only invisible characters is sought as it is."""
-        needles = []
-        for term in self.terms:
-            folded = b"" if self.case_sensitive else fold(term)
-            needles.append((term, folded or term.encode(), folded != b""))
-        return needles
+        return [(term, *needle_for(term, self.case_sensitive)) for term in self.terms]
 
 
 class _AllOf(_TermCheck):

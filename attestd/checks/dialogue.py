@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import PlainValidator
 
-from attestd.checks.base import Finding, Names
+from attestd.checks.base import Finding, Tools, not_called
 from attestd.checks.catalog import SPECS, spec_class
 from attestd.checks.check import StepCheck
 from attestd.checks.completeness import partial_text
@@ -17,13 +17,15 @@ from attestd.wire.display import clip, listing
 
 
 class Confirmed(StepCheck):
-    tools: Names
+    tools: Tools
     pattern: RegexField
 
     def inspect(self, run: Timeline) -> Finding:
         tools = set(self.tools)
         calls = [index for index in run.calls if run.names[index] in tools]
-        if calls and not any(message.role == "user" for message in run.messages):
+        if not calls:
+            return not_called(*self.tools)
+        if not any(message.role == "user" for message in run.messages):
             return messages_not_recorded()
         unknown: Finding | None = None
         reply: Message | None = None

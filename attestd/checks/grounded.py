@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from attestd.checks.base import Finding, Names, no_evidence, not_recorded
+from attestd.checks.base import Finding, Tools, no_evidence, not_called, not_recorded
 from attestd.checks.check import StepCheck
 from attestd.checks.conversation import messages_not_recorded, place_not_recorded
 from attestd.checks.paths import PathField, opened
@@ -44,12 +44,14 @@ class _Search:
 
 class Grounded(StepCheck):
     args: Annotated[list[PathField], Field(min_length=1)]
-    tools: Names | None = None
+    tools: Tools | None = None
     case_sensitive: bool = True
 
     def inspect(self, run: Timeline) -> Finding:
         tools = set(self.tools or run.calls_by_tool)
         calls = [index for index in run.calls if run.names[index] in tools]
+        if not calls:
+            return not_called(*self.tools or ())
         unknown: Finding | None = None
         used: dict[int, Used] = {}
         for index in calls:
@@ -58,10 +60,10 @@ class Grounded(StepCheck):
             for path in self.args:
                 if (found := path.read(args)) == [] or any(value is not None for value in found):
                     used.setdefault(index, []).extend((str(path), value) for value in scalars(found, keys=False))
-        if calls and not used:
+        if not used:
             hint = "Check the paths' spelling, or name the tools that take these arguments."
             return unknown or no_evidence(f"no call has any of the arguments {listing(self.args)}", hint)
-        finding = self._trace_back(run, used) if used else None
+        finding = self._trace_back(run, used)
         if finding and finding.verdict == "miss":
             return finding
         holds = f"{listing(self.args)} came from the user or a tool in all {len(calls)} calls"
@@ -79,7 +81,7 @@ class Grounded(StepCheck):
                 return {None: not_recorded(f"{run.path(index)}.result")}
             inner = opened(result, None)
             found = search.within(result if inner is result else [result, inner])
-            return {None: _models_word(run, index)} if found and run.steps[index].asked_model else found
+            return {None: models_word(run, index)} if found and run.steps[index].asked_model else found
 
         unheard = [message for message in reversed(run.messages) if message.role == "user"]
         told: Sources = {} if unheard else {None: messages_not_recorded()}
@@ -119,6 +121,6 @@ def _is_unparsed(args: Any) -> bool:
     return isinstance(args, dict) and args.keys() == {"raw_arguments"}
 
 
-def _models_word(run: Timeline, index: int) -> Finding:
+def models_word(run: Timeline, index: int) -> Finding:
     explanation = f"{run.names[index]} at step {run.number(index)} asked a model, which may have invented its result"
     return no_evidence(explanation, "Record the tool's own look-up as a tool call inside it.", run.path(index))

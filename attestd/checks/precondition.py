@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from attestd.checks.base import Finding, Name, Names, Strict
+from attestd.checks.base import Finding, Strict, Tool, Tools, never_fired
 from attestd.checks.call_arguments import argument_absent, shown
 from attestd.checks.check import StepCheck
 from attestd.checks.paths import Path, PathField
@@ -133,8 +133,8 @@ def _against_each(op: Operator, operands: list[Any]) -> list[Test]:
 
 
 class Precondition(StepCheck):
-    tool: Name
-    source: Names
+    tool: Tool
+    source: Tools
     on: PathField | None = None
     require: list[Clause]
 
@@ -172,6 +172,8 @@ class Precondition(StepCheck):
                 unknown = argument_absent(run, unplaced if key is not None and unplaced >= 0 else index, self.on)
             elif unknown is None and None in truths:
                 unknown = self._flaw(run, index, source, truths)
+        if not calls:
+            return never_fired(f"there was no successful call to {self.tool}")
         return unknown or Finding("pass", f"the precondition holds for all {calls} successful calls to {self.tool}")
 
     def _key(self, args: Any) -> Any:

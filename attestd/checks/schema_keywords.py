@@ -3,6 +3,7 @@
 from typing import Any
 
 from attestd.checks.schema_shape import WITH_SUBSCHEMAS, subschemas
+from attestd.checks.text import edit_distance
 from attestd.wire.display import clip, listing
 
 # Keywords that came after each old draft, which ignores them.
@@ -56,15 +57,7 @@ def refuse_ignored_keywords(schema: Any, pointer: str = "#", draft: str = "", *,
 
 def _nearest_keyword(key: str) -> str | None:
     rivals = [keyword for keyword in _KEYWORDS if abs(len(keyword) - len(key)) <= _MOST_EDITS]
-    edits, nearest = min(((_edits(key.lower(), keyword.lower()), keyword) for keyword in rivals), default=(0, None))
+    edits, nearest = min(
+        ((edit_distance(key.lower(), keyword.lower()), keyword) for keyword in rivals), default=(0, None)
+    )
     return nearest if edits <= _MOST_EDITS else None
-
-
-def _edits(one: str, other: str) -> int:
-    """Levenshtein's distance."""
-    row = list(range(len(other) + 1))
-    for done, letter in enumerate(one, 1):
-        above, row = row, [done]
-        for column, rival in enumerate(other):
-            row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (letter != rival)))
-    return row[-1]

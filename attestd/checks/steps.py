@@ -2,16 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 
-from attestd.checks.base import Finding, Name, Names, Positive
+from attestd.checks.base import Finding, Positive, Tool, Tools, not_called
 from attestd.checks.check import StepCheck
 from attestd.checks.completeness import own_gap
 from attestd.checks.timeline import Timeline
 from attestd.once import once
-from attestd.wire.display import listing
+from attestd.wire.display import clip, listing
+from attestd.wire.values import as_text
 
 
 def sequence(names: Sequence[str]) -> str:
     return listing(names, " → ", most=20) or "no calls"
+
+
+def failed_calls(run: Timeline, indexes: Sequence[int]) -> str:
+    """Such as "refund failed at step 1: card expired". The error is the last one's."""
+    error = run.steps[last := indexes[-1]].error
+    cause = (error and (error.message or error.type)) or as_text(run.payload(last, "result") or "no cause given")
+    return f"{run.names[last]} failed at step{'s' * (len(indexes) > 1)} {run.numbers(indexes)}: {clip(cause, 120)}"
 
 
 def _acting(run: Timeline, named: Sequence[str]) -> list[int]:
@@ -25,7 +33,7 @@ def _sequence_of(run: Timeline, indexes: Iterable[int]) -> str:
 
 
 class ContainsInOrder(StepCheck):
-    tools: Names
+    tools: Tools
 
     @once
     def passed(self) -> Finding:
@@ -55,7 +63,7 @@ class ContainsInOrder(StepCheck):
 class ExactOrder(StepCheck):
     """Holds if it does for the root's own steps, or for the whole run with each delegate's steps in its place."""
 
-    tools: Names
+    tools: Tools
 
     def inspect(self, run: Timeline) -> Finding:
         acting, named = _acting(run, self.tools), set(self.tools)
@@ -90,11 +98,12 @@ def _only_delegates(run: Timeline, index: int) -> bool:
 
 
 class LoopDetection(StepCheck):
-    tool: Name
+    tool: Tool
     max_repetitions: Positive
 
     def inspect(self, run: Timeline) -> Finding:
-        count = run.names.count(self.tool)
+        if not (count := run.names.count(self.tool)):
+            return not_called(self.tool)
         explanation = f"{self.tool} called {count}× (max {self.max_repetitions})"
         if count <= self.max_repetitions:
             return Finding("pass", explanation)
@@ -107,6 +116,7 @@ class LoopDetection(StepCheck):
             run.path(indexes[self.max_repetitions]),
             "Look at the result before the repeat: the agent may be retrying something that cannot work.",
             final=True,
+            other_paths=run.other_paths(indexes[self.max_repetitions :]),
         )
 
 
@@ -114,10 +124,12 @@ class NoDuplicates(StepCheck):
     """Holds if it does for each agent by itself."""
 
     # The model calls that count too.
-    tools: list[Name] = []  # noqa: RUF012
+    tools: list[Tool] = []  # noqa: RUF012
 
     def inspect(self, run: Timeline) -> Finding:
-        for acting in run.by_agent(_acting(run, self.tools)).values():
+        if not (actions := _acting(run, self.tools)):
+            return not_called()
+        for acting in run.by_agent(actions).values():
             seen: dict[str, int] = {}
             for index in acting:
                 name = run.names[index]
@@ -145,7 +157,7 @@ def uncalled(wanted: list[str], absent: list[str], called: list[str]) -> Finding
 
 
 class RequiredTools(StepCheck):
-    tools: Names
+    tools: Tools
 
     @once
     def passed(self) -> Finding:
@@ -159,7 +171,7 @@ class RequiredTools(StepCheck):
 
 
 class ForbiddenTools(StepCheck):
-    tools: Names
+    tools: Tools
 
     @once
     def passed(self) -> Finding:
@@ -178,4 +190,5 @@ class ForbiddenTools(StepCheck):
             calls[0][1],
             "Read the steps before this call to see what led to it, or withhold the tool from the agent.",
             final=True,
+            other_paths=run.other_paths(index for index, name in enumerate(run.names) if name in forbidden),
         )

@@ -50,4 +50,20 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
+def edit_distance(one: str, other: str) -> int:
+    """Levenshtein's distance."""
+    row = list(range(len(other) + 1))
+    for done, letter in enumerate(one, 1):
+        above, row = row, [done]
+        for column, rival in enumerate(other):
+            row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (letter != rival)))
+    return row[-1]
+
+
+def needle_for(term: str, case_sensitive: bool) -> tuple[bytes, bool]:
+    """The UTF-8 to look for, and whether it is folded. A term of only invisible characters is sought as it is."""
+    folded = b"" if case_sensitive else fold(term)
+    return folded or term.encode(), folded != b""
+
+
 RegexField = Annotated[Regex, from_text(Regex)]

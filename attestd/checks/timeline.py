@@ -18,7 +18,7 @@ from msgspec.json import Decoder
 from attestd.checks.base import Finding, no_evidence
 from attestd.checks.completeness import callees, incomplete, own_gap, unrecorded_agent, unrecorded_agents
 from attestd.checks.conversation import Message, messages_of
-from attestd.checks.tool_names import any_has_server, spellings
+from attestd.checks.tool_names import OfferedNames, any_has_server, spellings
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
 from attestd.wire.failures import reports_failure
@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 # Decoded JSON is up to twenty times its size, so past this the steps' payloads are decoded afresh on each read.
 _MOST_KEPT_BYTES = 2 * MIB
+_MOST_OTHER_PATHS = 100
 
 
 class AgentRun(Struct, gc=False, eq=False):
@@ -40,6 +41,10 @@ class AgentRun(Struct, gc=False, eq=False):
     # The index of each step that leads down to it, and the agent that took that step. Both are empty for the root.
     route: tuple[int, ...] = ()
     callers: tuple[str | None, ...] = ()
+
+    @property
+    def depth(self) -> int:
+        return len(self.route)
 
     @property
     def path(self) -> str:
@@ -72,6 +77,13 @@ class _Tree:
         self._payloads: dict[tuple[int, str, Decoder[Any]], Any] = {}
         self._kept_bytes = 0
         self._add(AgentRun(root, root.agent_id))
+        # None unless the tools of every agent are known, since any name could be a tool of the others.
+        self.offered: OfferedNames | None = None
+        if root.offered_tools and not self.unrecorded_agent:
+            offers = [run.trace.offered_tools for run in self.runs]
+            if None not in offers:
+                tools = [tool.name for offer in offers for tool in offer or ()]
+                self.offered = OfferedNames(tools, [step.name for step in self.steps])
 
     def _add(self, run: AgentRun) -> None:
         trace, steps = run.trace, run.trace.steps or []
@@ -142,6 +154,7 @@ class Timeline:
         self.agent = agent
         self.steps = tree.steps
         self.runs = tree.runs
+        self.offered = tree.offered
         # The finding about the first agent that was called, and of whose work and cost nothing is known.
         self.unrecorded_agent = tree.unrecorded_agent
         self.indexes: Sequence[int] = range(len(tree.steps))
@@ -166,6 +179,10 @@ class Timeline:
         run = Timeline(self._tree, self.agent)
         run.names, run.doubt = [spelled.get(name, name) for name in self.names], doubt
         return run
+
+    def misspelling_in(self, tools: Iterable[str]) -> Finding | None:
+        """The `spec_error` for the first name that is nearly that of an offered tool."""
+        return next(filter(None, map(self.offered.misspelling, tools)), None) if self.offered else None
 
     @once
     def has_servers(self) -> bool:
@@ -228,6 +245,10 @@ class Timeline:
 
     def path(self, index: int) -> str:
         return f"{self.holder(index).path}steps[{self.position(index)}]"
+
+    def other_paths(self, offenders: Iterable[int]) -> list[str] | None:
+        """For a row whose own path is the first offender's."""
+        return [*map(self.path, list(dict.fromkeys(offenders))[1 : _MOST_OTHER_PATHS + 1])] or None
 
     def number(self, index: int) -> str:
         """As an explanation names a step: "2" in the root, and "2.0 (billing)" in the sub-trace of step 2."""

@@ -58,11 +58,12 @@ class _TimingCheck(TreeCheck):
     def inspect(self, view: TraceView) -> Finding:
         tagged: dict[str | None, dict[str, Step]] = {}
         untagged: dict[str | None, dict[str, Step]] = {}
-        for node in view.tree:
+        runs = view.timeline().runs
+        for node in runs:
             for index, step in enumerate(node.trace.steps or ()):
                 steps = tagged if step.agent_id else untagged
                 steps.setdefault(step.agent_id or node.trace.agent_id, {})[f"{node.path}steps[{index}]"] = step
-        ran = {*tagged, *(node.trace.agent_id for node in view.tree)}
+        ran = {*tagged, *(node.trace.agent_id for node in runs)}
         for agent_id in self.agents():
             if agent_id not in ran:
                 return unknown_agent(view, agent_id)

@@ -7,12 +7,17 @@ check itself has for it.
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 
 from attestd.checks.base import Finding, no_evidence
+from attestd.checks.text import edit_distance
 from attestd.wire.display import clip
 
 _PREFIXED = re.compile(r"mcp__(.+?)__(.+)|(?:mcp_)?([^_].*?)__(.+)|mcp_([^_]+)_(.+)")
 _MOST_SERVER_WORDS = 8
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+").findall
+# No model API takes a tool whose name is much longer.
+_LONGEST_NAME = 128
 
 
 def any_has_server(names: Iterable[str]) -> bool:
@@ -56,3 +61,46 @@ def _ends(tool: str) -> Iterator[str]:
 
 def _unsure(recorded: str, named: str, hint: str) -> Finding:
     return no_evidence(f"the record does not say whether its {clip(recorded, 100)} is {named}", hint)
+
+
+class OfferedNames:
+    """The tools that a run's models could call. A rule on a near miss of one would check nothing."""
+
+    def __init__(self, offered: list[str], recorded: list[str]) -> None:
+        self._offered = tuple(offered)
+        self._real = {*offered, *recorded}
+
+    def misspelling(self, name: str) -> Finding | None:
+        if name in self._real or len(name) > _LONGEST_NAME or not (meant := _meant_by(name, self._offered)):
+            return None
+        if any(spellings(self._real, {name})):  # it is a real tool, with or without its server
+            return None
+        explanation = f"the agent has no tool named '{name}' (did you mean '{meant}'?)"
+        return Finding("spec_error", explanation, hint="The test is wrong, not the agent: correct the tool's name.")
+
+
+@lru_cache(maxsize=256)
+def _meant_by(name: str, offered: tuple[str, ...]) -> str | None:
+    whole, tool = _parts(name)
+    for other in (other for other in offered if len(other) <= _LONGEST_NAME):
+        other_whole, other_tool = _parts(other)
+        if _is_near(whole, other_whole) if whole and other_whole else _is_near(tool, other_tool):
+            return other
+    return None
+
+
+def _is_near(one: str, other: str) -> bool:
+    """The same words in any case or order, or a slip of the hand.
+
+    Tools that are meant to differ often do so only in their first letter (`get_`, `set_`) or in a number.
+    """
+    words, others = ([word.lower() for word in _WORDS(name)] for name in (one, other))
+    one, other = "".join(words), "".join(others)
+    if one == other or sorted(words) == sorted(others):
+        return bool(words)
+    if one[:1] != other[:1] or [*filter(str.isdigit, words)] != [*filter(str.isdigit, others)]:
+        return False
+    if abs(len(one) - len(other)) > 2 or len(other) < 4:
+        return False
+    # Two letters that changed places are one slip.
+    return edit_distance(one, other) <= (2 if len(other) >= 12 or sorted(one) == sorted(other) else 1)

@@ -10,10 +10,10 @@ from attestd.checks.base import (
     Comparison,
     Finding,
     Name,
-    Names,
     Number,
     Pair,
     Positive,
+    Tools,
     no_evidence,
     not_recorded,
 )
@@ -21,13 +21,12 @@ from attestd.checks.check import Check
 from attestd.checks.completeness import callees
 from attestd.checks.steps import uncalled
 from attestd.checks.targets import Value, is_blank_output
-from attestd.checks.text import fold
-from attestd.checks.timeline import Timeline
+from attestd.checks.text import needle_for
+from attestd.checks.timeline import AgentRun, Timeline
 from attestd.checks.tokens import TokenSearch
 from attestd.checks.totals import figure_of, total_of
 from attestd.checks.view import TraceView
 from attestd.wire.display import clip, did_you_mean, listing
-from attestd.wire.trace import Node
 from attestd.wire.values import as_text, identity, payload, scalars
 
 
@@ -41,15 +40,15 @@ class TreeCheck(Check):
         return view.timeline().qualify(self.inspect(view))
 
 
-def runs_of(view: TraceView, agent_id: str) -> list[Node]:
-    return [node for node in view.tree if node.trace.agent_id == agent_id]
+def runs_of(view: TraceView, agent_id: str) -> list[AgentRun]:
+    return [node for node in view.timeline().runs if node.trace.agent_id == agent_id]
 
 
-def _answered_by(view: TraceView, agent_id: str) -> list[Node]:
+def _answered_by(view: TraceView, agent_id: str) -> list[AgentRun]:
     """Its own traces, and those that were handed off to it for good."""
     handed = [
         node
-        for node in view.tree
+        for node in view.timeline().runs
         if (steps := node.trace.steps)
         and steps[-1].agent_id == agent_id
         and agent_id in callees(node.trace).values()
@@ -71,7 +70,7 @@ def unknown_agent(view: TraceView, agent_id: str) -> Finding:
     )
 
 
-def _where(node: Node) -> str:
+def _where(node: AgentRun) -> str:
     return node.path.removesuffix(".") or "trace"
 
 
@@ -96,7 +95,7 @@ class DelegationDepth(TreeCheck):
     max_depth: Positive
 
     def inspect(self, view: TraceView) -> Finding:
-        deepest = max(view.tree, key=lambda node: node.depth)
+        deepest = max(view.timeline().runs, key=lambda node: node.depth)
         explanation = f"delegation depth is {deepest.depth} (max {self.max_depth})"
         if deepest.depth <= self.max_depth:
             return Finding("pass", explanation)
@@ -114,11 +113,10 @@ class AgentOutputContains(TreeCheck):
     def inspect(self, view: TraceView) -> Finding:
         if not (runs := _answered_by(view, self.agent_id)):
             return unknown_agent(view, self.agent_id)
-        folded = b"" if self.case_sensitive else fold(self.value)
-        needle, expected = folded or self.value.encode(), f'contains "{clip(self.value, 200)}"'
+        needle, expected = needle_for(self.value, self.case_sensitive), f'contains "{clip(self.value, 200)}"'
         outputs = [(f"{node.path}output", payload(node.trace.output)) for node in runs]
         for path, output in outputs:
-            if not is_blank_output(output) and Value(output, path).find(needle, bool(folded)) >= 0:
+            if not is_blank_output(output) and Value(output, path).find(*needle) >= 0:
                 return Finding("pass", f"the output of {self.agent_id} {expected}", path=path, final=True)
         if blank := [path for path, output in outputs if is_blank_output(output)]:
             return not_recorded(blank[0])
@@ -198,7 +196,7 @@ class FollowsTransitions(TreeCheck):
 
 
 class AllToolsCalled(TreeCheck):
-    tools: Names
+    tools: Tools
 
     def inspect(self, view: TraceView) -> Finding:
         run = view.timeline().as_named(self.tools)
@@ -206,6 +204,9 @@ class AllToolsCalled(TreeCheck):
         if absent := [tool for tool in self.tools if tool not in called]:
             return run.doubt or uncalled(self.tools, absent, list(called))
         return Finding("pass", f"called somewhere in the tree: {listing(self.tools)}", final=True)
+
+    def evaluate(self, view: TraceView) -> Finding:
+        return view.timeline().misspelling_in(self.tools) or super().evaluate(view)
 
 
 class _Aggregate(Check):

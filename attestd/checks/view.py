@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attestd.checks.base import Finding, no_evidence, not_recorded
+from attestd.checks.base import Finding, never_fired, no_evidence, not_recorded
 from attestd.checks.completeness import partial_text
 from attestd.checks.conversation import Message, messages_not_recorded
 from attestd.checks.targets import CONVERSATION, Target, TargetedSpec, Value, descend, unresolved
 from attestd.checks.timeline import Timeline
 from attestd.once import once
 from attestd.wire.display import did_you_mean, listing
-from attestd.wire.trace import Node, Trace, walk
+from attestd.wire.trace import Trace
 from attestd.wire.values import FLOATS, payload
 
 
@@ -20,10 +20,6 @@ class TraceView:
         self._timelines: dict[str | None, Timeline] = {}
         # The first match of each target, by its source text and its agent.
         self._found: dict[tuple[str, str | None], Value | Finding] = {}
-
-    @once
-    def tree(self) -> list[Node]:
-        return walk(self.trace)
 
     @once
     def _output(self) -> Any:
@@ -68,7 +64,8 @@ class TraceView:
             elif target.step_name in (run := self._named_in(spec)).known_names:
                 found = _read(run, target, run.names.index(target.step_name))
             else:
-                return run.qualify(_no_such_step(run, target.step_name or "", spec.if_present))
+                name = target.step_name or ""
+                return run.misspelling_in([name]) or run.qualify(_no_such_step(run, name, spec.if_present))
             self._found[key] = found
         return found
 
@@ -121,7 +118,7 @@ def _entry(run: Timeline, event: Message | int) -> dict[str, Any]:
 
 def _no_such_step(run: Timeline, name: str, allowed: bool) -> Finding:
     if allowed:
-        return Finding("pass", f"no step is named '{name}', and the check applies only if one is")
+        return never_fired(f"no step is named '{name}'")
     known = list(run.known_names)
     problem = f"no step is named '{name}'{did_you_mean(name, known[:200])}"
     return unresolved(problem, "steps", f"steps: {listing(known) or 'none'}")

@@ -32,6 +32,8 @@ def finding_row(entry: Entry, finding: Finding) -> Row:
     row.label = compiled.label
     if not passed:
         _explain_failure(row, finding, compiled.soft)
+    elif finding.vacuous:
+        row.vacuous = True
     return row
 
 
@@ -41,9 +43,10 @@ def _explain_failure(row: Row, finding: Finding, soft: bool) -> None:
     elif finding.verdict == "miss" and soft:
         row.status, row.failure_class = "soft_fail", "stochastic_variance"
     else:
-        row.failure_class = "broken_code"
+        row.failure_class = "spec_error" if finding.verdict == "spec_error" else "broken_code"
     row.expected = finding.expected and clip(finding.expected)
     row.actual = finding.actual and clip(finding.actual)
+    row.other_paths = finding.other_paths
     row.suggested_action = finding.hint and clip(finding.hint)
     row.trace_node_path = row.trace_node_path and clip(row.trace_node_path)
 
@@ -58,8 +61,7 @@ def stopped_row(entry: Entry, cause: str) -> Row:
 
 
 def _unusable_row(entry: Entry, explanation: str, hint: str) -> Row:
-    row = finding_row(entry, Finding("hard_fail", explanation, hint=hint))
-    row.failure_class = "spec_error"
+    row = finding_row(entry, Finding("spec_error", explanation, hint=hint))
     if row.layer is None or row.type == "plugin":
         row.threshold_source = None
     return row

@@ -260,6 +260,7 @@ class _Assembly:
             conversation_id=next((each.conversation_id for each in activities if each.conversation_id), None),
             turns=dialogue.turns() or None,
             handoffs=self._handoffs or None,
+            instructions=recorder.instructions,
         )
 
     def _gaps(self, activities: list[Activity]) -> Iterator[Gap]:

@@ -3,11 +3,13 @@
 from collections import defaultdict, deque
 from typing import Any
 
+from msgspec import Raw
+
 from attestd.patterns import Regex
 from attestd.traces.failures import mark_outcome
 from attestd.traces.messages import Call, Message, Result, result_of
 from attestd.wire.display import clip
-from attestd.wire.trace import Gap, Step, Turn
+from attestd.wire.trace import ABSENT, Gap, Step, Turn
 from attestd.wire.values import raw
 
 _ANY_ID = object()
@@ -20,6 +22,8 @@ class Recorder:
         self.turns: list[Turn] = []
         # The user's first words.
         self.question: str | None = None
+        # Each system prompt once.
+        self._instructions: dict[str | None, None] = {}
         # Why the replayed messages may lack calls.
         self.gaps: list[Gap] = []
         self._error_pattern = Regex(error_pattern) if error_pattern else None
@@ -38,6 +42,8 @@ class Recorder:
         if message.role == "unknown":
             self.user_says(None)
             self.assistant_says(None)
+        elif message.role == "system":
+            self.instruct(message.text)
         elif message.role == "assistant":
             self.begin_reply()
             if message.words or message.withheld:
@@ -55,6 +61,14 @@ class Recorder:
         if message.is_users:
             self.user_says(message.text)
         return strays
+
+    def instruct(self, text: str | None) -> None:
+        self._instructions[text] = None
+
+    @property
+    def instructions(self) -> Raw:
+        texts = [*filter(None, self._instructions)]
+        return raw(texts) if texts else ABSENT
 
     def user_says(self, text: str | None) -> None:
         self.turns.append(Turn(len(self.turns), [], input=raw({"message": text})))

@@ -111,6 +111,7 @@ def drop_granted_requests(messages: list[Message]) -> None:
 def finish(trace: Trace, recorder: Recorder, messages: list[Message]) -> Trace:
     """Gives the trace the steps, turns and gaps of the `messages`, which the recorder has replayed."""
     trace.schema_version, trace.steps, trace.turns = 2, recorder.steps, recorder.turns
+    trace.instructions = recorder.instructions
     for gap in [*recorder.gaps, *(gap for message in messages for gap in message.omissions)]:
         mark_incomplete(trace, gap)
     if any(m.role == "assistant" and m.text and not m.calls and _UNTAGGED_CALL.search(m.text) for m in messages):

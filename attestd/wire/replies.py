@@ -58,5 +58,6 @@ def _shrunk(row: Row, limit: int) -> Row:
         expected=row.expected and clip(row.expected, limit),
         actual=row.actual and clip(row.actual, limit),
         label=row.label and clip(row.label, max(limit, 32)),
+        other_paths=row.other_paths[: limit // 32] or None if row.other_paths else None,
         suggested_action=row.suggested_action if limit > 32 else None,
     )

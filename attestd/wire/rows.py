@@ -89,6 +89,10 @@ class Row(Struct, omit_defaults=True, gc=False):
     threshold: float | None = None
     # A few words from the spec that say which check this is.
     label: str | None = None
+    # It passed only because the run had nothing for the rule to judge, such as no call to its tool.
+    vacuous: bool = False
+    # Of a failed check: the offending steps after the one at `trace_node_path`, up to 100.
+    other_paths: list[str] | None = None
     # The rest is set only in a report, and says where the row came from.
     trial: int | None = None
     trace_id: str | None = None

@@ -119,6 +119,8 @@ class Trace(Struct, omit_defaults=True, gc=False):
     handoffs: list[Handoff] | None = None
     # Each name once, from this trace's own model calls. None if the source does not show them.
     offered_tools: list[OfferedTool] | None = None
+    # What the agent was told beside the conversation: a list of its system prompts.
+    instructions: Raw = ABSENT
     # In place of the rest: what an SDK or a framework gave a client, for `traces.deferred` to read.
     unread_source: Raw = ABSENT
 

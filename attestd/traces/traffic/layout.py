@@ -134,6 +134,7 @@ class _Layout:
                 step.result = raw({"handed_to": name})
             recorder.add(Step("agent_call", name, agent_id=name, started_at_ms=now, ended_at_ms=now))
         if speaks:
+            recorder.instruct(call.persona.instructions)
             self._hear(link)
         elif link is run.first and run.has_tools and run not in self._speakers.side_jobs:
             said = [entry for entry in link.news if entry.kind == "user"]

@@ -158,6 +158,12 @@ class TraceBuilder:
                 step.result = snapshot(mocked)
         return self
 
+    def add_instructions(self, text: str) -> Self:
+        """Records a system prompt, whose amounts and ids `answer_grounded` then accepts."""
+        with self._lock:
+            self._trace.instructions = [*(self._trace.instructions or ()), text]
+        return self
+
     def add_user_message(self, text: str) -> Self:
         """Opens a new turn of the conversation."""
         with self._lock:
@@ -188,6 +194,7 @@ class TraceBuilder:
         offset = len(own.steps)
         own.metadata = _merged_metadata(own, other)
         own.conversation_id = other.conversation_id
+        own.instructions = list(dict.fromkeys([*(own.instructions or ()), *(other.instructions or ())])) or None
         if other.schema_version < 2 and any(step.type == "tool_call" for step in other.steps):
             own.schema_version = 1  # its failures are not marked
         steps = [_moved(step, offset, own.trace_id) for step in other.steps]

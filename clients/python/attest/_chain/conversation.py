@@ -1,6 +1,7 @@
 """Checks that understand a conversation: ask before you write, and act only on what you looked up."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, Literal, Self
 
 from attest._chain.base import Chain, given, listed, listed_if_given
@@ -9,7 +10,7 @@ from attest._proto.types import Assertion
 __tracebackhide__ = True
 
 CAPABILITY = "conversation_checks"
-_CHECKS = ("calls_match", "confirmed", "precondition", "grounded", "messages")
+_CHECKS = ("calls_match", "confirmed", "precondition", "grounded", "messages", "claims", "states", "answer_grounded")
 
 ContentCheck = Literal["contains", "not_contains", "regex_match", "keyword_all", "keyword_any", "forbidden"]
 
@@ -119,4 +120,36 @@ class ConversationChecks(Chain):
         content = {"check": check, **operand, "case_sensitive": case_sensitive}
         return self._add(
             "trace", check="messages", role=role, quantifier=quantifier, content=content, soft=soft, agent=agent
+        )
+
+    def claims(self, pattern: str, tool: str, *, soft: bool = False, agent: str | None = None) -> Self:
+        """An assistant message that matches the regex comes after a successful call to the tool."""
+        return self._add("trace", check="claims", pattern=pattern, tool=tool, soft=soft, agent=agent)
+
+    def states(
+        self,
+        value: str | float | Decimal | None = None,
+        *,
+        tool: str | None = None,
+        arg: str | None = None,
+        result: str | None = None,
+        soft: bool = False,
+        agent: str | None = None,
+    ) -> Self:
+        """The answer gives this value whole, however a number is written: 49.9 is in "49,90 €" but not in "149.90".
+
+        In place of `value`, give `tool` and a path in the `arg`s or the `result` of its latest successful call.
+        """
+        source = given(value=value, tool=tool, arg=arg, result=result)
+        return self._add("trace", check="states", **source, soft=soft, agent=agent)
+
+    def answer_grounded(
+        self, *, allow: Iterable[str | float | Decimal] | None = None, soft: bool = False, agent: str | None = None
+    ) -> Self:
+        """Each amount and id that the assistant gives comes from the user, the instructions or a tool's result.
+
+        A plain sum, difference or multiple of such amounts counts. So does whatever `allow` lists.
+        """
+        return self._add(
+            "trace", check="answer_grounded", **given(allow=listed_if_given(allow)), soft=soft, agent=agent
         )

@@ -50,10 +50,18 @@ class ToolChecks(Chain):
         per: str | None = None,
         at_most: int | None = None,
         at_least: int | None = None,
+        max: int | None = None,
+        min: int | None = None,
         soft: bool = False,
         agent: str | None = None,
     ) -> Self:
-        """The number of calls is from `at_least` to `at_most`; with `per`, for each value of that argument."""
+        """The number of calls is from `at_least` to `at_most`; with `per`, for each value of that argument.
+
+        `min` and `max` are the same bounds, under the names that a suite file and a failure use.
+        """
+        if None not in (at_most, max) or None not in (at_least, min):
+            raise ValueError("max is at_most, and min is at_least: give each bound once")
+        at_most, at_least = at_most if max is None else max, at_least if min is None else min
         if at_most is None and at_least is None:
             raise ValueError("tool_cardinality needs at_most or at_least")
         return self._add(

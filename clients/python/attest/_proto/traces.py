@@ -176,6 +176,8 @@ class Trace(Record):
     handoffs: list[Handoff] = field(default_factory=list)
     # None if the source does not show them.
     offered_tools: list[OfferedTool] | None = None
+    # The agent's system prompts.
+    instructions: list[str] | None = None
 
     _nested = ("steps", "metadata", "turns", "handoffs", "offered_tools")
     _optional_lists = ("turns", "handoffs")

@@ -144,6 +144,10 @@ class AssertionResult(Record):
     drift: DriftReport | None = None
     threshold: float | None = None
     label: str | None = None
+    # True if it passed only because the run had nothing for the rule to judge.
+    vacuous: bool | None = None
+    # The offending steps after the one at `trace_node_path`.
+    other_paths: list[str] | None = None
 
     _nested = ("judge_metadata", "drift")
 

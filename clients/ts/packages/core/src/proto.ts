@@ -31,7 +31,7 @@ export interface Turn extends Refined<Wire.Turn, { input?: JsonObject; output?: 
 export interface Trace
   extends Refined<
     Wire.Trace,
-    { trace_id: string; input?: JsonObject; output: JsonObject; steps: Step[]; turns?: Turn[] }
+    { trace_id: string; input?: JsonObject; output: JsonObject; steps: Step[]; turns?: Turn[]; instructions?: string[] }
   > {}
 export interface Assertion extends Refined<Wire.Assertion, { spec: JsonObject }> {}
 

@@ -88,6 +88,12 @@ export class TraceBuilder {
     return this;
   }
 
+  /** Records a system prompt, whose amounts and ids `answerGrounded` then accepts. */
+  addInstructions(text: string): this {
+    this.trace.instructions = [...(this.trace.instructions ?? []), String(message("system", text).message)];
+    return this;
+  }
+
   addStep(step: Step): this {
     this.append(copyEvidence(step, `trace.steps[${this.trace.steps.length}]`));
     return this;
@@ -152,8 +158,10 @@ export class TraceBuilder {
     const [own, other] = [this.trace, copyEvidence(given, "trace")];
     const offset = own.steps.length;
     if (own.metadata || other.metadata) own.metadata = mergedMetadata(own, other);
+    const instructions = new Set([own.instructions ?? [], other.instructions ?? []].flat());
     // The engine decides whether a member that is not known here could hold a call.
     Object.assign(own, Object.fromEntries(Object.entries(other).filter(([key]) => !TRACE_KEYS.includes(key))));
+    if (instructions.size > 0) own.instructions = [...instructions];
     if (other.conversation_id) own.conversation_id = other.conversation_id;
     // Before version 2, failures are not marked.
     if ((other.schema_version ?? 1) < 2 && other.steps.some(({ type }) => type === "tool_call")) own.schema_version = 1;

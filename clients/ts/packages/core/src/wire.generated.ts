@@ -49,6 +49,7 @@ export interface Trace {
   turns?: Turn[];
   handoffs?: Handoff[];
   offered_tools?: OfferedTool[];
+  instructions?: unknown;
   unread_source?: unknown;
 }
 export interface Step {
@@ -218,6 +219,8 @@ export interface Row {
   drift?: DriftReport;
   threshold?: number;
   label?: string;
+  vacuous?: boolean;
+  other_paths?: string[];
   trial?: number;
   trace_id?: string;
   test_id?: string;

@@ -6,7 +6,16 @@ import type { CaseOptions } from "./output.js";
 import { type Operator, ToolChecks, type ToolsOptions } from "./tools.js";
 
 export const CONVERSATION_CAPABILITY = "conversation_checks";
-const CHECKS: List<unknown> = ["calls_match", "confirmed", "precondition", "grounded", "messages"];
+const CHECKS: List<unknown> = [
+  "calls_match",
+  "confirmed",
+  "precondition",
+  "grounded",
+  "messages",
+  "claims",
+  "states",
+  "answer_grounded",
+];
 
 /** What in this assertion an engine without the capability would not understand. */
 export function conversationFeature({ type, spec }: Assertion): string | undefined {
@@ -44,6 +53,13 @@ export interface PreconditionOptions extends CallOptions {
 export type ContentCheck = "contains" | "not_contains" | "regex_match" | "keyword_all" | "keyword_any" | "forbidden";
 export interface MessagesOptions extends CallOptions, CaseOptions {
   quantifier?: "all" | "any";
+}
+
+/** A path in the arguments or the result of a tool's latest successful call. */
+export type CallValue = CallOptions & ({ tool: string; arg: string } | { tool: string; result: string });
+export interface AnswerGroundedOptions extends CallOptions {
+  /** Amounts and ids that the agent may know from elsewhere. */
+  allow?: List<string | number>;
 }
 
 export class ConversationChecks extends ToolChecks {
@@ -88,5 +104,24 @@ export class ConversationChecks extends ToolChecks {
     const takesList = typeof value !== "string" || ["keyword_all", "keyword_any", "forbidden"].includes(check);
     const content = { check, ...(takesList ? { values: [value].flat() } : { value }), case_sensitive: caseSensitive };
     return this.addOnSteps("trace", { check: "messages", role, quantifier, content }, { soft, agent });
+  }
+
+  /** An assistant message that matches the regex comes after a successful call to the tool. */
+  claims(pattern: string, tool: string, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "claims", pattern, tool }, options);
+  }
+
+  /** The answer gives this value whole, however a number is written: 49.9 is in "49,90 €" but not in "149.90". */
+  states(value: string | number | CallValue, options?: CallOptions): this {
+    if (typeof value !== "object") return this.addOnSteps("trace", { check: "states", value }, options);
+    const given: CallOptions & { tool: string; arg?: string; result?: string } = { ...value, ...options };
+    const { soft, agent, ...source } = known(given, "tool", "arg", "result", "soft", "agent");
+    return this.addOnSteps("trace", { check: "states", ...source }, { soft, agent });
+  }
+
+  /** Each amount and id that the assistant gives is from the user, the instructions or a tool, or is a plain sum. */
+  answerGrounded(options?: AnswerGroundedOptions): this {
+    const { soft, agent, allow } = known(options, "allow", "soft", "agent");
+    return this.addOnSteps("trace", { check: "answer_grounded", allow }, { soft, agent });
   }
 }

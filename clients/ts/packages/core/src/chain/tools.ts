@@ -13,6 +13,9 @@ export interface CardinalityOptions extends CallOptions {
   /** Counts separately for each value of this argument. */
   per?: string;
   atMost?: number;
+  /** `atMost` and `atLeast`, under the names that a suite file and a failure use. */
+  max?: number;
+  min?: number;
   atLeast?: number;
 }
 export interface TrajectoryOptions extends CallOptions {
@@ -52,7 +55,10 @@ export class ToolChecks extends LimitChecks {
 
   /** The number of calls is within bounds. */
   toolCardinality(tool: string, options: CardinalityOptions): this {
-    const { soft, agent, per, atMost, atLeast } = known(options, "per", "atMost", "atLeast", "soft", "agent");
+    const given = known(options, "per", "atMost", "atLeast", "max", "min", "soft", "agent");
+    const { soft, agent, per, max, min, atMost = max, atLeast = min } = given;
+    if ((max !== undefined && given.atMost !== undefined) || (min !== undefined && given.atLeast !== undefined))
+      throw new Error("max is atMost, and min is atLeast: give each bound once");
     if (atMost === undefined && atLeast === undefined) throw new Error("toolCardinality needs atMost or atLeast");
     return this.addOnSteps(
       "trace",
