@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attestd.bulk.checking import Checked
 from attestd.bulk.tally import Analysis
-from attestd.runs import never_fired
+from attestd.runs.never_fired import lines_about
 from attestd.wire.display import printable
 from attestd.wire.rows import Row
 
@@ -68,7 +68,7 @@ def summary_lines(analysis: Analysis) -> Iterator[str]:
     if rows:
         yield from _aligned([header, *rows])
     if analysis.never_fired:
-        yield from [f"{never_fired.TITLE}:", *never_fired.lines_about(analysis.never_fired), ""]
+        yield from ["Rules that never fired:", *lines_about(analysis.never_fired), ""]
     if analysis.reliability:
         rates = [
             [f"{entry.k}", entry.groups, f"{entry.pass_at_k:.3f}", f"{entry.pass_hat_k:.3f}"]

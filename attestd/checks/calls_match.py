@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import Finding, Name, Names, Strict, not_recorded
+from attestd.checks.base import Finding, Name, Strict, Tool, Tools, not_recorded
 from attestd.checks.call_arguments import shown
 from attestd.checks.call_patterns import Comparer, Mode, tokens_in
 from attestd.checks.check import StepCheck
 from attestd.checks.matching import match
-from attestd.checks.steps import sequence
+from attestd.checks.steps import failed_calls, sequence
 from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Effects
@@ -29,7 +29,7 @@ _DESCRIBED = 5
 
 
 class ExpectedCall(Strict):
-    tool: Name
+    tool: Tool
     args: dict[str, Any] | None = None
     optional: bool = False
 
@@ -47,9 +47,9 @@ class Pairing(NamedTuple):
 
 class CallsMatch(StepCheck):
     calls: list[ExpectedCall]
-    among: Names | None = None
-    writes: list[Name] | None = None
-    reads: list[Name] | None = None
+    among: Tools | None = None
+    writes: list[Tool] | None = None
+    reads: list[Tool] | None = None
     args_match: Mode = "partial"
     any_order: list[Name] = []  # noqa: RUF012  (pydantic copies it)
     ordered: bool = False
@@ -70,8 +70,9 @@ class CallsMatch(StepCheck):
         return {*(self.among or ()), *(self.writes or ()), *(call.tool for call in self.calls)}
 
     @once
-    def named_tools(self) -> list[str]:
-        return [*sorted(self.tools), *(self.reads or ())]
+    def judged_tools(self) -> list[str]:
+        """A slip in `reads` weakens nothing, since the real tool is then judged by itself."""
+        return sorted(self.tools)
 
     @property
     def counts_every_write(self) -> bool:
@@ -108,7 +109,8 @@ class CallsMatch(StepCheck):
             for call, index in pairs:
                 if call.tool != run.names[index] or run.payload(index, "args") is not None:
                     explanation = f"calls are out of order: expected {call}, found {_made(run, index)}"
-                    return self._miss(run, made, explanation, run.path(index))
+                    actual = [_call_at(run, each) for each in made]
+                    return self._miss(explanation, sequence([*map(str, self.calls)]), sequence(actual), run.path(index))
             doubtful = [index for _, index in pairs]
         if doubtful:
             return not_recorded(f"{run.path(min(doubtful))}.args")
@@ -116,8 +118,8 @@ class CallsMatch(StepCheck):
         return Finding("pass", f"the {len(made)} {subject} are the expected ones")
 
     def _mismatch(self, run: Timeline, found: "_Comparison") -> Finding:
-        problems = []
-        for call, index, differences in found.faults(_DESCRIBED):
+        problems, faults = [], list(found.faults(_DESCRIBED))
+        for call, index, differences in faults:
             if index is None:
                 problems.append(f"missing {call}")
             elif call is not None:
@@ -128,14 +130,28 @@ class CallsMatch(StepCheck):
                 problems.append(f"extra {_made(run, index)}")
         summary = f"{len(found.missing)} missing, {len(found.extra)} extra"
         first_extra = run.path(found.extra[0]) if found.extra else None
-        return self._miss(run, found.made, f"calls do not match ({summary}): {'; '.join(problems)}", first_extra)
+        expected = "; ".join(str(call or f"no further {run.names[index or 0]}") for call, index, _ in faults)
+        actual = "; ".join(self._instead(run, fault) for fault in faults)
+        return self._miss(f"calls do not match ({summary}): {'; '.join(problems)}", expected, actual, first_extra)
 
-    def _miss(self, run: Timeline, made: list[int], explanation: str, path: str | None) -> Finding:
+    def _instead(self, run: Timeline, fault: Pairing) -> str:
+        """What happened in place of the expected call."""
+        call, index, differences = fault
+        if index is None:
+            assert call is not None
+            calls = run.calls_by_tool.get(call.tool, [])
+            if failed := [each for each in calls if not self.include_failed and run.failed(each)]:
+                return failed_calls(run, failed)
+            return f"no {'further ' * bool(calls)}call to {call.tool}"
+        # Long arguments are cut, and may differ only past the cut.
+        is_hidden = differences and str(call) == _call_at(run, index)
+        return f"{run.names[index]}, whose {differences[0]}" if is_hidden else _made(run, index)
+
+    def _miss(self, explanation: str, expected: str, actual: str, path: str | None) -> Finding:
         remedy = "approve this run" if self.args_match == "meaningful" else "correct the expected calls"
         hint = f"Read the conversation before this call. If the agent is right, {remedy}."
-        expected, actual = [call.tool for call in self.calls], [run.names[index] for index in made]
         # Only a call that should not be there has a path, and no further call could take it back.
-        return Finding("miss", explanation, sequence(expected), sequence(actual), path, hint, final=path is not None)
+        return Finding("miss", explanation, expected, actual, path, hint, final=path is not None)
 
 
 class _Comparison:
@@ -233,5 +249,9 @@ class _Comparison:
         yield from (Pairing(None, index, []) for index in islice(extra, most))
 
 
+def _call_at(run: Timeline, index: int) -> str:
+    return f"{run.names[index]}({shown(run.payload(index, 'args'))})"
+
+
 def _made(run: Timeline, index: int) -> str:
-    return f"{run.names[index]}({shown(run.payload(index, 'args'))}) at step {run.number(index)}"
+    return f"{_call_at(run, index)} at step {run.number(index)}"

@@ -31,6 +31,11 @@ class StepCheck(Check):
         return _tools_in(self)
 
     @once
+    def judged_tools(self) -> list[str]:
+        """Those in whose name a slip would weaken the rule."""
+        return self.named_tools
+
+    @once
     def names_a_server(self) -> bool:
         return any_has_server(self.named_tools)
 
@@ -39,7 +44,7 @@ class StepCheck(Check):
 
     def evaluate(self, view: TraceView) -> Finding:
         run = view.timeline(self.agent)
-        if run.offered and (typo := run.misspelling_in(self.named_tools)):
+        if run.offered and (typo := run.misspelling_in(self.judged_tools)):
             return typo
         if run.has_servers or self.names_a_server:
             run = run.as_named(self.named_tools)

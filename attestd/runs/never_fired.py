@@ -7,7 +7,6 @@ from msgspec import Struct
 from attestd.wire.display import printable
 from attestd.wire.rows import Row
 
-TITLE = "Rules that never fired"
 _MOST_SHOWN = 20
 
 

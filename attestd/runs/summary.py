@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from attestd.runs.budget import total
+from attestd.runs.never_fired import NeverFired, lines_about
 from attestd.runs.records import RunEntry, batches_of
 from attestd.wire.display import printable
 from attestd.wire.messages import Charge
@@ -32,6 +33,7 @@ class Summary(Struct):
     diagnostics: list[str] = []
     # (cause, remedy): the first test that lacked this evidence, and how many did.
     missing: dict[tuple[str, str], tuple[str, int]] = {}
+    never_fired: NeverFired = field(default_factory=NeverFired)
 
     @property
     def usage(self) -> Usage:
@@ -44,6 +46,7 @@ class Summary(Struct):
         self.soft += other.soft
         self.trials += other.trials
         self.diagnostics += other.diagnostics
+        self.never_fired.add(other.never_fired)
         for key, (test_id, count) in other.missing.items():
             self.note_missing(key, test_id, count)
 
@@ -64,6 +67,7 @@ class Summary(Struct):
         sections = {
             "Attest Diagnostics": self.diagnostics,
             "Attest missing evidence": self._missing_lines(),
+            "Attest rules that never fired": lines_about(self.never_fired.rules()),
             "Attest soft failures": self.soft + over,
             "Attest trials": self.trials,
             "Attest Cost Report": costs if with_costs else [],
@@ -97,7 +101,9 @@ def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
         if (test := entry.test) is None:
             continue
         name, attempt = printable(test.test_id), entry.attempt
-        rows = [row for batch, _ in batches_of(attempt) for row in batch.rows if row.status != "pass"]
+        rows = [row for batch, _ in batches_of(attempt) for row in batch.rows]
+        summary.never_fired.note(rows, name)
+        rows = [row for row in rows if row.status != "pass"]
         soft = sum([row.status == "soft_fail" for row in rows])
         summary.soft_failures += soft
         for use in attempt.replays:

@@ -85,3 +85,11 @@ def test_a_name_may_be_a_tool_of_an_agent_whose_tools_are_not_known():
 def test_a_row_names_every_offending_step():
     found = row(on_calls("forbidden_tools", tools=["wipe"]), ["wipe", "find", "wipe", "wipe"])
     assert [found.trace_node_path, *found.other_paths] == ["steps[0]", "steps[2]", "steps[3]"]
+
+
+def test_a_mismatch_shows_what_differs():
+    wrong = row(on_calls("calls_match", calls=[{"tool": "refund", "args": {"n": 2}}]), ["refund"])
+    assert (wrong.expected, wrong.actual) == ('refund({"n":2})', 'refund({"n":1}) at step 0')
+    declined = Step("tool_call", "refund", result=raw("Error: declined"))
+    failed = row(on_calls("calls_match", calls=[{"tool": "refund"}]), steps=[declined])
+    assert failed.actual == "refund failed at step 0: Error: declined"
