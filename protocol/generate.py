@@ -8,8 +8,19 @@ from unittest.mock import patch
 import msgspec
 from pydantic.json_schema import models_json_schema
 
+from attestd.approval.of_test import Approved
 from attestd.checks.catalog import SPECS, spec_class
-from attestd.engine import agent_budget, conversion, finishing, recording, simulated_user, verdicts, watch_log, watching
+from attestd.engine import (
+    agent_budget,
+    approving,
+    conversion,
+    finishing,
+    recording,
+    simulated_user,
+    verdicts,
+    watch_log,
+    watching,
+)
 from attestd.results.recording import Recorded
 from attestd.review import findings, inputs
 from attestd.runs import records, trials
@@ -41,6 +52,8 @@ _MESSAGES = (
     verdicts.Explanation,
     trials.TrialsParams,
     trials.TrialsVerdict,
+    approving.ApprovedParams,
+    Approved,
     records.RunEntry,
     finishing.FinishParams,
     finishing.Finished,

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.approval.groups import assertions_of
 from attestd.bulk.suite import Suite, suite_from
 from attestd.core import Question
 from attestd.engine.preparing import run_checks
@@ -61,7 +62,7 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
     def read(record: Record) -> tuple[Run, list[Assertion]] | Checked:
         try:
             run = read_run(record, suite.error_pattern)
-            return run, _assertions(suite, run, record)
+            return run, assertions_for(suite, run, record)
         except (ValueError, Refusal) as error:
             return unusable(error)
 
@@ -100,10 +101,14 @@ def _hash(data: bytes) -> str:
     return sha256(data).hexdigest()[:16]
 
 
-def _assertions(suite: Suite, run: Run, record: Record) -> list[Assertion]:
+def assertions_for(suite: Suite, run: Run, record: Record) -> list[Assertion]:
     assertions = suite.assertions + _own_assertions(run, record)
+    if suite.approved is not None:
+        assertions += assertions_of(run, suite.approved)
     if not assertions:
-        raise ValueError("nothing to check: the record has no assertions of its own, and there is no --suite")
+        raise ValueError(
+            "nothing to check: the record has no assertions of its own, and there is no --suite or --approved"
+        )
     return assertions
 
 

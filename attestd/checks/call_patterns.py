@@ -33,7 +33,7 @@ def tokens_in(value: Any) -> set[str]:
 
 class Comparer:
     def __init__(self, mode: Mode, any_order: Collection[str] = (), is_new: IsNew = lambda _: False) -> None:
-        self._mode, self._any_order, self._is_new = mode, any_order, is_new
+        self._mode, self.any_order, self._is_new = mode, any_order, is_new
         self._reads_marks = mode == "meaningful"
 
     def fits(self, wanted: Any, actual: Any, keys: Keys = ()) -> bool:
@@ -45,7 +45,7 @@ class Comparer:
         elif isinstance(wanted, list) and isinstance(actual, list):
             if len(wanted) != len(actual):
                 yield f"{key_path(keys)} has {len(actual)} items, expected {len(wanted)}"
-            is_unordered = bool(keys) and keys[-1] in self._any_order
+            is_unordered = bool(keys) and keys[-1] in self.any_order
             pairs = self._unpaired(wanted, actual) if is_unordered else zip(wanted, range(len(actual)), strict=False)
             for item, position in pairs:
                 yield from self.differences(item, actual[position], (*keys, position))
@@ -65,7 +65,7 @@ class Comparer:
             elif not (self._reads_marks and member in (ANY, None)):
                 agree = False
                 yield f"{key_path((*keys, key))} is absent, expected {_quoted(member)}"
-        if agree and self._any_order:
+        if agree and self.any_order:
             yield from self._of_parallel_lists(wanted, actual, keys)
         for key in actual if self._mode != "partial" else ():
             if key not in wanted and not (self._reads_marks and is_incidental(key, actual[key])):
@@ -75,7 +75,7 @@ class Comparer:
         """`old_ids` and `new_ids` pair up by position, so they may change their order only together."""
         by_length: dict[int, list[str]] = {}
         for key, member in wanted.items():
-            if key in self._any_order and isinstance(member, list) and not any(isinstance(it, dict) for it in member):
+            if key in self.any_order and isinstance(member, list) and not any(isinstance(it, dict) for it in member):
                 by_length.setdefault(len(member), []).append(key)
         for names in by_length.values():
             rows = [[*map(list, zip(*(side[name] for name in names), strict=True))] for side in (wanted, actual)]
@@ -113,7 +113,7 @@ class Comparer:
         found: dict[Hashable, Hashable] = {}
         waiting: list[tuple[Keys, Any, bool]] = [((), args, False)]
         for keys, value, is_unplaced in waiting:
-            if isinstance(value, list) and keys and keys[-1] in self._any_order:
+            if isinstance(value, list) and keys and keys[-1] in self.any_order:
                 waiting += [((*keys, -1), item, True) for item in value]
             elif isinstance(value, dict | list):
                 members = value.items() if isinstance(value, dict) else enumerate(value)

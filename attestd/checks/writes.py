@@ -46,7 +46,7 @@ _WRITES_WORDS = vocabulary("add append create log make post record register save
 _CHANGES_OR_NOUNS = vocabulary(
     "book charge checkout commit deposit exchange issue order place purchase refund return schedule ship transfer"
 )
-_RUNNERS = vocabulary("call editor exec execute invoke request run")
+_RUNNERS = vocabulary("call editor exec execute invoke manage request run")
 _CONJUNCTIONS = vocabulary("and or then")
 _READ_PHRASE = re.compile(
     r"(?:^|_)(?:git_(?:log|show|diff|blame)(?:_[a-z]+)?|run_(?:[a-z]+_)?tests?|todo_?write|write_todos|update_plan"
@@ -143,14 +143,19 @@ def _annotated(annotations: Any) -> bool | None:
     return True if True in (annotations.get("destructiveHint"), annotations.get("destructive_hint")) else None
 
 
+def annotated_effects(run: Timeline) -> dict[str, bool]:
+    """Whether each offered tool writes, if its annotations say."""
+    offered = (tool for each in run.runs for tool in each.trace.offered_tools or () if tool.annotations)
+    return {tool.name: writes for tool in offered if (writes := _annotated(payload(tool.annotations))) is not None}
+
+
 class Effects:
     """The effect of each tool call of a run. `writes` and `reads` are the tools that the user has named."""
 
     def __init__(self, run: Timeline, writes: Collection[str] = (), reads: Collection[str] = ()) -> None:
         self._run = run
         self._named = dict.fromkeys(reads, False) | dict.fromkeys(writes, True)
-        offered = [tool for each in run.runs for tool in each.trace.offered_tools or () if tool.annotations]
-        self._annotated = {tool.name: _annotated(payload(tool.annotations)) for tool in offered}
+        self._annotated = annotated_effects(run)
         self._known: dict[int, Effect] = {}
 
     def of(self, index: int) -> Effect:

@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FILE", help="a file of runs, a folder or a glob; - is stdin")
     add_format_options(parser)
     add("--suite", type=Path, metavar="FILE", help="YAML or JSON assertions; optional if the records carry their own")
+    add("--approved", type=Path, metavar="PATH", help="also hold each run to its group's specs from `attestd approve`")
     add("--error-pattern", metavar="REGEX", help="a transcript's tool result that matches is a failed call")
     add("--report", type=Path, metavar="FILE", help="write report-v2 here, with one test for each run")
     add("--json", action="store_true", help="print the report instead of the table")
@@ -81,7 +82,7 @@ def main(arguments: list[str]) -> int:
             options.files = files_named(options.files, options.suite)
         finally:  # an old report must not outlive a command that fails
             if options.report:
-                refuse_overwriting(options.report, [*options.files, options.suite], UNUSABLE)
+                refuse_overwriting(options.report, [*options.files, options.suite, options.approved], UNUSABLE)
                 remove_old(options.report)
         _check_paths(options)
         suite = _suite(options)
@@ -134,6 +135,14 @@ def _check_paths(options: argparse.Namespace) -> None:
 
 def _suite(options: argparse.Namespace) -> Suite:
     suite = read_suite(options.suite) if options.suite else Suite()
+    if options.approved:
+        from attestd.approval.of_groups import ApprovedGroups
+
+        approved = ApprovedGroups(options.approved)
+        suite.approved, suite.error_pattern = approved.assertions(), suite.error_pattern or approved.error_pattern
+        if not suite.approved:
+            remedy = f"approve good runs with `attestd approve FILE --out {options.approved}`"
+            raise FileProblem(f"{options.approved}: holds no approved runs; {remedy}")
     if options.error_pattern:
         with exit_with(UNUSABLE, ValueError, about="--error-pattern"):
             suite.error_pattern = Regex(options.error_pattern).source

@@ -9,6 +9,8 @@ from attestd import ENGINE_VERSION, PROTOCOL_VERSION, __version__
 # name: (module, summary)
 COMMANDS = {
     "check": ("attestd.cli.check", "Evaluate recorded runs against a suite"),
+    "approve": ("attestd.cli.approve", "Pin what good recorded runs wrote, for `check --approved`"),
+    "suggest": ("attestd.cli.suggest", "Draft a suite of the rules that good recorded runs follow"),
     "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
     "policy": ("attestd.cli.policy", "Gate a merge on reports"),
     "baseline": ("attestd.cli.baseline", "Pin, list, show, delete, export or import baselines"),

@@ -17,6 +17,7 @@ METHODS = {
     "record_run": "attestd.engine.recording",
     "explain_result": "attestd.engine.verdicts",
     "judge_trials": "attestd.engine.verdicts",
+    "resolve_approved": "attestd.engine.approving",
     "finish_run": "attestd.engine.finishing",
     "read_report": "attestd.engine.finishing",
     "start_watch": "attestd.engine.watching",

@@ -86,6 +86,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=["strict", "auto", "off"],
         help="the mode of attest_replay (default: ATTEST_REPLAY, else auto, or strict under CI)",
     )
+    add("--attest-approve", action="store_true", help="save each run that meets matches_approved() as the good one")
     add("--attest-unused", action="store_true", help="list the fixtures of watch(replay=True) that no test uses")
 
 

@@ -24,7 +24,7 @@ from attest.client import AttestClient
 from attest.config import is_on, is_simulation_mode
 from attest.engine_manager import EngineManager, engine_environment
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
-from attest.expect import ExpectChain
+from attest.expect import ExpectChain, stands_for_approved
 from attest.result import AgentResult, Verdict
 from attestd.wire.variables import run_id_in
 
@@ -186,6 +186,9 @@ class AttestEngineFixture:
         if scope.budget and "test_runs" not in self._manager.capabilities:
             outcomes.fail("attest_budget needs an engine with the test_runs capability, such as attestd")
         attempt, trace = Attempt.of(scope), chain.trace
+        approve = None
+        if any(map(stands_for_approved, assertions)):
+            assertions, sources, approve = scope.watch_host().approvals.expand(trace, assertions, sources)
         attempt.ids.assign(assertions)
         context = BatchContext(scope.test_id, scope.file, scope.line)
         is_paid = any(assertion.type in ("llm_judge", "embedding") for assertion in assertions)
@@ -219,6 +222,8 @@ class AttestEngineFixture:
                 self._total_cost += result.total_cost
                 if fixture:
                     fixture.note_batch(verbatim.answers, verbatim.unanswered)
+                if approve:
+                    approve(result)
             return result
 
         return evaluate

@@ -14,6 +14,7 @@ import pytest
 
 from attest._proto.traces import Trace
 from attest._runner import fixture_names, outcomes
+from attest._runner.approvals import Approvals
 from attest._runner.attempt import Attempt
 from attest._runner.fixture import AttestEngineFixture
 from attest._runner.replay_fixtures import ReplayFixtures
@@ -38,6 +39,7 @@ class PytestHost(Host):
         # Only this test, since each recording costs money.
         test = str(item.path).removeprefix(f"{item.config.invocation_params.dir}{os.sep}")
         test += "::" + item.nodeid.partition("::")[2]
+        self.approvals = Approvals(item, test, scope, self.request)
         self.rerecord = f"record it with `pytest --attest-record=all {quote(test)}`"
         self._numbers: Counter[object] = Counter()
         self._numbering = threading.Lock()

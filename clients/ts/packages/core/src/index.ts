@@ -26,7 +26,7 @@ export type {
   MessagesOptions,
   PreconditionOptions,
 } from "./chain/conversation.js";
-export { attestExpect, ExpectChain } from "./chain/expect.js";
+export { type ApprovedOptions, attestExpect, ExpectChain } from "./chain/expect.js";
 export type { Comparison } from "./chain/limits.js";
 export type { JsonSchema, JudgeOptions, ScoreOptions, TextOptions } from "./chain/output.js";
 export type { Operator } from "./chain/tools.js";
@@ -108,7 +108,7 @@ export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
 export { type StepOptions, TraceBuilder } from "./trace-builder.js";
 export { TraceTree } from "./trace-tree.js";
 export { ENGINE_VERSION, VERSION } from "./version.js";
-export { FIXTURE_SUFFIX } from "./watch/fixture-file.js";
+export { FIXTURE_SUFFIX, secrets as projectSecrets, writeFixture } from "./watch/fixture-file.js";
 export { hostWatches, WatchHost } from "./watch/host.js";
 export { lendPlaceholderKeys } from "./watch/placeholder-keys.js";
 export { type WatchedRun, type WatchOptions, watch } from "./watch/watch.js";

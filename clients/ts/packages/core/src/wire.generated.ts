@@ -398,6 +398,28 @@ export interface TrialsVerdict {
   message: string;
   summary: string[];
 }
+export interface ApprovedParams {
+  file: string;
+  command: string;
+  text?: string;
+  approve?: unknown[];
+  writes?: string[];
+  secrets?: Secrets;
+}
+export interface Secrets {
+  environ?: {
+    [k: string]: string;
+  };
+  dotenv?: string;
+}
+export interface Approved {
+  specs: ApprovedSpec[];
+  text?: string;
+}
+export interface ApprovedSpec {
+  type: string;
+  spec: {};
+}
 /**
  * A test, or charges alone.
  */
@@ -491,12 +513,6 @@ export interface StartParams {
   fixture?: string;
   allow_unused?: boolean;
   more?: boolean;
-}
-export interface Secrets {
-  environ?: {
-    [k: string]: string;
-  };
-  dotenv?: string;
 }
 export interface Started {
   answers: {};

@@ -3,6 +3,8 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, parse } from "node:path";
 import { FIXTURE_SUFFIX } from "@attest-ai/core";
+import type { RunnerTask } from "vitest";
+import { type Test, testIdOf } from "./worker.js";
 
 export const FOLDER = "attest_fixtures";
 /** Stands for the test's name where a hook such as `beforeAll` watches. No test's stem can be this. */
@@ -26,6 +28,18 @@ export function stemsOf(names: string[]): string[] {
     counts.set(name, earlier + 1);
     return slug(earlier ? `${name}\n${earlier + 1}` : name, LONGEST_STEM);
   });
+}
+
+const stems = new WeakMap<RunnerTask, string>();
+
+export function stemOf(test: Test): string {
+  if (!stems.has(test)) {
+    const testsIn = (task: RunnerTask): RunnerTask[] => (task.type === "suite" ? task.tasks.flatMap(testsIn) : [task]);
+    const tests = testsIn(test.file);
+    const named = stemsOf(tests.map((each) => testIdOf(each).slice(`${test.file.name} > `.length)));
+    for (const [index, each] of tests.entries()) stems.set(each, named[index] ?? "");
+  }
+  return stems.get(test) ?? "";
 }
 
 export function fileName(stem: string, label: string | undefined, number: number, trial: number): string {

@@ -19,6 +19,7 @@ import {
   type Trace,
   type Wire,
 } from "@attest-ai/core";
+import { Approvals, standsForApproved } from "./approvals.js";
 import { type TestBudget, wireBudget } from "./budget.js";
 import { AttestAssertionError, attend, enforce, enforceOutcome } from "./enforce.js";
 import type { Caller, TestContextLike } from "./guard.js";
@@ -116,7 +117,10 @@ export class AttestEngineFixture {
     if (budget !== undefined) requireRange("budget", budget, 0);
     const limits = [attempt?.trials?.budget, wireBudget(testBudget)];
     const budgets = limits.some(Boolean) ? limits.map((limit) => limit ?? {}) : undefined;
-    const send = () => this.#send(chain.trace, assertions, budgets, caller);
+    const evaluate = (sent: Assertion[]) => this.#send(chain.trace, sent, budgets, caller);
+    const send = assertions.some(standsForApproved)
+      ? Approvals.of(attempt).around(evaluate, this.client, chain.trace, assertions, pass)
+      : () => evaluate(assertions);
     const result = await (attempt?.schedule(budgets !== undefined, send) ?? send());
     if (attempt && pass) attempt.add(pass, result);
     this.#totalCost += result.totalCost;

@@ -11,16 +11,13 @@ import {
   WatchHost,
   type Wire,
 } from "@attest-ai/core";
-import type { RunnerTask, RunnerTestFile } from "vitest";
 import type { Attempt, Pass } from "./attempt.js";
 import { isStrict } from "./enforce.js";
 import { chargesOfSuite, workerFixture } from "./fixture.js";
-import { fileName, fixturesIn, folderOf, SHARED_STEM, stemsOf } from "./fixture-names.js";
+import { fileName, fixturesIn, folderOf, SHARED_STEM, stemOf } from "./fixture-names.js";
 import { owner } from "./guard.js";
 import type { Meta } from "./record.js";
-import { testIdOf, worker } from "./worker.js";
-
-const stems = new WeakMap<RunnerTask, string>();
+import { worker } from "./worker.js";
 
 export async function installWatching(): Promise<void> {
   if (egressBlockRequested()) installEgressGuard();
@@ -59,8 +56,7 @@ class TestHost extends HookHost {
     const { test } = this.attempt;
     const number = (this.pass.fixtureCounts.get(label) ?? 0) + 1;
     this.pass.fixtureCounts.set(label, number);
-    if (!stems.has(test)) nameTests(test.file);
-    const name = fileName(stems.get(test) ?? "", label, number, this.pass.trial ?? 1);
+    const name = fileName(stemOf(test), label, number, this.pass.trial ?? 1);
     return join(folderOf(test.file.filepath), name);
   }
 
@@ -103,11 +99,4 @@ class TestHost extends HookHost {
   #onlySkips(error: AttestError): boolean {
     return error instanceof BudgetExceededError && error.isRun && !isStrict(this.attempt.trials?.strict);
   }
-}
-
-function nameTests(file: RunnerTestFile): void {
-  const testsIn = (task: RunnerTask): RunnerTask[] => (task.type === "suite" ? task.tasks.flatMap(testsIn) : [task]);
-  const tests = testsIn(file);
-  const named = stemsOf(tests.map((test) => testIdOf(test).slice(`${file.name} > `.length)));
-  for (const [index, test] of tests.entries()) stems.set(test, named[index] ?? "");
 }

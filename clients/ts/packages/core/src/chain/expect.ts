@@ -1,7 +1,8 @@
 import { copyEvidence, isThenable } from "../json.js";
+import { known } from "../options.js";
 import type { Trace } from "../proto.js";
 import { AgentChecks } from "./agents.js";
-import type { SoftOptions } from "./base.js";
+import type { List, SoftOptions } from "./base.js";
 import { WorldChecks, type WorldSnapshot } from "./world.js";
 
 // Each assertion carries its own copy of the snapshot, and they all travel in one request.
@@ -10,12 +11,24 @@ const MAX_SNAPSHOT_BYTES = 9 * 1024 * 1024;
 /** A trace, or what holds one: an AgentResult, a watched run or a fixture. */
 type Checkable = Trace | { readonly trace: Trace };
 
+export interface ApprovedOptions {
+  /** Tells apart the runs of one test. */
+  name?: string;
+  /** All the tools that change something. It is read when a run is approved. */
+  writes?: List<string>;
+}
+
 /** Each method adds one assertion and returns the chain. */
 export class ExpectChain extends AgentChecks {
   #snapshotBytes = 0;
 
   constructor(result: Checkable) {
     super(traceOf(result));
+  }
+
+  /** The run makes the writes of this test's approved run, which `vitest -u` saves beside the test. */
+  matchesApproved(options?: ApprovedOptions): this {
+    return this.assertion("trace", { check: "matches_approved", ...known(options, "name", "writes") });
   }
 
   /** The registered assertion plugin of this name accepts the trace. */

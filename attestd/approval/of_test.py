@@ -1,0 +1,55 @@
+"""What a test's `matches_approved()` stands for. The client finds, reads and writes the file."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from attestd.approval.document import ApprovedFile
+from attestd.approval.drafting import CannotApprove, Choice
+from attestd.files import FileProblem, text_of
+from attestd.wire.trace import Trace
+
+
+class ApprovedSpec(Struct):
+    type: str
+    spec: dict[str, Any]
+
+
+class Approved(Struct, omit_defaults=True):
+    # With no file, a broken file or a run that cannot be approved, there is one, which fails and says why.
+    specs: list[ApprovedSpec]
+    # To write to the file, unless the run fails a check. Absent if the file is to stay as it is.
+    text: str | None = None
+
+
+def approved_for_test(
+    file: str,
+    text: str | None,
+    command: str,
+    approve: Sequence[Trace] = (),
+    writes: Sequence[str] | None = None,
+    secrets: Iterable[str] = (),
+) -> Approved:
+    """`text` is the file's, or None if there is none. `command` is how the user approves a run.
+
+    `approve` are the good runs to approve, which have passed `validate_trace`.
+    """
+    try:
+        old = new = ApprovedFile(Path(file), text and text_of(text.encode(errors="replace"), file))
+        if approve:
+            new, _ = old.approving({None: approve}, Choice.of_only(writes, approve) if writes else None, secrets)
+    except FileProblem as problem:
+        return unapproved(f"{problem}; correct the file, or delete it and approve a run with `{command}`")
+    except CannotApprove as refusal:
+        return unapproved(f"this run cannot be approved: {refusal}")
+    if not new.entries(None):
+        found = "is not there" if text is None else "has no `assertions` of its own"
+        return unapproved(f"no run is approved: {file} {found}. If this run is good, approve it with `{command}`")
+    specs = [ApprovedSpec(entry["type"], entry["spec"]) for entry in new.entries(None)]
+    return Approved(specs, None if new is old else new.text)
+
+
+def unapproved(problem: str) -> Approved:
+    return Approved([ApprovedSpec("trace", {"check": "matches_approved", "problem": problem})])

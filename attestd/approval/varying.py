@@ -1,0 +1,175 @@
+"""Puts marks in place of the arguments that another good run would give differently, and of secrets.
+
+The same value can be either kind. A UUID that the user or a look-up gave names a record, and stays. One that nothing
+gave was made up for this run. So the run is read in order, and each call is judged by what had been seen before it.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from attestd.checks.argument_kinds import is_always_new, is_free_text, is_id, is_prose, last_word, vocabulary, words_of
+from attestd.checks.call_patterns import ANY, NEW, tokens_in
+from attestd.checks.conversation import Message
+from attestd.checks.timeline import Timeline
+from attestd.checks.writes import Effects, tool_words
+from attestd.traffic.placeholders import volatile_values
+from attestd.traffic.redaction import REDACTED, Redactor
+from attestd.traffic.rewriting import edited
+from attestd.wire.values import FLOATS, payload
+
+_CREATES = vocabulary("add create draft insert log new open place post record register report schedule send submit")
+# An agent often has these ids from its instructions, which a trace may lack.
+_OWNERS = vocabulary("account client customer member org organization owner project team tenant user workspace")
+_CLOCKS = vocabulary("clock date datetime now time timestamp")
+_LOOKS_RANDOM = re.compile(r"(?:[A-Za-z]+[-_])?(?=.*\d)(?=.*[A-Za-z])(?:[0-9a-f-]{8,}|[0-9A-Za-z]{16,})").fullmatch
+# People ask for whole minutes, or for the end of one.
+_IS_CHOSEN_TIME = re.compile(r".{16}(?::00(?:\.0+)?|:59(?:\.9+)?)?(?:Z|[+-].*)?").fullmatch
+_SECRET_NAME = re.compile(
+    r"(?:^|_)(?:pass(?:word|wd|phrase|code)?(?<!boarding_pass)|pwd|secret|credentials?|cookies?|authorization|cvv|cvc"
+    r"|otp|ssn|pin|(?:api|access|private|secret)_?key|(?:security|verification|auth)_code)$"
+).search
+_IS_CARD = re.compile(r"(?:\d[ -]?){12,18}\d").fullmatch
+# A shorter `token` is a currency's name.
+_SHORTEST_TOKEN = 8
+
+
+class Marker:
+    def __init__(self, run: Timeline, effects: Effects, unknown: Collection[str]) -> None:
+        """`unknown` are the tools that were only taken for writes. What they return may be old records."""
+        self._run, self._effects, self._unknown = run, effects, unknown
+        root = run.runs[0].trace
+        self._seen = tokens_in(payload(root.input))
+        self._heard_user = bool(self._seen or run.messages)
+        # What a write returned, and nothing had shown before.
+        self._created: set[str] = set()
+        offered = (tool for each in run.runs for tool in each.trace.offered_tools or ())
+        self._choices = {tool.name: set(_enumerated(payload(tool.parameters))) for tool in offered}
+        self._tool = ""
+
+    def writes(self) -> Iterator[dict[str, Any]]:
+        """The tool and the marked args of each successful write."""
+        run = self._run
+        for event in run.with_messages(run.calls):
+            if isinstance(event, Message):
+                self._seen |= tokens_in(event.text) - self._created if event.role == "user" else set()
+                continue
+            if run.failed(event):
+                continue
+            effect, args = self._effects.of(event), run.payload(event, "args", FLOATS)
+            self._tool = run.steps[event].name
+            if effect.writes:
+                yield {"tool": run.names[event], "args": self._marked("", args, {})}
+            fresh = tokens_in(run.payload(event, "result")) - self._seen - self._created - tokens_in(args)
+            if effect.writes and run.names[event] not in self._unknown:
+                self._created |= fresh
+            elif last_word(self._tool) not in _CLOCKS:
+                self._seen |= fresh
+
+    def _marked(self, name: str, value: Any, beside: dict[str, Any]) -> Any:
+        if isinstance(value, dict):
+            return {key: self._marked(key, member, value) for key, member in _given(value)}
+        if isinstance(value, list):
+            items = [self._marked(name, item, beside) for item in value]
+            return (
+                ANY if items and all(isinstance(it, str) and self._is_text(name, it, beside) for it in value) else items
+            )
+        if is_always_new(name, value) or (isinstance(value, str) and self._is_text(name, value, beside)):
+            return ANY
+        tokens = tokens_in(value)
+        if is_id(name, value) and last_word(name) not in ("path", "filename") and not tokens.isdisjoint(self._created):
+            return NEW
+        if not isinstance(value, str):
+            return value
+        if not tokens <= self._seen and self._is_made_up(name, value):
+            return ANY
+        return edited(value, [(start, end, ANY) for start, end in self._generated_parts(name, value)])
+
+    def _is_text(self, name: str, value: str, beside: dict[str, Any]) -> bool:
+        if value in self._choices.get(self._tool, ()):
+            return False
+        word = last_word(name)
+        if word in ("title", "subject"):  # otherwise it says which thing is meant
+            return not (_CREATES - {"add"}).isdisjoint(tool_words(self._tool))
+        if word in ("content", "text", "body") and any(
+            last_word(key) in ("path", "file", "filename") for key in beside
+        ):
+            return is_prose(value)
+        return is_free_text(name, value)
+
+    def _is_made_up(self, name: str, value: str) -> bool:
+        """For a value that nothing had shown."""
+        *kind, word = words_of(name) or [""]
+        tool = tool_words(self._tool)
+        if word not in ("id", "ids", "uuid", "guid"):
+            return word in ("ref", "reference", "key", "token") and bool(_LOOKS_RANDOM(value))
+        if kind[-1:] == ["request"] and "request" not in tool:
+            return True
+        names_new_record = not _CREATES.isdisjoint(tool) and (not kind or kind[-1] == tool[-1])
+        could_be_given = not self._heard_user or not _OWNERS.isdisjoint(kind)
+        return bool(_LOOKS_RANDOM(value)) and (names_new_record or not could_be_given)
+
+    def _generated_parts(self, name: str, text: str) -> Iterator[tuple[int, int]]:
+        for start, end, kind in volatile_values(text):
+            part = text[start:end]
+            is_unseen = not tokens_in(part) <= self._seen
+            if kind == "timestamp":
+                yield from [(start, end)] * (is_unseen and not _IS_CHOSEN_TIME(part))
+            elif kind == "fresh":
+                is_unseen &= self._heard_user if part != text else last_word(name) not in ("id", "ids", "uuid", "guid")
+                yield from [(start, end)] * (is_unseen or part.startswith("/"))  # the second is a temporary folder
+
+
+def _given(args: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((name, value) for name, value in args.items() if value is not None)
+
+
+def _enumerated(schema: Any) -> Iterator[str]:
+    """The strings that a JSON Schema offers as choices, at any depth."""
+    if isinstance(schema, dict):
+        if isinstance(choices := schema.get("enum"), list):
+            yield from (choice for choice in choices if isinstance(choice, str))
+        schema = list(schema.values())
+    for member in schema if isinstance(schema, list) else ():
+        yield from _enumerated(member)
+
+
+def without_secrets(calls: list[dict[str, Any]], every_args: Iterable[Any], secrets: Iterable[str]) -> Any:
+    """`every_args` are those of all the runs' calls, since one may show that a value in another is a secret."""
+    redactor = Redactor(secrets)
+    for args in every_args:
+        _hidden(args, redactor)
+        redactor.value(args)
+    redactor.catch_up()
+    hidden = [_hidden(call["args"], redactor, "secret" in tool_words(call["tool"])) for call in calls]
+    return [call | {"args": _as_marks(redactor.value(args))} for call, args in zip(calls, hidden, strict=True)]
+
+
+def _hidden(value: Any, redactor: Redactor, value_is_secret: bool = False, name: str = "") -> Any:
+    """Without what only its name gives away, however short it is."""
+    name = "_".join(words_of(name))
+    is_token = name.endswith("token") and isinstance(value, str) and len(value) >= _SHORTEST_TOKEN
+    if (is_token or _SECRET_NAME(name)) and not isinstance(value, bool):
+        redactor.learn([value] if isinstance(value, str) and ANY not in value else [])
+        return ANY
+    if isinstance(value, dict):
+        # As in set_variable(name="DB_PASSWORD", value=...).
+        label = "_".join(words_of(str(value.get("name") or value.get("key") or "")))
+        value_is_secret |= bool(_SECRET_NAME(label)) or label.endswith("_token")
+        return {
+            key: _hidden(member, redactor, name="secret" if value_is_secret and key == "value" else key)
+            for key, member in value.items()
+        }
+    if isinstance(value, list):
+        return [_hidden(item, redactor, name=name) for item in value]
+    if _IS_CARD(str(value)) and {"card", "pan", "number"}.issuperset(set(name.split("_")) - {"credit", "debit", "no"}):
+        return ANY + value[-4:] if isinstance(value, str) else ANY
+    return value
+
+
+def _as_marks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_marks(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(_as_marks, value)]
+    return value.replace(REDACTED, ANY) if isinstance(value, str) else value
