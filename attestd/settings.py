@@ -134,6 +134,8 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 
+DAILY_CAPS = ("daily_budget_usd", "team_daily_budget_usd")
+
 
 class SettingsError(Exception):
     """Names every bad variable, and never its value, which may be a secret."""
@@ -166,6 +168,7 @@ class Settings(BaseModel):
     max_judge_calls: NonNegativeInt | None = None
     budget_usd: Dollars | None = None
     daily_budget_usd: Dollars | None = None
+    team_daily_budget_usd: Dollars | None = None
 
     judge_provider: Annotated[str, AfterValidator(_judge_provider)] = "openai"
     judge_base_url: BaseUrl | None = None
@@ -241,6 +244,11 @@ class Settings(BaseModel):
     @property
     def embedding_access(self) -> Access | None:
         return self._access("EMBEDDING", self.embedding_api_key, self.embedding_base_url, VENDORS["openai"])
+
+    @property
+    def dollar_caps(self) -> list[str]:
+        """The variables of those that are set."""
+        return [f"ATTEST_{name.upper()}" for name in ("budget_usd", *DAILY_CAPS) if getattr(self, name) is not None]
 
     @property
     def has_judge(self) -> bool:

@@ -103,12 +103,12 @@ def _assertion() -> dict[str, Any]:
 
 
 def _review() -> dict[str, Any]:
-    _, schema = models_json_schema(
-        [
-            (model, "serialization")
-            for model in (inputs.PullRequest, inputs.EvidenceLimits, findings.GateDecision, findings.ReviewResult)
-        ]
-    )
+    models = inputs.PullRequest, inputs.EvidenceLimits, findings.GateDecision, findings.ReviewResult
+    _, schema = models_json_schema([(model, "validation") for model in models])
+    for name, definition in schema["$defs"].items():
+        # The engine sends every member of a result.
+        if issubclass(model := getattr(findings, name, object), inputs.Model) and model.__module__ == findings.__name__:
+            definition["required"] = list(definition["properties"])
     return {"$schema": _DRAFT, "title": "Attest protocol v1: the code-review gate", **schema}
 
 

@@ -24,7 +24,7 @@ from attestd.bulk.suite import LAUNCHER
 from attestd.engine.engine import Engine
 from attestd.once import once
 from attestd.server import loop
-from attestd.settings import Settings
+from attestd.settings import DAILY_CAPS, Settings
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.limits import SHARE_OF_TIMEOUT
 from attestd.wire.variables import session_variables
@@ -131,12 +131,12 @@ class Order(Struct):
     job: Job
     # With a run id among them, so that every member draws on one cap.
     variables: dict[str, str]
-    daily_budget_usd: Decimal | None
+    daily_caps: dict[str, Decimal]
 
     @classmethod
     def of(cls, job: Job, settings: Settings) -> "Order":
         variables = session_variables(os.environ) | {"ATTEST_RUN_ID": settings.run_id or ""}
-        return cls(job, variables, settings.daily_budget_usd)
+        return cls(job, variables, settings.model_dump(include={*DAILY_CAPS}, exclude_none=True))
 
 
 _starting = threading.Lock()
@@ -153,5 +153,7 @@ def checker_for(order: Order) -> Checker:
     with _starting:
         thread = _own_engine()
     settings = thread.engine.settings.for_session(order.variables)
-    daily = [cap for cap in (settings.daily_budget_usd, order.daily_budget_usd) if cap is not None]
-    return Checker(thread, settings.model_copy(update={"daily_budget_usd": min(daily, default=None)}), order.job)
+    lower = {
+        name: cap for name, cap in order.daily_caps.items() if (own := getattr(settings, name)) is None or cap < own
+    }
+    return Checker(thread, settings.model_copy(update=lower), order.job)

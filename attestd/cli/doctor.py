@@ -36,7 +36,7 @@ _RETIRED = {
 # What clients read for themselves, after ATTEST_.
 _READ_ELSEWHERE = """
     ALERT_SLACK_URL ALERT_WEBHOOK CONTINUOUS_QUEUE_SIZE DEBUG_PROTOCOL EGRESS EGRESS_HOSTS ENGINE_NO_DOWNLOAD
-    ENGINE_PATH MIN_PASS_RATE RECORD REPLAY SAMPLE_RATE SOCKET STRICT TRIALS UNUSED
+    ENGINE_PATH MIN_PASS_RATE RECONNECT_S RECORD REPLAY SAMPLE_RATE SOCKET STRICT TRIALS UNUSED
 """
 # Below every price tier, so that a thousand times their price is the list price of a million.
 _SAMPLE_TOKENS = 1000
@@ -82,7 +82,7 @@ def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
     yield from _embeddings(settings)
     if cap := Cap(settings.max_judge_calls, settings.budget_usd):
         yield Note("budget", "ok", f"{_limits(cap)} for each {'run' if settings.run_id else 'session or run'}")
-    elif settings.daily_budget_usd is None:
+    elif not settings.dollar_caps:
         yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
     yield Note("pace", "ok", _pace(settings))
     yield from _store(settings)
@@ -164,7 +164,7 @@ def _endpoint(settings: Settings, endpoint: Endpoint, model: str) -> Iterator[No
         rates = dollars(usd_in * scale) + (f" in and {dollars(usd_out * scale)} out" if topic == "judge" else "")
         source = endpoint.price_variables if endpoint.prices else "genai-prices"
         yield Note(topic, "ok", f"{rates} for a million tokens, from {source}")
-    elif settings.budget_usd is None and settings.daily_budget_usd is None:
+    elif not settings.dollar_caps:
         yield Note(topic, "note", f"its price is unknown, so its cost shows as 0; set {endpoint.price_variables}")
     else:
         stops_engine = topic == "judge" and not settings.simulation
@@ -180,7 +180,9 @@ def _store(settings: Settings) -> Iterator[Note]:
             for name, account in ledger_accounts(settings).items():
                 used = ledger.balance(name)
                 spent = f"{used.calls} judge calls and {dollars(used.usd)}"
-                yield Note("budget", "ok", f"{account.holder} has used {spent}; its cap is {_limits(account.cap)}")
+                yield Note(
+                    "budget", "ok", f"{account.holder} has used {spent}; its cap is {_limits(account.cap) or 'not set'}"
+                )
             with store.write():
                 pass  # only to learn that it can be written
             yield Note("store", "ok", store.location)

@@ -1,5 +1,6 @@
 """`attestd status`: what the shared daemon is doing."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, BinaryIO
 
@@ -9,7 +10,7 @@ from attestd import PROTOCOL_VERSION
 from attestd.cli.command import CommandError, Parser, exit_with, print_json
 from attestd.cli.serve import NAME_THE_SOCKET, add_socket_option
 from attestd.server.dialing import NoDaemon, dial
-from attestd.server.status import Status
+from attestd.server.status import Spending, Status
 from attestd.wire.display import printable
 from attestd.wire.limits import SHORT_REPLY_BYTES
 
@@ -37,7 +38,8 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print_json(status)
     else:
-        print("\n".join(f"{label:10}{printable(text)}" for label, text in _lines(status).items()))
+        lines = [*_lines(status).items(), *_spending(status)]
+        print("\n".join(f"{label:10}{printable(text)}" for label, text in lines))
     return 0
 
 
@@ -80,3 +82,13 @@ def _lines(status: Status) -> dict[str, str]:
         "spend": f"${usage.cost_usd:,.4f} on {usage.model_calls:,} model calls "
         f"({usage.unpriced_calls:,} unpriced), {usage.budget_refused:,} refused by a budget",
     }
+
+
+def _spending(status: Status) -> Iterator[tuple[str, str]]:
+    if len(status.cost_by_user) > 1:
+        yield from (("", f"{user}: ${usd:,.4f}") for user, usd in status.cost_by_user.items())
+    today = status.today or Spending()
+    for line, (holder, spent) in enumerate([("the team", today.team), *today.users.items()][today.team is None :]):
+        if spent:
+            left = "" if spent.cap_usd is None else f" of ${spent.cap_usd:,.2f}, ${spent.left_usd:,.4f} left"
+            yield "" if line else "today", f"{holder}: ${spent.usd:,.4f}{left}"

@@ -1,6 +1,6 @@
 """`reserve_call` and `settle_call`: a watched agent's live calls draw on its test's budgets and on the run's.
 
-The day's cap is not among them. It guards the engine's own keys, and the agent pays with its own.
+The daily caps are not among them. They guard the engine's own keys, and the agent pays with its own.
 """
 
 import secrets
@@ -15,6 +15,7 @@ from attestd.engine.session import Session
 from attestd.providers.budget import Reservation, dollars
 from attestd.providers.calls import OwnLimit
 from attestd.runs.budget import dollars_left
+from attestd.settings import DAILY_CAPS
 from attestd.store.database import StoreError
 from attestd.store.ledger import Amount, Ledger
 from attestd.traces.messages.form import object_in
@@ -75,7 +76,7 @@ class Quote(Struct):
 
 async def reserve_call(session: Session, sent: Raw) -> Reserved:
     quote, engine = await session.work(_quote, sent), session.engine
-    settings = session.settings.model_copy(update={"daily_budget_usd": None})
+    settings = session.settings.model_copy(update=dict.fromkeys(DAILY_CAPS))
     held = Reservation(settings, [session.account], Ledger(engine.store, session.owner), engine.models.store_writer)
     usd = quote.usd or Decimal(0)
     if quote.usd is None and (held.limits_dollars or quote.left is not None):

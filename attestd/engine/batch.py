@@ -26,11 +26,14 @@ async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
     if batch.needs_session:
         new_rows = await _complete(session, batch, result)
         soft_failures = sum([row.status == "soft_fail" for row in new_rows])
-    engine.history.record(session.owner, clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES), new_rows)
+    if not session.is_resent:  # a score that is missing harms less than one that counts twice
+        engine.history.record(session.owner, clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES), new_rows)
     session.rows_returned += batch.count
     session.soft_failures += soft_failures
     if soft_failures and (limit := session.settings.max_soft_failures) is not None:
         result.budget_exceeded = session.soft_failures > limit
+        if session.soft_failures - soft_failures <= limit:
+            session.keep("session")
     if batch.allowance:
         close_batch(batch.allowance, result, session.settings.simulation)
     return result
@@ -43,6 +46,7 @@ async def _complete(session: Session, batch: Evaluated, result: BatchResult) -> 
     for index, plugin_id in batch.plugin_ids.items():
         if index not in replayed:
             session.plugin_verdicts.claim(batch.trace_id, plugin_id, rows[index])
+            session.forget("plugin", batch.trace_id, rows[index].assertion_id)
     if questions := [question for question in batch.questions if question.index not in replayed]:
         from attestd.scoring.batch import score
 

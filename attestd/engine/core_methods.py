@@ -33,6 +33,7 @@ async def initialize(session: Session, sent: Raw) -> messages.InitializeResult:
     offered = [*CAPABILITIES, *model_capabilities(session), *["simulation_mode"] * session.settings.simulation]
     missing = [name for name in params.required_capabilities or () if name not in offered]
     session.initialized = True
+    session.keep("session")
     return messages.InitializeResult(
         engine_version=ENGINE_VERSION,
         protocol_version=PROTOCOL_VERSION,
@@ -50,6 +51,7 @@ async def initialize(session: Session, sent: Raw) -> messages.InitializeResult:
 async def submit_plugin_result(session: Session, sent: Raw) -> messages.Accepted:
     submission = await session.work(read_params, "submit_plugin_result", sent, messages.PluginSubmission)
     session.plugin_verdicts.submit(submission)
+    session.keep("plugin", submission.trace_id.strip(), submission.assertion_id)
     return messages.Accepted(True)
 
 
@@ -79,5 +81,5 @@ async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:
 
 async def shutdown(session: Session, sent: Raw) -> messages.ShutdownResult:
     await to_thread.run_sync(session.engine.history.flush)
-    session.finished = True
+    session.finished = session.was_shut_down = True
     return messages.ShutdownResult(sessions_completed=1, assertions_evaluated=session.rows_returned)

@@ -96,6 +96,8 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
     params = await session.work(read_params, "finish_run", sent, FinishParams)
     if upload is None or params.part == 0:
         upload = _Upload()
+        session.forget("run")
+    session.keep("run")
     run = upload.run
     if pieces := upload.whole_lines(params):
         found = await session.work(_on_lines, find_traces, pieces) if _may_hold_traces(pieces) else []
@@ -109,6 +111,8 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
     run.end(params.timestamp, params.simulated)
     if params.report:
         await to_thread.run_sync(_write_report, session, run)
+    else:
+        session.forget("run")
     finished = Finished(run.summary.sections())
     try:
         if params.store:
@@ -123,7 +127,9 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
 async def read_report(session: Session, _: Raw) -> ReportPart:
     if (report := _reports.get(session)) is None:
         raise InvalidParams("there is no report to read", "call finish_run with `report: true` first")
+    session.keep("run")
     if not (data := report.read(_REPORT_PART_BYTES)):
+        session.forget("run")
         _drop_report(session)
     return ReportPart(data)
 

@@ -26,7 +26,7 @@ def model_capabilities(session: Session) -> list[str]:
 def require_priced_judge(settings: Settings) -> None:
     """Raises SettingsError for a dollar cap that would refuse every call to the configured judge."""
     model = settings.judge_model or DEFAULT_JUDGE_MODEL
-    if settings.simulation or not settings.has_judge or (settings.budget_usd, settings.daily_budget_usd) == (None,) * 2:
+    if settings.simulation or not settings.has_judge or not settings.dollar_caps:
         return
     # The price list is slow to load, and these need no look at it.
     if settings.judge_price_in is not None or (settings.judge_provider, model) == ("openai", DEFAULT_JUDGE_MODEL):
@@ -34,8 +34,7 @@ def require_priced_judge(settings: Settings) -> None:
     from attestd.providers import calls, endpoint, prices
 
     if prices.price(judge := endpoint.judge_endpoint(settings), model, calls.Tokens(1, 1)) is None:
-        cap = "ATTEST_DAILY_BUDGET_USD" if settings.budget_usd is None else "ATTEST_BUDGET_USD"
-        raise SettingsError(f"{cap}: {prices.unpriced(judge, model)}")
+        raise SettingsError(f"{settings.dollar_caps[0]}: {prices.unpriced(judge, model)}")
 
 
 async def model_caller(
@@ -53,4 +52,6 @@ async def model_caller(
     await anyio.lowlevel.checkpoint()  # on stdio the loop's clock stood still while it waited for this request
     left = seconds or session.settings.engine_timeout * SHARE_OF_TIMEOUT
     left -= perf_counter() - started if started else 0
-    return session.engine.caller(session.settings, session.owner, accounts, left)
+    caller = session.engine.caller(session.settings, session.owner, accounts, left)
+    caller.may_have_paid = session.is_resent
+    return caller

@@ -70,10 +70,13 @@ async def record_run(session: Session, sent: Raw) -> Recorded:
         params, report = await session.work(_read, sent)
         if upload is None or params.part == 0:
             upload = _Upload()
+            session.forget("recording")
         await to_thread.run_sync(upload.add, params, report)
         if params.more:
             _uploads[session] = upload
+            session.keep("recording")
             return Recorded(None, 0)
+        session.forget("recording")
         run_id = params.run_id or session.settings.run_id
         return await to_thread.run_sync(
             upload.recording.save,

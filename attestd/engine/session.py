@@ -26,6 +26,7 @@ class WatchLog(Struct):
 
     # Names it among all sessions' watches in a worker.
     key: str
+    trace_id: str
     entries: list[tuple[str, bytes]] = []
     size: int = 0
     # How many entries the last worker has played.
@@ -41,9 +42,16 @@ class Session:
         # The engine's, until `initialize` adds the client's own.
         self.settings = engine.settings
         self.initialized = False
-        self.finished = False
+        # No further request is taken. `shutdown` also sets the second.
+        self.finished = self.was_shut_down = False
         # When the present request came, on time.perf_counter().
         self.request_started: float | None = None
+        # The client's name for a session that it can resume on another daemon. See `server.resuming`.
+        self.name: str | None = None
+        # Whether an earlier daemon may have begun the present request.
+        self.is_resent = False
+        # What that client is told before the next reply: whether to keep the request, or to forget, under each group.
+        self.notices: list[tuple[bool, object]] = []
         self.rows_returned = 0
         self.soft_failures = 0
         self.plugin_verdicts = PluginVerdicts()
@@ -51,6 +59,16 @@ class Session:
         self.watches: dict[str, WatchLog] = {}
         # An agent's calls that are not settled, each with its quote. One that is forgotten stays counted.
         self.reservations: BoundedMap[str, tuple[Reservation, Any]] = BoundedMap(MAX_OPEN_RESERVATIONS)
+
+    def keep(self, *group: str) -> None:
+        """The present request has built up state, so a client that resumes this session must send it again."""
+        if self.name:
+            self.notices.append((True, group))
+
+    def forget(self, *group: str) -> None:
+        """The state that the group's requests built up is gone."""
+        if self.name:
+            self.notices.append((False, group))
 
     async def work(
         self, function: Callable[..., T] | str, *arguments: Any, timeout_s: float | None = None, **options: Any

@@ -31,7 +31,7 @@ async def start_watch(session: Session, sent: Raw) -> Raw | Accepted:
     if log is None:
         if len(session.watches) >= MAX_OPEN_WATCHES:
             raise InvalidParams("too many watches", f"a session may hold {MAX_OPEN_WATCHES}; call close_watch")
-        log = session.watches[params.trace_id] = WatchLog(secrets.token_hex(16))
+        log = session.watches[params.trace_id] = WatchLog(secrets.token_hex(16), params.trace_id)
     elif log.is_started:
         raise InvalidParams("this watch has started already", "use another trace_id, or call close_watch")
     try:
@@ -42,6 +42,7 @@ async def start_watch(session: Session, sent: Raw) -> Raw | Accepted:
         return await _play(session, log)
     except BaseException:
         del session.watches[params.trace_id]
+        session.forget("watch", params.trace_id)
         raise
 
 
@@ -60,6 +61,7 @@ async def finish_watch(session: Session, sent: Raw) -> Raw:
 
 async def close_watch(session: Session, sent: Raw) -> Accepted:
     if log := session.watches.pop((await _read(session, sent)).trace_id, None):
+        session.forget("watch", log.trace_id)
         await session.work(_FORGET, log.key)
     return Accepted(True)
 
@@ -82,6 +84,7 @@ def _append(session: Session, log: WatchLog, method: str, sent: Raw) -> None:
         raise InvalidParams("too much traffic", f"a session's watches may hold {MAX_WATCHED_BYTES // MIB} MiB")
     log.entries.append((method, bytes(sent)))
     log.size += len(sent)
+    session.keep("watch", log.trace_id)
 
 
 async def _answer(session: Session, method: str, sent: Raw) -> Raw:

@@ -1,4 +1,4 @@
-"""The caps that a call must fit: its batch's, its session's, its run's and its day's."""
+"""The caps that a call must fit: its batch's, its session's, its run's, its day's and its team's."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,7 +10,7 @@ from msgspec import Struct
 from attestd.providers.calls import OwnLimit
 from attestd.settings import Settings
 from attestd.store.database import StoreError
-from attestd.store.ledger import Amount, Cap, Ledger
+from attestd.store.ledger import TEAM, Amount, Cap, Ledger
 
 
 class Account(Struct):
@@ -43,10 +43,18 @@ def ledger_accounts(settings: Settings) -> dict[str, Account]:
     if settings.run_id and (cap := session_account(settings).cap):
         # Hashed, since a run id can be any text of any length.
         accounts["run " + sha256(settings.run_id.encode(errors="replace")).hexdigest()] = Account("the run", cap)
-    if settings.daily_budget_usd is not None:
-        day = datetime.now(UTC).date().isoformat()
-        cap = Cap(usd=settings.daily_budget_usd)
-        accounts[f"day {day}"] = Account(f"the day {day} (UTC)", cap, usd_setting="ATTEST_DAILY_BUDGET_USD")
+    return accounts | day_accounts(settings)
+
+
+def day_accounts(settings: Settings) -> dict[str, Account]:
+    """Under a team's cap each user has an account too, capped or not, so that `status` can say who spent it."""
+    own, team = Cap(usd=settings.daily_budget_usd), Cap(usd=settings.team_daily_budget_usd)
+    if not (own or team):
+        return {}
+    day = datetime.now(UTC).date().isoformat()
+    accounts = {f"day {day}": Account(f"the day {day} (UTC)", own, usd_setting="ATTEST_DAILY_BUDGET_USD")}
+    if team:
+        accounts[TEAM + day] = Account(f"the team, on {day} (UTC),", team, usd_setting="ATTEST_TEAM_DAILY_BUDGET_USD")
     return accounts
 
 

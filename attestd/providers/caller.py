@@ -53,6 +53,8 @@ class Caller(Allowance):
     saving: TaskGroup | None = None
     # The cache is neither read nor written.
     fresh: bool = False
+    # A daemon that died may have made these calls already, so only the cache can answer.
+    may_have_paid: bool = False
 
     def part(self, seconds: float, setting: str) -> "Caller":
         """A caller for a part of the work, with its own tally and at most `seconds` from now."""
@@ -102,6 +104,8 @@ class Caller(Allowance):
         return await self.send(route, call)
 
     async def send(self, route: Route, call: Call[T]) -> T:
+        if self.may_have_paid:
+            raise OwnLimit("provider_unavailable", "not sent again: the daemon was killed during this check; run again")
         return await Delivery(self, route, call).run()
 
     async def recall(self, kind: Kind, keys: Iterable[str]) -> None:

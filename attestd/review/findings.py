@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal, NotRequired, TypeVar, overload
 
-from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
 
 from attestd.review.inputs import Mode, Model, OutputType, ReviewOutput, Side
@@ -20,13 +19,7 @@ OmissionReason = Literal["summarized", "generated", "truncated", "budget", "out_
 FAITHFULNESS, GUIDELINES, INJECTION = "faithfulness", "guidelines", "code_injection"
 
 
-class Result(Model):
-    """The engine sends every member."""
-
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
-
-
-class Finding(Result):
+class Finding(Model):
     severity: Severity
     verdict: str
     subject: str = ""
@@ -42,7 +35,7 @@ class Finding(Result):
         return self.verdict == "unchecked" or self.metadata.get("checked") is False
 
 
-class CheckResult(Result):
+class CheckResult(Model):
     check: str
     passed: bool
     score: float | None = None
@@ -51,7 +44,7 @@ class CheckResult(Result):
     metadata: dict[str, Any] = {}
 
 
-class Report(Result):
+class Report(Model):
     """The checks of one output."""
 
     results: list[CheckResult] = []
@@ -79,7 +72,7 @@ class Report(Result):
         return "block" if "fail" in severities else "pass" if self.passed and "warn" not in severities else "review"
 
 
-class Omission(Result):
+class Omission(Model):
     """A file whose content was left out of the evidence, in whole or in part."""
 
     path: str
@@ -88,7 +81,7 @@ class Omission(Result):
     omitted_hunks: int = 0
 
 
-class GateDecision(Result):
+class GateDecision(Model):
     keep: bool
     mode: Mode
     reasons: list[Finding] = []
@@ -109,14 +102,13 @@ class OutputDecision(GateDecision):
     omissions: list[Omission] = []
 
 
-class Cause(Result):
+class Cause(Model):
     """Why a model did not answer."""
 
     reason: str
     explanation: str
 
 
-@with_config(ConfigDict(json_schema_serialization_defaults_required=False))
 class GitHubComment(TypedDict):
     path: str
     body: str
@@ -134,7 +126,7 @@ class GitHubReview(TypedDict):
     comments: list[GitHubComment]
 
 
-class ReviewResult(Result):
+class ReviewResult(Model):
     decisions: list[OutputDecision]
     injection: CheckResult
     guidelines: ReviewGuidelines

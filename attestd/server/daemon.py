@@ -22,6 +22,7 @@ from attestd.server.connection import serve_session
 from attestd.server.listener import Listener
 from attestd.server.metering import MeteredDispatcher
 from attestd.server.peers import Peer, owner_of, peer_of
+from attestd.server.resuming import CLOSING, RESENT, RESUMABLE
 from attestd.server.socket_stream import SocketStream
 from attestd.wire.errors import EngineFault, Refusal, SessionError
 from attestd.wire.replies import error_line
@@ -42,6 +43,9 @@ _ACCEPT_RETRY_S = 0.1
 
 async def _initialize(session: Session, params: Raw) -> object:
     result = await initialize(session, params)
+    if session.name and not session.settings.run_id and session.account.cap:
+        # The ledger outlives this daemon, so that resuming brings no fresh budget.
+        session.settings = session.settings.model_copy(update={"run_id": session.name})
     most = max(_MAX_ASKED_CONCURRENCY, session.engine.settings.eval_concurrency)
     if session.settings.eval_concurrency > most:
         session.settings = session.settings.model_copy(update={"eval_concurrency": most})
@@ -149,6 +153,7 @@ class Daemon:
             await anyio.wait_readable(connection)
             head = connection.recv(ID_SEARCH_BYTES)
         self._refusing -= 1
+        head = head.partition(b"\n")[2].removeprefix(RESENT) if head.startswith(RESUMABLE) else head
         with suppress(OSError):
             connection.send(error_line(salvage_id(head, head), refusal))
 
@@ -170,6 +175,8 @@ class Daemon:
         finally:
             user.open -= 1
             del self._streams[session]
+            if session not in self._dispatcher.unanswered and session.name:
+                stream.say_last(CLOSING)
             stream.close()
 
     async def _inspect_forever(self) -> None:

@@ -13,6 +13,11 @@ _HINTS = {
 class NoDaemon(Exception):
     """The message names the socket and the cause."""
 
+    def __init__(self, message: str, may_pass: bool = False) -> None:
+        super().__init__(message)
+        # Whether a daemon that is restarting would look like this.
+        self.may_pass = may_pass
+
 
 def dial(path: str, timeout_s: float | None = None) -> socket.socket:
     if not hasattr(socket, "AF_UNIX"):
@@ -24,5 +29,6 @@ def dial(path: str, timeout_s: float | None = None) -> socket.socket:
     except OSError as error:
         connection.close()
         hint = _HINTS.get(type(error), "")
-        raise NoDaemon(f"no daemon answers at {path}: {error.strerror or error}{hint}") from None
+        may_pass = isinstance(error, FileNotFoundError | ConnectionRefusedError)
+        raise NoDaemon(f"no daemon answers at {path}: {error.strerror or error}{hint}", may_pass) from None
     return connection

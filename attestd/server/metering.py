@@ -3,19 +3,24 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Mapping
+from contextlib import suppress
 from time import monotonic, perf_counter
 from typing import Any
 
 import anyio
+from anyio import to_thread
 from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec import Raw
 
 from attestd import __version__
 from attestd.engine.session import Session
 from attestd.server.buffers import Buffers
-from attestd.server.dispatch import Dispatcher, Method, Send
+from attestd.server.dispatch import Method, Send
+from attestd.server.notices import ResumableDispatcher
 from attestd.server.socket_stream import SocketStream
+from attestd.server.spending import todays_spending, user_name
 from attestd.server.status import Cache, Sessions, Status, percentiles_ms
+from attestd.store.database import StoreError
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.requests import Line, Request, Unreadable
 
@@ -30,7 +35,7 @@ class User:
         self.latencies_s: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
 
 
-class MeteredDispatcher(Dispatcher):
+class MeteredDispatcher(ResumableDispatcher):
     def __init__(self, socket_path: str, extra: Mapping[str, Method]) -> None:
         super().__init__({**extra, "status": self._status})
         # By owner.
@@ -67,8 +72,12 @@ class MeteredDispatcher(Dispatcher):
     async def _status(self, session: Session, params: Raw) -> Status:
         """The daemon's own user holds the keys and pays, and so sees everyone's totals."""
         everyone = session.owner == DEFAULT_OWNER
-        users = list(self.users.values()) if everyone else [self.users[session.owner]]
-        totals = session.engine.model_totals(None if everyone else session.owner)
+        engine, today = session.engine, None
+        with suppress(StoreError):  # `doctor` says what is wrong with the store
+            today = await to_thread.run_sync(todays_spending, engine, session.owner)
+        owners = list(self.users) if everyone else [session.owner]
+        users = [self.users[owner] for owner in owners]
+        totals = engine.model_totals(None if everyone else session.owner)
         return Status(
             version=__version__,
             pid=os.getpid(),
@@ -85,4 +94,6 @@ class MeteredDispatcher(Dispatcher):
             latency_ms=percentiles_ms(seconds for user in users for seconds in user.latencies_s),
             cache=Cache(totals.cache_hits, totals.cache_misses),
             usage=totals.usage,
+            cost_by_user={user_name(owner): engine.model_totals(owner).usage.cost_usd for owner in sorted(owners)},
+            today=today,
         )

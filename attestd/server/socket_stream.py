@@ -7,6 +7,7 @@ until it is answered. The next request waits until the last reply has been sent.
 import asyncio
 import socket
 from collections import deque
+from contextlib import suppress
 from typing import cast
 
 import anyio
@@ -100,6 +101,11 @@ class SocketStream(asyncio.Protocol):
         """Ends the session, and whatever it is doing."""
         self.scope.cancel()
         self.method_scope.cancel()
+
+    def say_last(self, line: bytes) -> None:
+        """Past the transport, which `close` aborts."""
+        with suppress(OSError):
+            self._socket.send(line)
 
     def close(self) -> None:
         self._hold(0)

@@ -29,6 +29,20 @@ class Cache(Struct):
     misses: int
 
 
+class Spent(Struct):
+    # With what is reserved for calls under way.
+    usd: float
+    cap_usd: float | None = None
+    left_usd: float | None = None
+
+
+class Spending(Struct):
+    """On the present UTC day, by the ledger."""
+
+    team: Spent | None = None
+    users: dict[str, Spent] = {}
+
+
 class Status(Struct):
     version: str
     pid: int
@@ -42,6 +56,9 @@ class Status(Struct):
     latency_ms: Latency | None
     cache: Cache
     usage: Usage
+    # The dollars of `usage`, by user.
+    cost_by_user: dict[str, float]
+    today: Spending | None
 
 
 def percentiles_ms(samples_s: Iterable[float]) -> Latency | None:

@@ -10,6 +10,9 @@ from attestd.store.database import Database, Transaction
 
 # An account that nobody has charged for this long belongs to a run or a day that is over.
 _KEPT_S = 90 * 86_400
+# An account whose name starts so is one for all owners.
+TEAM = "team "
+_EVERYONE = "*"
 
 
 class Amount(Struct, frozen=True, gc=False):
@@ -66,8 +69,17 @@ class Ledger:
         with self._store.read() as db:
             return self._balance(db, account)
 
+    def balances(self, account: str) -> dict[str, Amount]:
+        """Of every owner's account of this name."""
+        with self._store.read() as db:
+            found = db.query("SELECT owner, calls, usd FROM ledger WHERE account = ?", [account])
+        return {owner: Amount(calls, Decimal(usd)) for owner, calls, usd in found}
+
+    def _key(self, account: str) -> list[str]:
+        return [_EVERYONE if account.startswith(TEAM) else self._owner, account]
+
     def _balance(self, db: Transaction, account: str) -> Amount:
-        found = db.query("SELECT calls, usd FROM ledger WHERE owner = ? AND account = ?", [self._owner, account])
+        found = db.query("SELECT calls, usd FROM ledger WHERE owner = ? AND account = ?", self._key(account))
         return Amount(found[0][0], Decimal(found[0][1])) if found else Amount()
 
     def _set(self, db: Transaction, account: str, used: Amount) -> None:
@@ -76,5 +88,5 @@ class Ledger:
             "INSERT INTO ledger (owner, account, calls, usd, updated_at) VALUES (?, ?, ?, ?, ?) "
             "ON CONFLICT (owner, account) DO UPDATE "
             "SET calls = excluded.calls, usd = excluded.usd, updated_at = excluded.updated_at",
-            [self._owner, account, used.calls, str(used.usd), time.time()],
+            [*self._key(account), used.calls, str(used.usd), time.time()],
         )

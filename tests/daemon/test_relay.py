@@ -64,6 +64,7 @@ def test_no_daemon_is_an_error_and_no_second_engine(attestd, socket_path):
 def test_a_daemon_that_dies_is_reported(daemon, start_relay):
     relay = start_relay()
     daemon.kill()
+    relay.send(HELLO)
     assert relay.process.wait(30) == 1
     assert b"closed the connection" in relay.process.stderr.read()
 

@@ -19,7 +19,7 @@ def isolated_environment(cache_dir, **variables):
         if not name.startswith(("ATTEST_", "PYTEST_", "OPENAI_", "ANTHROPIC_", "GOOGLE_"))
         and not name.endswith("_API_KEY")
     }
-    own = {"ATTEST_CACHE_DIR": cache_dir, "NO_PROXY": "127.0.0.1,localhost", **variables}
+    own = {"ATTEST_CACHE_DIR": cache_dir, "ATTEST_RECONNECT_S": 0, "NO_PROXY": "127.0.0.1,localhost", **variables}
     return inherited | {name: str(value) for name, value in own.items()}
 
 

@@ -150,7 +150,7 @@ class EngineManager:
         }
         transport: Transport
         if address := env.get("ATTEST_SOCKET", "").strip():
-            source, transport = "ATTEST_SOCKET", DaemonSocket(address)
+            source, transport = "ATTEST_SOCKET", DaemonSocket(address, env)
             params["settings"] = session_variables(env)
         else:
             address = resolve_engine(self._engine_path)

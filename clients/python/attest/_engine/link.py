@@ -81,7 +81,7 @@ class Link:
             raise NotSent(f"{method} was not sent: the engine had been stopped or restarted")
         self._pending = pending = (request_id, timeout_s)
         try:
-            self._send(line)
+            self.transport.send(line)
             return self._receive(request_id)
         except ProtocolError:
             raise
@@ -99,17 +99,10 @@ class Link:
         finally:
             self._pending = None
 
-    def _send(self, line: bytes) -> None:
-        rest = memoryview(line)
-        # An engine that has hung up may have said why first.
-        with suppress(BrokenPipeError):
-            while rest:
-                rest = rest[self.transport.writer.write(rest) :]
-
     def _receive(self, request_id: int) -> msgspec.Raw:
         strays: list[str] = []
         while len(strays) <= _MAX_STRAY_LINES:
-            if not (line := self.transport.reader.readline()):
+            if not (line := self.transport.receive()):
                 raise EOFError
             try:
                 reply = decode_reply(line)
@@ -149,8 +142,7 @@ class Link:
         """A forked child must not use its parent's engine, nor keep it alive by holding its pipes."""
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._ended.set()
-        self.transport.writer.close()
-        self.transport.reader.raw.close()
+        self.transport.disown()
 
 
 def _quoted(line: bytes) -> str:

@@ -4,7 +4,6 @@ import io
 import logging
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +12,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol, cast
 
-from attestd.server.dialing import NoDaemon, dial
+from attestd.server.dialing import NoDaemon
+from attestd.server.resuming import DaemonSession, wait_in
 from attestd.wire.display import clip, printable
 
 _BUFFER_BYTES = 64 * 1024
@@ -22,10 +22,12 @@ _LOG = logging.getLogger("attest.engine")
 
 
 class Transport(Protocol):
-    """Blocking streams. Any thread may `interrupt` or `sever` them, which wakes whoever waits on them."""
+    """It blocks. Any thread may `interrupt` or `sever` it, which wakes whoever waits on it."""
 
-    reader: io.BufferedReader
-    writer: io.RawIOBase
+    def send(self, line: bytes) -> None: ...
+
+    def receive(self) -> bytes:
+        """The next line, or nothing at the end."""
 
     def is_alive(self) -> bool: ...
 
@@ -33,6 +35,9 @@ class Transport(Protocol):
     def sever(self) -> None: ...
 
     def close(self, grace_s: float) -> None: ...
+
+    def disown(self) -> None:
+        """In a forked child: closes its copies of the descriptors, and leaves the parent's session alone."""
 
     def last_words(self) -> str: ...
 
@@ -57,6 +62,20 @@ class ChildProcess:
         self._stderr: deque[str] = deque(maxlen=_STDERR_LINES_KEPT)
         self._drainer = threading.Thread(target=self._drain, name="attest-stderr", daemon=True)
         self._drainer.start()
+
+    def send(self, line: bytes) -> None:
+        rest = memoryview(line)
+        # An engine that has hung up may have said why first.
+        with suppress(BrokenPipeError):
+            while rest:
+                rest = rest[self.writer.write(rest) :]
+
+    def receive(self) -> bytes:
+        return self.reader.readline()
+
+    def disown(self) -> None:
+        self.writer.close()
+        self.reader.raw.close()
 
     def is_alive(self) -> bool:
         return self.process.poll() is None
@@ -109,33 +128,39 @@ class ChildProcess:
 
 
 class DaemonSocket:
-    """One session of the shared daemon. Severing it ends the session, never the daemon."""
+    """One session of the shared daemon, which goes on after its restart. Severing it never ends the daemon."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, env: Mapping[str, str]) -> None:
         try:
-            self._socket = dial(path)
+            self._session = DaemonSession(path, wait_in(env))
         except NoDaemon as error:
             raise ConnectionError(str(error)) from None
-        # The streams own the descriptor from here on, as a child's pipes do.
-        self.writer = cast(io.RawIOBase, self._socket.makefile("wb", 0))
-        self.reader = cast(io.BufferedReader, self._socket.makefile("rb", _BUFFER_BYTES))
-        self._socket.close()
+        self._reply, self._last_words = b"", f"the daemon at {path} closed the connection"
+
+    def send(self, line: bytes) -> None:
+        try:
+            self._reply = self._session.exchange(line)
+        except NoDaemon as error:
+            self._last_words = str(error)
+
+    def receive(self) -> bytes:
+        reply, self._reply = self._reply, b""
+        return reply
 
     def is_alive(self) -> bool:
-        return not self.reader.closed
-
-    def interrupt(self) -> None:
-        self.sever()
+        return not self._session.has_ended
 
     def sever(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+        self._session.sever()
+
+    interrupt = sever
 
     def close(self, grace_s: float) -> None:
         self.sever()
-        self.writer.close()
-        self.reader.close()
+        self.disown()
+
+    def disown(self) -> None:
+        self._session.close()
 
     def last_words(self) -> str:
-        return f"the daemon at {self._path} closed the connection"
+        return self._last_words

@@ -4,4 +4,5 @@ import { join } from "node:path";
 import { inject } from "vitest";
 
 for (const name of Object.keys(process.env)) if (/^ATTEST_|_API_KEY$/.test(name)) delete process.env[name];
+process.env.ATTEST_RECONNECT_S = "0";
 process.env.ATTEST_CACHE_DIR = mkdtempSync(join(inject("installed"), "cache-"));

@@ -26,8 +26,8 @@ export async function startDaemon(socket, env) {
   const exited = once(daemon, "exit");
   for await (const line of createInterface(daemon.stderr)) if (line.includes(socket)) break;
   daemon.stderr.resume();
-  return async () => {
-    daemon.kill();
+  return async (signal) => {
+    daemon.kill(typeof signal === "string" ? signal : undefined);
     await exited;
   };
 }

@@ -77,10 +77,12 @@ async function start(project: TestProject): Promise<EngineManager> {
 }
 
 async function send(engine: EngineManager, lines: Buffer, wanted: Partial<Wire.FinishParams>): Promise<Wire.Finished> {
+  // With its own time, a run that is sent again after the daemon's restart is known to be the same.
+  const timestamp = new Date().toISOString().replace(/\.\d+/, "");
   for (let part = 0; ; part++) {
     const end = (part + 1) * PART_BYTES;
     const [data, more] = [lines.toString("base64", end - PART_BYTES, end), end < lines.length];
-    const params = { ...wanted, data, part, more, source: "vitest", simulated: isSimulationMode() };
+    const params = { ...wanted, data, part, more, timestamp, source: "vitest", simulated: isSimulationMode() };
     const reply = await engine.sendRequest("finish_run", params, { timeout: TIMEOUT_MS });
     if (!more) return reply as Wire.Finished;
   }

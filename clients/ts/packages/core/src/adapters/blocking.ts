@@ -5,6 +5,7 @@
 import { homedir } from "node:os";
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { environmentNumber } from "../config.js";
+import { reconnectMs } from "../engine/daemon-session.js";
 import { installedEngine } from "../engine/discovery.js";
 import { ConnectionError, EngineTimeoutError, ProtocolError } from "../errors.js";
 import { shared } from "../shared.js";
@@ -33,7 +34,21 @@ interface Relay {
 
 const state = shared<{ relay?: Relay }>("blockingSession", () => ({}));
 
+const RETRY_MS = 250;
+
+/** Only for a method that is safe to repeat, since it is sent again while the daemon restarts. */
 export function requestBlocking(method: string, params: object): unknown {
+  for (let leftMs = process.env.ATTEST_SOCKET?.trim() ? reconnectMs() : 0; ; leftMs -= RETRY_MS) {
+    try {
+      return requestOnce(method, params);
+    } catch (error) {
+      if (!(error instanceof ConnectionError) || leftMs <= 0) throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
+    }
+  }
+}
+
+function requestOnce(method: string, params: object): unknown {
   // A reply that nobody asked for says that the engine has gone since the last request.
   if (state.relay && Atomics.load(state.relay.replies, 0) > 0) disconnect();
   if (!state.relay) {

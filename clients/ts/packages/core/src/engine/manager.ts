@@ -8,8 +8,9 @@ import { ENGINE_VERSION, PROTOCOL_VERSION, VERSION } from "../version.js";
 import { unwatched } from "../watch/context.js";
 import type { InitializeParams } from "../wire.generated.js";
 import { Connection } from "./connection.js";
+import { DaemonSession, reconnectMs } from "./daemon-session.js";
 import { findEngine } from "./discovery.js";
-import { dialDaemon, spawnEngine } from "./transports.js";
+import { spawnEngine } from "./transports.js";
 
 /** The variables that belong to a session. These, and no others, are sent to a shared daemon. */
 export const SESSION_VARIABLES = [
@@ -153,7 +154,9 @@ async function openSession(
     settings: socket ? sessionSettings(environment) : undefined,
   };
   const { path, source } = socket ? { path: socket, source: "ATTEST_SOCKET" } : await findEngine(enginePath);
-  const connection = new Connection(socket ? dialDaemon(path) : spawnEngine(path, logLevel, environment));
+  const connection = new Connection(
+    socket ? new DaemonSession(path, reconnectMs(environment)) : spawnEngine(path, logLevel, environment),
+  );
   try {
     // A short request timeout must not cut off a cold start.
     const startMs = Math.max(timeoutMs, 1000 * DEFAULT_TIMEOUT_S);

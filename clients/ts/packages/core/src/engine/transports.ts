@@ -1,8 +1,7 @@
-/** The two ways to an engine. Neither keeps Node alive, and each engine session ends when this thread does. */
+/** A way to an engine does not keep Node alive, and its session ends when this thread does. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { connect, type Socket } from "node:net";
-import { homedir } from "node:os";
+import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { clearTimeout, setTimeout } from "node:timers";
 import { messageOf } from "../errors.js";
@@ -45,20 +44,4 @@ export function spawnEngine(path: string, logLevel: string, env: NodeJS.ProcessE
       clearTimeout(timer);
     },
   };
-}
-
-export function dialDaemon(path: string): Transport {
-  const socket = connect({ path: path.replace(/^~(?=\/)/, homedir) }).unref();
-  let connected = false;
-  socket.once("connect", () => {
-    connected = true;
-  });
-  const ended = once(socket, "close").then(
-    () => `the daemon at ${path} closed the connection`,
-    (error) =>
-      connected
-        ? `the connection to the daemon at ${path} broke: ${messageOf(error)}`
-        : `no daemon answers at ATTEST_SOCKET (${messageOf(error)}); run \`attestd serve --socket ${path}\`, or unset it`,
-  );
-  return { requests: socket, replies: socket, ended, end: async () => void socket.destroy() };
 }

@@ -57,8 +57,8 @@ export interface GitHubComment {
   body: string;
   line: number;
   side: "LEFT" | "RIGHT";
-  start_line: number;
-  start_side: "LEFT" | "RIGHT";
+  start_line?: number;
+  start_side?: "LEFT" | "RIGHT";
 }
 /**
  * The body of GitHub's "create a review" request. It never approves.
