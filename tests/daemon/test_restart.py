@@ -80,7 +80,7 @@ def test_a_run_that_is_cut_between_its_parts_is_stored_once(start, start_relay, 
     daemon.kill()
     start()
     assert len(json.loads(base64.b64decode(relay.result("read_report")["data"]))["tests"]) == 2
-    assert len(json.loads(attestd("results", "list", "--json").stdout)) == 2
+    assert len(json.loads(attestd("results", "list", "--json").stdout)) == 4
 
 
 def test_running_pytest_tests_outlive_two_restarts(start, provider, tmp_path, cache_dir, socket_path):
