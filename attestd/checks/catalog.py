@@ -54,6 +54,7 @@ SPECS: Mapping[str, str | Mapping[str, str]] = {
         "idempotent": "checks.effect:Idempotent",
         "sum": "checks.effect:Sum",
         "matches": "checks.effect:Matches",
+        "changed": "checks.changes:Changed",
     },
     "content": {
         "contains": "checks.content:Contains",

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from attestd.checks.base import Count, Finding, Name, Names, Number, Strict, no_evidence
 from attestd.checks.check import Check
 from attestd.checks.view import TraceView
-from attestd.checks.world import Record, World
+from attestd.checks.world import Record, Snapshots, World
 from attestd.wire.display import did_you_mean
 from attestd.wire.values import as_text, exact, identity, is_number
 
@@ -22,11 +22,11 @@ _SHOWN_CHARACTERS = 64
 _ABSENT = object()
 
 
-class _BadEvidence(Exception):
+class BadEvidence(Exception):
     """The snapshot cannot answer the question."""
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if value is _ABSENT:
         return "(absent)"
     text = "".join(char for char in as_text(value)[:1000] if unicodedata.category(char) not in ("Cc", "Cf"))
@@ -39,15 +39,15 @@ def _counted(count: int, plural: str) -> str:
 
 def _amount(value: Any, name: str) -> Decimal:
     if not is_number(value):
-        raise _BadEvidence(f"{name} is {_shown(value)}, not a number")
+        raise BadEvidence(f"{name} is {shown(value)}, not a number")
     amount = Decimal(exact(value))
     if amount and abs(amount.adjusted()) > _MAX_EXPONENT:
-        raise _BadEvidence(f"{name} has a decimal exponent beyond ±{_MAX_EXPONENT}")
+        raise BadEvidence(f"{name} has a decimal exponent beyond ±{_MAX_EXPONENT}")
     return amount or Decimal(0)
 
 
 def _plain(amount: Decimal) -> str:
-    return _shown(f"{amount.normalize(_EXACT):f}")
+    return shown(f"{amount.normalize(_EXACT):f}")
 
 
 class Related(Strict):
@@ -61,15 +61,17 @@ class Related(Strict):
 class EffectCheck(Check):
     can_be_soft: ClassVar[bool] = False
 
-    resource: Name
-    world: World | None
-    where: dict[str, Any] = {}  # noqa: RUF012
+    world: Snapshots
+
+    @property
+    def path(self) -> str:
+        return "world"
 
     def resources(self) -> list[str]:
-        return [self.resource]
+        """Those that the spec names."""
+        raise NotImplementedError
 
-    def inspect(self, records: dict[int, Record], world: World) -> Finding:
-        """`records` are those that `where` keeps, by their position in the resource."""
+    def judge(self, world: World) -> Finding:
         raise NotImplementedError
 
     @model_validator(mode="after")
@@ -80,40 +82,61 @@ class EffectCheck(Check):
         return self
 
     def evaluate(self, view: TraceView) -> Finding:
-        path = f"world.{self.resource}"
         if self.world is None:
-            return no_evidence("no world snapshot was given", "Take a snapshot after the run and pass it in.", path)
-        stored = self.world.state[self.resource]
+            hint = "Take a snapshot after the run and pass it in."
+            return no_evidence("no world snapshot was given", hint, self.path)
+        try:
+            return self.judge(self.world)
+        except BadEvidence as problem:
+            hint = "Check the field names, and what the backend stored."
+            return Finding("hard_fail", f"effect evidence: {problem}", "usable records", str(problem), self.path, hint)
+
+    def holds(self, fact: str) -> Finding:
+        return Finding("pass", f"effect holds: {fact}", path=self.path)
+
+    def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
+        more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
+        hint = "Find the calls that wrote these records; a retry after a timeout is the usual cause."
+        explanation = f"effect violated: {problems[0]}{more}"
+        return Finding("hard_fail", explanation, expected, actual or problems[0], self.path, hint)
+
+
+class ResourceCheck(EffectCheck):
+    """A rule about the records of one resource."""
+
+    resource: Name
+    where: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def path(self) -> str:
+        return f"world.{self.resource}"
+
+    def resources(self) -> list[str]:
+        return [self.resource]
+
+    def inspect(self, records: dict[int, Record], world: World) -> Finding:
+        """`records` are those that `where` keeps, by their position in the resource."""
+        raise NotImplementedError
+
+    def judge(self, world: World) -> Finding:
+        stored = world.state[self.resource]
         fields = {field for record in stored for field in record} if self.where else set()
         # A misspelt filter would keep no record, and so pass every upper bound.
         if stored and (unknown := next((field for field in self.where if field not in fields), None)) is not None:
             explanation = f"no {self.resource} record has the field '{unknown}'{did_you_mean(unknown, sorted(fields))}"
-            return no_evidence(explanation, "Check the spelling in `where`, and what the backend stores.", path)
+            return no_evidence(explanation, "Check the spelling in `where`, and what the backend stores.", self.path)
         wanted = {key: identity(value) for key, value in self.where.items()}
         records = {
             position: record
             for position, record in enumerate(stored)
             if all(key in record and identity(record[key]) == value for key, value in wanted.items())
         }
-        try:
-            return self.inspect(records, self.world)
-        except _BadEvidence as problem:
-            hint = "Check the field names, and what the backend stored."
-            return Finding("hard_fail", f"effect evidence: {problem}", "usable records", str(problem), path, hint)
-
-    def holds(self, fact: str) -> Finding:
-        return Finding("pass", f"effect holds: {fact}", path=f"world.{self.resource}")
-
-    def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
-        more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
-        hint = "Find the calls that wrote these records; a retry after a timeout is the usual cause."
-        explanation = f"effect violated: {problems[0]}{more}"
-        return Finding("hard_fail", explanation, expected, actual or problems[0], f"world.{self.resource}", hint)
+        return self.inspect(records, world)
 
     def scope(self) -> str:
         if len(self.where) == 1:
-            return f" for {_shown(*self.where.values())}"
-        filters = ", ".join(f"{_shown(key)}={_shown(self.where[key])}" for key in sorted(self.where))
+            return f" for {shown(*self.where.values())}"
+        filters = ", ".join(f"{shown(key)}={shown(self.where[key])}" for key in sorted(self.where))
         return filters and f" for {filters}"
 
     def repeats(self, records: dict[int, Record], fields: list[str]) -> list[str]:
@@ -122,7 +145,7 @@ class EffectCheck(Check):
             groups.setdefault(tuple(identity(record.get(field, _ABSENT)) for field in fields), []).append(record)
         return [
             f"{len(group)} {self.resource} share "
-            + ", ".join(f"{field}={_shown(group[0].get(field, _ABSENT))}" for field in fields)
+            + ", ".join(f"{field}={shown(group[0].get(field, _ABSENT))}" for field in fields)
             for group in groups.values()
             if len(group) > 1
         ]
@@ -135,7 +158,7 @@ class EffectCheck(Check):
         for target in world.state[related.resource]:
             key = target.get(related.on)
             if key is not None and targets.setdefault(identity(key), target) is not target:
-                raise _BadEvidence(f"two {related.resource} records have {related.on} {_shown(key)}")
+                raise BadEvidence(f"two {related.resource} records have {related.on} {shown(key)}")
         groups: dict[Hashable, list[Record]] = {}
         for position, record in records.items():
             if record.get(related.on) is None:
@@ -145,7 +168,7 @@ class EffectCheck(Check):
             else:
                 groups.setdefault(identity(record[related.on]), []).append(record)
         for key, group in sorted(groups.items(), key=lambda entry: as_text(entry[1][0][related.on])):
-            label = _shown(group[0][related.on])
+            label = shown(group[0][related.on])
             if key in targets:
                 yield label, group, targets[key]
             else:
@@ -153,7 +176,7 @@ class EffectCheck(Check):
                 problems.append(f"{self.resource} has {related.on} {label} but {lack}")
 
 
-class RecordCount(EffectCheck):
+class RecordCount(ResourceCheck):
     equals: Count | None = None
     at_most: Count | None = None
     at_least: Count | None = None
@@ -178,7 +201,7 @@ class RecordCount(EffectCheck):
         return self.violated([f"{fact} (expected {expected})"], expected, str(count))
 
 
-class Unique(EffectCheck):
+class Unique(ResourceCheck):
     fields: Names
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
@@ -188,7 +211,7 @@ class Unique(EffectCheck):
         return self.holds(f"{_counted(len(records), self.resource)}, {expected}")
 
 
-class Idempotent(EffectCheck):
+class Idempotent(ResourceCheck):
     field: Name
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
@@ -207,7 +230,7 @@ class RelatedBound(Strict):
     related: Related
 
 
-class Sum(EffectCheck):
+class Sum(ResourceCheck):
     field: Name
     at_most: Number | RelatedBound
 
@@ -237,7 +260,7 @@ class Sum(EffectCheck):
         return reduce(_EXACT.add, amounts, Decimal(0))
 
 
-class Matches(EffectCheck):
+class Matches(ResourceCheck):
     field: Name
     related: Related
 
@@ -251,6 +274,6 @@ class Matches(EffectCheck):
             wanted = target.get(self.related.field, _ABSENT)
             for value in (record.get(self.field, _ABSENT) for record in group):
                 if value is _ABSENT or identity(value) != identity(wanted):
-                    problems.append(f"{name} {_shown(value)} for {key} does not match {other} {_shown(wanted)}")
+                    problems.append(f"{name} {shown(value)} for {key} does not match {other} {shown(wanted)}")
         expected = f"{name} matches {other}"
         return self.violated(problems, expected) if problems else self.holds(expected)

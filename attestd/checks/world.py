@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from attestd.checks.base import Count, Name, Positive, Strict
 
@@ -11,10 +11,15 @@ Record = dict[str, Any]
 
 class FiredFault(Strict):
     resource: Name
-    route: Literal["create", "list", "get"]
-    fault: Literal["timeout_after_commit", 429, 500]
+    route: Literal["create", "list", "get", "update", "delete"]
+    fault: Literal["timeout_after_commit", "slow", 429, 500]
     request: Positive
     id: Any = None
+
+
+class InitialRecords(Strict):
+    id_field: Name
+    records: list[Record]
 
 
 class World(Strict):
@@ -23,3 +28,25 @@ class World(Strict):
     state: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")], list[Record]]
     faults_fired: list[FiredFault] | None = None
     faults_fired_count: Count | None = None
+    # What each resource held before the run. Upstream's snapshots lack it.
+    initial: dict[str, InitialRecords] | None = None
+
+
+def _as_one_world(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    if not (isinstance(value, list) and value):
+        return validate(value)
+    worlds: list[World] = [validate(each) for each in value]
+    if None in worlds:
+        return None
+    state: dict[str, list[Record]] = {}
+    initial: dict[str, InitialRecords] = {}
+    for world in worlds:
+        if shared := state.keys() & world.state.keys():
+            raise ValueError(f"two worlds have the resource '{min(shared)}'; name the world to check")
+        state |= world.state
+        initial |= world.initial or {}
+    return worlds[0].model_copy(update={"state": state, "initial": initial})
+
+
+# Several snapshots read as one world, so that a check can span them. Null is a snapshot that was not taken.
+Snapshots = Annotated[World | None, WrapValidator(_as_one_world, json_schema_input_type=World | list[World] | None)]

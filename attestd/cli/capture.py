@@ -11,12 +11,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from attestd.cli.agent_process import parse, print_line, run_agent, serving_world, world_variables
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
-from attestd.cli.watched_run import allowance, listening, parse, print_line, run_agent
+from attestd.cli.watched_run import allowance, listening
 from attestd.files import FileProblem, replacing
 from attestd.traces.inputs import read_records
 from attestd.traces.otlp.files import spans_in
-from attestd.traffic.drafts import outcome_of
+from attestd.traffic.drafts import has_more_relations, outcome_of
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import FOLDER, Fixture, Source, encode_fixture, fixture_path, read_fixture, write_fixture
 from attestd.traffic.misses import changed_requests
@@ -40,7 +41,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         usage="%(prog)s --name NAME [OPTIONS] (-- CMD... | --from FILE | --serve)\n"
         "       %(prog)s --refresh NAME [--yes]\n       %(prog)s --check-redaction FILE",
         description="Record an agent's model calls as a fixture, with secrets taken out and first checks drafted.",
-        epilog="Exit: 0 written, 1 not verified, not written or a secret found, 2 bad usage or not confirmed.",
+        epilog="Exit: 0 written, 1 not verified, not written or a secret found, 2 bad input or not confirmed.",
     )
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--name", help="the new fixture's name")
@@ -51,6 +52,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--expect-fail", action="store_true", help="the run shows a bug, so a drafted check must fail")
     parser.add_argument("--agent-id", metavar="ID", help="the main agent's id in the trace")
     parser.add_argument("--result-file", type=Path, metavar="FILE", help="also write the outcome to this file")
+    parser.add_argument("--world", type=Path, metavar="FILE", help="serve this simulated world, and store its end")
     parser.add_argument("--yes", action="store_true", help="refresh without asking")
     options = parse(parser, arguments)
     sources = sum(map(bool, [options.command, options.export, options.serve]))
@@ -58,6 +60,8 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         parser.error("give one of -- CMD, --from FILE and --serve")
     if options.name is None and sources:
         parser.error("-- CMD, --from and --serve go only with --name")
+    if options.world and (options.export or options.check_redaction):
+        parser.error("--world needs a run to serve, so it cannot go with --from or --check-redaction")
     return options
 
 
@@ -70,14 +74,18 @@ def main(arguments: list[str]) -> int:
         name = options.refresh or options.name or ""
         with exit_with(BAD_USAGE, FileProblem):
             path = fixture_path(options.out_dir or FOLDER, name)
-        refuse_overwriting(options.result_file, [path, options.export], BAD_USAGE)
+        refuse_overwriting(options.result_file, [path, options.export, options.world], BAD_USAGE)
         if options.result_file:  # an earlier run's outcome must not pass for this one's
             options.result_file.unlink(missing_ok=True)
         old = _to_refresh(path, options) if options.refresh else _if_sound(path)
         watch = Watch(name, record="all", fixture=old, secrets=secrets, allowance=allowance())
         with exit_with(1, UnusableRecording, about="no fixture was written"):
-            source = _run(watch, options)
-            new = watch.new_fixture(source, expect_fail=options.expect_fail, agent_id=options.agent_id)
+            with serving_world(options.world) as world:
+                source = _run(watch, options, world_variables(world))
+            snapshot = world and msgspec.json.decode(world.snapshot(with_initial=True))
+            if world and (file := options.world.resolve()).is_relative_to(root := _repository_root()):
+                source.world = {"file": file.relative_to(root).as_posix()}
+            new = watch.new_fixture(source, expect_fail=options.expect_fail, agent_id=options.agent_id, world=snapshot)
         if new:
             write_fixture(path, new)
         fixture = new or old
@@ -100,8 +108,8 @@ def _to_refresh(path: Path, options: argparse.Namespace) -> Fixture:
         raise CommandError(f"{path}: stores no command; record it again as it was first recorded")
     if REDACTED in command or _PLACEHOLDER.search(command):
         raise CommandError(f"{path}: part of its command was taken out; use `capture --name {options.refresh} -- CMD`")
-    if old.world is not None or old.source.world is not None:
-        raise CommandError(f"{path}: was recorded with a simulated world, which this version of attestd cannot serve")
+    if not options.world and (old.world is not None or old.source.world is not None):
+        options.world = _recorded_world(path, old)
     print(printable(f"refresh {options.refresh} runs: {command}"), file=sys.stderr)
     if not options.yes:
         if options.json or os.environ.get("CI", "").lower() not in ("", "0", "false") or not sys.stdin.isatty():
@@ -115,12 +123,35 @@ def _to_refresh(path: Path, options: argparse.Namespace) -> Fixture:
     return old
 
 
-def _run(watch: Watch, options: argparse.Namespace) -> Source:
+def _repository_root() -> Path:
+    here = Path.cwd().resolve()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def _recorded_world(path: Path, old: Fixture) -> Path:
+    from attestd.world.reading import read_definition  # most fixtures have no world
+
+    name, root = isinstance(old.source.world, dict) and old.source.world.get("file"), _repository_root()
+    if not (isinstance(name, str) and name.isprintable() and isinstance(old.world, dict)):
+        problem = "does not say which file its world came from"
+    elif not (file := (root / name).resolve()).is_relative_to(root):
+        problem = f"its world {name} is outside the repository"
+    elif not file.is_file():
+        problem = f"its world {name} is missing"
+    elif read_definition(file).sha256 != old.world.get("definition_sha256"):
+        problem = f"its world {name} has changed since it was recorded"
+    else:
+        return file
+    raise CommandError(f"{path}: {problem}; name the world to record with in --world FILE")
+
+
+def _run(watch: Watch, options: argparse.Namespace, more_variables: dict[str, str]) -> Source:
     if options.export:
         with exit_with(1, ValueError):
             watch.add_spans(spans_in(read_records(options.export), None))
         return Source("otlp_file", False)
     with listening(watch) as variables:
+        variables |= more_variables
         if options.serve:
             print_line({"env": variables})
             watch.redactor.learn(_await_finalize())
@@ -159,6 +190,7 @@ def _report(
         result |= {"name": fixture.name, "expect_fail": verification.expect_fail, "source": source.kind}
         result |= {"replay_capable": source.replay_capable, "exit_code": source.exit_code}
         result |= {"exchanges": len(fixture.exchanges), "steps": steps}
+        result |= {"relational_capped": True} if has_more_relations(fixture) else {}
         print_json(result if diff is None else result | {"diff": diff})
     else:
         lines = [] if diff is None else diff or [f"refresh {fixture.name}: no semantic change"]
@@ -166,6 +198,7 @@ def _report(
         lines.append(f"{'kept' if fixture is old else 'wrote'} {path}: {counts}, {outcome.replace('_', ' ')}")
         lines += [f"  {each.status} {each.contract}: {each.explanation}" for each in verification.results or ()]
         lines += [f"  error: {error}" for error in verification.trace_check.errors or ()]
+        lines += ["  the world has more relations than were drafted"] * has_more_relations(fixture)
         if verification.expect_fail and not verification.expected_failures:
             lines.append("  --expect-fail needs a drafted check that fails, and none does")
         print("\n".join(map(printable, lines)))

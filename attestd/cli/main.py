@@ -21,6 +21,7 @@ COMMANDS = {
     "trace": ("attestd.cli.trace", "Convert or check OpenTelemetry exports and transcripts"),
     "capture": ("attestd.cli.capture", "Record an agent's model calls as a fixture"),
     "replay": ("attestd.cli.replay", "Run an agent against a fixture, with no model"),
+    "world": ("attestd.cli.world", "Run an agent against a simulated service"),
     "serve": ("attestd.cli.serve", "Run the shared daemon on a Unix socket"),
     "status": ("attestd.cli.status", "Show what the shared daemon is doing"),
     "doctor": ("attestd.cli.doctor", "Show what is configured, what is not, and why"),

@@ -5,11 +5,14 @@ import os
 import sys
 from pathlib import Path
 
+from msgspec import Raw
+
+from attestd.cli.agent_process import await_stop, parse, print_line, run_agent, serving_world, world_variables
 from attestd.cli.command import Parser, exit_with, print_json, refuse_overwriting
-from attestd.cli.watched_run import allowance, listening, parse, print_line, run_agent
+from attestd.cli.watched_run import allowance, listening
 from attestd.files import FileProblem, replacing
 from attestd.traffic.env_file import secrets_in_dotenv
-from attestd.traffic.fixture import FOLDER, fixture_path, read_fixture
+from attestd.traffic.fixture import FOLDER, Fixture, fixture_path, read_fixture
 from attestd.traffic.placeholder_keys import missing_keys
 from attestd.traffic.redaction import secrets_in
 from attestd.traffic.watch import Summary, UnusableRecording, Watch
@@ -24,7 +27,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         prog="attestd replay",
         usage="%(prog)s (--name NAME | --fixture FILE) [OPTIONS] (-- CMD... | --serve)",
         description="Run an agent, and answer its model calls from a fixture. Its tools run for real.",
-        epilog="Exit: 0 replayed, 1 CMD failed, a call missed or a recording was not used, 2 bad usage.",
+        epilog="Exit: 0 replayed, 1 CMD failed, a call missed or a recording was not used, 2 bad usage or world file.",
     )
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--name", help="the fixture's name")
@@ -34,6 +37,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--no-live", action="store_true", help="never call a model, even in auto mode")
     parser.add_argument("--allow-unused", action="store_true", help="pass although a recording was never asked for")
     parser.add_argument("--trace-out", type=Path, metavar="FILE", help="write this run's trace, which is not redacted")
+    parser.add_argument("--world", type=Path, metavar="FILE", help="serve this simulated world, from its seed records")
     options = parse(parser, arguments)
     if bool(options.command) == options.serve:
         parser.error("give either -- CMD or --serve")
@@ -41,18 +45,27 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         parser.error("--trace-out cannot go with --serve")
     with exit_with(2, FileProblem):
         options.fixture = options.fixture or fixture_path(options.fixtures_dir or FOLDER, options.name)
-    refuse_overwriting(options.trace_out, [options.fixture], 2)
+    refuse_overwriting(options.trace_out, [options.fixture, options.world], 2)
     return options
 
 
 def main(arguments: list[str]) -> int:
     options = _options(arguments)
-    with exit_with(1, FileProblem, UnusableRecording):
-        watch, exit_code = _watch(options), 0
+    with exit_with(1, FileProblem, UnusableRecording), serving_world(options.world) as world:
+        fixture = read_fixture(options.fixture)
+        watch, exit_code = _watch(fixture, options), 0
+        if isinstance(fixture.world, dict):
+            if world and world.world.definition.sha256 != fixture.world.get("definition_sha256"):
+                _warn(f"{options.world} is not the world that this fixture was recorded with")
+            elif not world and not options.serve:
+                _warn(
+                    "this fixture was recorded with a simulated world; pass --world, or the tools call what they find"
+                )
         with listening(watch) as variables:
+            variables |= world_variables(world)
             if options.serve:
                 print_line({"env": variables})
-                any(line.strip() == b"stop" for line in sys.stdin.buffer)
+                await_stop()
             else:
                 keys = missing_keys([options.fixture], os.environ)
                 exit_code = run_agent(options.command, variables | keys, quiet=options.json).exit_code
@@ -60,23 +73,32 @@ def main(arguments: list[str]) -> int:
             with replacing(options.trace_out) as file:
                 file.write(encode(watch.trace()) + b"\n")
     summary, failure = watch.summary(), watch.failure()
+    snapshot = world and Raw(world.snapshot())
     for line in failure.split("\n") if failure else ():
         print(printable(line), file=sys.stderr)
     if options.serve:
-        print_line({"summary": summary} | ({"failure": failure} if failure else {}))
+        print_line(
+            {"summary": summary} | ({"failure": failure} if failure else {}) | ({"world": snapshot} if world else {})
+        )
     elif options.json:
-        print_json({"exit_code": exit_code, "summary": summary, "world": None})
+        print_json({"exit_code": exit_code, "summary": summary, "world": snapshot})
     else:
+        if world:
+            print(world.summary_line(), file=sys.stderr)
         print(_summary_line(summary) + f" · the command exited with {exit_code}" * bool(exit_code), file=sys.stderr)
     return int(bool(exit_code or failure))
 
 
-def _watch(options: argparse.Namespace) -> Watch:
-    fixture, secrets = read_fixture(options.fixture), secrets_in(os.environ)
+def _warn(message: str) -> None:
+    print(printable(f"attestd replay: warning: {message}"), file=sys.stderr)
+
+
+def _watch(fixture: Fixture, options: argparse.Namespace) -> Watch:
+    secrets = secrets_in(os.environ)
     try:
         secrets += secrets_in_dotenv(Path())
     except FileProblem as problem:
-        print(printable(f"attestd replay: warning: {problem}"), file=sys.stderr)
+        _warn(str(problem))
     keys = [] if options.no_live else [os.environ.get(name, "").strip() for name in _KEY_VARIABLES]
     return Watch(
         fixture.name,

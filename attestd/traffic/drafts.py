@@ -1,24 +1,28 @@
-"""The first checks of a fixture, drafted from its trace, and whether that trace meets them."""
+"""The first checks of a fixture, drafted from its trace and its world, and whether those meet them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import ROUND_CEILING, Decimal
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, Literal
 
+from attestd.checks.relations import related_resource
 from attestd.traffic.fixture import Contract, ContractResult, Fixture, TraceCheck, Verification
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.messages import Assertion
 from attestd.wire.trace import Step, Trace, walk
 from attestd.wire.trace_rules import validate_trace
-from attestd.wire.values import exact, identity, payload, raw
+from attestd.wire.values import exact, identity, is_number, payload, raw
 
 Outcome = Literal["verified", "nothing_to_verify", "not_verified"]
 
+MAX_RELATIONAL = 50
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 
-def draft_and_verify(trace: Trace, expect_fail: bool, findings: TraceCheck) -> tuple[list[Contract], Verification]:
+def draft_and_verify(
+    trace: Trace, expect_fail: bool, findings: TraceCheck, world: Any = None
+) -> tuple[list[Contract], Verification]:
     """`findings` is what is known to be wrong with the trace's source. With `expect_fail`, a check has to fail."""
     from attestd import core  # it loads pydantic, which a replay does without
 
@@ -26,7 +30,11 @@ def draft_and_verify(trace: Trace, expect_fail: bool, findings: TraceCheck) -> t
     try:
         validate_trace(trace)
         contracts = list(_drafts(trace, expect_fail))
-        suite = core.compile([Assertion(each.id, each.type, raw(each.spec)) for each in contracts])
+        contracts += islice(relational_drafts(world["state"]), MAX_RELATIONAL) if world else ()
+        specs = [each.spec | {"world": world} if each.type == "effect" else each.spec for each in contracts]
+        suite = core.compile(
+            [Assertion(each.id, each.type, raw(spec)) for each, spec in zip(contracts, specs, strict=True)]
+        )
         rows = {row.assertion_id: row for row in core.evaluate(trace, suite)}
     except InvalidTrace as error:
         errors.append(str(error))
@@ -79,6 +87,36 @@ def _drafts(trace: Trace, expect_fail: bool) -> Iterator[Contract]:
     if ceiling := _cost_ceiling(trace):
         spec = {"field": "metadata.cost_usd", "operator": "lte", "value": float(ceiling)}
         yield Contract("cost-ceiling", "cost", f"costs at most ${ceiling}", "constraint", spec)
+
+
+def relational_drafts(state: Mapping[str, list[dict[str, Any]]]) -> Iterator[Contract]:
+    """Effect checks between the resources that refer to each other. Their specs have no `world`."""
+    common = {name: set.intersection(*map(set, records)) for name, records in state.items() if records}
+    for name, key in sorted((name, key) for name, fields in common.items() for key in fields):
+        if (target := related_resource(state, name, key)) is None:
+            continue
+        for field in sorted(common[name] & common[target] - {key}):
+            values = [record[field] for record in (*state[name], *state[target])]
+            related = {"related": {"resource": target, "field": field, "on": key}}
+            if all(map(is_number, values)):
+                spec: dict[str, Any] = {"check": "sum", "at_most": related}
+                description = f"{name} {field} adds up to at most {target}.{field} for each {key}"
+            elif field.endswith("_id") and all(isinstance(value, str) for value in values):
+                spec = {"check": "matches", **related}
+                description = f"{name} {field} matches {target}.{field} for each {key}"
+            else:
+                continue
+            spec |= {"resource": name, "field": field}
+            yield Contract(
+                f"relational-{spec['check']}-{name}-{field}-per-{key}", "relational", description, "effect", spec
+            )
+
+
+def has_more_relations(fixture: Fixture) -> bool:
+    """Whether its world gives more drafts than it holds."""
+    if sum(contract.kind == "relational" for contract in fixture.contracts) < MAX_RELATIONAL:
+        return False
+    return any(islice(relational_drafts(fixture.world["state"]), MAX_RELATIONAL, None))
 
 
 def _most_calls_per_id(calls: list[Any]) -> dict[str, int]:

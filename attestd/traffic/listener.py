@@ -8,22 +8,20 @@
 It runs in a thread of its own, so its caller needs no event loop. Each watch has its own token in the path.
 """
 
-import re
 import secrets
-import socket
 import threading
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import anyio
 import anyio.to_thread
-import uvicorn
 from msgspec import Struct
 
+from attestd.loopback import LoopbackServer, Receive, Send, is_from_a_program, proxy_exemption
 from attestd.traces.otlp.spans import Span, read_export
 from attestd.traffic.fixture import MAX_BODY_BYTES
 from attestd.traffic.placeholders import without_id_placeholders
@@ -39,8 +37,6 @@ if TYPE_CHECKING:
     import httpx
 
 MAX_REQUESTS_AT_ONCE = 64
-_LOOPBACK = "127.0.0.1"
-_IS_OUR_HOST = re.compile(r"(?i)(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?").fullmatch
 _SECONDS_TO_FINISH = 5
 _TOO_LARGE = f"a body is over the limit of {MAX_BODY_BYTES // MIB} MiB"
 # These describe one connection, or an encoding that is undone here.
@@ -48,9 +44,6 @@ _NOT_PASSED_ON = frozenset(
     {"host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
     | {"proxy-authorization", "content-length", "content-encoding", "accept-encoding"}
 )
-
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Any], Awaitable[None]]
 
 
 class _Provider(NamedTuple):
@@ -96,32 +89,12 @@ class Listener:
         self._served: dict[str, _Served] = {}
         self._changed = threading.Condition()
         self._client: httpx.AsyncClient | None = None
-        self._closing = AsyncExitStack()
-        # Connections wait in this socket's queue, so nobody has to wait for the thread to start.
-        self._socket = socket.create_server((_LOOPBACK, 0))
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"http://{_LOOPBACK}:{self._socket.getsockname()[1]}"
-        config = uvicorn.Config(
-            self._handle,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            http="h11",
-            # The process may be the user's, with logging of its own. A URL holds the token, and can hold a key.
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=600,
-            timeout_graceful_shutdown=1,
-        )
-        self._server = uvicorn.Server(config)
-        threading.Thread(target=anyio.run, args=[self._run], name="attest listener", daemon=True).start()
+        self._server = LoopbackServer(self._handle, "attest listener")
+        self.url = self._server.url
 
     def close(self) -> None:
         """Returns at once. The port closes a moment later."""
-        self._server.should_exit = True
+        self._server.close()
 
     @contextmanager
     def serving(self, watch: Watcher, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
@@ -139,25 +112,17 @@ class Listener:
             # A judge in that process goes on using the earlier address.
             if earlier and not is_listener_url(earlier):
                 variables[provider.variable + BEFORE_LISTENER] = earlier
-        if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
-            exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
-            exempt = exempt if exempt == "*" else ",".join(filter(None, [exempt, _LOOPBACK]))
-            variables |= {"no_proxy": exempt, "NO_PROXY": exempt}
         try:
-            yield variables
+            yield variables | proxy_exemption(environment)
         finally:
             with self._changed:
                 del self._served[token]
                 self._changed.wait_for(lambda: not served.requests_in_progress, _SECONDS_TO_FINISH)
 
-    async def _run(self) -> None:
-        async with self._closing:
-            await self._server.serve([self._socket])
-
     async def _handle(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         token, _, path = scope["raw_path"].decode("latin-1").removeprefix("/").partition("/")
-        if "origin" in headers or not _IS_OUR_HOST(headers.get("host", "")):
+        if not is_from_a_program(headers):
             return await _refuse(send, 403, "only programs on this machine may use this address")
         with self._changed:
             if served := self._served.get(token):
@@ -239,7 +204,7 @@ class Listener:
         # The agent's own timeout ends a call, by hanging up.
         if self._client is None:
             self._client = httpx.AsyncClient(timeout=None, limits=httpx.Limits(max_connections=None))
-            self._closing.push_async_callback(self._client.aclose)
+            self._server.closing.push_async_callback(self._client.aclose)
         passed_on = [
             (name.encode(), value.encode("latin-1")) for name, value in headers.items() if name not in _NOT_PASSED_ON
         ]

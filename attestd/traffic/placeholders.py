@@ -15,6 +15,8 @@ _FRESH = (
     r"|(?<!START:)(?<!END:)[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}"
     r"|(?:/tmp|(?:/private)?/var/folders/\w{2}/\w{1,40}/T)"
     r"/(?:pytest-of-[\w.-]{1,64}/pytest-\d+(?:/popen-gw\d+)?|tmp[a-z0-9_]{8})"
+    # A simulated world's address, in the forms in which an HTTP client's error quotes it.
+    r"|(?:127\.0\.0\.1:\d{1,5}/)?[0-9a-f]{32}/world|host='127\.0\.0\.1', port=\d{1,5}"
 )
 _VOLATILE = re.compile(
     r"(?P<email>\{\{email_\d+\}\}|"
@@ -26,7 +28,7 @@ _VOLATILE = re.compile(
     rf"|(?P<fresh>(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_FRESH})(?![A-Za-z0-9]))",
     re.ASCII,
 )
-_MAY_BE_VOLATILE = re.compile(r"[@{]|\d:\d|chatcmpl-|[pgluscv]_|[0-9a-fA-F]{12}|/tmp|/T/").search
+_MAY_BE_VOLATILE = re.compile(r"[@{]|\d:\d|chatcmpl-|[pgluscv]_|[0-9a-fA-F]{12}|/tmp|/T/|port=").search
 _HAS_DIGIT = re.compile(r"\d").search
 _USER_PART = re.compile(r"""(user|device|account|session)(?:_id|_uuid)?(?:_|": ?")([0-9a-fA-F-]{8,})""")
 _CONVERSATION_MEMBERS = ("conversation_id", "gen_ai.conversation.id")
@@ -78,6 +80,10 @@ class Templater:
         """`trace` is plain JSON. Call this last, when it is known which values the model came up with."""
         return rewrite(trace, self._in_trace)
 
+    def world(self, snapshot: Any) -> Any:
+        """Only its addresses are taken out: ids and times are what its checks are about."""
+        return rewrite(snapshot, lambda text, name: self._edits(text, name, kept=(), only="email"))
+
     def _in_trace(self, text: str, name: str) -> list[Edit]:
         if name in _TRACE_IDS and (found := re.search(r"[0-9a-f]{16,}$", text)):
             if found[0] not in self._stored:
@@ -97,9 +103,11 @@ class Templater:
     def _received(self, text: str, name: str) -> list[Edit]:
         return self._edits(text, name, kept=("email", "timestamp"))
 
-    def _edits(self, text: str, name: str, kept: tuple[str, ...]) -> list[Edit]:
+    def _edits(self, text: str, name: str, kept: tuple[str, ...], only: str | None = None) -> list[Edit]:
         edits = []
         for start, end, kind in volatile_values(text, name):
+            if only not in (None, kind):
+                continue
             value = text[start:end]
             if kind in (*kept, "fresh") or is_placeholder(value):
                 self._stored.setdefault(value, value)

@@ -82,8 +82,9 @@ def make_fixture(
     redactor: Redactor,
     findings: TraceCheck,
     expect_fail: bool = False,
+    world: Any = None,
 ) -> Fixture:
-    """`exchanges` are redacted already."""
+    """`exchanges` are redacted already. `world` is a snapshot."""
     writer = _Writer(min((exchange.started_ms or 0 for exchange in exchanges), default=0))
     recordings = [
         writer.recording(*each) for each in enumerate(_in_stable_order(exchanges, Shaper(lambda value: value)))
@@ -93,8 +94,9 @@ def make_fixture(
     if source.command:
         source = replace(source, command=writer.templater.request(redactor.value(source.command)))
     findings = TraceCheck(findings.ok, redactor.value(findings.errors), redactor.value(findings.warnings))
-    contracts, verification = draft_and_verify(_trace(sorted_json(stored)), expect_fail, findings)
-    return Fixture(VERSION, name, source, stored, None, recordings, contracts, verification)
+    world = writer.templater.world(redactor.value(world))
+    contracts, verification = draft_and_verify(_trace(sorted_json(stored)), expect_fail, findings, world)
+    return Fixture(VERSION, name, source, stored, world, recordings, contracts, verification)
 
 
 def _trace(text: bytes) -> Trace:
@@ -195,7 +197,7 @@ def is_same_run(old: Fixture, new: Fixture) -> bool:
         steps = [step for node in walk(_trace(sorted_json(fixture.trace))) for step in node.trace.steps or ()]
         calls = [(step.type, step.name, shaper.part([_plain(step.args), _plain(step.result)]).shape) for step in steps]
         return (
-            (fixture.fixture_version, fixture.name, fixture.source),
+            (fixture.fixture_version, fixture.name, fixture.source, shaper.part(fixture.world).shape),
             (fixture.verification.verified, fixture.verification.expect_fail),
             Counter(call for call in calls if call[0] != "llm_call"),
             Counter(exchange(each, sent, numbers) for each, sent in zip(fixture.exchanges, shapes, strict=True)),

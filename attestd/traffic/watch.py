@@ -246,11 +246,12 @@ class Watch:
             )
 
     def new_fixture(
-        self, source: Source | None = None, *, expect_fail: bool = False, agent_id: str | None = None
+        self, source: Source | None = None, *, expect_fail: bool = False, agent_id: str | None = None, world: Any = None
     ) -> Fixture | None:
         """The fixture to store, or None if what is stored should stay as it is.
 
-        Call it only for a run that went to its end. Raises UnusableRecording if this one cannot be kept.
+        Call it only for a run that went to its end. `world` is the final snapshot of its world, if it had one.
+        Raises UnusableRecording if this run cannot be kept.
         """
         with self._lock:
             if not self.is_recording:
@@ -260,11 +261,11 @@ class Watch:
             (exchanges, stored), conversions = redacted(self._recordable(), self.redactor), conversions_of(self._spans)
             source = replace(source or Source("in_process", True), replay_capable=bool(exchanges))
             trace = self._trace(exchanges, conversions, agent_id, None)
-            new = make_fixture(self.name, source, stored, trace, self.redactor, _findings(conversions), expect_fail)
-            if old is None:
-                return new
-            new.world, new.source.world = old.world, old.source.world
-            return None if is_same_run(old, new) else new
+            findings = _findings(conversions)
+            new = make_fixture(self.name, source, stored, trace, self.redactor, findings, expect_fail, world)
+            if old and world is None:  # a snapshot is evidence about its own run, so it stays only if that does
+                old = replace(old, world=None, source=replace(old.source, world=None))
+            return None if old and is_same_run(old, new) else new
 
     def _replay(self, exchange: Exchange, record: CallRecord, position: int, body: Any) -> Reply:
         recording = self._player.recordings[position]

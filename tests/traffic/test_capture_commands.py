@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from attestd.cli.watched_run import run_agent
+from attestd.cli.agent_process import run_agent
 from attestd.settings import Settings
 from tests.support.engine import ENGINE, isolated_environment
 from tests.traffic.scripted import ModelServer, ask, chat, claude, recorded
@@ -192,6 +192,7 @@ def test_check_and_trace_read_a_fixture(run, stored):
         ["capture", "--name", "../up", "--serve"],
         ["capture", "--name", "run"],
         ["capture", "--name", "run", "--serve", "--world", "w.yaml"],
+        ["capture", "--name", "run", "--from", "spans.json", "--world", "w.yaml"],
         ["replay", "--name", "run", "--serve", "--json"],
     ],
 )

@@ -30,6 +30,7 @@ from attest.exceptions import (
     ReplayError,
     ReplayMissError,
     ReplayNotEvaluatedError,
+    WorldError,
 )
 from attest.expect import ExpectChain, expect, related
 from attest.result import AgentResult
@@ -71,6 +72,7 @@ __all__ = [
     "TraceMetadata",
     "TraceTree",
     "Usage",
+    "WorldError",
     "agent",
     "config",
     "delegate",

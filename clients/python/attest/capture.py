@@ -29,7 +29,6 @@ __all__ = ["Capture", "CaptureResult", "Fixture", "load_fixture", "record", "rep
 
 StrPath = str | os.PathLike[str]
 
-_NO_WORLDS = "this version of attestd has no simulated worlds"
 _TEST = '''\
 """Drafted from a recorded run. Keep the checks that say what the agent must do, and add your own."""
 
@@ -48,6 +47,7 @@ FIXTURE = Path(__file__).parent / {fixture!r}
 _STORED_TRACE = """\
     # This checks the stored run. To check today's agent, run it in `with watch(replay=FIXTURE) as run:`.
     trace = load_fixture(FIXTURE).trace"""
+_WITH_WORLD = ' | {"world": load_fixture(FIXTURE).world}'
 _XFAIL = '@pytest.mark.xfail(strict=True, reason="the recorded run shows a bug")\n'
 
 
@@ -127,10 +127,9 @@ def record(
 
     An exception abandons the recording. If the drafted checks do not hold (with `expect_fail`: if none fails), the
     fixture is written and CaptureError is raised. Otherwise `emit_test` drafts a test file, unless one is there.
+    `world` is the file of a simulated world to serve meanwhile, whose final snapshot is stored too.
     """
-    if world is not None:
-        raise CaptureError(_NO_WORLDS)
-    options = {"--name": name, "--out-dir": out_dir, "--agent-id": agent_id}
+    options = {"--name": name, "--out-dir": out_dir, "--agent-id": agent_id, "--world": world}
     arguments = [f"{option}={os.fspath(value)}" for option, value in options.items() if value is not None]
     served = Served(["capture", *arguments, *["--expect-fail"] * expect_fail], engine_path, CaptureError)
     with served.stack:
@@ -166,7 +165,10 @@ def _draft_test(fixture: Fixture) -> Path:
         name=name,
         get_trace=_STORED_TRACE,
         # Tool names come from a model, so they appear only inside Python's own literals.
-        checks="\n".join(f"    chain.assertion({it['type']!r}, {it['spec']!r})" for it in fixture.contracts),
+        checks="\n".join(
+            f"    chain.assertion({it['type']!r}, {it['spec']!r}{_WITH_WORLD * (it['type'] == 'effect')})"
+            for it in fixture.contracts
+        ),
     )
     path = folder.parent / f"test_{name}.py"
     with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
@@ -190,8 +192,8 @@ def replay_run(
     """
     fixture = load_fixture(path)
     recorded = fixture.source.get("command")
-    if world is not None or fixture.world is not None:
-        raise CaptureError(f"{path}: {_NO_WORLDS}")
+    if world is None and fixture.world is not None:
+        raise CaptureError(f"{path}: was recorded with a simulated world; pass its file as world=")
     if not recorded:
         raise CaptureError(f"{path}: stores no command; run its agent in `with watch(replay=Path(...))`")
     if command is not None and list(command) != recorded:
@@ -201,6 +203,7 @@ def replay_run(
     with tempfile.TemporaryDirectory() as folder, using(starting_engine, True):
         out = Path(folder, "trace.json")
         options = [f"--fixture={fixture.path.absolute()}", f"--trace-out={out}", "--no-live", "--json"]
+        options += [] if world is None else [f"--world={Path(world).absolute()}"]
         stdout, stderr = _run(
             [resolve_engine(engine_path), "replay", *options, "--", *recorded], cwd, environment, timeout
         )

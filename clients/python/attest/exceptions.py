@@ -68,6 +68,10 @@ class BudgetExceededError(AttestError):
         self.is_run = is_run
 
 
+class WorldError(AttestError):
+    """A simulated world cannot be started or read."""
+
+
 class CaptureError(AttestError):
     """A run could not be kept as a fixture, or its rerun differs from the fixture."""
 

@@ -20,7 +20,7 @@ from attestd.traffic.redaction import credentials_in
 from attestd.traffic.routes import is_model_call, provider_of
 from attestd.traffic.watch import Forward, Reply, body_of
 from attestd.wire.exchange import Exchange
-from attestd.wire.listener_url import PLACEHOLDER_KEY
+from attestd.wire.listener_url import PLACEHOLDER_KEY, is_world_url
 from attestd.wire.trace import Gap
 
 LOST_CONTEXT = Gap(
@@ -54,6 +54,8 @@ def host_of(url: str) -> str:
 
 def may_be_model_call(method: str, url: str) -> bool:
     """Judged without the body, which for other traffic is never read."""
+    if is_world_url(url):
+        return False
     if provider_of(method, url) or (method == "POST" and OTHER_MODEL_PATH.search(url.partition("?")[0])):
         return True
     return method == "POST" and (is_provider_host(host_of(url)) or "/conversations" in url)

@@ -8,6 +8,7 @@ from attest._watch.calls import OTHER_MODEL_PATH, note_unseen
 from attest._watch.patching import Hook
 from attest.egress import is_provider_host
 from attestd.traces.traffic import api_of
+from attestd.wire.listener_url import is_world_url
 from attestd.wire.trace import Gap
 
 _OVER_HTTP = "Have the SDK use HTTP, or record this run with an adapter or with spans."
@@ -23,6 +24,8 @@ _GRPC_METHOD = re.compile(r"/google\.ai\.generativelanguage\.|/google\.cloud\.ai
 
 def is_model_path(path: str) -> bool:
     """Whether a POST is a model call by its path alone. Other services have a `/responses` or a `/chat` too."""
+    if is_world_url(path):
+        return False
     api = api_of(path)
     if api in ("chat_completions", "generate_content", "messages") or path.endswith("/v1/responses"):
         return True
