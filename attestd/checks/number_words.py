@@ -14,8 +14,10 @@ _UNDER_20 = "|".join(list(_VALUES)[:20])
 _UNDER_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(list(_VALUES)[1:10])})\b)?|{_UNDER_20})\b"
 _GROUP = rf"(?:(?:{_UNDER_100}|a) hundred\b(?: (?:and )?{_UNDER_100})?|{_UNDER_100})"
 _SCALE = rf" (?:{'|'.join(_SCALES)})\b"
+# Most words fail this quick look at their first letters.
+_START = rf"\b(?={'|'.join(dict.fromkeys(word[:2] for word in _VALUES))}|a )"
 _NUMBER = re.compile(
-    rf"\b(?:(?:{_GROUP}|a){_SCALE}(?:,? {_GROUP}{_SCALE}){{0,2}}(?:,? (?:and )?{_GROUP})?|{_GROUP})",
+    rf"{_START}(?:(?:{_GROUP}|a){_SCALE}(?:,? {_GROUP}{_SCALE}){{0,2}}(?:,? (?:and )?{_GROUP})?|{_GROUP})",
     re.IGNORECASE | re.ASCII,
 )
 

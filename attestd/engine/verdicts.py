@@ -18,6 +18,8 @@ class ExplainParams(Struct, omit_defaults=True):
 
 class Explanation(Struct):
     text: str
+    # To follow the reasons of a skip: what was not recorded, and how to record it.
+    skip_cause: str
 
 
 async def explain_result(session: Session, sent: Raw) -> Raw:
@@ -30,7 +32,8 @@ async def judge_trials(session: Session, sent: Raw) -> Raw:
 
 def _explain(sent: Raw) -> Raw:
     params = read_params("explain_result", sent, ExplainParams)
-    return raw(Explanation(diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))))
+    text = diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))
+    return raw(Explanation(text, diagnostics.skip_cause(params.rows)))
 
 
 def _judge(sent: Raw) -> Raw:

@@ -64,6 +64,16 @@ def explain(
     return f"{title}:\n" + "\n\n".join(blocks) if blocks else title
 
 
+def skip_cause(rows: Sequence[Row]) -> str:
+    """What follows a skipped test's reasons. Of those, only `missing_evidence` does not name its own cause."""
+    lacking = {row.explanation: row.suggested_action for row in rows if row.reason == "missing_evidence"}
+    if not lacking:
+        return ""
+    cause, remedy = next(iter(lacking.items()))
+    others = f" (1 of {len(lacking)} causes)" if len(lacking) > 1 else ""
+    return f" — {_short(cause)}{others}. {_short(remedy or '')}".rstrip()
+
+
 def explain_row(row: Row, calls: Calls | None, source: str | None, labels: Mapping[str, str] = LABELS) -> str:
     """With `calls`, the tool calls around the offending step are shown too."""
     score, layer = row.score or 0, row.layer or 0

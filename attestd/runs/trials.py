@@ -23,6 +23,8 @@ class TrialResult(Struct, omit_defaults=True):
     diagnostics: str = ""
     # Whether this result alone was asked for in strict mode.
     strict: bool = False
+    # As `explain_result` gave it.
+    skip_cause: str = ""
 
 
 class Trial(Struct, omit_defaults=True):
@@ -72,7 +74,8 @@ def judge(params: TrialsParams) -> TrialsVerdict:
         if outcome == "skip" and (params.strict or any(it.strict and it.outcome == "skip" for it in trial.results))
     ]
     if not (counted := passed + len(failed) + len(failed_strictly)):
-        return TrialsVerdict("skip", reason, summary)
+        causes = (result.skip_cause for trial in trials for result in trial.results)
+        return TrialsVerdict("skip", reason + next(filter(None, causes), ""), summary)
     titles = [f"{params.strict_name}: {reason}"] if failed_strictly else []
     if passed or failed:
         if (rate := passed / counted) >= minimum:

@@ -20,6 +20,7 @@ from attestd.traces.record_validation import (
     refuse_separate_reply,
 )
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record, follow, keys_in, shape_of, value_of
+from attestd.traces.setup import note_setup
 from attestd.traces.transcript import trace_from_messages
 from attestd.traces.unread_members import note_unread
 from attestd.wire.display import clip
@@ -134,6 +135,7 @@ def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | N
     for _, unread in found:
         note_unread_members(unread, ["messages"] * ("messages" not in unread), trace)
         note_absent_messages(unread, trace)
+        note_setup(unread, trace)
         refuse_separate_reply(unread | {"messages": messages}, trace)
     return trace
 

@@ -35,6 +35,17 @@ def conversation(size, rng):
     return run(" ".join(rng.choices(WORDS, k=size * 10)), *steps, turns=turns, schema_version=2)
 
 
+def bills(size):
+    """Each look-up is followed by a message with an id, two of its amounts and their sum."""
+    steps, turns = [], []
+    for number in range(size):
+        price, fee = 500 + 37 * number, number % 90 + 1
+        steps.append(call("get", {}, result={"id": f"ORD-{number}", "price": price, "fee": fee}))
+        said = {"message": f"Order ORD-{number} costs ${price:,} and a fee of ${fee}, so ${price + fee:,} in all."}
+        turns.append({"index": number, "input": {"message": "And the next?"}, "step_indices": [number], "output": said})
+    return run(said["message"], *steps, turns=turns, schema_version=2)
+
+
 def tree(size):
     def chain(name, depth):
         return handover(
@@ -74,6 +85,7 @@ def cases(size):
         },
         "grounded": {"args": ["stay", "guests[*].name"]},
         "messages": {"role": "assistant", "content": {"check": "forbidden", "values": ["secret"]}},
+        "claims": {"pattern": "refund", "tool": "cancel"},
     }
     return {
         "schema, every step": (
@@ -90,6 +102,8 @@ def cases(size):
             "trace",
             {"check": "calls_match", "calls": [{"tool": "set", "args": args} for args in switches]},
         ),
+        "states": (bills(size), "trace", {"check": "states", "tool": "get", "result": "fee"}),
+        "answer_grounded": (bills(size), "trace", {"check": "answer_grounded"}),
         "agent_ordered_before": (
             talk,
             "trace_tree",

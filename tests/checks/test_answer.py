@@ -7,6 +7,8 @@ import pytest
 
 from attestd import core
 from attestd.checks.amounts import ids_in, numbers_in
+from attestd.traces.records import Record
+from attestd.traces.runs import read_run
 from attestd.traces.transcript import trace_from_messages
 from attestd.wire.messages import Assertion
 from attestd.wire.trace import Gap, Step, Trace, mark_incomplete
@@ -182,3 +184,14 @@ def test_odd_text_never_crashes_a_check():
         assert verdict(trace, "answer_grounded") == "pass", text
         verdict(trace, "states", tool="get", result="price")
         assert all(text[start:].startswith(word) for start, word in ids_in(text))
+
+
+def test_a_record_may_keep_its_instructions_and_tools_beside_the_messages():
+    members = {
+        "system": [{"type": "text", "text": "A return costs $35."}],
+        "tools": [{"name": "refund", "input_schema": {}}],
+        "messages": [user("What does it cost?"), {"role": "assistant", "content": "$35."}],
+    }
+    trace = read_run(Record("runs.jsonl", 1, as_text(members).encode()), None).trace
+    assert verdict(trace, "answer_grounded") == "pass"
+    assert [tool.name for tool in trace.offered_tools] == ["refund"]

@@ -22,15 +22,21 @@ TABLE = """
 
 
 def test_each_row_of_the_outcome_table(run_pytest):
-    run = run_pytest(TABLE, "-v", "-rs", "--attest-cost-report", "--attest-diagnostics", COLUMNS=200)
-    assert list(run.outcomes.values()) == ["passed", "passed", "skipped", "failed", "skipped", "passed"], run.output
-    assert run.messages["test_unproven"] == "not evaluated: missing_evidence ×2"
+    idle = '    def test_idle(attest): attest.evaluate(chain().no_tool_loops("wipe"))\n'
+    run = run_pytest(TABLE + idle, "-v", "-rs", "--attest-cost-report", "--attest-diagnostics", COLUMNS=200)
+    assert list(run.outcomes.values()) == ["passed", "passed", "skipped", "failed", "skipped", *["passed"] * 2], (
+        run.output
+    )
+    skipped = r"not evaluated: missing_evidence ×2 — .*cost_usd.* \(1 of 2 causes\)\. \w.+"
+    assert re.fullmatch(skipped, run.messages["test_unproven"])
     failure = run.messages["test_hard"]
     assert failure.startswith("Attest diagnostic — 2 of 6 assertions failed, 3 not evaluated:")
     assert [failure.count(f"\n  {label} a2_") for label in ("FAIL", "SOFT", "SKIP", "PASS")] == [1, 1, 3, 0]
     for text in (
         "SKIPPED [1] test_it.py:20: not evaluated: provider_not_configured",
         "Attest soft failures",
+        "Attest rules that never fired",
+        'test_it.py::test_idle: loop_detection "wipe" max_repetitions=1: there was no call to wipe',
         "test_it.py::test_soft: 1 soft (passed)\ntest_it.py::test_unproven: 1 soft (skipped)\n=",
         "Attest Diagnostics",
         "Total LLM cost this session: $0.000000 USD\nSoft failures recorded: 3",

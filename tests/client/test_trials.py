@@ -52,7 +52,8 @@ def test_the_pass_rate_decides(run_pytest):
     assert passed == {"test_all", "test_tolerated", "test_partly_unproven", "test_spent", "test_plain"}, run.output
     for name, start in {
         "test_one_miss": "3/4 trials passed (pass rate 0.75) below min pass rate 1.00\n\nTrial 2: Attest diagnostic",
-        "test_unproven": "not evaluated: missing_evidence ×4",
+        "test_unproven": "not evaluated: missing_evidence ×4 — metadata.cost_usd absent. Record cost_usd in each trace "
+        "that calls a model; 0 counts as a value, and a negative number does not.",
         "test_nothing": "not evaluated: no assertions in 4 trials",
         "test_only_errors": "KeyError: 'boom'",
         "test_own_skip": "mine",

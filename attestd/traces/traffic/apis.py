@@ -1,7 +1,7 @@
 """Which API a request went to, and where each API keeps the parts of a request."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from attestd.traces.messages.form import Members, first, list_in, object_in
 from attestd.traces.messages.gemini import snake_members
-from attestd.traces.messages.unknown import snake_case
 from attestd.traces.responses import Provider
-from attestd.wire.trace import ABSENT, OfferedTool
-from attestd.wire.values import raw
+from attestd.traces.setup import offered_in
+from attestd.wire.trace import OfferedTool
 
 Api = Literal[
     # They carry a conversation.
@@ -73,23 +72,6 @@ def model_in(url: str) -> str | None:
     return found and found[1]
 
 
-def _tools(declared: Any) -> Iterator[OfferedTool]:
-    for tool in map(object_in, list_in(declared)):
-        if isinstance(inner := first(tool, "function", "custom"), dict):
-            tool = inner
-        if isinstance(group := first(tool, "functionDeclarations", "function_declarations", "tools"), list):
-            yield from _tools(group)
-        elif name := first(tool, "name", "server_label", "type"):
-            schema = first(tool, "parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-            schema, hints = schema or tool.get("inputSchema"), tool.get("annotations")
-            description = str(tool.get("description") or "") or None
-            yield OfferedTool(
-                str(name), description, raw(schema) if schema else ABSENT, raw(hints) if hints else ABSENT
-            )
-        else:  # Gemini's built-in tools, such as {"googleSearch": {}}
-            yield from (OfferedTool(snake_case(name)) for name in tool)
-
-
 def _is_json(form: Any) -> bool:
     return object_in(form).get("type") in ("json_schema", "json_object")
 
@@ -108,7 +90,7 @@ def _server_state(body: Members, *members: str) -> tuple[str, str] | None:
 
 
 def _chat_completions(body: Members) -> Request:
-    tools = [*_tools(first(body, "tools", "functions"))]
+    tools = [*offered_in(first(body, "tools", "functions"))]
     wants_json = _is_json(body.get("response_format"))
     return Request("openai", list_in(body.get("messages")), None, tools, wants_json, _wants_call(body))
 
@@ -119,7 +101,7 @@ def _responses(body: Members) -> Request:
         "openai",
         [{"role": "user", "content": given}] if isinstance(given, str) else list_in(given),
         body.get("instructions") or object_in(body.get("prompt")).get("id"),
-        [*_tools(body.get("tools"))],
+        [*offered_in(body.get("tools"))],
         _is_json(object_in(body.get("text")).get("format")),
         _wants_call(body),
         _server_state(body, "previous_response_id", "conversation"),
@@ -131,7 +113,7 @@ def _messages(body: Members) -> Request:
         "anthropic",
         list_in(body.get("messages")),
         body.get("system"),
-        [*_tools(body.get("tools"))],
+        [*offered_in(body.get("tools"))],
         _is_json(object_in(body.get("output_config")).get("format") or body.get("output_format")),
         _wants_call(body),
         _server_state(object_in(body.get("thread")), "previous_message_id"),
@@ -145,7 +127,7 @@ def _generate_content(given: Members) -> Request:
         "gemini",
         [contents] if isinstance(contents, dict) else list_in(contents),
         system.get("parts") if isinstance(system, dict) else system,
-        [*_tools(body.get("tools"))],
+        [*offered_in(body.get("tools"))],
         snake_members(body.get("generation_config")).get("response_mime_type") == "application/json",
         snake_members(snake_members(body.get("tool_config")).get("function_calling_config")).get("mode") == "ANY",
         _server_state(body, "cached_content"),

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Final, Literal, Protocol, runtime_checkable
+from typing import Final, Literal, Protocol, cast, runtime_checkable
 
 from attest._proto.types import AssertionResult, Trace, Usage
 from attest.cli.diagnostics import render_diagnostics
 from attest.trace_tree import TraceTree
+from attestd.runs.diagnostics import skip_cause
 from attestd.runs.trials import skip_reason
+from attestd.wire.rows import Row
 
 Outcome = Literal["pass", "fail", "skip"]
 OUTCOME_PASS: Final = "pass"
@@ -28,6 +30,13 @@ class Verdict(Protocol):
     def skip_reason(self) -> str: ...
 
     def render_diagnostics(self, *, color: bool = False) -> str: ...
+
+
+def skip_cause_of(verdict: object) -> str:
+    """What follows `skip_reason()` in a skipped test's message: what was not recorded, and how to record it."""
+    if isinstance(verdict, AgentResult):
+        return skip_cause(cast("list[Row]", verdict.assertion_results))
+    return next(filter(None, map(skip_cause_of, getattr(verdict, "results", ()))), "")
 
 
 def outcome_of(*, failed: bool, unproven: bool, strict: bool) -> Outcome:

@@ -5,7 +5,7 @@ from typing import NoReturn
 import pytest
 
 from attest._scope import Scope
-from attest.result import Verdict
+from attest.result import Verdict, skip_cause_of
 from attestd.wire.display import printable
 
 # Where an exception's traceback ends when it only ended a thread or a task, and nobody asked for their result.
@@ -33,7 +33,7 @@ def enforce(verdict: Verdict, strict: bool) -> None:
     if outcome == "skip" and strict:
         fail(f"--attest-strict: {verdict.skip_reason()}\n{verdict.render_diagnostics()}")
     if outcome == "skip":
-        skip(verdict.skip_reason())
+        skip(verdict.skip_reason() + skip_cause_of(verdict))
 
 
 def settle(scope: Scope, strict: bool) -> None:

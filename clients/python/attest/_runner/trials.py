@@ -14,6 +14,7 @@ from attest._runner.attempt import Attempt, Pass
 from attest._runner.outcomes import fail, skip
 from attest._scope import Scope
 from attest.cli.diagnostics import render_source
+from attest.result import skip_cause_of
 from attestd.runs.trials import Trial, TrialResult, TrialsParams, judge
 from attestd.wire.display import clip, printable
 
@@ -82,5 +83,8 @@ def _run(body: Callable[[], None], scope: Scope, attempt: Attempt, count: int) -
 
 
 def _trial_of(trial: Pass) -> Trial:
-    results = [TrialResult(it.outcome(), it.not_evaluated_reasons, it.render_diagnostics()) for it in trial.results]
+    results = [
+        TrialResult(it.outcome(), it.not_evaluated_reasons, it.render_diagnostics(), skip_cause=skip_cause_of(it))
+        for it in trial.results
+    ]
     return Trial(results, trial.error, trial.error_source)

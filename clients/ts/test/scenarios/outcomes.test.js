@@ -12,7 +12,7 @@ describe("the outcome table", () => {
     evaluate(passing().passesJudge("Polite?", { repeat: 0, soft: true })));
   it("not evaluated => skipped: not evaluated: provider_not_configured", (context) =>
     evaluate(unjudged(), { context }));
-  it("soft and not evaluated => skipped: not evaluated: missing_evidence ×2", (context) =>
+  it("soft and not evaluated => skipped: not evaluated: missing_evidence ×2 — metadata.cost_usd", (context) =>
     evaluate(soft().costUnder(1).tokensUnder(1), { context }));
   it(`no context => ${modern ? "skipped: provider_not_configured" : "failed: pass the test context"}`, () =>
     evaluate(unjudged()));

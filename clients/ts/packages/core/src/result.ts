@@ -16,6 +16,11 @@ export abstract class Enforceable {
 
   abstract renderDiagnostics(): string;
 
+  /** What follows `skipReason()` in a skipped test's message: what was not recorded, and how to record it. */
+  skipCause(): string {
+    return "";
+  }
+
   get hardFailures(): AssertionResult[] {
     return this.withStatus("hard_fail");
   }
@@ -56,7 +61,7 @@ export abstract class Enforceable {
 
 /** One run of an agent and, once it has been evaluated, a row for each assertion. */
 export class AgentResult extends Enforceable {
-  #diagnostics: string | undefined;
+  #explanation: Explanation | undefined;
 
   constructor(
     readonly trace: Trace,
@@ -102,8 +107,16 @@ export class AgentResult extends Enforceable {
 
   /** The engine writes the text. Unless it was loaded before, this blocks until an engine has answered. */
   renderDiagnostics(): string {
-    this.#diagnostics ??= (requestBlocking("explain_result", copyEvidence(this.#toExplain(), "")) as Explanation).text;
-    return this.#diagnostics;
+    return this.#explained().text;
+  }
+
+  override skipCause(): string {
+    return this.notEvaluatedReasons.missing_evidence ? this.#explained().skip_cause : "";
+  }
+
+  #explained(): Explanation {
+    this.#explanation ??= requestBlocking("explain_result", copyEvidence(this.#toExplain(), "")) as Explanation;
+    return this.#explanation;
   }
 
   /** Gets the text for `renderDiagnostics` from a running engine. */
@@ -112,7 +125,7 @@ export class AgentResult extends Enforceable {
       .sendRequest("explain_result", this.#toExplain())
       // With the trace, a request may be too long. The rows alone still say what failed.
       .catch(() => client.sendRequest("explain_result", { rows: this.assertionResults }));
-    this.#diagnostics = (reply as Explanation).text;
+    this.#explanation = reply as Explanation;
   }
 
   #toExplain(): object {

@@ -369,6 +369,7 @@ export interface ExplainParams {
 }
 export interface Explanation {
   text: string;
+  skip_cause: string;
 }
 export interface TrialsParams {
   trials: Trial[];
@@ -392,6 +393,7 @@ export interface TrialResult {
   };
   diagnostics?: string;
   strict?: boolean;
+  skip_cause?: string;
 }
 export interface TrialsVerdict {
   outcome: "fail" | "pass" | "raise" | "skip";

@@ -32,7 +32,7 @@ export function enforce(verdict: Enforceable, strict: boolean | undefined, calle
     throw new AttestAssertionError(`strict: ${verdict.skipReason()}\n${verdict.renderDiagnostics()}`);
   // Without the reporter or the global setup there is no summary, which would give the cause and the remedy.
   if (verdict.notEvaluatedReasons.missing_evidence && !hasSummary()) console.warn(verdict.renderDiagnostics());
-  caller.skip(verdict.skipReason());
+  caller.skip(verdict.skipReason() + verdict.skipCause());
 }
 
 /** Runs `work` for the calling test, which then answers for its failure, awaited or not. */

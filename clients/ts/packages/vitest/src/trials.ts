@@ -107,7 +107,11 @@ function resultsOf({ results, enforced }: Pass, strictForAll: boolean | undefine
   const describe = ([verdict, strict]: [Enforceable, boolean | undefined], withDetails: boolean): Wire.TrialResult => {
     const outcome = verdict.outcome();
     const shown = withDetails &&
-      outcome !== "pass" && { reasons: verdict.notEvaluatedReasons, diagnostics: verdict.renderDiagnostics() };
+      outcome !== "pass" && {
+        reasons: verdict.notEvaluatedReasons,
+        diagnostics: verdict.renderDiagnostics(),
+        skip_cause: verdict.skipCause(),
+      };
     return { outcome, strict: strictForAll ?? strict, ...shown };
   };
   // A verdict of `repeat` is made of results that are here already, and their reasons must count once.

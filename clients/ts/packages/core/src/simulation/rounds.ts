@@ -24,6 +24,10 @@ abstract class Rounds<Round extends Enforceable> extends Enforceable {
       .join("\n\n");
   }
 
+  override skipCause(): string {
+    return this.results.find((round) => round.notEvaluatedReasons.missing_evidence)?.skipCause() ?? "";
+  }
+
   protected override get complete(): boolean {
     return this.results.length > 0 && this.results.every((round) => round.outcome() !== "skip");
   }
