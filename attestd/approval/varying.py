@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from attestd.checks.argument_kinds import is_always_new, is_free_text, is_id, is_prose, last_word, vocabulary, words_of
+from attestd.checks.argument_kinds import is_always_new, is_free_text, is_id, last_word, vocabulary, words_of
 from attestd.checks.call_patterns import ANY, NEW, tokens_in
 from attestd.checks.conversation import Message
 from attestd.checks.timeline import Timeline
@@ -16,18 +16,21 @@ from attestd.checks.writes import Effects, tool_words
 from attestd.traffic.placeholders import volatile_values
 from attestd.traffic.redaction import REDACTED, Redactor
 from attestd.traffic.rewriting import edited
-from attestd.wire.values import FLOATS, payload
+from attestd.wire.values import FLOATS, payload, scalars
 
 _CREATES = vocabulary("add create draft insert log new open place post record register report schedule send submit")
 # An agent often has these ids from its instructions, which a trace may lack.
 _OWNERS = vocabulary("account client customer member org organization owner project team tenant user workspace")
 _CLOCKS = vocabulary("clock date datetime now time timestamp")
+_DOCUMENTS = (".md", ".rst", ".txt")
+# Instructions quote the few words that an argument may have.
+_QUOTED = re.compile(r"""['"`\u2018\u201c](\w[\w -]{0,30})(?=['"`\u2019\u201d])""").findall
 _LOOKS_RANDOM = re.compile(r"(?:[A-Za-z]+[-_])?(?=.*\d)(?=.*[A-Za-z])(?:[0-9a-f-]{8,}|[0-9A-Za-z]{16,})").fullmatch
 # People ask for whole minutes, or for the end of one.
 _IS_CHOSEN_TIME = re.compile(r".{16}(?::00(?:\.0+)?|:59(?:\.9+)?)?(?:Z|[+-].*)?").fullmatch
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:pass(?:word|wd|phrase|code)?(?<!boarding_pass)|pwd|secret|credentials?|cookies?|authorization|cvv|cvc"
-    r"|otp|ssn|pin|(?:api|access|private|secret)_?key|(?:security|verification|auth)_code)$"
+    r"^(?:db_|user_|admin_)?pass$|(?:^|_)(?:pass(?:word|wd|phrase|code)|pwd|secret|credentials?|cookie|authorization"
+    r"|cvv|cvc|otp|ssn|pin|(?:api|access|private|secret)_?key|(?:security|verification|auth)_code)$"
 ).search
 _IS_CARD = re.compile(r"(?:\d[ -]?){12,18}\d").fullmatch
 # A shorter `token` is a currency's name.
@@ -41,6 +44,9 @@ class Marker:
         root = run.runs[0].trace
         self._seen = tokens_in(payload(root.input))
         self._heard_user = bool(self._seen or run.messages)
+        instructions = [payload(each.trace.instructions) for each in run.runs]
+        self._seen |= tokens_in(instructions)
+        self._quoted = {choice for text in scalars(instructions, keys=False) for choice in _QUOTED(str(text))}
         # What a write returned, and nothing had shown before.
         self._created: set[str] = set()
         offered = (tool for each in run.runs for tool in each.trace.offered_tools or ())
@@ -86,15 +92,14 @@ class Marker:
         return edited(value, [(start, end, ANY) for start, end in self._generated_parts(name, value)])
 
     def _is_text(self, name: str, value: str, beside: dict[str, Any]) -> bool:
-        if value in self._choices.get(self._tool, ()):
+        if value in self._quoted or value in self._choices.get(self._tool, ()):
             return False
         word = last_word(name)
         if word in ("title", "subject"):  # otherwise it says which thing is meant
             return not (_CREATES - {"add"}).isdisjoint(tool_words(self._tool))
-        if word in ("content", "text", "body") and any(
-            last_word(key) in ("path", "file", "filename") for key in beside
-        ):
-            return is_prose(value)
+        paths = [path for key, path in beside.items() if last_word(key) in ("path", "file", "filename")]
+        if word in ("content", "text", "body") and not all(str(path).endswith(_DOCUMENTS) for path in paths):
+            return False
         return is_free_text(name, value)
 
     def _is_made_up(self, name: str, value: str) -> bool:
@@ -125,8 +130,9 @@ def _given(args: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _enumerated(schema: Any) -> Iterator[str]:
-    """The strings that a JSON Schema offers as choices, at any depth."""
+    """The strings that a JSON Schema offers or quotes as choices, at any depth."""
     if isinstance(schema, dict):
+        yield from _QUOTED(str(schema.get("description", "")))
         if isinstance(choices := schema.get("enum"), list):
             yield from (choice for choice in choices if isinstance(choice, str))
         schema = list(schema.values())

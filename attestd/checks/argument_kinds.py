@@ -16,19 +16,20 @@ def vocabulary(words: str) -> frozenset[str]:
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+").findall
 _TEXT_NAMES = vocabulary(
-    "body comment comments content context description details explanation feedback instructions justification memo "
-    "message msg note notes prompt question rationale reason reasoning remark remarks reply response summary text "
-    "thinking thought thoughts why"
+    "comment comments description explanation feedback instructions justification memo message msg note notes prompt "
+    "question rationale reasoning remark remarks summary thinking thought thoughts why"
 )
+# These may also hold a choice, a file's data or a request's.
+_TEXT_OR_DATA_NAMES = vocabulary("body content context details reason reply response text")
 # However much their values read like a sentence.
 _EXACT_NAMES = vocabulary(
     "address city cmd code command destination diff expression file filename id input key location name option origin "
     "patch path pattern query regex script sql state statement status str street string title type url value"
 )
 _ID_NAMES = vocabulary("id ids uuid guid ref reference sku number no code key path filename email username slug")
-_CODE = re.compile(r"[{}`|\\]|\w\(|(?<!\S)--?[a-z]|[=;]\s*$|\w ?[:=]= ?|^\s*[\w.]+ ?=|&&|^\s*\[", re.MULTILINE).search
-# ordered_by_mistake, FRAUD, RC-12 or 250: a choice or a value, under a name such as `reason`.
-_NOT_WORDS = re.compile(r"\S*[_\d@/]\S*|[A-Z]+", re.ASCII).fullmatch
+_CODE = re.compile(r"(?m)[{}`|\\]|\w\(|(?<!\S)--?[a-z]|[=;] *+$|\w ?[:=]=|^ *+(?:[\w.]++ ?=|\[)|&&").search
+# ordered_by_mistake, FRAUD, RC-12 or 250.
+_NOT_WORDS = re.compile(r"(?=[!-~]*?[_0-9@/])[!-~]++|[A-Z]++").fullmatch
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['\u2019][a-z]+)?[.,!?:;]?").fullmatch
 _FEWEST_WORDS = 5
 
@@ -57,16 +58,15 @@ def is_free_text(name: str, value: Any) -> bool:
     """Whether another good run would put the same thing in other words. Code, commands and addresses are not."""
     if not isinstance(value, str):
         return False
-    if (word := last_word(name)) in _TEXT_NAMES:
-        # These often carry a file's or a request's data.
-        return not _NOT_WORDS(value) and not (word in ("body", "content", "text") and _CODE(value))
-    return word not in _EXACT_NAMES and is_prose(value)
+    if (word := last_word(name)) in _TEXT_OR_DATA_NAMES:
+        return _has_sentences(value) or not (_NOT_WORDS(value) or _CODE(value))
+    return word in _TEXT_NAMES or (word not in _EXACT_NAMES and _has_sentences(value) and not _CODE(value))
 
 
-def is_prose(text: str) -> bool:
+def _has_sentences(text: str) -> bool:
     words = text[:2000].split()
     lower = sum(word.islower() and bool(_PLAIN_WORD(word)) for word in words)
-    return len(words) >= _FEWEST_WORDS and 2 * lower > len(words) and not _CODE(text)
+    return len(words) >= _FEWEST_WORDS and 2 * lower > len(words)
 
 
 def is_id(name: str, value: Any) -> bool:

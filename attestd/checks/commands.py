@@ -16,6 +16,8 @@ _SUBCOMMANDS = re.compile(
 ).match
 _WRITING_OPTION = re.compile(r"-(?:delete|exec|ok|fprint|fls|-output|-in-place|-pre\b)").match
 _DISCARDED_OUTPUT = re.compile(r"[12&]?> ?/dev/null(?!\S)|2>&1")
+# The lexer is slow, and a longer command carries data.
+_LONGEST_COMMAND = 10_000
 _SEPARATORS = frozenset({"|", "||", "&&", ";"})
 
 _SQL_READ = re.compile(r"(?i)[\s(]*(?:select|with|show|explain|describe)\b").match
@@ -37,7 +39,7 @@ def sql_writes(text: str) -> bool | None:
 
 
 def shell_only_reads(command: str) -> bool:
-    if "`" in command or "$(" in command:
+    if len(command) > _LONGEST_COMMAND or "`" in command or "$(" in command:
         return False
     lexer = shlex.shlex(_DISCARDED_OUTPUT.sub(" ", command).replace("\n", " ; "), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""

@@ -49,9 +49,10 @@ _CHANGES_OR_NOUNS = vocabulary(
 _RUNNERS = vocabulary("call editor exec execute invoke manage request run")
 _CONJUNCTIONS = vocabulary("and or then")
 _READ_PHRASE = re.compile(
-    r"(?:^|_)(?:git_(?:log|show|diff|blame)(?:_[a-z]+)?|run_(?:[a-z]+_)?tests?|todo_?write|write_todos|update_plan"
-    r"|sequential_?thinking|final_(?:answer|result)|current_(?:time|date)|web_?search|web_?fetch|search_[a-z]+_by_.*)$"
-).search
+    r"(?:git_(?:log|show|diff|blame|status)(?:_staged|_unstaged)?|run_(?:[a-z]+_)?tests?|todo_?write|write_todos"
+    r"|sequential_?thinking|final_(?:answer|result)|current_(?:time|date)|web_?search|web_?fetch|directory_tree"
+    r"|(?:is|has|can)_(?!.*(?:_and_|_or_)).+)"
+).fullmatch
 _WRITE_PHRASE = re.compile(r"(?:^|_)(?:check_(?:in|out|off)|for_sale|as_read)(?:_|$)").search
 _HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|route)_(?:back_)?to_(?:[a-z]+_)*(?:agent|assistant)$").match
 _TO_A_PERSON = vocabulary("agent agents human humans manager operator person representative staff supervisor support")
@@ -79,7 +80,9 @@ def _clause_verb(words: tuple[str, ...]) -> Verb | None:
     for position, word in enumerate(words):
         rest = words[position + 1 :]
         if word in _READS or (word in _READS_OR_NOUNS and (rest or not position or words[position - 1].endswith("s"))):
-            return "change" if word in _READS_OR_NOUNS and rest and rest[-1] in _CHANGES | _WRITES_WORDS else "read"
+            # `search_index_delete` deletes, and `get_update` does not update.
+            ends_in_a_change = bool(rest) and (rest[-1] in _CHANGES or rest[-1] in ("add", "create"))
+            return "change" if ends_in_a_change and word not in ("get", "fetch") else "read"
         if word in _CHANGES:
             return "change"
         if word in _WRITES_WORDS:
@@ -87,7 +90,13 @@ def _clause_verb(words: tuple[str, ...]) -> Verb | None:
         if word in _CHANGES_OR_NOUNS and _READS.isdisjoint(rest):
             if word == "transfer" and not _TO_A_PERSON.isdisjoint(rest):
                 return "words"
-            return "fact" if rest[-1:] and rest[-1] in ("details", "history", "info", "status") else "change"
+            return (
+                "read"
+                if rest in (("details",), ("history",), ("info",))
+                else "fact"
+                if rest == ("status",)
+                else "change"
+            )
         if word in _RUNNERS and _READS.isdisjoint(rest):
             return "runner"
     return "fact" if words[-1] in _FACTS else None
@@ -95,7 +104,15 @@ def _clause_verb(words: tuple[str, ...]) -> Verb | None:
 
 def tool_words(name: str) -> tuple[str, ...]:
     """Without the MCP server's name, which may hold a verb of its own."""
-    return words_of(name.rpartition("__")[2] or name)
+    name = name.rpartition("__")[2] or name
+    last = words_of(re.split(r"[./:]", name)[-1])
+    return last if _verb(last) else words_of(name)
+
+
+def _only_names_its_subject(words: tuple[str, ...], args: dict[str, Any]) -> bool:
+    """As `account_balance(account_id)` does. `raise_balance` may be a verb, and `order_status(status)` sets it."""
+    given = {word for name in args for word in words_of(name)}
+    return words[-1] not in given and all(word in given or word in _CHANGES_OR_NOUNS for word in words[:-1])
 
 
 def _command_writes(args: dict[str, Any], is_open: bool) -> bool | None:
@@ -124,8 +141,10 @@ def guess(tool: str, args: Any) -> Effect:
     is_open = verb in (None, "runner") or "editor" in words
     if (is_open or verb in ("read", "fact")) and (writes := _command_writes(given, is_open)) is not None:
         return Effect(writes, "command")
-    if verb == "read" or (verb == "fact" and words[-1] not in given):  # `order_status(status="paid")` sets it
+    if verb == "read" or (verb == "fact" and _only_names_its_subject(words, given)):
         return Effect(False, "command" if words[-1] in ("fetch", "query") else "name")
+    if words == ("update", "plan") and isinstance(given.get("plan"), list):  # a coding agent's own to-do list
+        return Effect(False, "free text")
     if _HAND_OFF("_".join(words)) and given.keys() <= {"agent_name", "agent"}:
         return Effect(False, "delegation")
     telling = [(name, value) for name, value in given.items() if value is not None and not is_always_new(name, value)]

@@ -100,6 +100,8 @@ def test_generated_values_may_vary_and_given_ones_may_not():
         ({"reason": "It broke"}, {"reason": "damaged"}, True),
         ({"reason": "ordered_by_mistake"}, {"reason": "too_late"}, False),
         ({"reason": "too late"}, {"reason": "my mistake"}, False),
+        ({"reason": "no longer needed"}, {"reason": "ordered twice"}, False),
+        ({"body": "This fixes `parse()` for the empty file"}, {"body": "Fixed"}, True),
         ({"address": "12 rue de la paix in the old town"}, {"address": "13 rue de la paix in the old town"}, False),
         ({"path": "a.py", "content": "import a"}, {"path": "a.py", "content": "import b"}, False),
         ({"customer_id": str(uuid4())}, {"customer_id": str(uuid4())}, False),
@@ -108,7 +110,8 @@ def test_generated_values_may_vary_and_given_ones_may_not():
 )
 def test_which_differences_matter(args, other, same):
     offered = [{"name": "update", "parameters": {"properties": {"reason": {"enum": ["too late", "my mistake"]}}}}]
-    text = approved(trace(call("update", args), offered_tools=offered))
+    instructions = ["The user's reason is 'no longer needed' or 'ordered twice'."]
+    text = approved(trace(call("update", args), offered_tools=offered, instructions=instructions))
     assert passes(text, call("update", other)) is same
 
 

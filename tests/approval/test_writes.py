@@ -24,6 +24,7 @@ def test_names_that_read(names):
     [
         "refund cancelOrder mcp__get__delete_user get_or_create_user search_and_replace find_and_fix check_in checkout",
         "mark_as_read add_to_list update_list shuffle_list list_delete list_item_for_sale transfer_balance set_status",
+        "update_plan set_current_time raise_balance sync_history search_index_delete search.delete_doc",
         "frobnicate Edit send_email log_event transfer_to_savings run_migration 退款 exchange_delivered_order_items",
     ],
 )
@@ -44,6 +45,9 @@ def test_names_that_write_or_are_unknown(names):
         ("frobnicate", None, True),
         ("python", {"input": "import os; os.remove(the file that we do not need)"}, True),
         ("order_status", {"id": "A1", "status": "paid"}, True),
+        ("account_balance", {"accountId": "A1"}, False),
+        ("transfer_balance", {"accountId": "A1"}, True),
+        ("handoff", {"reason": "用户要求退款100元"}, False),
         ("pay", {"method": "GET"}, True),
         ("set_permission", {"action": "read"}, True),
         ("manage_order", {"action": "get", "id": "A1"}, False),
