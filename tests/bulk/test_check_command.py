@@ -45,6 +45,15 @@ def test_the_table_says_why_and_where_and_stays_text(check):
     assert output.endswith("2 runs: 1 passed, 1 failed\n")
 
 
+def test_it_lists_the_rules_that_fired_in_no_record(check):
+    rules = [
+        {"id": tool, "type": "trace", "spec": {"check": "tool_cardinality", "tool": tool, "max": 1}}
+        for tool in ("wipe", "erase")
+    ]
+    output = check([GOOD, BAD], suite=json.dumps({"assertions": rules})).stdout
+    assert re.search(r"Rules that never fired:\nerase: .* no call to erase, .* \(2×\)\n  hint", output)
+
+
 def test_bad_lines_are_numbered_and_fail_the_report(check, tmp_path):
     ended = check(
         ["{broken", "", {"messages": []}, {"trace_id": "t", "output": {}}, {"trace": GOOD}], "--report", "out/r.json"

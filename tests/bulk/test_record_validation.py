@@ -129,4 +129,8 @@ def test_a_trace_without_steps_stays_without():
     ],
 )
 def test_copies_and_the_users_own_members_change_nothing(record, more):
-    assert read(record | more).trace == read(record).trace
+    trace = read(record | more).trace
+    if "tools" in more:  # they are what the agent was offered, and no calls
+        assert trace.offered_tools
+        trace.offered_tools = None
+    assert trace == read(record).trace

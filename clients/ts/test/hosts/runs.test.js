@@ -123,3 +123,12 @@ describe.each([VITEST_3, VITEST_4])("on %s", (vitest) => {
     expect(project.json("r.json").tests).toMatchObject([{ outcome: "passed", trials: 2 }]);
   });
 });
+
+it("the summary lists the rules that never fired", async () => {
+  const files = {
+    "vitest.config.js": configFile(SETUP),
+    "a.test.js": testFile('it("idle", () => evaluate(chain().noToolLoops("wipe")))'),
+  };
+  const { stdout, stderr } = await new Project(inject("installed"), VITEST_4).write(files).vitest([]);
+  expect(stdout + stderr).toMatch(/Attest rules that never fired.*idle: .*there was no call to wipe/s);
+});
