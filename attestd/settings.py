@@ -29,6 +29,7 @@ from pydantic import (
 from attestd.extras import install_extra
 from attestd.validation_messages import validation_messages
 from attestd.wire.listener_url import BEFORE_LISTENER, PLACEHOLDER_KEY, is_listener_url
+from attestd.wire.origin import found_project
 from attestd.wire.variables import SESSION_VARIABLES, run_id_in
 
 _PREFIX = "ATTEST_"
@@ -165,6 +166,10 @@ class Settings(BaseModel):
     eval_concurrency: PositiveInt = 8
 
     run_id: str | None = None
+    project: str = Field(default_factory=found_project)
+    # Empty unless they are set. `results.origin` then asks git.
+    branch: str = ""
+    commit: str = ""
     max_judge_calls: NonNegativeInt | None = None
     budget_usd: Dollars | None = None
     daily_budget_usd: Dollars | None = None
@@ -206,6 +211,7 @@ class Settings(BaseModel):
     contracts_dir: Folder | None = None
     results_max_runs: PositiveInt | None = None
     results_max_age_days: PositiveInt | None = None
+    results_max_trace_mb: NonNegativeInt = 100
     report_traces: bool = False
     no_recording: bool = False
 

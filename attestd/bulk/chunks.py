@@ -3,7 +3,7 @@
 Laying results out costs as much as checking them, so it is done here, where there are many processes.
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from attestd.bulk.checking import Checked, check_record
@@ -11,9 +11,11 @@ from attestd.bulk.reporting import as_tests
 from attestd.bulk.scores import Scores, scores_of
 from attestd.bulk.suite import Suite
 from attestd.bulk.tally import Tally
+from attestd.results.keeping import Unasked
 from attestd.results.recorded_report import Prepared, prepare
 from attestd.traces.records import Record
 from attestd.wire.rows import Usage
+from attestd.wire.trace_room import Room
 
 
 class Job(Struct):
@@ -25,6 +27,8 @@ class Job(Struct):
     wants_traces: bool
     # The statuses of the rows that the table shows.
     shown: frozenset[str]
+    # What the store has left for traces that were not asked for.
+    room: Room = field(default_factory=lambda: Room(0, 0))
 
 
 class Chunk(Struct):
@@ -50,7 +54,8 @@ class Digest(Struct):
 
 def check_chunk(job: Job, chunk: Chunk, simulated: bool) -> Digest | list[Checked]:
     """Runs in a worker. Returns the runs themselves if some of them have questions for a model."""
-    runs = [check_record(job.suite, record, job.wants_traces) for record in chunk.records]
+    keep_traces = job.wants_traces or job.room.is_left(passed=True) or job.room.is_left(passed=False)
+    runs = [check_record(job.suite, record, keep_traces) for record in chunk.records]
     return runs if any(run.questions for run in runs) else digest_of(job, chunk, runs, simulated)
 
 
@@ -60,10 +65,12 @@ def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> D
         for run in runs
         if (rows := [row for row in run.rows if row.status in job.shown]) or run.problem is not None
     ]
+    tests, traces = as_tests(runs, chunk.number, chunk.paths)
+    asked, unasked = (traces, None) if job.wants_traces else ({}, Unasked(traces, room=job.room))
     return Digest(
         notable,
         Tally.of(runs),
-        prepare(*as_tests(runs, chunk.number, chunk.paths), job.wants_report, job.wants_stored),
+        prepare(tests, asked, job.wants_report, job.wants_stored, unasked),
         scores_of(runs),
         [run.usage for run in runs if run.usage and (run.usage.model_calls or run.usage.budget_refused)],
         simulated,

@@ -58,7 +58,9 @@ class WaitingScores(ExitStack):
                 limits = settings.history_max_rows, settings.history_max_age_days
                 with closing(History(store, *limits, faults.append)) as history:
                     for name, assertion_id, status, score, kind in self._newest(settings.history_max_rows):
-                        history.record(DEFAULT_OWNER, name, [Row(assertion_id, status, score, "", 0, 0, kind)])
+                        history.record(
+                            DEFAULT_OWNER, settings.project, name, [Row(assertion_id, status, score, "", 0, 0, kind)]
+                        )
         if faults:
             log.warn("the scores were not added to the history", cause=str(faults[0]))
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from attestd.bulk.checker import Order, ThisMachine
 from attestd.bulk.chunks import Chunk, Digest, Job
 from attestd.bulk.ordering import Workers, WorkersFailed, check_in_order
+from attestd.bulk.reporting import report_path
 from attestd.bulk.scores import WaitingScores
 from attestd.bulk.suite import Suite, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
@@ -25,6 +26,7 @@ from attestd.extras import install_extra
 from attestd.files import FileProblem, remove_old
 from attestd.gate.report_writer import is_report
 from attestd.patterns import Regex
+from attestd.results.keeping import room_under
 from attestd.results.recorded_report import RecordedReport
 from attestd.settings import Settings, SettingsError
 from attestd.traces.inputs import files_named, read_records
@@ -98,7 +100,7 @@ def main(arguments: list[str]) -> int:
         code = output.sum_up()
         with ThreadPoolExecutor(1) as aside:  # the workers are done, so both have a core
             saved = options.report and aside.submit(report.save, options.report)
-            report.record(settings, "check")
+            report.record(settings, "check", report_path(str(options.suite)) if options.suite else "")
             scores.save(settings)
         if saved:
             saved.result()
@@ -171,6 +173,9 @@ class _Output:
         shown = frozenset() if options.json else self._table.statuses
         wants_report = bool(options.report or options.json)
         self.job = Job(suite, wants_report, not settings.no_recording, settings.report_traces, shown)
+        # A cluster's workers do not know this machine's secrets, and so could not take them out of a trace.
+        if not settings.no_recording and options.cluster is None:
+            self.job.room = room_under(settings, report.room)
         self._bytes_read: dict[str, int] = {}
         size = None
         with suppress(OSError):

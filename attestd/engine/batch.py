@@ -27,7 +27,8 @@ async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
         new_rows = await _complete(session, batch, result)
         soft_failures = sum([row.status == "soft_fail" for row in new_rows])
     if not session.is_resent:  # a score that is missing harms less than one that counts twice
-        engine.history.record(session.owner, clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES), new_rows)
+        trace_id = clip(batch.trace_id, _MAX_STORED_TRACE_ID_BYTES)
+        engine.history.record(session.owner, session.settings.project, trace_id, new_rows)
     session.rows_returned += batch.count
     session.soft_failures += soft_failures
     if soft_failures and (limit := session.settings.max_soft_failures) is not None:

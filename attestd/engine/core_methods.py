@@ -72,7 +72,9 @@ async def query_drift(session: Session, sent: Raw) -> messages.DriftResult:
     threshold = DEFAULT_THRESHOLD if params.static_threshold is None else params.static_threshold
     history = session.engine.history
     try:
-        report = await to_thread.run_sync(latest_drift, history, session.owner, params.assertion_id, threshold)
+        report = await to_thread.run_sync(
+            latest_drift, history, session.owner, session.settings.project, params.assertion_id, threshold
+        )
     except StoreError as fault:
         session.engine.report_store_fault(fault)
         raise EngineFault("no history store", str(fault)) from None

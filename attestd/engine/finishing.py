@@ -13,6 +13,7 @@ from msgspec import DecodeError, Meta, Raw, Struct
 
 from attestd.engine.session import Session
 from attestd.files import FileProblem
+from attestd.results.keeping import Unasked, room_under
 from attestd.results.recording import Recorded
 from attestd.results.status import Refused
 from attestd.runs.collecting import Run, digest, find_traces, has_traces
@@ -47,6 +48,9 @@ class FinishParams(Struct, omit_defaults=True):
     source: Annotated[str, Meta(pattern=r"^[\w.-]{1,40}$")] = "client"
     timestamp: Annotated[str, Meta(max_length=40)] | None = None
     simulated: bool = False
+    # To keep out of the store, in every part: the values of secret variables, and the text of `.env`.
+    secrets: list[str] = []
+    dotenv: str = ""
 
 
 class Finished(Struct, omit_defaults=True):
@@ -102,8 +106,9 @@ async def finish_run(session: Session, sent: Raw) -> Finished:
     if pieces := upload.whole_lines(params):
         found = await session.work(_on_lines, find_traces, pieces) if _may_hold_traces(pieces) else []
         keys = await to_thread.run_sync(run.name_traces, found)
+        unasked = Unasked(room=room_under(session.settings, run.room), secrets=params.secrets, dotenv=params.dotenv)
         await to_thread.run_sync(
-            run.add, await session.work(_on_lines, digest, pieces, keys, params.report, params.store)
+            run.add, await session.work(_on_lines, digest, pieces, keys, params.report, params.store, unasked)
         )
     if params.more:
         _uploads[session] = upload

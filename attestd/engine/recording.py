@@ -9,6 +9,7 @@ from msgspec import Meta, Raw, Struct
 from attestd.engine.session import Session
 from attestd.files import FileProblem
 from attestd.gate.report import parse_report
+from attestd.results.origin import origin_of
 from attestd.results.recording import Recorded, Recording
 from attestd.results.retention import Retention
 from attestd.results.status import Refused
@@ -85,6 +86,7 @@ async def record_run(session: Session, sent: Raw) -> Recorded:
             params.source,
             run_id,
             Retention.of(session.settings),
+            await to_thread.run_sync(origin_of, session.settings),
         )
     except (FileProblem, Refused) as problem:
         raise InvalidParams("invalid record_run params", str(problem)) from None

@@ -13,10 +13,10 @@ from attestd.results.records import Annex
 from attestd.store.results import Namesake, ResultTable
 
 
-def drop_earlier_attempts(results: ResultTable, run: int, recording: int) -> Counter[str]:
+def drop_earlier_attempts(results: ResultTable, run: int, recording: int, project: str) -> Counter[str]:
     """Call it in the transaction that shows the recording. Returns the statuses of the results that it deleted."""
     dropped: dict[int, str] = {}
-    for _, group in groupby(results.namesakes(run, recording), attrgetter("test_key")):
+    for _, group in groupby(results.namesakes(run, recording, project), attrgetter("test_key")):
         namesakes = list(group)
         place = next(place for place, result in enumerate(namesakes) if result.recording == recording)
         new = namesakes[place]

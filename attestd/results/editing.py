@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -13,13 +14,13 @@ from msgspec.structs import replace
 
 from attestd.results import reviews
 from attestd.results.archive import Archive
-from attestd.results.recording import check_run_id
-from attestd.results.records import REFERENCES, Annex, Result, documents_of
+from attestd.results.recording import add_terms, check_run_id
+from attestd.results.records import REFERENCES, Annex, Result, documents_of, result_of
 from attestd.results.reviews import WHOLE_RESULT, Review, Revision, Target, User, iso_time
 from attestd.results.status import NotFound, Refused, Status, counts_of, determine_status, has_http_error, status_named
 from attestd.results.submissions import NewReview, ReviewEdit, Submission, checked_metrics
 from attestd.store.result_runs import Counts, RunFacts, storable
-from attestd.store.results import Entry, key_of
+from attestd.store.results import Entry, Where, key_of
 from attestd.wire.display import clip
 
 
@@ -32,7 +33,7 @@ class _Draft(Struct):
         if sent.test_metrics is not UNSET:
             review_ids = [review.review_id for review in self.annex.reviews]
             self.test_metrics = checked_metrics(sent.test_metrics or {}, review_ids)
-            self.annex.explicit_status = None
+            self.annex.explicit_status = self.entry.reported = None
         if sent.test_output is not UNSET:
             self.annex.test_output = sent.test_output
         if sent.status_id is not UNSET:
@@ -60,6 +61,7 @@ class _Draft(Struct):
         entry.test_key = key_of(entry.test_id)
         entry.status, entry.original_status = self.status(self.annex.reviews), self.status([])
         entry.test_metrics, entry.annex = msgspec.json.encode(self.test_metrics), msgspec.json.encode(self.annex)
+        add_terms(entry)
 
     def counts(self) -> Counts:
         reviewed = bool(reviews.deciding(self.annex.reviews))
@@ -69,6 +71,10 @@ class _Draft(Struct):
     def target(self, asked: Target) -> Target:
         found = self.test_metrics
         return reviews.resolved_target(asked, found.get("metrics") or {}, found.get("not_evaluated") or {})
+
+    def with_notice(self, review: Review) -> Review:
+        notice = review.target != WHOLE_RESULT and reviews.precedence_notice(self.annex.reviews)
+        return replace(review, notice=notice or UNSET)
 
     def review(self, review_id: str) -> Review:
         for review in self.annex.reviews:
@@ -95,27 +101,35 @@ def create_result(archive: Archive, sent: Submission) -> Result:
     now = float(int(time.time()))
     run_id = sent.test_run_id or f"api-{iso_time(now)[:10]}"
     check_run_id(run_id)
-    run = archive.runs.join(RunFacts(run_id, "api", now))
-    archive.results.add(run, None, now, [draft.entry])
+    project = storable(sent.project or "")
+    run = archive.runs.join(RunFacts(run_id, "api", now, project=project))
+    archive.results.add(run, None, now, project, [draft.entry])
     archive.runs.count(run, draft.counts())
-    return archive.result(archive.results.find(1, run, draft.entry.status)[0].id)
+    [stored], _ = archive.results.find(Where(run, draft.entry.status), 1)
+    return result_of(stored)
 
 
 def update_result(archive: Archive, result_id: int, sent: Submission) -> Result:
     if sent.test_run_id and storable(sent.test_run_id) != archive.stored(result_id).run_id:
         raise Refused("a result cannot be moved to another run")
+    if sent.project and storable(sent.project) != archive.stored(result_id).project:
+        raise Refused("a result cannot be moved to another project")
     with _editing(archive, result_id) as draft:
         draft.take(sent)
     return archive.result(result_id)
 
 
 def add_review(archive: Archive, result_id: int, sent: NewReview) -> Review:
+    """Sending the review that already decides its target, as a double click does, adds nothing."""
     with _editing(archive, result_id) as draft:
         verdict, now = reviews.verdict_named(sent.status_id), iso_time()
         user, target = User(author_name(sent.author)), draft.target(sent.target)
         review = Review(secrets.token_hex(4), verdict, user, _comment(sent.comments), target, now, now)
-        draft.annex.reviews.append(review)
-    return review
+        if (last := reviews.deciding(draft.annex.reviews).get(target)) and last.says_the_same(review):
+            review = last
+        else:
+            draft.annex.reviews.append(review)
+    return draft.with_notice(review)
 
 
 def edit_review(archive: Archive, result_id: int, review_id: str, sent: ReviewEdit) -> Review:
@@ -133,14 +147,21 @@ def edit_review(archive: Archive, result_id: int, review_id: str, sent: ReviewEd
         if sent.resolved is not None:
             review.resolved = sent.resolved
             review.resolved_at, review.resolved_by = (now, editor) if sent.resolved else (None, None)
-    return review
+    return draft.with_notice(review)
 
 
-def undo_review(archive: Archive, result_id: int, review_id: str, author: str | None) -> Review:
+def undo_review(archive: Archive, result_id: int, review_id: str, author: str) -> list[Review]:
     with _editing(archive, result_id) as draft:
         review = draft.review(review_id)
-        review.undone_at, review.undone_by = iso_time(), author_name(author)
-    return review
+        # A store of format 1 can hold one review twice in a row, from a double click.
+        rivals = [each for each in draft.annex.reviews if each.target == review.target and not each.undone_at]
+        place = rivals.index(review)
+        twins = [
+            twin for side in (rivals[place::-1], rivals[place + 1 :]) for twin in takewhile(review.says_the_same, side)
+        ]
+        for twin in twins:
+            twin.undone_at, twin.undone_by = iso_time(), author_name(author)
+    return twins
 
 
 def author_name(given: str | None) -> str:

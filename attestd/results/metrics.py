@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from attestd.store.result_terms import RUNNER_METRIC, kind_of
 from attestd.wire.report import TestRow
 from attestd.wire.rows import JudgeMetadata, Row
 
-RUNNER_METRIC = "test_runner"
 _SEVERITY = {"pass": 0, "soft_fail": 1, "hard_fail": 2}
 _LAST_EXACT_LAYER = 4
 
@@ -31,6 +31,9 @@ class Metric(Struct, omit_defaults=True, gc=False):
     # Only for an assertion that was evaluated more than once.
     passes: int | None = None
     evaluated: int | None = None
+    label: str | None = None
+    # Tells checks of one id apart, so that a changed suite does not look like a flaky test.
+    spec_hash: str | None = None
 
 
 class NotEvaluated(Struct, omit_defaults=True, gc=False):
@@ -40,6 +43,7 @@ class NotEvaluated(Struct, omit_defaults=True, gc=False):
     trace_node_path: str | None = None
     suggested_action: str | None = None
     trace_id: str | None = None
+    label: str | None = None
 
 
 class TestMetrics(Struct, gc=False):
@@ -48,23 +52,34 @@ class TestMetrics(Struct, gc=False):
     not_evaluated: dict[str, NotEvaluated]
 
 
-def metrics_of(test: TestRow, rows: Sequence[Row]) -> TestMetrics:
+def metrics_of(test: TestRow, rows: Sequence[Row], runner_message: str | None) -> TestMetrics:
+    """`runner_message` says why the test failed, where that was not one of its checks."""
     evaluated: dict[str, list[Row]] = {}
     not_evaluated = {}
     for row in rows:
-        if row.status != "not_evaluated":
+        if row.assertion_id == "readable" and row.record_hash and not row.type:
+            # A report fails a record that `check` cannot read, for the gate. That says nothing about the agent.
+            not_evaluated[row.assertion_id] = NotEvaluated("unusable_record", row.explanation)
+        elif row.status != "not_evaluated":
             evaluated.setdefault(row.assertion_id, []).append(row)
         elif row.assertion_id not in not_evaluated:
             not_evaluated[row.assertion_id] = NotEvaluated(
-                row.reason, row.explanation, row.type, row.trace_node_path, row.suggested_action, row.trace_id
+                row.reason,
+                row.explanation,
+                row.type,
+                row.trace_node_path,
+                row.suggested_action,
+                row.trace_id,
+                row.label,
             )
     metrics = {name: _metric(same[0]) if len(same) == 1 else _folded(test, same) for name, same in evaluated.items()}
-    if test.outcome == "failed" and metrics and all(metric.is_successful for metric in metrics.values()):
+    all_hold = all(metric.is_successful for metric in metrics.values())
+    if test.outcome == "failed" and metrics and (runner_message or all_hold):
         name = RUNNER_METRIC
         while name in metrics or name in not_evaluated:
             name += "_"
         reason = "The test runner failed this test, although every assertion that was evaluated holds."
-        metrics[name] = Metric(False, 0.0, 1.0, reason, "runner")
+        metrics[name] = Metric(False, 0.0, 1.0, runner_message or reason, "runner", label=kind_of(runner_message or ""))
     milliseconds = sum(row.duration_ms for row in rows) if test.duration_ms is None else test.duration_ms
     return TestMetrics(milliseconds / 1000, metrics, not_evaluated)
 
@@ -84,6 +99,8 @@ def _metric(row: Row) -> Metric:
         row.judge_metadata,
         row.trace_id,
         row.status == "soft_fail",
+        label=row.label,
+        spec_hash=row.spec_hash,
     )
 
 

@@ -6,7 +6,6 @@ transactions, and shows the draft in the last one. A recording whose fingerprint
 
 import time
 import weakref
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -18,24 +17,33 @@ import msgspec
 from msgspec import Struct
 
 from attestd.results.attempts import drop_earlier_attempts
+from attestd.results.keeping import Redaction
 from attestd.results.metrics import metrics_of
+from attestd.results.origin import UNKNOWN, Origin
 from attestd.results.records import Annex
 from attestd.results.retention import KEEP_ALL, Retention
 from attestd.results.status import Refused, counts_of, determine_status
 from attestd.store.database import Database, StoreError
 from attestd.store.result_drafts import drafting
-from attestd.store.result_runs import Counts, RunFacts, RunTable, storable
-from attestd.store.results import Entry, ResultTable, TraceEntry, key_of
+from attestd.store.result_runs import Counts, RunFacts, RunTable, common_folder, storable
+from attestd.store.result_terms import terms_of
+from attestd.store.result_traces import TraceEntry, TraceTable
+from attestd.store.results import Entry, ResultTable, key_of
 from attestd.store.spool import Spool
+from attestd.wire.display import clip
 from attestd.wire.limits import MIB
 from attestd.wire.report import Report, TestRow
 from attestd.wire.rows import Row
+from attestd.wire.trace_room import Room
 
 T = TypeVar("T")
 
 # A run id is indexed whole, and PostgreSQL's index entries are short.
 MAX_RUN_ID_BYTES = 1000
 NO_TEST = "(outside any test)"
+# What `check` calls a record that has neither an id nor an input.
+_NO_INPUT = f"input:{sha256(b'null').hexdigest()[:16]}"
+_MESSAGE_BYTES = 4000
 _CHUNK_BYTES = 4 * MIB
 
 
@@ -58,26 +66,32 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[Row]) -> Assessed:
-    found = metrics_of(test, rows)
-    status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
-    test_id = storable(_id_of(test))
-    metrics = msgspec.json.encode(found)
+def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, runner_message: str | None = None) -> Assessed:
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
-    annex = msgspec.json.encode(Annex(test.outcome, input_hash=input_hash))
-    name = storable(test.name) or test_id
-    entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, metrics, annex)
+    test_id = storable(_id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
     findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
     content = sha256(
         msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
         + (record_hash or input_hash or "").encode()
     ).digest()
+    rows, message = redaction.rows(rows), runner_message and clip(redaction.text(runner_message), _MESSAGE_BYTES)
+    found = metrics_of(test, rows, message)
+    status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
+    if rows and (case := rows[0].record):  # the report's id has the record's place, which changes
+        test_id = storable(f"{test.file}::{test.name if case == _NO_INPUT else case}")
+    annex = Annex(test.outcome, input_hash=input_hash, runner_message=message)
+    name = storable(test.name) or test_id
+    documents = msgspec.json.encode(found), msgspec.json.encode(annex), msgspec.json.encode((test, rows))
+    entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
+    add_terms(entry)
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)
 
 
-def deflate(key: str, trace: bytes | msgspec.Raw) -> TraceEntry:
-    return TraceEntry(key_of(key), zlib.compress(trace, 1))
+def add_terms(entry: Entry) -> None:
+    entry.reviewed, entry.problems, entry.names, entry.words = terms_of(
+        entry.test_id, entry.name, entry.status, entry.test_metrics, entry.annex
+    )
 
 
 class _Chunks(Generic[T]):
@@ -115,6 +129,11 @@ class Recording:
         self.budget_exceeded = False
         # Rows whose test is still to come, by test id.
         self.waiting: dict[str, list[Row]] = {}
+        # What is left for the traces that nobody asked for.
+        self.room = Room()
+        self._redaction = Redaction()
+        # The folder or file that holds every test so far.
+        self._folder: str | None = None
         self._cost = 0.0
         self._has_attempts = False
         self._statuses: Counter[str] = Counter()
@@ -124,21 +143,20 @@ class Recording:
         self._traces = _Chunks(list[TraceEntry])
 
     def add_test(self, test: TestRow, rows: Sequence[Row]) -> None:
-        self.add_assessed(assess(test, rows))
+        self.add_assessed(assess(test, rows, self._redaction))
 
     def add_assessed(self, test: Assessed) -> None:
         entry = test.entry
-        self._entries.add(entry, len(entry.test_metrics) + 3 * len(entry.test_id))
+        self._entries.add(entry, 3 * len(entry.test_metrics) + 4 * len(entry.test_id))
+        self._folder = entry.file if self._folder is None else common_folder(self._folder, entry.file)
         self._statuses[entry.status] += 1
         self._cost += test.cost
         self._has_attempts |= test.is_attempt
         self._digests[test.has_rows].update(test.content)
 
-    def add_trace(self, key: str, trace: bytes | msgspec.Raw) -> None:
-        self.add_deflated(deflate(key, trace))
-
-    def add_deflated(self, trace: TraceEntry) -> None:
-        self._traces.add(trace, len(trace.deflated))
+    def add_trace(self, trace: TraceEntry) -> None:
+        if trace.size is None or self.room.take(trace.size, trace.passed_test is not None):
+            self._traces.add(trace, len(trace.deflated))
 
     def add_report(self, report: Report, also_used: Collection[str] = ()) -> None:
         """A whole report, or a part in which no row comes later than its test.
@@ -148,8 +166,8 @@ class Recording:
         self.timestamp = report.timestamp or self.timestamp
         self.simulated |= report.simulated
         self.budget_exceeded |= report.budget_exceeded
-        for key, trace in report.traces.items():
-            self.add_trace(key, trace)
+        for trace in self._redaction.traces(report.traces):
+            self.add_trace(trace)
         tests: dict[str, TestRow] = {}
         for test in report.tests:
             if test.outcome == "failed" or _id_of(test) not in tests:  # rows cannot tell two tests of one id apart
@@ -164,7 +182,13 @@ class Recording:
                 self.add_test(test, rows)
 
     def save(
-        self, store: Database, owner: str, source: str, run_id: str | None, retention: Retention = KEEP_ALL
+        self,
+        store: Database,
+        owner: str,
+        source: str,
+        run_id: str | None,
+        retention: Retention = KEEP_ALL,
+        origin: Origin = UNKNOWN,
     ) -> Recorded:
         """Blocks. Without a `run_id`, the recording is a run of its own, unless some run has it already.
 
@@ -189,23 +213,29 @@ class Recording:
             self._cost,
             self.simulated,
             self.budget_exceeded,
+            origin.project,
+            " on ".join(filter(None, [origin.suite_file, self._folder])),
+            origin.branch,
+            origin.commit,
         )
         with drafting(store) as draft:
             runs, results = RunTable(draft.db, owner), ResultTable(draft.db, owner)
+            trace_table = TraceTable(draft.db, owner)
             if holder := runs.holder_of(fingerprint, run_id):
                 return Recorded(holder, 0)
             draft.start(owner, facts.run_id)
             for entries in draft.slices(self._entries.chunks()):
-                results.add(draft.run, draft.seq, facts.ran_at, entries)
+                results.add(draft.run, draft.seq, facts.ran_at, origin.project, entries)
             for traces in draft.slices(self._traces.chunks()):
-                results.add_traces(draft.seq, traces)
+                trace_table.add(draft.seq, origin.project, traces)
             if holder := runs.holder_of(fingerprint, run_id):  # another process stored it meanwhile
                 draft.discard()
                 return Recorded(holder, 0)
             draft.show(fingerprint)
+            trace_table.drop_earlier_passes(draft.seq)
             statuses = self._statuses.copy()
             if self._has_attempts:
-                statuses.subtract(drop_earlier_attempts(results, draft.run, draft.seq))
+                statuses.subtract(drop_earlier_attempts(results, draft.run, draft.seq, origin.project))
             runs.count(runs.join(facts), sum((counts_of(*counted) for counted in statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())

@@ -5,8 +5,9 @@ from typing import Any, cast
 import msgspec
 from msgspec import Struct
 
-from attestd.results.reviews import WHOLE_RESULT, Review, deciding, iso_time, overridden
+from attestd.results.reviews import WHOLE_RESULT, Review, deciding, iso_time, overridden, precedence_notice
 from attestd.results.status import Status, has_http_error
+from attestd.store.result_terms import title_of
 from attestd.store.results import Stored
 
 REFERENCES = ("test_configuration_id", "prompt_id", "user_id", "organization_id")
@@ -26,6 +27,7 @@ class Annex(Struct, omit_defaults=True):
     updated_at: str | None = None
     # That of the test's first row, or "" if it evaluated nothing.
     input_hash: str | None = None
+    runner_message: str | None = None
 
 
 class Reviews(Struct):
@@ -61,6 +63,17 @@ class Result(Struct):
     organization_id: str | None
     created_at: str
     updated_at: str
+    project: str
+    # Stands for `test_id` in addresses.
+    test_key: str
+    # Why the runner failed the test, where that was not one of its checks.
+    runner_message: str | None
+    # Set while a review of the whole result keeps reviews of metrics from changing the status.
+    review_notice: str | None
+
+    def title(self, name: str) -> str:
+        """The assertion with this id, in words."""
+        return title_of(name, self.metrics.get(name) or self.not_evaluated.get(name) or {})
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
@@ -95,6 +108,8 @@ class Result(Struct):
             f"not evaluated ({entry.get('reason') or 'no reason given'}): {entry.get('explanation') or name}"
             for name, entry in self.not_evaluated.items()
         ]
+        if self.runner_message and not self.metrics:
+            found.insert(0, self.runner_message)
         if has_http_error(self.test_output):
             found.insert(0, "the endpoint returned an HTTP error")
         if self.last_review:
@@ -146,4 +161,8 @@ def result_of(stored: Stored) -> Result:
         **{name: annex.references.get(name) for name in REFERENCES},
         created_at=iso_time(stored.ran_at),
         updated_at=annex.updated_at or iso_time(stored.ran_at),
+        project=stored.project,
+        test_key=entry.test_key,
+        runner_message=annex.runner_message,
+        review_notice=precedence_notice(in_force),
     )

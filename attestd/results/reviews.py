@@ -1,13 +1,15 @@
 """Human reviews. They lie over a result's metrics and never rewrite them, so any of them can be undone."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from attestd.results.status import Refused, Status, status_named
+from attestd.store.result_terms import title_of
 from attestd.wire.display import clip, did_you_mean, listing
 
 MAX_COMMENT_CHARACTERS = 10_000
@@ -56,6 +58,12 @@ class Review(Struct):
     undone_at: str | None = None
     undone_by: str | None = None
     revisions: list[Revision] = []
+    # Only in the answer to a write: why this review does not change the result's status.
+    notice: str | UnsetType = UNSET
+
+    def says_the_same(self, other: "Review") -> bool:
+        said = attrgetter("status", "user", "comments", "target")
+        return bool(said(self) == said(other))
 
 
 def iso_time(seconds: float | None = None) -> str:
@@ -76,8 +84,8 @@ def checked_text(text: str, noun: str, most: int) -> str:
     return text.strip().replace("\r\n", "\n").encode(errors="replace").decode()
 
 
-def resolved_target(target: Target, metrics: Collection[str], not_evaluated: Collection[str]) -> Target:
-    """With a metric's exact name, which may have been given as its slug."""
+def resolved_target(target: Target, metrics: Mapping[str, Any], not_evaluated: Collection[str]) -> Target:
+    """With a metric's exact name, which may have been given as its title, or as the slug of either."""
     name = target.reference
     if target.type != "metric":
         if name is not None:
@@ -85,12 +93,16 @@ def resolved_target(target: Target, metrics: Collection[str], not_evaluated: Col
         return WHOLE_RESULT
     if name is None:
         raise Refused("a review of a metric needs the metric's name as its reference")
-    matches = [name] if name in metrics else [known for known in metrics if _slug(known) == _slug(name) != ""]
+    titles = {known: title_of(known, metric) for known, metric in metrics.items()}
+    matches = [name] if name in metrics else []
+    matches = matches or [known for known in metrics if "" != _slug(name) in (_slug(known), _slug(titles[known]))]
     if len(matches) == 1:
         return Target("metric", matches[0])
+    if matches:
+        raise Refused(f"{clip(name, 100)!r} fits several metrics; name one of {listing(matches)}")
     if name in not_evaluated:
         raise Refused(f"{clip(name, 100)!r} was not evaluated, so it is no metric; review the whole result instead")
-    known = listing([clip(known, 100) for known in metrics]) or "none"
+    known = listing([clip(known, 100) for known in titles.values()]) or "none"
     raise Refused(f"unknown metric {clip(name, 100)!r}{did_you_mean(name, metrics)}; this result has: {known}")
 
 
@@ -101,6 +113,17 @@ def _slug(name: str) -> str:
 def deciding(reviews: Sequence[Review]) -> dict[Target, Review]:
     """For each target, the last review that was not undone."""
     return {review.target: review for review in reviews if review.undone_at is None}
+
+
+def precedence_notice(reviews: Sequence[Review]) -> str | None:
+    """Says so if reviews of metrics are in force and cannot change the status."""
+    by_target = deciding(reviews)
+    if (whole := by_target.get(WHOLE_RESULT)) is None or len(by_target) == 1:
+        return None
+    return (
+        f"{whole.user.name}'s review of the whole result ({whole.review_id}) keeps the status at {whole.status.name}. "
+        "Reviews of single metrics change the status once that one is undone."
+    )
 
 
 def overridden(metrics: dict[str, Any], reviews: Sequence[Review]) -> dict[str, Any]:

@@ -21,9 +21,13 @@ class Statistics(Struct):
 
     @property
     def rate_text(self) -> str:
-        """Rounded down, so that only a run without failures shows 100%."""
+        """Rounded down, so that only a run without failures shows 100%. Beside errors, it says of how many."""
         decided = self.passed + self.failed
-        return f"{floor(1000 * self.passed / decided) / 10:g}%" if decided else "n/a"
+        if not decided:
+            return "n/a"
+        return f"{floor(1000 * self.passed / decided) / 10:g}%" + f" ({decided:,} of {self.total:,} decided)" * bool(
+            self.errors
+        )
 
     @property
     def line(self) -> str:
@@ -43,6 +47,17 @@ class RunSummary(Statistics):
     cost_usd: float
     simulated: bool
     budget_exceeded: bool
+    # These are empty where they are not known.
+    project: str
+    suite: str
+    branch: str
+    commit: str
+
+    @property
+    def title(self) -> str:
+        """Such as `shop · main · 1a2b3c4`, or else its id."""
+        parts = (self.project.rpartition("/")[2], self.branch, self.commit[:7])
+        return " · ".join(filter(None, parts)) or self.test_run_id
 
     @property
     def caveats(self) -> list[str]:
@@ -72,4 +87,8 @@ def summary_of(run: Run) -> RunSummary:
         cost_usd=facts.cost_usd,
         simulated=facts.simulated,
         budget_exceeded=facts.budget_exceeded,
+        project=facts.project,
+        suite=facts.suite,
+        branch=facts.branch,
+        commit=facts.commit_id,
     )

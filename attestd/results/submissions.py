@@ -19,6 +19,7 @@ class Submission(Struct, forbid_unknown_fields=True):
     test_output: Any = UNSET
     status_id: str | UnsetType | None = UNSET
     test_run_id: Name | None = None
+    project: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
     test_id: Name | None = None
     name: Name | None = None
     file: Name | None = None

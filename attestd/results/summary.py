@@ -5,11 +5,12 @@ from html import escape
 from msgspec import Struct
 
 from attestd.gate.markdown import one_line, plain
-from attestd.results.archive import Archive
-from attestd.results.records import Result, result_of
+from attestd.results.archive import Archive, Changes, Filters, Group
+from attestd.results.records import Result
 from attestd.results.statistics import RunSummary, summary_of
 
 MOST_LISTED = 25
+_MOST_GROUPS = 10
 _CELL_CHARACTERS = 200
 _HEADINGS = ("Result", "Status", "Test", "Why")
 _COLOURS = {"Fail": "#b42318", "Error": "#93570a"}
@@ -19,16 +20,34 @@ class Digest(Struct):
     run: RunSummary
     # The first failures, then the first errors.
     results: list[Result]
+    groups: list[Group]
+    changes: Changes
 
     @property
     def rows(self) -> list[tuple[str, str, str, str]]:
-        return [(str(result.id), result.status, result.test_id, result.problems[0]) for result in self.results]
+        return [(str(result.id), result.status, result.test_id, self._why(result)) for result in self.results]
+
+    def _why(self, result: Result) -> str:
+        first, *others = result.problems
+        return (
+            "newly broken: " * (result.id in self.changes.broken) + f"(1 of {len(others) + 1}) " * bool(others) + first
+        )
+
+    @property
+    def findings(self) -> list[str]:
+        """What changed, and the causes that several results share."""
+        lines = [f"{group.results:,} × {group.title}" for group in self.groups[:_MOST_GROUPS] if group.results > 1]
+        if before := self.changes.before:
+            broken, fixed = len(self.changes.broken), len(self.changes.fixed)
+            lines.insert(0, f"{broken:,} newly broken and {fixed:,} fixed since run {before.test_run_id}")
+        return lines
 
     @property
     def origin(self) -> str:
         run = self.run
         cost = [f"${run.cost_usd:.4f} spent on checks"] * bool(run.cost_usd)
-        return ", ".join([run.created_at, run.source, *cost, *run.caveats])
+        named = [one_line(run.title, _CELL_CHARACTERS)] * bool(run.project)
+        return ", ".join([*named, run.created_at, run.source, *cost, *run.caveats])
 
     @property
     def rest(self) -> list[str]:
@@ -36,15 +55,15 @@ class Digest(Struct):
         return [f"and {unlisted:,} more"] * bool(unlisted)
 
 
-def digest_of(archive: Archive, run_id: str) -> Digest:
-    run = archive.run(run_id)
-    found = archive.results.find(MOST_LISTED, run.seq, "Fail", after=0)
-    found += archive.results.find(MOST_LISTED - len(found), run.seq, "Error", after=0)
-    return Digest(summary_of(run), [result_of(stored) for stored in found])
+def digest_of(archive: Archive, run_id: str, project: str | None = None) -> Digest:
+    run = archive.run(run_id, project)
+    results = [result for result in archive.search(run, Filters(), MOST_LISTED).results if result.status != "Pass"]
+    return Digest(summary_of(run), results, archive.groups(run), archive.changes(run))
 
 
 def as_text(digest: Digest) -> str:
     lines = [f"Run {one_line(digest.run.test_run_id, _CELL_CHARACTERS)} ({digest.origin})", digest.run.line]
+    lines += [one_line(line, _CELL_CHARACTERS) for line in digest.findings]
     for result_id, status, test, why in digest.rows:
         lines += ["", f"{status:5}  {one_line(test, _CELL_CHARACTERS)}  (result {result_id})"]
         lines.append(f"       {one_line(why, _CELL_CHARACTERS)}")
@@ -52,7 +71,12 @@ def as_text(digest: Digest) -> str:
 
 
 def as_markdown(digest: Digest) -> str:
-    blocks = [f"### Run {plain(digest.run.test_run_id)}", f"**{digest.run.line}**", plain(digest.origin)]
+    blocks = [
+        f"### Run {plain(digest.run.test_run_id)}",
+        f"**{digest.run.line}**",
+        plain(digest.origin),
+        *map(plain, digest.findings),
+    ]
     if digest.results:
         rows = [_HEADINGS, ("---",) * len(_HEADINGS), *(map(plain, row) for row in digest.rows)]
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
@@ -76,6 +100,7 @@ def as_html(digest: Digest) -> str:
             f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{title}</title></head>',
             '<body style="font:14px/1.5 system-ui,sans-serif">',
             f"<h2>{title}</h2>\n<p><strong>{digest.run.line}</strong><br>{escape(digest.origin)}</p>",
+            *(f"<p>{escape(one_line(line, _CELL_CHARACTERS))}</p>" for line in digest.findings),
             *(table if digest.results else []),
             *(f"<p>{rest}</p>" for rest in digest.rest),
             "</body></html>",

@@ -3,28 +3,32 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 
 import msgspec
 from msgspec import Raw, Struct
 
 from attestd.results.archive import Archive
-from attestd.results.records import Result
+from attestd.results.records import Result, result_of
+from attestd.results.stored_report import reported
 from attestd.results.trends import figure
-from attestd.store.results import key_of
+from attestd.store.results import Stored, key_of
 from attestd.wire.display import clip
 from attestd.wire.trace import Step, Trace
 
 # A longer trace shows its start, its end and what surrounds each mark.
 MOST_STEPS = 200
-MOST_TRACES = 5
+# How far `last_passing` looks.
+_RESULTS_BACK = 200
 _CONTEXT_STEPS = 10
 _PAYLOAD_BYTES = 4000
 _MARKED_PAYLOAD_BYTES = 100_000
 _PREVIEW_CHARACTERS = 160
 _BY_INDEX = re.compile(r"(?:steps\[\d+\]\.sub_trace\.)*steps\[\d+\]|turns\[\d+\]\.(?:input|output)")
 _BY_NAME = re.compile(r"steps\[\?name=='([^']+)'\]")
+
+# For each assertion, the paths of what it objects to.
+Marks = dict[str, list[str]]
 
 
 class Moment(Struct):
@@ -43,25 +47,29 @@ class Moment(Struct):
     # The assertions that point at it.
     marks: list[str] = []
     left_out_before: int = 0
+    # The payloads as text, whether one of them was cut short, and a line that stands for them.
+    texts: dict[str, str] = {}
+    is_cut: bool = False
+    preview: str = ""
 
     @property
     def anchor(self) -> str:
         return re.sub(r"\W+", "-", self.label or self.path)
 
-    @property
-    def texts(self) -> dict[str, str]:
+    def spell_out(self, whole: bool) -> None:
+        """Only for a moment that is shown, since it reads the payloads."""
+        texts = {name: text for name, payload in self.payloads.items() if payload and (text := readable(payload))}
         limit = _MARKED_PAYLOAD_BYTES if self.marks else _PAYLOAD_BYTES
-        return {name: clip(text, limit) for name, payload in self.payloads.items() if (text := readable(payload))}
-
-    @property
-    def preview(self) -> str:
+        self.texts = texts if whole else {name: clip(text, limit) for name, text in texts.items()}
+        self.is_cut, self.payloads = self.texts != texts, {}
         order = ("args", "result") if self.kind != "llm_call" else ("result", "args")
-        payload = next(filter(None, map(self.payloads.get, (*order, "text"))), None)
-        return " ".join(readable(payload)[: 4 * _PREVIEW_CHARACTERS].split())[:_PREVIEW_CHARACTERS] if payload else ""
+        first = next(filter(None, map(texts.get, (*order, "text"))), "")
+        self.preview = " ".join(first[: 4 * _PREVIEW_CHARACTERS].split())[:_PREVIEW_CHARACTERS]
 
 
 class Timeline(Struct):
     key: str
+    # Only its id and its metadata.
     trace: Trace
     moments: list[Moment]
     step_count: int
@@ -69,35 +77,67 @@ class Timeline(Struct):
     span_ms: float
 
 
-def timelines(archive: Archive, recording: int | None, result: Result) -> list[Timeline]:
-    """The traces with marks come first."""
-    paths: dict[str, dict[str, str]] = {}
-    for state, name, entry in result.assertions:
-        if isinstance(key := entry.get("trace_id"), str):
-            marks = paths.setdefault(key, {})
-            if state != "pass" or "override" in entry:
-                marks[name] = str(entry.get("trace_node_path") or "")
-    found = []
-    for key in sorted(paths, key=lambda key: not paths[key])[:MOST_TRACES]:
-        if recording is not None and (deflated := archive.results.trace(recording, key_of(key))):
-            # A report's traces are stored unread, and one that is not valid has no timeline.
-            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                found.append(timeline_of(key, msgspec.json.decode(zlib.decompress(deflated), type=Trace), paths[key]))
-    return found
+class Beside(Struct):
+    """A passing result of the same test. If its trace is no longer stored, `timeline` is None."""
+
+    result: Result
+    timeline: Timeline | None
 
 
-def timeline_of(key: str, trace: Trace, paths: dict[str, str]) -> Timeline:
-    """`paths` has the `trace_node_path` of each assertion to mark."""
+def trace_marks(stored: Stored) -> dict[str, Marks]:
+    """The key of each trace that a result was evaluated on, with its marks. Those that have marks come first."""
+    result, by_trace = result_of(stored), dict[str, Marks]()
+    for row in reported(stored)[1]:
+        if isinstance(row.trace_id, str):
+            marks = by_trace.setdefault(row.trace_id, {})
+            if row.status != "pass" or "override" in result.metrics.get(row.assertion_id, ()):
+                marks.setdefault(row.assertion_id, []).extend([row.trace_node_path or "", *(row.other_paths or ())])
+    return dict(sorted(by_trace.items(), key=lambda trace: not trace[1]))
+
+
+def timelines(archive: Archive, stored: Stored, whole: bool = False) -> Iterator[Timeline]:
+    """Those of a result's traces that are stored, each read when it is reached. `whole` leaves out no step or text."""
+    for key, marks in trace_marks(stored).items():
+        if deflated := archive.traces.get(stored.recording, key_of(key)):
+            try:
+                trace = msgspec.json.decode(zlib.decompress(deflated), type=Trace)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                continue  # a report's traces are not validated, and one that is not valid has no timeline
+            yield timeline_of(key, trace, marks, whole)
+
+
+def last_passing(archive: Archive, stored: Stored, whole: bool = False) -> Beside | None:
+    """The test's last result before this one that passed, or that a reviewer passed.
+
+    Only a test's newest passing trace is kept, so a later result stands in for one whose trace has gone.
+    """
+    candidates = []
+    for until in (stored, None):
+        results = archive.results.history(stored.project, stored.entry.test_key, _RESULTS_BACK, until)
+        candidates += [each for each in results if each.entry.status == "Pass" and each.id != stored.id][-1:]
+    for candidate in candidates:
+        if timeline := next(timelines(archive, candidate, whole), None):
+            return Beside(result_of(candidate), timeline)
+    return Beside(result_of(candidates[0]), None) if candidates else None
+
+
+def timeline_of(key: str, trace: Trace, marks: Marks, whole: bool = False) -> Timeline:
     steps = list(_steps(trace, "", "", 0))
     moments = [*_with_messages(trace, steps), _message("output", "Output", trace.output)]
     if trace.input and not trace.turns:
         moments.insert(0, _message("input", "Input", trace.input))
     by_path = {moment.path: moment for moment in moments}
-    for name, path in paths.items():
-        if moment := by_path.get(_path_of_step(path, trace)):
-            moment.marks.append(name)
+    for name, paths in marks.items():
+        for path in dict.fromkeys(_path_of_step(path, trace) for path in paths):
+            if moment := by_path.get(path):
+                moment.marks.append(name)
+    moments = moments if whole else _shortened(moments)
+    for moment in moments:
+        moment.spell_out(whole)
     times = [time for step in steps for time in (step.start_ms, step.end_ms) if time is not None] or [0.0]
-    return Timeline(key, trace, _shortened(moments), len(steps), min(times), max(times) - min(times))
+    return Timeline(
+        key, Trace(trace.trace_id, metadata=trace.metadata), moments, len(steps), min(times), max(times) - min(times)
+    )
 
 
 def _steps(trace: Trace, path: str, label: str, depth: int) -> Iterator[Moment]:

@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attestd.results.archive import Archive
 from attestd.results.records import Result
+from attestd.results.statistics import RunSummary
 from attestd.store.results import Sighting
 
 # How many runs the trend, the flaky tests and a test's history look back.
 WINDOW = 30
 MOST_TESTS = 1000
+
+
+class Trend(Struct):
+    project: str
+    source: str
+    suite: str
+    # Oldest first.
+    runs: list[RunSummary] = []
 
 
 class Unsteady(Struct):
@@ -33,6 +44,7 @@ class Point(Struct):
 class Series(Struct):
     name: str
     points: list[Point] = []
+    title: str = ""
     kind: str = ""
     caption: str = ""
     threshold: float | None = None
@@ -42,17 +54,65 @@ class Series(Struct):
         return len({point.score for point in self.points}) > 1
 
 
-def unsteady_tests(archive: Archive) -> list[Unsteady]:
-    """Most changes first. Errors say nothing about the agent, so they are no change."""
-    by_test: dict[str, list[Sighting]] = {}
-    for seen in archive.results.of_tests_with_both("Fail", "Pass", archive.runs.newest(WINDOW), MOST_TESTS):
-        by_test.setdefault(seen.test_key, []).append(seen)
+def suite_trends(archive: Archive, project: str | None = None) -> list[Trend]:
+    """The suites of the latest runs, the one that ran last first."""
+    trends: dict[tuple[str, str, str], Trend] = {}
+    for run in archive.run_summaries(10 * WINDOW, project):
+        key = run.project, run.source, run.suite
+        if len((trend := trends.setdefault(key, Trend(*key))).runs) < WINDOW:
+            trend.runs.insert(0, run)
+    return list(trends.values())
+
+
+def unsteady_tests(archive: Archive, project: str | None = None) -> list[Unsteady]:
+    """Most changes first. Errors say nothing about the agent, so they are no change, and neither is a review."""
+    by_test: dict[tuple[str, str], list[Sighting]] = {}
+    runs = archive.runs.newest(WINDOW, project=project)
+    for seen in archive.results.of_tests_that_failed_and_passed(runs, MOST_TESTS):
+        if project in (None, seen.project):
+            by_test.setdefault((seen.project, seen.test_key), []).append(seen)
     found = []
     for results in by_test.values():
-        verdicts = [seen.status for seen in results if seen.status != "Error"]
-        changes = sum(earlier != later for earlier, later in pairwise(verdicts))
-        found.append(Unsteady(results[-WINDOW:], changes, verdicts.count("Fail")))
+        if changes := max(map(_changes, _comparable_series(results)), default=0):
+            shown = [replace(seen, test_metrics=b"") for seen in results[-WINDOW:]]
+            found.append(Unsteady(shown, changes, sum(seen.status == "Fail" for seen in results)))
     return sorted(found, key=lambda test: (-test.changes, test.results[0].test_id))
+
+
+class _Verdict(Struct):
+    """What one recording found for a test. A check is its id and the hash of its spec."""
+
+    passed: bool = True
+    checks: set[tuple[str, str]] = set()
+    failed: set[tuple[str, str]] = set()
+
+    def is_comparable(self, other: "_Verdict") -> bool:
+        """A test stops at its first failure, so a failed one may have evaluated only some of its checks."""
+        if self.passed == other.passed:
+            return self.checks <= other.checks or other.checks <= self.checks
+        return self.failed <= other.checks and other.failed <= self.checks
+
+
+def _comparable_series(results: Sequence[Sighting]) -> list[list[_Verdict]]:
+    verdicts: dict[int, _Verdict] = {}
+    for seen in (seen for seen in results if seen.status != "Error"):
+        # Several records of one case in one file are one verdict, since their order means nothing.
+        verdict = verdicts.setdefault(seen.recording or -seen.id, _Verdict())
+        verdict.passed &= seen.status == "Pass"
+        for name, metric in (msgspec.json.decode(seen.test_metrics).get("metrics") or {}).items():
+            if metric.get("type") != "runner":
+                verdict.checks.add(check := (name, str(metric.get("spec_hash"))))
+                verdict.failed.update([] if metric["is_successful"] else [check])
+    series: list[list[_Verdict]] = []
+    for verdict in verdicts.values():
+        if (own := next((each for each in series if each[-1].is_comparable(verdict)), None)) is None:
+            series.append(own := [])
+        own.append(verdict)
+    return series
+
+
+def _changes(series: list[_Verdict]) -> int:
+    return sum(earlier.passed != later.passed for earlier, later in pairwise(series))
 
 
 def score_history(results: Sequence[Result]) -> list[Series]:
@@ -64,7 +124,7 @@ def score_history(results: Sequence[Result]) -> list[Series]:
                 series = by_name.setdefault(name, Series(name))
                 series.points.append(Point(position, result, score, metric["is_successful"]))
                 series.kind, series.caption = str(metric.get("type") or ""), str(metric.get("reason") or "")
-                series.threshold = figure(metric.get("threshold"))
+                series.title, series.threshold = result.title(name), figure(metric.get("threshold"))
     return sorted(by_name.values(), key=lambda series: (not series.varies, series.points[-1].successful))
 
 

@@ -10,7 +10,9 @@ from typing import IO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from attestd.results.keeping import Unasked
 from attestd.results.recorded_report import Prepared, RecordedReport, prepare
 from attestd.results.recording import Recorded
 from attestd.runs.records import Attempt, RunnerTest, batches_of, read_lines
@@ -20,6 +22,7 @@ from attestd.store.database import Database
 from attestd.wire.messages import ReplayUse
 from attestd.wire.report import TestReplay, TestRow
 from attestd.wire.rows import Row
+from attestd.wire.trace_room import Room
 
 # A trace's key in the report, and whether the trace appears there for the first time.
 TraceKey = tuple[str, bool]
@@ -50,9 +53,12 @@ def find_traces(lines: bytes) -> list[tuple[str, bytes]]:
     ]
 
 
-def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store: bool) -> Digest:
+def digest(
+    lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store: bool, unasked: Unasked | None = None
+) -> Digest:
     entries, keys = read_lines(lines), iter(trace_keys)
     reported, stored, traces = [], [], {}
+    unasked = replace(unasked or Unasked(), traces={}, runner_messages={})
     for line in entries:
         namesakes = []
         for entry in line:
@@ -61,6 +67,9 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
                 key, is_new = next(keys) if batch.trace else (None, False)
                 if key and is_new:
                     traces[key] = bytes(batch.trace)
+                elif for_store and entry.test and batch.local_trace:
+                    key = sha256(entry.test.test_id.encode() + batch.local_trace).hexdigest()[:20]
+                    unasked.traces[key] = bytes(batch.local_trace)
                 for row in batch.rows:
                     row.trial, row.trace_id = trial, key
                 if batch.rows and not rows:
@@ -68,20 +77,30 @@ def digest(lines: bytes, trace_keys: list[TraceKey], for_report: bool, for_store
                 rows += batch.rows
             if entry.test:
                 namesakes.append((_test_of(entry.test, entry.attempt), rows))
+                if message := _own_failure(entry.test, entry.attempt):
+                    unasked.runner_messages[entry.test.test_id] = message
         reported += namesakes
         rows = [row for _, own in namesakes for row in own]
         if namesakes and (rows or any(entry.uses_attest for entry in line)):
             # Rows cannot tell two tests of one id apart, so the store has one result, which fails if either did.
             failed = [test for test, _ in namesakes if test.outcome == "failed"]
             stored.append((failed[-1] if failed else namesakes[0][0], rows))
-    prepared = [prepare(reported, traces, for_report, False), prepare(stored, traces, False, for_store)]
+    prepared = [prepare(stored, traces, False, for_store, unasked), prepare(reported, traces, for_report, False)]
     return Digest(summarize(entries), prepared)
+
+
+def _own_failure(test: RunnerTest, attempt: Attempt) -> str | None:
+    """Why a test failed, if not for its checks. Attest gives the verdict on trials, also on one that raised."""
+    raised = (trial.error for run in attempt.trial_runs for trial in run.trials if trial.error)
+    return test.message or next(raised, None) if test.outcome == "failed" else None
 
 
 def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
     trials = sum([len(run.trials) for run in attempt.trial_runs])
     replay = _replay_of(attempt.replays) if attempt.replays else None
-    return TestRow(**msgspec.structs.asdict(test), trials=trials or None, replay=replay)
+    described = msgspec.structs.asdict(test)
+    del described["message"]
+    return TestRow(**described, trials=trials or None, replay=replay)
 
 
 def _replay_of(uses: list[ReplayUse]) -> TestReplay:
@@ -101,6 +120,10 @@ class Run:
         self._collected = RecordedReport()
         self._keys: dict[bytes, str] = {}
         self._uses: Counter[str] = Counter()
+
+    @property
+    def room(self) -> Room:
+        return self._collected.room
 
     def close(self) -> None:
         self._collected.close()

@@ -18,6 +18,8 @@ class RecordedBatch(Struct, omit_defaults=True, gc=False):
     trace: Raw = ABSENT
     # Any hash of the trace's input. A test's first one tells a second attempt from another case with the same id.
     input_hash: str | None = None
+    # In place of `trace`, for a local store alone.
+    local_trace: Raw = ABSENT
 
 
 class RecordedTrial(Struct, omit_defaults=True, gc=False):
@@ -48,6 +50,8 @@ class RunnerTest(Struct, omit_defaults=True, gc=False):
     line: int
     outcome: Literal["passed", "failed", "skipped"]
     duration_ms: int | None = None
+    # Why it failed, in the runner's words. Not for a failure that is only Attest's verdict on its checks.
+    message: str | None = None
 
 
 class RunEntry(Struct, omit_defaults=True, gc=False):

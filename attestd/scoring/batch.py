@@ -135,8 +135,8 @@ class _Batch:
             self._baselines = await self._caller.use_store(lambda: self._read_baselines(dynamic)) or {}
 
     def _read_baselines(self, assertion_ids: list[str]) -> dict[str, Baseline]:
-        history, owner = self._history, self._caller.owner
-        return {name: Baseline(history.accepted_scores(owner, name, BASELINE_SCORES)) for name in assertion_ids}
+        history, whose = self._history, (self._caller.owner, self._caller.settings.project)
+        return {name: Baseline(history.accepted_scores(*whose, name, BASELINE_SCORES)) for name in assertion_ids}
 
     async def _work(self, queue: Iterator[_Job]) -> None:
         for job in queue:

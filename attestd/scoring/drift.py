@@ -34,8 +34,8 @@ class Baseline:
         )
 
 
-def latest_drift(history: History, owner: str, assertion_id: str, static_threshold: float) -> DriftReport:
+def latest_drift(history: History, owner: str, project: str, assertion_id: str, static_threshold: float) -> DriftReport:
     """The newest score against the baseline before it. Blocks on the store."""
-    newest = history.newest(owner, assertion_id)
-    scores = history.accepted_scores(owner, assertion_id, BASELINE_SCORES, before=newest) if newest else []
+    newest = history.newest(owner, project, assertion_id)
+    scores = history.accepted_scores(owner, project, assertion_id, BASELINE_SCORES, before=newest) if newest else []
     return Baseline(scores).report(assertion_id, newest.score if newest else 0.0, static_threshold)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from attestd.wire.origin import origin_variables
 from attestd.wire.variables import session_variables
 
 
@@ -16,7 +17,8 @@ def with_own_settings(line: bytes, environ: Mapping[str, str]) -> bytes:
             return line
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return line
-    params["settings"] = sent | _combined(session_variables(environ), session_variables(sent))
+    origin = {name: value for name, value in origin_variables(environ).items() if value}
+    params["settings"] = origin | sent | _combined(session_variables(environ), session_variables(sent))
     return json.dumps(request).encode() + b"\n"
 
 

@@ -2,6 +2,7 @@
 
 `record` only queues rows, and a thread writes them once a second. If the store fails they stay queued, up to a limit.
 Now and then the same thread deletes the scores that are too old or too many, in slices that keep the lock briefly.
+Scores belong to a project. Those of format 1 have none, and go to the first that records their assertion.
 """
 
 import threading
@@ -9,15 +10,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from math import inf
 
 from msgspec import Struct
 
 from attestd.store.database import CommitUnknown, Database, StoreError, Transaction, chunks, insert_many, placeholders
 from attestd.store.long_write import GAP_S, HOLD_S, SLICE_ROWS
+from attestd.store.results import key_of
 from attestd.wire.rows import Row
 
-_COLUMNS = ("owner", "assertion_id", "trace_id", "type", "score", "status", "recorded_at")
+_COLUMNS = ("owner", "project", "assertion_id", "trace_id", "type", "score", "status", "recorded_at")
 # The most that a killed engine can lose.
 _FLUSH_INTERVAL_S = 1.0
 _FLUSH_ROWS = 10_000
@@ -27,6 +30,7 @@ _BACKLOG_POLL_S = 0.002
 _PRUNE_INTERVAL_S = 60.0
 _PRUNE_IDS = 10_000
 _DAY_S = 86_400
+_key_of = lru_cache(256)(key_of)
 
 
 class ReusedRow(Row, gc=False):
@@ -39,6 +43,7 @@ def is_new_score(row: Row) -> bool:
 
 class _Batch(Struct, gc=False):
     owner: str
+    project: str
     trace_id: str
     rows: Sequence[Row]
     recorded_at: float
@@ -63,7 +68,7 @@ class History:
         self._failing = False
         # When the writer asked the store for a transaction that it has not got yet.
         self._asked_at = inf
-        self._unpruned: set[tuple[str, str]] = set()
+        self._unpruned: set[tuple[str, str, str]] = set()
         self._pruned_at = time.monotonic()
         # Conditions, with their values, that rows still to be pruned meet.
         self._surplus: list[tuple[str, Sequence[object]]] = []
@@ -72,7 +77,7 @@ class History:
         self._closed = False
         threading.Thread(target=self._write_forever, name="attestd-history", daemon=True).start()
 
-    def record(self, owner: str, trace_id: str, rows: Sequence[Row]) -> None:
+    def record(self, owner: str, project: str, trace_id: str, rows: Sequence[Row]) -> None:
         if self._closed:
             return
         waiting = self._recorded - self._settled
@@ -81,7 +86,7 @@ class History:
             if waiting >= _MAX_BACKLOG_ROWS and not self._await_room():
                 return
         self._recorded += len(rows)
-        self._backlog.append(_Batch(owner, trace_id, rows, time.time()))
+        self._backlog.append(_Batch(owner, project, trace_id, rows, time.time()))
 
     def flush(self) -> bool:
         """Writes what is waiting. A fault is reported, not raised, and the rows wait for the next try."""
@@ -99,22 +104,26 @@ class History:
             while self.flush() and self._surplus:
                 time.sleep(GAP_S)
 
-    def newest(self, owner: str, assertion_id: str) -> Score | None:
-        return next(iter(self._scores(owner, assertion_id, "", [], 1)), None)
+    def newest(self, owner: str, project: str, assertion_id: str) -> Score | None:
+        return next(iter(self._scores(owner, project, assertion_id, "", [], 1)), None)
 
-    def accepted_scores(self, owner: str, assertion_id: str, limit: int, before: Score | None = None) -> list[float]:
+    def accepted_scores(
+        self, owner: str, project: str, assertion_id: str, limit: int, before: Score | None = None
+    ) -> list[float]:
         """The newest `pass` and `soft_fail` scores, newest first."""
         condition = "AND status IN ('pass', 'soft_fail')" + (" AND seq < ?" if before else "")
-        found = self._scores(owner, assertion_id, condition, [before.seq] if before else [], limit)
+        found = self._scores(owner, project, assertion_id, condition, [before.seq] if before else [], limit)
         return [entry.score for entry in found]
 
-    def _scores(self, owner: str, assertion_id: str, condition: str, values: list[int], limit: int) -> list[Score]:
+    def _scores(
+        self, owner: str, project: str, assertion_id: str, condition: str, values: list[int], limit: int
+    ) -> list[Score]:
         self._write()
         with self._store.read() as db:
             found = db.query(
                 f"SELECT seq, score FROM history WHERE owner = ? AND assertion_id = ? AND recorded_at >= ? {condition} "
-                "ORDER BY seq DESC LIMIT ?",
-                [owner, assertion_id, time.time() - self._max_age_s, *values, limit],
+                "AND project IN (?, '') ORDER BY seq DESC LIMIT ?",
+                [owner, assertion_id, time.time() - self._max_age_s, *values, _key_of(project), limit],
             )
         return [Score(*columns) for columns in found]
 
@@ -146,6 +155,7 @@ class History:
                 try:
                     with self._watched(self._store.write()) as db:
                         insert_many(db, "history", _COLUMNS, self._entries(batches))
+                        _adopt(db, batches)
                 except CommitUnknown as fault:  # a score that is missing harms less than one that counts twice
                     self._on_fault(fault)
                 except StoreError:
@@ -163,9 +173,10 @@ class History:
     def _entries(self, batches: list[_Batch]) -> Iterator[tuple[object, ...]]:
         for batch in batches:
             rows = [row for row in batch.rows if is_new_score(row)]
-            self._unpruned.update([(batch.owner, row.assertion_id) for row in rows])
+            whose = batch.owner, _key_of(batch.project)
+            self._unpruned.update([(*whose, row.assertion_id) for row in rows])
             for row in rows:
-                yield batch.owner, row.assertion_id, batch.trace_id, row.type, row.score, row.status, batch.recorded_at
+                yield *whose, row.assertion_id, batch.trace_id, row.type, row.score, row.status, batch.recorded_at
 
     def _find_surplus(self) -> None:
         touched, self._unpruned, self._pruned_at = self._unpruned, set(), time.monotonic()
@@ -176,16 +187,16 @@ class History:
                 [time.time() - self._max_age_s],
             )
             self._surplus += [("seq < ?", first) for first in young]
-            for owner in {owner for owner, _ in touched}:
-                for ids in chunks((name for holder, name in touched if holder == owner), SLICE_ROWS):
+            own = "owner = ? AND project = ? AND assertion_id"
+            for whose in {each[:2] for each in touched}:
+                for ids in chunks((each[2] for each in touched if each[:2] == whose), SLICE_ROWS):
                     overfull = db.query(
-                        "SELECT owner, assertion_id, (SELECT seq FROM history WHERE owner = own.owner AND "
-                        "assertion_id = own.assertion_id ORDER BY seq DESC LIMIT 1 OFFSET ?) FROM history AS own "
-                        f"WHERE owner = ? AND assertion_id IN {placeholders(len(ids))} "
-                        "GROUP BY owner, assertion_id HAVING count(*) > ?",
-                        [self._max_rows, owner, *ids, self._max_rows],
+                        f"SELECT assertion_id, (SELECT seq FROM history WHERE {own} = one.assertion_id "
+                        f"ORDER BY seq DESC LIMIT 1 OFFSET ?) FROM history AS one "
+                        f"WHERE {own} IN {placeholders(len(ids))} GROUP BY assertion_id HAVING count(*) > ?",
+                        [*whose, self._max_rows, *whose, *ids, self._max_rows],
                     )
-                    self._surplus += [("owner = ? AND assertion_id = ? AND seq <= ?", found) for found in overfull]
+                    self._surplus += [(f"{own} = ? AND seq <= ?", [*whose, *found]) for found in overfull]
 
     def _prune(self) -> None:
         """Leaves what takes long to the next flush, since other engines wait for the lock and new rows for this."""
@@ -200,3 +211,15 @@ class History:
                 if time.monotonic() >= ends:
                     break
         self._surplus = surplus
+
+
+def _adopt(db: Transaction, batches: list[_Batch]) -> None:
+    if not db.query("SELECT 1 FROM history WHERE project = '' LIMIT 1"):
+        return
+    for project, owner, assertion_id in dict.fromkeys(
+        (batch.project, batch.owner, row.assertion_id) for batch in batches for row in batch.rows
+    ):
+        db.execute(
+            "UPDATE history SET project = ? WHERE owner = ? AND assertion_id = ? AND project = ''",
+            [_key_of(project), owner, assertion_id],
+        )

@@ -5,8 +5,9 @@ from pathlib import Path
 from string import Template
 
 from attestd.store.database import StoreError, Transaction
+from attestd.store.result_terms import fill_terms
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = Path(__file__).parent / "schema"
 
 
@@ -26,4 +27,6 @@ def migrate(db: Transaction, column_types: Mapping[str, str]) -> None:
             for statement in Template(script.read_text(encoding="utf-8")).substitute(column_types).split(";\n"):
                 if statement.strip():
                     db.execute(statement)
+        if version == 2:
+            fill_terms(db)
         db.execute("INSERT INTO store_format (version) VALUES (?)", [version])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -31,6 +32,12 @@ class RunFacts(Struct, gc=False):
     cost_usd: float = 0.0
     simulated: bool = False
     budget_exceeded: bool = False
+    # These are empty where they are not known.
+    project: str = ""
+    # The folder or file that holds all of its tests. For `check`, the suite's file comes first.
+    suite: str = ""
+    branch: str = ""
+    commit_id: str = ""
 
 
 class Run(Struct, gc=False):
@@ -59,10 +66,23 @@ class RunTable:
     def by_seq(self, seq: int) -> Run | None:
         return next(iter(self._select("AND seq = ?", [seq])), None)
 
-    def newest(self, limit: int, before: Run | None = None) -> list[Run]:
+    def newest(self, limit: int, before: Run | None = None, project: str | None = None) -> list[Run]:
         older = "AND (ran_at, seq) < (?, ?)" if before else ""
         position = [before.facts.ran_at, before.seq] if before else []
-        return self._select(f"{older} ORDER BY ran_at DESC, seq DESC LIMIT ?", [*position, limit])
+        named = [] if project is None else [storable(project)]
+        return self._select(
+            f"{older} {'AND project = ?' * len(named)} ORDER BY ran_at DESC, seq DESC LIMIT ?",
+            [*position, *named, limit],
+        )
+
+    def projects(self) -> list[str]:
+        """In alphabetical order. It steps from each to the next, since DISTINCT would read every run."""
+        found: list[str] = []
+        while following := self._select(
+            f"AND project {'>' if found else '>='} ? ORDER BY project LIMIT 1", found[-1:] or [""]
+        ):
+            found.append(following[0].facts.project)
+        return found
 
     def totals(self, since: float | None = None) -> Counts:
         if since is None:
@@ -85,14 +105,19 @@ class RunTable:
                 known.cost_usd + facts.cost_usd,
                 known.simulated or facts.simulated,
                 known.budget_exceeded or facts.budget_exceeded,
+                known.project or facts.project,
+                common_folder(known.suite, facts.suite),
+                known.branch or facts.branch,
+                known.commit_id or facts.commit_id,
             )
         seq = self.place_for(facts.run_id)
         changing = ", ".join(f"{name} = ?" for name in (*RunFacts.__struct_fields__[1:], "stored_at"))
         flags = [int(facts.simulated), int(facts.budget_exceeded)]
+        origin = map(storable, (facts.project, facts.suite, facts.branch, facts.commit_id))
         self._db.execute("INSERT INTO result_totals (owner) VALUES (?) ON CONFLICT DO NOTHING", [self._owner])
         self._db.execute(
             f"UPDATE result_runs SET {changing} WHERE seq = ?",
-            [storable(facts.source), facts.ran_at, facts.cost_usd, *flags, time.time(), seq],
+            [storable(facts.source), facts.ran_at, facts.cost_usd, *flags, *origin, time.time(), seq],
         )
         return seq
 
@@ -138,8 +163,8 @@ class RunTable:
 
     def _select(self, rest: str, values: Sequence[object]) -> list[Run]:
         return [
-            Run(seq, RunFacts(run_id, source, ran_at, cost, bool(simulated), bool(exceeded)), Counts(*counts))
-            for seq, run_id, source, ran_at, cost, simulated, exceeded, *counts in self._db.query(
+            Run(seq, RunFacts(run_id, source, ran_at, cost, bool(simulated), bool(over), *more[:4]), Counts(*more[4:]))
+            for seq, run_id, source, ran_at, cost, simulated, over, *more in self._db.query(
                 f"{_SELECT} {rest}", [self._owner, *values]
             )
         ]
@@ -151,6 +176,13 @@ def drop_if_empty(db: Transaction, seq: int) -> None:
         "AND NOT EXISTS (SELECT 1 FROM result_recordings WHERE run = ?)",
         [seq, seq],
     )
+
+
+def common_folder(one: str, other: str) -> str:
+    if one == other:
+        return one
+    pairs = zip(one.split("/"), other.split("/"), strict=False)
+    return "/".join(part for part, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def storable(text: str) -> str:

@@ -1,4 +1,8 @@
-"""The default database: one private SQLite file that many engines share."""
+"""The default database: one private SQLite file that many engines share.
+
+On a local disk it uses the write-ahead log. That needs memory which all its users share, so on a network file system
+it uses the rollback journal. A file that has left the log never goes back: the file server sees it as local too.
+"""
 
 import os
 import sqlite3
@@ -10,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from attestd.store.database import LOCK_WAIT_S, StoreError, StoreLocked, Transaction
+from attestd.store.file_system import is_local
 from attestd.store.migrations import FORMAT_VERSION, migrate, stored_version
 
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -104,20 +109,25 @@ class SqliteDatabase:
         tables = {name for (name,) in connection.query("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if tables and "store_format" not in tables:
             raise StoreError("it is another program's database")
-        if not tables or stored_version(connection) < FORMAT_VERSION:
-            self._switch_to_wal(connection)
+        is_current = bool(tables) and stored_version(connection) == FORMAT_VERSION
+        if not is_local(self._path.resolve().parent):
+            self._set_journal(connection, "DELETE")
+        elif not tables:
+            self._set_journal(connection, "WAL")
+        if not is_current:
             with connection.transaction("IMMEDIATE"):
                 migrate(connection, self.column_types)
         # With WAL, a commit survives a killed process without an fsync of its own.
-        connection.execute("PRAGMA synchronous = NORMAL")
+        has_log = connection.query("PRAGMA journal_mode") == [("wal",)]
+        connection.execute(f"PRAGMA synchronous = {'NORMAL' if has_log else 'FULL'}")
         connection.execute("PRAGMA foreign_keys = ON")
 
-    def _switch_to_wal(self, connection: _Connection) -> None:
-        # SQLite skips its busy handler for this statement when engines race to create the file.
+    def _set_journal(self, connection: _Connection, mode: str) -> None:
+        # SQLite skips its busy handler for this statement when another engine has the file open.
         deadline = time.monotonic() + self._lock_wait_s
         while True:
             try:
-                connection.query("PRAGMA journal_mode = WAL")
+                connection.query(f"PRAGMA journal_mode = {mode}")
                 return
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:

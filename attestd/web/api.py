@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from attestd.gate.json_input import parse_json
 from attestd.results import editing
+from attestd.results.archive import Filters
 from attestd.results.status import Refused
 from attestd.results.submissions import NewReview, ReviewEdit, Submission
 from attestd.web.calls import Call, route
@@ -43,46 +44,50 @@ def _limit(call: Call) -> int:
 
 def _list_results(call: Call) -> object:
     run_id, status, test_id, *_ = _filters(call, "test_run_id", "status", "test_id", "limit", "before")
-    return call.archive.find(_limit(call), run_id, status, test_id, call.count("before"))
+    return call.results.find(Filters(status, test_id=test_id), _limit(call), run_id, call.count("before")).results
 
 
 def _create_result(call: Call) -> object:
-    return editing.create_result(call.archive, _sent(call, Submission, "test result"))
+    return call.results.create_result(_sent(call, Submission, "test result"))
 
 
 def _get_result(call: Call) -> object:
-    return call.archive.result(call.id)
+    return call.results.result(call.id)
 
 
 def _update_result(call: Call) -> object:
-    return editing.update_result(call.archive, call.id, _sent(call, Submission, "test result"))
+    return call.results.update_result(call.id, _sent(call, Submission, "test result"))
 
 
 def _list_reviews(call: Call) -> object:
-    return call.archive.result(call.id).test_reviews
+    return call.results.result(call.id).test_reviews
 
 
 def _add_review(call: Call) -> object:
-    return editing.add_review(call.archive, call.id, _sent(call, NewReview, "review"))
+    return call.results.add_review(call.id, _sent(call, NewReview, "review"))
 
 
 def _edit_review(call: Call) -> object:
     review_id = call.request.path_params["review"]
-    return editing.edit_review(call.archive, call.id, review_id, _sent(call, ReviewEdit, "review"))
+    return call.results.edit_review(call.id, review_id, _sent(call, ReviewEdit, "review"))
 
 
 def _undo_review(call: Call) -> object:
-    review = editing.undo_review(call.archive, call.id, call.request.path_params["review"], *_filters(call, "author"))
+    author = editing.author_name(*_filters(call, "author"))
+    review, *_ = call.results.undo_reviews(call.id, call.request.path_params["review"], author)
     return {"message": "The review was undone.", "review_id": review.review_id, "deleted_review": review}
 
 
 def _list_runs(call: Call) -> object:
     _filters(call, "limit")
-    return call.archive.run_summaries(_limit(call))
+    return call.results.runs(_limit(call))
 
 
 def _statistics(call: Call) -> object:
-    return call.archive.statistics(*_filters(call, "test_run_id", "since"))
+    run_id, since = _filters(call, "test_run_id", "since")
+    if run_id is not None and since is not None:
+        raise Refused("ask for one run or for a period, not both")
+    return call.results.totals(since) if run_id is None else call.results.run(run_id)
 
 
 def _json(document: object, status: int = 200) -> Response:

@@ -6,8 +6,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from attestd.results.access import Results
 from attestd.results.retention import KEEP_ALL, Retention
 from attestd.store.database import Database
+from attestd.store.opening import DEFAULT_OWNER
 from attestd.web import api, pages
 from attestd.web.guard import Guard
 
@@ -16,7 +18,7 @@ def create_app(store: Database, port: int, token: str, retention: Retention = KE
     app = Starlette(
         routes=[*pages.ROUTES, *api.ROUTES], exception_handlers={HTTPException: _unrouted, ClientDisconnect: _unrouted}
     )
-    app.state.store, app.state.token, app.state.retention = store, token, retention
+    app.state.results, app.state.token = Results(store, DEFAULT_OWNER, retention), token
     return Guard(app, port, token)
 
 

@@ -1,4 +1,4 @@
-"""Runs a route's handler in a thread, inside one transaction."""
+"""Runs a route's handler in a thread."""
 
 from collections.abc import Callable
 
@@ -9,17 +9,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from attestd.files import FileProblem
-from attestd.results.archive import Archive, number
+from attestd.results.access import Results
+from attestd.results.archive import number
 from attestd.results.status import NotFound, Refused
-from attestd.store.database import Database, StoreError
-from attestd.store.opening import DEFAULT_OWNER
+from attestd.store.database import StoreError
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 
 
 class Call(Struct):
     request: Request
     body: bytes
-    archive: Archive
+    results: Results
 
     @property
     def id(self) -> int:
@@ -40,12 +40,7 @@ Apology = Callable[[Request, int, str], Response]
 
 def route(method: str, path: str, handler: Handler, apologise: Apology) -> Route:
     def transact(request: Request, body: bytes) -> Response:
-        store: Database = request.app.state.store
-        with store.read() if method == "GET" else store.write() as db:
-            response = handler(Call(request, body, Archive(db, DEFAULT_OWNER)))
-        if method != "GET":
-            request.app.state.retention.prune(store, DEFAULT_OWNER)
-        return response
+        return handler(Call(request, body, request.app.state.results))
 
     async def endpoint(request: Request) -> Response:
         body = bytearray()

@@ -8,13 +8,10 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from attestd.results import editing, trends
-from attestd.results.records import result_of
+from attestd.results.archive import Filters
 from attestd.results.reviews import WHOLE_RESULT, Target
-from attestd.results.statistics import summary_of
 from attestd.results.status import STATUSES, NotFound, status_named
 from attestd.results.submissions import NewReview
-from attestd.results.timeline import timelines
-from attestd.store.result_runs import Run
 from attestd.store.results import key_of
 from attestd.web.calls import Call, route
 from attestd.web.rendering import link, render
@@ -25,44 +22,36 @@ _FIRST_RESULTS = 25
 _RESULTS_A_PAGE = 200
 
 
-def _run_numbered(call: Call, number: int) -> Run:
-    if found := call.archive.runs.by_seq(number):
-        return found
-    raise NotFound("There is no such run. It may have been pruned.")
-
-
 def _overview(call: Call) -> Response:
     before = call.count("before")
-    found = call.archive.runs.newest(_RUNS_A_PAGE + 1, None if before is None else _run_numbered(call, before))
+    found = call.results.runs(_RUNS_A_PAGE + 1, before=before)
     return render(
         call.request,
         "overview",
-        runs=[summary_of(run) for run in found[:_RUNS_A_PAGE]],
-        totals=call.archive.statistics(),
+        runs=found[:_RUNS_A_PAGE],
+        totals=call.results.totals(),
         has_newer=before is not None,
         has_older=len(found) > _RUNS_A_PAGE,
     )
 
 
 def _run(call: Call) -> Response:
-    run, asked = _run_numbered(call, call.id), call.request.query_params.get("status")
+    run, asked = call.results.run_numbered(call.id), call.request.query_params.get("status")
     only = status_named(asked) if asked else None
     limit, sections = _RESULTS_A_PAGE if only else _FIRST_RESULTS, []
     for status in [only] if only else STATUSES:
-        found = call.archive.results.find(limit + 1, run.seq, status, after=call.count("after") or 0)
-        sections.append((status, [result_of(stored) for stored in found[:limit]], len(found) > limit))
-    return render(call.request, "run", run=summary_of(run), sections=sections, only=only)
+        page = call.results.search(run.test_run_id, Filters(status), limit, f"{status}-{call.count('after') or 0}")
+        sections.append((status, page.results, page.next is not None))
+    return render(call.request, "run", run=run, sections=sections, only=only)
 
 
 def _result(call: Call) -> Response:
-    stored = call.archive.stored(call.id)
-    result = result_of(stored)
-    traces = timelines(call.archive, stored.recording, result)
+    result, traces = call.results.result(call.id), call.results.timelines(call.id)
     return render(
         call.request,
         "result",
         result=result,
-        run=summary_of(_run_numbered(call, stored.run)),
+        run=call.results.run(result.test_run_id),
         timelines=traces,
         marked={
             name: (index, moment)
@@ -75,15 +64,13 @@ def _result(call: Call) -> Response:
 
 
 def _test(call: Call) -> Response:
-    found = call.archive.results.history(call.request.path_params["key"][:100].replace("\0", ""), trends.WINDOW)
-    if not found:
+    if not (results := call.results.history(call.request.path_params["key"][:100])):
         raise NotFound("There are no results for this test. They may have been pruned.")
-    results = [result_of(stored) for stored in found]
     return render(call.request, "test", results=results, history=trends.score_history(results))
 
 
 def _flaky(call: Call) -> Response:
-    return render(call.request, "flaky", tests=trends.unsteady_tests(call.archive), window=trends.WINDOW)
+    return render(call.request, "flaky", tests=call.results.unsteady_tests(), window=trends.WINDOW)
 
 
 def _review(call: Call) -> Response:
@@ -91,15 +78,15 @@ def _review(call: Call) -> Response:
     target = WHOLE_RESULT
     if key := form.get("metric"):
         # By key, because a browser rewrites line ends and NULs in what a form sends.
-        names = {key_of(name): name for name in call.archive.result(call.id).metrics}
+        names = {key_of(name): name for name in call.results.result(call.id).metrics}
         target = Target("metric", names.get(key, key))
     sent = NewReview(form.get("status", ""), form.get("comment", ""), target, form.get("author"))
-    editing.add_review(call.archive, call.id, sent)
+    call.results.add_review(call.id, sent)
     return RedirectResponse(link(call.request, "results", call.id), 303)
 
 
 def _undo(call: Call) -> Response:
-    editing.undo_review(call.archive, call.id, call.request.path_params["review"], None)
+    call.results.undo_reviews(call.id, call.request.path_params["review"], editing.author_name(None))
     return RedirectResponse(link(call.request, "results", call.id), 303)
 
 

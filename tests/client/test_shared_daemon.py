@@ -29,6 +29,7 @@ def test_a_session_uses_the_daemons_keys_and_its_own_settings(run_pytest, start_
 
 def test_the_sessions_variables_are_forwarded_and_no_others(connect, socket_path):
     names = "SIMULATION MAX_JUDGE_CALLS BUDGET_USD MAX_SOFT_FAILURES RUN_ID ENGINE_TIMEOUT JUDGE_TIMEOUT_S JUDGE_MODEL"
+    names += " PROJECT BRANCH COMMIT"
     own = {f"ATTEST_{name}": "1" for name in [*names.split(), "JUDGE_META_EVAL", "EMBEDDING_MODEL", "EVAL_CONCURRENCY"]}
     with socket.socket(socket.AF_UNIX) as server, ThreadPoolExecutor() as pool:
         server.bind(str(socket_path))

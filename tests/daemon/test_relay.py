@@ -6,6 +6,7 @@ import pytest
 
 from attestd.server.forwarding import with_own_settings
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
+from attestd.wire.origin import found_project
 from tests.daemon.support import eventually
 from tests.support.engine import ENGINE, batch_params, isolated_environment, request_line
 from tests.support.traces import call, run, says
@@ -20,7 +21,10 @@ def start_relay(daemon, start_engine):
 
 def forwarded(environ, **params):
     line = request_line("initialize", {"protocol_version": 1, **params})
-    return json.loads(with_own_settings(line, environ))["params"]["settings"]
+    settings = json.loads(with_own_settings(line, environ))["params"]["settings"]
+    origin = [settings.pop(f"ATTEST_{name}", None) for name in ("PROJECT", "BRANCH", "COMMIT")]
+    assert origin[0] == found_project()
+    return settings
 
 
 def test_requests_reach_the_daemon(daemon, start_relay):

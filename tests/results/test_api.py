@@ -98,7 +98,7 @@ def test_an_edit_is_kept_as_history_and_only_a_new_verdict_decides_anew(ui):
     result_id = post(ui, test_metrics=metrics(a=False))["id"]
     path = f"/test_results/{result_id}"
     first = f"{path}/reviews/" + ui.review(result_id, "fail").json()["review_id"]
-    ui.review(result_id, "error")
+    ui.review(result_id, "error", author="Bo")
     edited = ui.ok("PUT", first, {"comments": "again", "resolved": True, "author": "Cy"})
     assert (edited["resolved_by"], edited["revisions"][0]["comments"]) == ("Cy", "looked at it")
     assert ui.ok("GET", path)["last_review"]["comments"] == "looked at it"

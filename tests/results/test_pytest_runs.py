@@ -36,7 +36,7 @@ def test_a_run_is_one_stored_run_which_its_report_does_not_repeat(run_pytest, re
     assert {result["name"]: result["status"] for result in results("list")} == STATUSES
     assert results("import", "out/report.json")["added"] == 0
     assert [run["source"] for run in results("list", "--runs")] == ["pytest"]
-    assert query(cache_dir, "SELECT count(*) FROM result_traces") == [(5 * traces,)]
+    assert query(cache_dir, "SELECT count(*) FROM result_traces") == [(5,)]
 
 
 def test_shards_through_a_daemon_are_one_run(run_pytest, start_daemon, socket_path, cache_dir, tmp_path):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from attestd.gate.report import parse_report
-from attestd.results.archive import Archive
+from attestd.results.archive import Archive, Filters
 from attestd.results.recording import NO_TEST, Recording
 from attestd.store.sqlite import SqliteDatabase
 from tests.gate.reports import case, place, report, row, trials
@@ -20,7 +20,7 @@ def stored(tmp_path):
         recording.add_report(parse_report(json.dumps(document).encode()))
         recording.save(store, owner, "test", None)
         with store.read() as db:
-            return Archive(db, owner).find(100)[::-1]
+            return Archive(db, owner).find(Filters(), 100).results[::-1]
 
     yield record
     store.close()

@@ -10,7 +10,8 @@ def tool(name, **more):
 
 
 def moments(trace, **paths):
-    return timeline_of("key", msgspec.json.decode(msgspec.json.encode(trace), type=Trace), paths).moments
+    marks = {name: [path] for name, path in paths.items()}
+    return timeline_of("key", msgspec.json.decode(msgspec.json.encode(trace), type=Trace), marks).moments
 
 
 DELEGATING = {

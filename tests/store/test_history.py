@@ -122,9 +122,9 @@ def test_rows_wait_out_a_locked_store(tmp_path):
     store, rival = (SqliteDatabase(tmp_path / "s.db", lock_wait_s=0.01) for _ in range(2))
     history = History(store, 100, 30, faults.append)
     with rival.write():
-        history.record("", "t", [Row("a", "pass", 0.7, "", 0, 0, "content")])
+        history.record("", "p", "t", [Row("a", "pass", 0.7, "", 0, 0, "content")])
         assert not history.flush()
-    assert history.accepted_scores("", "a", 5) == [0.7]
-    assert history.accepted_scores("someone else", "a", 5) == []
+    assert history.accepted_scores("", "p", "a", 5) == [0.7]
+    assert history.accepted_scores("someone else", "p", "a", 5) == []
     assert "locked" in str(faults[0])
     history.close()

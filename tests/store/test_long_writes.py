@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from attestd.gate.report import parse_report
-from attestd.results.archive import Archive
+from attestd.results.archive import Archive, Filters
 from attestd.results.recording import Recording
 from attestd.results.retention import KEEP_ALL, Retention
 from attestd.settings import Settings
@@ -75,9 +75,9 @@ def shown(store):
     with store.read() as db:
         archive = Archive(db, "")
         runs = {run.test_run_id: run.total for run in archive.run_summaries(10)}
-        assert {name: len(archive.find(10_000, name)) for name in runs} == runs
-        assert len(archive.find(10_000)) == archive.statistics().total == sum(runs.values())
-        first_test = archive.results.history(key_of("tests/test_x.py::test_0"), 10)
+        assert {name: len(archive.find(Filters(), 10_000, name).results) for name in runs} == runs
+        assert len(archive.find(Filters(), 10_000).results) == archive.totals().total == sum(runs.values())
+        first_test = archive.results.history("", key_of("tests/test_x.py::test_0"), 10)
         assert {found.run_id for found in first_test} == runs.keys()
         return runs
 
@@ -140,7 +140,7 @@ def test_a_fault_in_a_later_turn_leaves_nothing(shared, turns, cache_dir, monkey
         raise StoreError("the disk is full")
 
     turns(lambda: None)
-    monkeypatch.setattr("attestd.store.results.ResultTable.add_traces", fail)
+    monkeypatch.setattr("attestd.store.result_traces.TraceTable.add", fail)
     with pytest.raises(StoreError, match="full"):
         record(shared, "run")
     assert rows_left(cache_dir) == [0] * 4
@@ -175,12 +175,14 @@ def test_a_cache_shrinks_by_steps_and_is_cleared_in_turns(shared, turns):
 
 def test_history_is_pruned_a_turn_at_a_time_and_wholly_by_the_end(shared, cache_dir, monkeypatch):
     with shared.write() as db:
-        rows = [("", name, "t", "content", 1.0, "pass", at) for name, at in [("old", 0.0), ("a", time.time())]]
+        rows = [
+            ("", key_of("p"), name, "t", "content", 1.0, "pass", at) for name, at in [("old", 0.0), ("a", time.time())]
+        ]
         insert_many(db, "history", history._COLUMNS, [row for row in rows for _ in range(LARGE)])
     for name, value in {"HOLD_S": 0, "GAP_S": 0, "_PRUNE_IDS": 1, "_FLUSH_INTERVAL_S": 600}.items():
         monkeypatch.setattr(history, name, value)
     with closing(history.History(shared, 2, 30, pytest.fail)) as kept:
-        kept.record("", "t", [Row("a", "pass", 0.5, "", 0, 0, "content")])
+        kept.record("", "p", "t", [Row("a", "pass", 0.5, "", 0, 0, "content")])
         kept.flush()
         assert query(cache_dir, "SELECT count(*) FROM history") == [(2 * LARGE + 1 - long_write.SLICE_ROWS,)]
     assert query(cache_dir, "SELECT score FROM history ORDER BY seq") == [(1.0,), (0.5,)]

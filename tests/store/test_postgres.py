@@ -55,7 +55,7 @@ def test_engines_that_start_at_once_make_the_tables_once(start_engine, url):
         engine.send(request_line("query_drift", {"assertion_id": "c\0"}))
     assert [engine.finish() for engine in engines] == [""] * 8
     assert sql(url, "SELECT trace_id FROM history") == [("a\ufffdb",)] * 8
-    assert sql(url, "SELECT version FROM store_format") == [(1,)]
+    assert sql(url, "SELECT version FROM store_format ORDER BY 1") == [(1,), (2,)]
 
 
 def test_writers_take_turns_and_a_reader_keeps_its_snapshot(url, store):
@@ -89,9 +89,9 @@ def test_rows_wait_out_a_locked_store(url, store):
     faults = []
     history = History(PostgresDatabase(url, lock_wait_s=0.2), 100, 30, faults.append)
     with store.write():
-        history.record("", "t", [ROW])
+        history.record("", "p", "t", [ROW])
         assert not history.flush()
-    assert history.accepted_scores("", "a", 5) == [0.7]
+    assert history.accepted_scores("", "p", "a", 5) == [0.7]
     assert "lock timeout" in str(faults[0])
     history.close()
 
@@ -123,10 +123,10 @@ def test_a_commit_whose_answer_is_lost_is_not_made_again(url, store):
     )
     faults = []
     history = History(store, 100, 30, faults.append)
-    history.record("", "t", [ROW])
+    history.record("", "p", "t", [ROW])
     history.flush()
     sql(url, "DROP TRIGGER cut ON history")
-    history.record("", "later", [ROW])
+    history.record("", "p", "later", [ROW])
     history.close()
     assert [type(fault) for fault in faults] == [CommitUnknown]
     assert sql(url, "SELECT trace_id FROM history") == [("later",)]
@@ -229,7 +229,7 @@ def test_recording_history_does_not_wait_for_a_silent_server():
     with dead_port(listening=True) as url:
         history = History(PostgresDatabase(f"{url}?connect_timeout=200"), 100, 30, faults.append)
         for _ in range(100):
-            history.record("", "t", [ROW] * 1000)
+            history.record("", "p", "t", [ROW] * 1000)
         assert faults == []  # it is still trying to connect
     history.close()
 

@@ -11,6 +11,7 @@ from tests.gate.conftest import cli, gate  # noqa: F401
 from tests.models.conftest import provider, start  # noqa: F401
 from tests.results.conftest import imported, module_cache, results  # noqa: F401
 from tests.results.serving import serving
+from tests.results.test_search import archive  # noqa: F401
 from tests.results.test_status import stored  # noqa: F401
 from tests.store.test_long_writes import shared, turns  # noqa: F401
 
@@ -25,6 +26,7 @@ MODULES = [
         "results.test_attempts",
         "results.test_command",
         "results.test_record_run",
+        "results.test_search",
         "results.test_status",
         "results.test_surfaces_agree",
         "store.test_history",

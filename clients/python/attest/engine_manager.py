@@ -20,6 +20,7 @@ from attest._proto.types import InitializeResult
 from attest.config import engine_variables, is_on
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION, PROTOCOL_VERSION
+from attestd.wire.origin import origin_variables
 from attestd.wire.variables import session_variables
 
 __all__ = ["EngineManager", "resolve_engine"]
@@ -151,7 +152,7 @@ class EngineManager:
         transport: Transport
         if address := env.get("ATTEST_SOCKET", "").strip():
             source, transport = "ATTEST_SOCKET", DaemonSocket(address, env)
-            params["settings"] = session_variables(env)
+            params["settings"] = session_variables({**env, **origin_variables(env)})
         else:
             address = resolve_engine(self._engine_path)
             with using(starting_engine, True):

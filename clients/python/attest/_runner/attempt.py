@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
@@ -15,8 +16,10 @@ from attest.assertion_id import IdScope
 from attest.config import is_on
 from attest.result import AgentResult
 from attestd.wire.messages import Charge, ReplayUse
+from attestd.wire.trace_room import Room
 
 _CREATING = threading.Lock()
+_ROOM = Room()
 
 
 @dataclass
@@ -72,6 +75,21 @@ class Attempt:
         self.current.batches.append(batch)
         for row in result.assertion_results if self.is_in_trial else ():
             row.trial = len(self.trials)
+
+    def offer_traces(self, is_passing: bool) -> None:
+        """Adds the traces that a local store keeps without being asked, beginning with those that did not pass."""
+        if is_on(os.environ.get("ATTEST_NO_RECORDING")) or is_on(os.environ.get("ATTEST_REPORT_TRACES")):
+            return
+        evaluated = [
+            pair for each in (self.body, *self.trials) for pair in zip(each.results, each.batches, strict=True)
+        ]
+        passed = is_passing and all(result.passed for result, _ in evaluated)
+        for result, batch in sorted(evaluated, key=lambda pair: pair[0].passed):
+            if _ROOM.is_left(passed):
+                # The test may have changed the trace since it was evaluated.
+                with suppress(TypeError, ValueError):
+                    if _ROOM.take(len(trace := to_json(result.trace.to_dict(), "trace")), passed):
+                        batch["local_trace"] = Raw(trace)
 
     def as_text(self, with_diagnostics: bool) -> str:
         """An `attestd.runs.records.Attempt`."""

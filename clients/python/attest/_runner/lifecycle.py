@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from attest._runner.replay_fixtures import ReplayFixtures
-from attest._runner.run_log import CHARGES, HAS_FIXTURE, RECORD, RunLog, place_of
+from attest._runner.run_log import CHARGES, HAS_FIXTURE, IS_VERDICT, RECORD, RunLog, is_verdict, place_of
 from attest._scope import Scope
 
 if TYPE_CHECKING:
@@ -160,9 +160,13 @@ class Run:
             _require_evaluated(scope)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if scope := item.stash.get(_SCOPE, None):
+            if call.excinfo and not scope.stops and is_verdict(call.excinfo):
+                setattr(report, IS_VERDICT, True)
             if scope.stops:
                 from attest._runner.outcomes import show_stops
 
@@ -175,6 +179,7 @@ class Run:
                 del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
                 self._keep_charges(scope)
                 if scope.attempt is not None:
+                    scope.attempt.offer_traces(scope.is_passing)
                     setattr(report, RECORD, scope.attempt.as_text(self._config.option.attest_diagnostics))
         return report
 

@@ -6,18 +6,21 @@ The first two must exist even if no engine can start, so they call the engine's 
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Raw
 from msgspec.json import decode, encode
 
+from attest._environment import own_environment
 from attest._runner.fixture import START_ERRORS, AttestEngineFixture
 from attest.config import is_simulation_mode
 from attestd.files import FileProblem, replacing
 from attestd.runs.records import read_lines
 from attestd.runs.summary import summarize
+from attestd.traffic.env_file import secrets_in_dotenv
+from attestd.traffic.redaction import secrets_in
 from attestd.wire.display import printable
 from attestd.wire.limits import MIB
 
@@ -95,12 +98,20 @@ def _say(message: str) -> None:
     print(f"\nattest: {message}", file=sys.stderr, flush=True)
 
 
+def _secrets() -> list[str]:
+    """A daemon knows none of them, and a private engine not those that were set after it started."""
+    secrets = secrets_in(own_environment())
+    with suppress(FileProblem, OSError):
+        secrets += secrets_in_dotenv(Path.cwd())
+    return [secret.encode(errors="replace").decode() for secret in secrets]
+
+
 def _send(engine: AttestEngineFixture, lines: list[bytes], timestamp: str) -> str | None:
     """Returns why the run was not stored, if so."""
     if "test_runs" not in engine._manager.capabilities:
         return None
     link, data = engine._manager._current_link(), memoryview(b"".join(lines))
-    params = {"store": True, "source": "pytest", "timestamp": timestamp}
+    params = {"store": True, "source": "pytest", "timestamp": timestamp, "secrets": _secrets()}
     for number, start in enumerate(range(0, len(data), _PART_BYTES)):
         end = start + _PART_BYTES
         part = {"data": data[start:end], "part": number, "more": end < len(data)}

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import traceback
 from typing import Any
 
 import pytest
@@ -12,8 +13,12 @@ RECORD = "attest_record"
 CHARGES = "attest_charges"
 # Set on the setup report of a test that has an Attest fixture.
 HAS_FIXTURE = "attest_has_fixture"
+# Set on a report whose failure is Attest's verdict on the test's checks.
+IS_VERDICT = "attest_is_verdict"
 
 _BROKE_OFF = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+_VERDICT_CALLS = [[f"attest._runner.{caller}", "attest._runner.outcomes"] for caller in ("outcomes", "trials")]
+_MESSAGE_CHARACTERS = 10_000
 
 Location = tuple[str, int | None, str]
 
@@ -23,12 +28,26 @@ def place_of(location: Location) -> tuple[str, int]:
     return os.path.splitdrive(location[0])[1].replace("\\", "/").lstrip("/") or ".", max(location[1] or 0, 0) + 1
 
 
+def is_verdict(raised: pytest.ExceptionInfo[BaseException]) -> bool:
+    """Whether `outcomes.fail` raised it for a verdict, and not for a mistake such as an empty chain."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(raised.tb)]
+    last = [name for name in modules if not str(name).startswith("_pytest.")][-2:]
+    return raised.errisinstance(pytest.fail.Exception) and last in _VERDICT_CALLS
+
+
+def _message_of(report: pytest.TestReport) -> str:
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return f"{crash.message[:_MESSAGE_CHARACTERS]}\nat {os.path.basename(crash.path)}:{crash.lineno}"
+    return report.longreprtext[:_MESSAGE_CHARACTERS] or "failed"
+
+
 class LoggedTest:
     def __init__(self, test_id: str, location: Location, outcome: str = "passed") -> None:
         self.test_id = test_id
         self.location = location
         self.outcome = outcome
         self.duration_s = 0.0
+        self.messages: list[str] = []
         # Its last attempt, as JSON. None if it evaluated nothing.
         self.record: str | None = None
 
@@ -83,6 +102,8 @@ class RunLog:
             "outcome": test.outcome,
             "duration_ms": max(round(test.duration_s * 1000), 0),
         }
+        if test.messages:
+            described["message"] = "\n".join(test.messages).encode(errors="replace").decode()
         return {"test": described, "attempt": test.record or "{}", "uses_attest": self._is_stored(test)}
 
     def pytest_sessionstart(self) -> None:
@@ -117,6 +138,8 @@ class RunLog:
             test.duration_s += report.duration
             if report.skipped and test.outcome == "passed":
                 test.outcome = "skipped"
+        if report.failed and not hasattr(report, IS_VERDICT):
+            test.messages.append(_message_of(report))
         if str(report.outcome) == "rerun" or (report.failed and test.outcome != "rerun"):
             test.outcome = report.outcome
         if report.when == "teardown":

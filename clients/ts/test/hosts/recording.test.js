@@ -51,6 +51,19 @@ describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
 });
 
 describe("recording", () => {
+  it("keeps what explains a failure, without its secrets", async () => {
+    const tests = `it("breaks", () => evaluate(said(\`no \${process.env.SHOP_TOKEN}\`).outputContains("refund")));
+      it("crashes", () => undefined.total);`;
+    const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + tests });
+    await project.vitest([...REPORTER, "--testTimeout=60000"], { SHOP_TOKEN: "correct-horse-battery" });
+    const [breaks, crashes] = (await results(project, ["show"])).results;
+    expect([breaks.runner_message, crashes.status]).toEqual([null, "Error"]);
+    expect(crashes.runner_message).toMatch(/^TypeError: /);
+    const { stdout } = await project.run("attestd", ["results", "show", `${breaks.id}`]);
+    expect(stdout.split("conversation")[1]).toContain("no [redacted]");
+    expect(stdout).not.toContain("horse");
+  });
+
   it("keeps shards that share a test id, and only the last attempt at one case", async () => {
     const test = `import { it } from "vitest"; import { attestExpect } from "@attest-ai/core";
       import { evaluate } from "@attest-ai/vitest";

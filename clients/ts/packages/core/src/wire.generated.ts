@@ -438,6 +438,7 @@ export interface RunnerTest {
   line: number;
   outcome: "failed" | "passed" | "skipped";
   duration_ms?: number;
+  message?: string;
 }
 /**
  * What a test evaluated in its last attempt.
@@ -452,6 +453,7 @@ export interface RecordedBatch {
   rows: Row[];
   trace?: unknown;
   input_hash?: string;
+  local_trace?: unknown;
 }
 export interface RecordedTrials {
   trials?: RecordedTrial[];
@@ -486,6 +488,8 @@ export interface FinishParams {
   source?: string;
   timestamp?: string;
   simulated?: boolean;
+  secrets?: string[];
+  dotenv?: string;
 }
 export interface Finished {
   summary: Section[];

@@ -14,6 +14,7 @@ import {
 import { CallSite } from "./call-site.js";
 import { Outstanding } from "./outstanding.js";
 import type { Meta } from "./record.js";
+import { offerTraces } from "./traces.js";
 import { type Test, testIdOf } from "./worker.js";
 
 /** The test's body, or one of its trials. */
@@ -64,6 +65,7 @@ export class Attempt {
   readonly #earlierCharges: Wire.Charge[];
   #latestBatch: Promise<unknown> = Promise.resolve();
   #errorsAtSkip: number | undefined;
+  readonly #traces = new Map<Wire.RecordedBatch, unknown>();
   readonly #stops: Error[] = [];
 
   constructor(readonly test: Test) {
@@ -88,7 +90,9 @@ export class Attempt {
     const trace = environmentFlag("ATTEST_REPORT_TRACES") ? copyEvidence(result.trace, "trace") : undefined;
     const input = JSON.stringify(copyEvidence(result.trace.input ?? null, "input"));
     const input_hash = createHash("sha256").update(input).digest("hex").slice(0, 16);
-    pass.batches.push({ rows: result.assertionResults.map((row) => ({ ...row })), trace, input_hash });
+    const batch = { rows: result.assertionResults.map((row) => ({ ...row })), trace, input_hash };
+    pass.batches.push(batch);
+    this.#traces.set(batch, result.trace);
     if (pass.trial) pass.results.set(result, undefined);
   }
 
@@ -148,6 +152,7 @@ export class Attempt {
     const isReported = ({ message }: Error) =>
       [...missed, ...(result?.errors ?? [])].some((error) => (error as Error | undefined)?.message === message);
     for (const error of this.#stops.splice(0)) if (!isReported(error)) missed.push(error);
+    offerTraces(this.#traces, result?.state === "fail" || missed.length > 0);
     // A retried test keeps the rows of its last attempt, and the charges of all.
     const charges = [...this.#earlierCharges, ...this.charges];
     const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials, replays: this.replays };

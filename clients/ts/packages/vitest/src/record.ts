@@ -4,6 +4,9 @@ import type { Wire } from "@attest-ai/core";
 import type { TestCase, TestModule, TestSuite } from "vitest/node";
 
 type Task = TestModule | TestSuite | TestCase;
+type Failure = { name?: string; message?: string };
+
+const MESSAGE_CHARACTERS = 10_000;
 
 export interface Meta {
   attest?: Pick<Wire.RunEntry, "attempt" | "charges">;
@@ -11,21 +14,44 @@ export interface Meta {
   attestFixtures?: string[];
 }
 
-export function* entriesOf(task: Task, root: string, broken = false): Generator<Wire.RunEntry> {
+/** `broken` has the errors of the suites around the task. */
+export function* entriesOf(
+  task: Task,
+  root: string,
+  broken: readonly Failure[] = [],
+  isAmongAttestTests = usesAttest(task),
+): Generator<Wire.RunEntry> {
   // Suites have no meta() before Vitest 3.1.
   const record = (task.meta?.() as Meta | undefined)?.attest;
   if (task.type === "test") {
-    const { state } = task.result();
-    const outcome = broken || state === "pending" ? "failed" : state;
+    const { state, errors = [] } = task.result();
+    const outcome = broken.length > 0 || state === "pending" ? "failed" : state;
     const duration_ms = Math.round(task.diagnostic()?.duration ?? 0);
-    yield { ...record, test: { ...testOf(task, root, outcome), duration_ms } };
+    const message = outcome === "failed" ? messageOf([...errors, ...broken]) : undefined;
+    // Nothing shows that a test meant to use Attest before it broke, except that others in its file did.
+    const uses_attest = (outcome === "failed" && isAmongAttestTests) || undefined;
+    yield { ...record, test: { ...testOf(task, root, outcome), duration_ms, message }, uses_attest };
     return;
   }
-  const failed = task.errors().length > 0;
+  const errors = task.errors();
   // A file that fails to load has no tests, and must not vanish from the report.
   const empty = task.children.allTests().next().done;
-  yield { ...record, test: failed && empty ? testOf(task, root, "failed") : undefined };
-  for (const child of task.children) yield* entriesOf(child, root, broken || failed);
+  yield { ...record, test: errors.length > 0 && empty ? testOf(task, root, "failed") : undefined };
+  for (const child of task.children) yield* entriesOf(child, root, [...broken, ...errors], isAmongAttestTests);
+}
+
+function usesAttest(task: Task): boolean {
+  const tests = task.type === "test" ? [task] : [...task.children.allTests()];
+  return tests.some((test) => (test.meta() as Meta).attest);
+}
+
+/** Without Attest's own verdicts, which the rows tell. */
+function messageOf(failures: readonly Failure[]): string | undefined {
+  const own = failures.filter(({ name }) => name !== "AttestAssertionError");
+  return (
+    own.map(({ name, message }) => `${name ?? "Error"}: ${message}`.slice(0, MESSAGE_CHARACTERS)).join("\n") ||
+    undefined
+  );
 }
 
 /** One line for each test id. */

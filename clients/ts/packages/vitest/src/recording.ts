@@ -1,7 +1,14 @@
 /** Hands a finished run to the engine, which summarizes it, stores it and makes its report. It runs in Vitest's main process. */
 import { appendFileSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
-import { EngineManager, environmentFlag, isSimulationMode, printable, type Wire } from "@attest-ai/core";
+import {
+  EngineManager,
+  environmentFlag,
+  isSimulationMode,
+  printable,
+  projectSecrets,
+  type Wire,
+} from "@attest-ai/core";
 import type { Reporter, TestCase, TestModule, TestProject, Vitest } from "vitest/node";
 import { entriesOf, linesOf, type Meta } from "./record.js";
 import { reportUnusedFixtures } from "./unused-fixtures.js";
@@ -79,10 +86,12 @@ async function start(project: TestProject): Promise<EngineManager> {
 async function send(engine: EngineManager, lines: Buffer, wanted: Partial<Wire.FinishParams>): Promise<Wire.Finished> {
   // With its own time, a run that is sent again after the daemon's restart is known to be the same.
   const timestamp = new Date().toISOString().replace(/\.\d+/, "");
+  const { environ = {}, dotenv } = wanted.store ? projectSecrets(false) : {};
+  const shared = { ...wanted, timestamp, secrets: Object.values(environ), dotenv };
   for (let part = 0; ; part++) {
     const end = (part + 1) * PART_BYTES;
     const [data, more] = [lines.toString("base64", end - PART_BYTES, end), end < lines.length];
-    const params = { ...wanted, data, part, more, timestamp, source: "vitest", simulated: isSimulationMode() };
+    const params = { ...shared, data, part, more, source: "vitest", simulated: isSimulationMode() };
     const reply = await engine.sendRequest("finish_run", params, { timeout: TIMEOUT_MS });
     if (!more) return reply as Wire.Finished;
   }

@@ -10,6 +10,7 @@ import type { InitializeParams } from "../wire.generated.js";
 import { Connection } from "./connection.js";
 import { DaemonSession, reconnectMs } from "./daemon-session.js";
 import { findEngine } from "./discovery.js";
+import { originVariables } from "./origin.js";
 import { spawnEngine } from "./transports.js";
 
 /** The variables that belong to a session. These, and no others, are sent to a shared daemon. */
@@ -25,6 +26,9 @@ export const SESSION_VARIABLES = [
   "ATTEST_JUDGE_META_EVAL",
   "ATTEST_EMBEDDING_MODEL",
   "ATTEST_EVAL_CONCURRENCY",
+  "ATTEST_PROJECT",
+  "ATTEST_BRANCH",
+  "ATTEST_COMMIT",
 ] as const;
 
 const DEFAULT_TIMEOUT_S = 30;
@@ -151,7 +155,7 @@ async function openSession(
       ...(environmentFlag("ATTEST_SIMULATION", environment) ? ["simulation_mode"] : []),
     ],
     preferred_encoding: "json",
-    settings: socket ? sessionSettings(environment) : undefined,
+    settings: socket ? sessionSettings({ ...environment, ...originVariables(environment) }) : undefined,
   };
   const { path, source } = socket ? { path: socket, source: "ATTEST_SOCKET" } : await findEngine(enginePath);
   const connection = new Connection(

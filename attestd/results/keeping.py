@@ -1,0 +1,105 @@
+"""What the store keeps of an agent's words: which traces, and with their secrets taken out as in fixtures.
+
+Without being asked, a local store keeps the traces of results that did not pass, and of each test's last pass.
+"""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
+
+from attestd.files import FileProblem
+from attestd.once import once
+from attestd.settings import Settings
+from attestd.store.result_traces import TraceEntry
+from attestd.store.results import Entry, key_of
+from attestd.wire.rows import Row
+from attestd.wire.trace_room import Room
+
+if TYPE_CHECKING:
+    from attestd.traffic.redaction import Redactor
+
+_QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
+_quotes_of = attrgetter(*_QUOTING)
+
+
+def room_under(settings: Settings, left: Room) -> Room:
+    """There is none in a shared store."""
+    return Room(0, 0) if settings.store_url or not settings.results_max_trace_mb else left
+
+
+class Unasked(Struct):
+    """What goes to the store and not into a report."""
+
+    # By the key in their rows.
+    traces: dict[str, bytes] = {}
+    # Why the runner failed a test, where that was not one of its checks. By test id.
+    runner_messages: dict[str, str] = {}
+    room: Room = field(default_factory=Room)
+    # The client's. Those of this process's own environment are always known.
+    secrets: Sequence[str] = ()
+    dotenv: str = ""
+
+
+class Redaction:
+    def __init__(self, secrets: Iterable[str] = (), dotenv: str = "") -> None:
+        self._secrets = secrets
+        self._dotenv = dotenv
+        # Most of what rows say, they say again and again.
+        self.text = lru_cache(1024)(self._text)
+
+    @once
+    def _redactor(self) -> "Redactor":
+        # Slow to import, and only storing needs them.
+        from attestd.traffic.env_file import secrets_in_dotenv, secrets_in_env_text
+        from attestd.traffic.redaction import Redactor, secrets_in
+
+        redactor = Redactor([*self._secrets, *secrets_in_env_text(self._dotenv), *secrets_in(os.environ)])
+        with suppress(FileProblem, OSError):
+            redactor.learn(secrets_in_dotenv(Path.cwd()))
+        return redactor
+
+    def _text(self, text: str) -> str:
+        return str(self._redactor.value(text))
+
+    def rows(self, rows: Sequence[Row]) -> list[Row]:
+        return [*map(self._row, rows)]
+
+    def _row(self, row: Row) -> Row:
+        texts = _quotes_of(row)
+        redacted = tuple([text and self.text(text) for text in texts])
+        return row if redacted == texts else replace(row, **dict(zip(_QUOTING, redacted, strict=True)))
+
+    def traces(self, traces: Mapping[str, bytes | Raw]) -> Iterator[TraceEntry]:
+        for key, trace in traces.items():
+            if deflated := self._deflated(trace):
+                yield TraceEntry(key_of(key), deflated)
+
+    def unasked_traces(
+        self, entry: Entry, rows: Sequence[Row], traces: Mapping[str, bytes], room: Room
+    ) -> Iterator[TraceEntry]:
+        """Those of one result that there is room for, beginning with those that it did not pass on."""
+        passed = entry.status == "Pass"
+        for key in dict.fromkeys(row.trace_id or "" for row in sorted(rows, key=lambda row: row.status == "pass")):
+            if (trace := traces.get(key)) and room.take(len(trace), passed) and (deflated := self._deflated(trace)):
+                yield TraceEntry(key_of(key), deflated, len(trace), entry.test_key if passed else None)
+
+    def _deflated(self, trace: bytes | Raw) -> bytes | None:
+        """None for a trace that cannot be read, and so cannot be redacted."""
+        try:
+            value = msgspec.json.decode(trace)
+            redacted = self._redactor.value(value)
+            # A secret that its place gave away may also stand earlier, where nothing does.
+            if redacted != value and self._redactor.catch_up():
+                redacted = self._redactor.value(value)
+            return zlib.compress(trace if redacted == value else msgspec.json.encode(redacted), 1)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
