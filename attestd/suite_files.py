@@ -58,7 +58,8 @@ def read_assertions(value: object, id_prefix: str = "") -> tuple[list[Assertion]
     except ValidationError as error:
         raise SuiteMistake(*validation_messages(error, _KEYS)[0]) from None
     try:
-        Regex(written.error_pattern or "")
+        if written.error_pattern:
+            Regex(written.error_pattern)
     except ValueError as error:
         raise SuiteMistake(["error_pattern"], str(error)) from None
     assertions: dict[str, Assertion] = {}

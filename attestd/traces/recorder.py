@@ -1,6 +1,7 @@
 """Lays messages and steps out as a trace's `steps` and `turns`, and pairs each result with its call."""
 
 from collections import defaultdict, deque
+from itertools import filterfalse
 from typing import Any
 
 from msgspec import Raw
@@ -48,8 +49,8 @@ class Recorder:
             self.begin_reply()
             if message.words or message.withheld:
                 self.assistant_says(message.words or None)
-        steps = [self.call(call) for call in message.calls]
-        strays = [result for result in message.results if not self._answer_or_add(result)]
+        steps = [*map(self.call, message.calls)]
+        strays = [*filterfalse(self._answer_or_add, message.results)]
         for result in strays:
             cause = clip(f"a result answers the call {result.id!r}, which is not in the messages")
             self.gaps.append(Gap(cause, "Include every message of the run."))
@@ -90,7 +91,8 @@ class Recorder:
         return step
 
     def begin_reply(self) -> None:
-        self._overdue |= {step.tool_call_id: step for step in self._recent if not self.was_answered(step)}
+        for step in filterfalse(self.was_answered, self._recent):
+            self._overdue[step.tool_call_id] = step
         self._recent.clear()
         self._waiting.clear()
 

@@ -73,12 +73,14 @@ def _read(record: Record, error_pattern: str | None) -> Run:
         return Run(trace.trace_id or "", trace)
     text = b'{"messages":%b}' % record.text if record.text.startswith(b"[") else record.text
     members = decode_record(_MEMBERS, text, _EXPECTED)
+    is_native = not record.at and is_trace(members)
     try:
-        refuse_repeated_keys(text)
+        # A transcript's messages are searched when they are decoded.
+        refuse_repeated_keys(text, lambda name: is_native or bool(record.at) or name != "messages")
     except RecursionError:
         raise ValueError("is nested too deeply") from None
     run = _about(members, Trace())
-    if not record.at and is_trace(members):
+    if is_native:
         run.trace = _trace(members, len(text), error_pattern)
     else:
         run.trace = _transcript(members, record.at, run.id or _place(record), error_pattern)
@@ -131,7 +133,11 @@ def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | N
         raise ValueError(f"there is no `{clip(error.args[0], 100)}` for --at {clip(at, 100)}") from None
     messages = found[-1][0]
     check_trace_size(len(messages))
-    trace = trace_from_messages(payload(messages), trace_id, error_pattern)
+    try:
+        listed = payload(messages)
+    except InvalidTrace as error:
+        raise ValueError(f"`{keys[-1]}`{str(error).removeprefix('trace')}") from None
+    trace = trace_from_messages(listed, trace_id, error_pattern)
     for _, unread in found:
         note_unread_members(unread, ["messages"] * ("messages" not in unread), trace)
         note_absent_messages(unread, trace)

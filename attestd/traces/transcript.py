@@ -16,11 +16,11 @@ from attestd.wire.values import raw
 
 # ReAct's lines, or a reply that opens as a call's JSON. A framework that runs these records them itself, so they
 # are a gap only where the messages are the whole record.
-_UNTAGGED_CALL = re.compile(
-    r"^Action Input:|\A[\s\[]*+(?:```(?:json)?[\s\[]*+)?\{\s*\"(?:name|tool|action)\"\s*:\s*\"[^\"]*+\"\s*,"
-    r"\s*\"(?:arguments|args|parameters|action_input|tool_input)\"",
-    re.MULTILINE,
-)
+_REACT_LINE = "\nAction Input:"
+_OPENS_AS_CALL = re.compile(
+    r"Action Input:|[\s\[]*+(?:```(?:json)?[\s\[]*+)?\{\s*\"(?:name|tool|action)\"\s*:\s*\"[^\"]*+\"\s*,"
+    r"\s*\"(?:arguments|args|parameters|action_input|tool_input)\""
+).match
 _UNBILLED = Bill.of(None, None)
 
 
@@ -114,6 +114,7 @@ def finish(trace: Trace, recorder: Recorder, messages: list[Message]) -> Trace:
     trace.instructions = recorder.instructions
     for gap in [*recorder.gaps, *(gap for message in messages for gap in message.omissions)]:
         mark_incomplete(trace, gap)
-    if any(m.role == "assistant" and m.text and not m.calls and _UNTAGGED_CALL.search(m.text) for m in messages):
+    replies = [message.text for message in messages if message.role == "assistant" and not message.calls]
+    if any(_REACT_LINE in text or _OPENS_AS_CALL(text) for text in replies if text):
         mark_incomplete(trace, Gap("a reply has a call written as text", TEXT_REMEDY))
     return trace

@@ -22,8 +22,10 @@ def embedded_json(text: str, openers: str = "{[") -> Raw | None:
     text = text.strip()
     if not text.startswith(tuple(openers)):
         return None
-    with suppress(msgspec.DecodeError, RecursionError):
+    try:
         return Raw(msgspec.json.format(decode_leniently(_ANY_JSON, text.encode(errors="replace")), indent=-1))
+    except (msgspec.DecodeError, RecursionError):
+        pass
     if len(text) <= MAX_REPR_CHARACTERS:
         with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             with warnings.catch_warnings(action="ignore"):  # of an unknown escape, such as the \d of a pattern

@@ -51,7 +51,7 @@ def starts_as_error(result: Any) -> bool:
 def reports_failure(result: Raw, text_rule: Callable[[Any], bool] | None = starts_as_error) -> bool:
     """It reads through JSON text, and through the wrappers in which LangChain and ADK put what a tool returns."""
     stored = bytes(result)
-    if not stored.startswith(b'"') and not any(key in stored for key in _TELLING_KEYS):
+    if not stored.startswith(b'"') and not any(map(stored.__contains__, _TELLING_KEYS)):
         return False
     value = payload(result)
     for _ in range(_MOST_WRAPPERS):

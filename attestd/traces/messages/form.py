@@ -180,7 +180,10 @@ def compaction(message: Message, block: Members) -> None:
 
 
 def first(members: Members, *names: str) -> Any:
-    return next((members[name] for name in names if members.get(name) is not None), None)
+    for name in names:
+        if (value := members.get(name)) is not None:
+            return value
+    return None
 
 
 def other_members(members: Members, *known: str) -> Members:
@@ -231,7 +234,9 @@ def without_text_blocks(content: Any) -> Any:
 def without_mcp_wrapper(content: Any) -> tuple[Any, bool]:
     """Some frameworks hand the model an MCP server's whole answer, or its blocks, in place of what the tool gave."""
     value = content
-    if isinstance(content, str) and _MCP_OPENING.match(content) and (text := embedded_json(content)):
+    if isinstance(content, str):
+        if not (_MCP_OPENING.match(content) and (text := embedded_json(content))):
+            return content, False
         with suppress(InvalidTrace):
             value = payload(text)
     if isinstance(value, dict) and isinstance(value.get("content"), list) and value.keys() <= _MCP_MEMBERS:

@@ -44,15 +44,18 @@ class _NoJsonForm(Exception):
 def snapshot(value: T) -> T:
     """A copy of the data in `value`, since agents go on changing what they have recorded."""
     try:
-        copy: T = _copied(value)
+        return value if value is None else _copied(value)
     except RecursionError:  # it contains itself, which encoding reports with a path
         return value
-    return copy
 
 
 def _copied(value: Any) -> Any:
     if type(value) is dict:
-        return {key: member if type(member) in _SCALARS else _copied(member) for key, member in value.items()}
+        copy = value.copy()
+        for key, member in copy.items():
+            if type(member) not in _SCALARS:
+                copy[key] = _copied(member)
+        return copy
     if type(value) is list:
         return [item if type(item) in _SCALARS else _copied(item) for item in value]
     is_record = dataclasses.is_dataclass(value) or _is_from(value, "pydantic", "BaseModel")

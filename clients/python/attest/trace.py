@@ -115,8 +115,9 @@ class TraceBuilder:
         reply_id: str | None = None,
     ) -> Self:
         """Records a search of documents or memory. The arguments are those of `add_tool_call`."""
-        details = (started_at_ms, ended_at_ms, agent_id, agent_role)
-        return self.add_step(_step("retrieval", name, args, result, metadata, *details, reply_id=reply_id))
+        step = _step("retrieval", name, args, result, metadata, started_at_ms, ended_at_ms, agent_id, agent_role)
+        step.reply_id = reply_id
+        return self.add_step(step)
 
     def add_tool_call(
         self,
@@ -141,11 +142,12 @@ class TraceBuilder:
 
         If a mock of this name is active, it is called with `args`, and a dict that it returns is the result.
         """
-        details = (started_at_ms, ended_at_ms, agent_id, agent_role)
-        step = _step("tool_call", name, args, result, metadata, *details, error=step_error(error), reply_id=reply_id)
-        step.succeeded = error is False
+        step = _step("tool_call", name, args, result, metadata, started_at_ms, ended_at_ms, agent_id, agent_role)
+        step.reply_id = reply_id
+        if error is not None:
+            step.error, step.succeeded = step_error(error), error is False
         self.add_step(step)
-        if mock := (active_mocks.get() or {}).get(name):
+        if (mocks := active_mocks.get()) and (mock := mocks.get(name)):
             try:
                 mocked = mock(**(args or {}))
             except BaseException as raised:
@@ -237,8 +239,8 @@ def step_error(error: Failure) -> StepError | None:
     return StepError.from_dict(error) if isinstance(error, Mapping) else StepError(message=str(error))
 
 
-def _step(kind: str, name: str, args: Any, result: Any, metadata: Any, *details: Any, **more: Any) -> Step:
-    return Step(kind, name, snapshot(args), snapshot(result), None, snapshot(metadata), *details, **more)
+def _step(kind: str, name: str, args: Any, result: Any, metadata: Any, *details: Any) -> Step:
+    return Step(kind, name, snapshot(args), snapshot(result), None, snapshot(metadata), *details)
 
 
 def _moved(step: Step, offset: int, trace_id: str) -> Step:
