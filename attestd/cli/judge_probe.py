@@ -1,5 +1,6 @@
 """`attestd doctor --judge`: can the judge tell plainly good answers from plainly bad ones?"""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -42,14 +43,16 @@ def probe(settings: Settings) -> Iterator[tuple[State, str]]:
     runs = [_run(question, criteria, answer) for question, criteria, *answers in _PAIRS for answer in answers]
     # A cached score would say nothing of today's key, or of the model that now has this name.
     rows, usage = judge_runs(settings, runs, fresh=True)
-    cost = "an unknown sum" if usage.unpriced_calls else f"${usage.cost_usd:.4f}"
-    yield "ok", f"asked about {len(rows)} answers, in {usage.judge_calls} calls, for {cost}"
-    if unscored := [row for row in rows if row.status == "not_evaluated"]:
-        first = unscored[0]
-        yield "problem", f"{len(unscored)} of {len(rows)} answers got no score ({first.reason}): {first.explanation}"
-        if first.reason == "judge_malformed" and not settings.judge_structured and settings.judge_base_url:
-            yield "note", "ATTEST_JUDGE_STRUCTURED=1 makes a server reply in the right form; then run this again"
-    else:
+    cost = "an unknown sum" if usage.unpriced_calls or not usage.input_tokens else f"${usage.cost_usd:.4f}"
+    if usage.judge_calls:
+        yield "ok", f"asked about {len(rows)} answers, in {usage.judge_calls} calls, for {cost}"
+    reasons = Counter(row.reason for row in rows if row.status == "not_evaluated")
+    for reason, count in reasons.items():
+        example = next(row.explanation for row in rows if row.reason == reason)
+        yield "problem", f"{count} of {len(rows)} answers got no score ({reason}): {example}"
+    if "judge_malformed" in reasons and settings.judge_structured is None and settings.judge_base_url:
+        yield "note", "ATTEST_JUDGE_STRUCTURED=1 makes a server reply in the right form; then run this again"
+    if not reasons:
         yield _conclusion(rows[::2], rows[1::2])
 
 

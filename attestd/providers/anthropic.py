@@ -45,9 +45,10 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.schema}
     headers = {"anthropic-version": "2023-06-01"}
     # The SDK sends a bearer token. Gateways, and servers such as Microsoft Foundry, may take a key only in `x-api-key`.
-    if endpoint.key_variable in endpoint.vendor.key_variables:
+    is_bedrock = endpoint.host.endswith(".api.aws")
+    if is_bedrock or endpoint.key_variable in endpoint.vendor.key_variables:
         headers["authorization"] = f"Bearer {endpoint.secret}"
-    if endpoint.secret and endpoint.key_variable != "ANTHROPIC_AUTH_TOKEN":
+    if endpoint.secret and endpoint.key_variable != "ANTHROPIC_AUTH_TOKEN" and not is_bedrock:
         headers["x-api-key"] = endpoint.secret
     path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
     return Call(model, path, headers, body, most_chat_tokens(request, cap), _read)

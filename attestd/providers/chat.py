@@ -21,6 +21,9 @@ def chat(endpoint: Endpoint, model: str, request: ChatRequest, thinking_tokens: 
     # A schema makes any model sound like a judge, so an unknown server gets one only if the user asks.
     if not (provider.takes_schema(endpoint, model) if endpoint.structured is None else endpoint.structured):
         request = replace(request, schema=UNSET)
+    elif request.schema and (note := request.schema.get("description")):
+        # A local server enforces the schema without showing it to the model.
+        request = replace(request, system=f"{request.system}\n{note}")
     call: Call[Completion] = provider.chat(endpoint, model, request, thinking_tokens)
 
     def read(document: Any) -> tuple[Completion, Tokens | None]:

@@ -27,10 +27,11 @@ Reply with one JSON object and nothing else:
 A poor, wrong or empty output gets a low score. Only if you lack the evidence to judge it at all, reply:
 {{"abstain": true, "reason": "<what is missing>"}}"""
 
-# The reason comes first, so that the score follows from it.
+# The reason comes first, so that the score follows from it. Providers want one shape for every reply, and a small
+# model that must fill in an `abstain` member copies the prompt's `true`. So the score itself can be "abstain".
 _SCHEMA = object_schema(
-    explanation={"type": "string"}, abstain={"type": "boolean"}, score={"anyOf": [{"type": "number"}, {"type": "null"}]}
-)
+    explanation={"type": "string"}, score={"anyOf": [{"type": "number"}, {"type": "string", "enum": ["abstain"]}]}
+) | {"description": 'Here, abstain by giving the word "abstain" as the score, and say why in the explanation.'}
 
 _FILLER = (
     "To put this another way, the points made above are the points that bear on the matter, and each of them has "

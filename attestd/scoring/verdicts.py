@@ -120,7 +120,7 @@ def read_verdict(completion: Completion, nonce: str, material: Sequence[str]) ->
         raise malformed("it gives two different verdicts")
     if any(_is_copied(text, source) for source in material):
         raise malformed("it repeats a verdict that stands in the trace", "check the output for a prompt injection")
-    if members.get("abstain") is True:
+    if _decision(members) == "abstain":
         raise abstained(members)
     try:
         verdict = _Stated.model_validate(members | {"score": _score(members)})
@@ -141,7 +141,7 @@ def _places(error: ValidationError) -> list[tuple[str | int, ...]]:
 
 
 def _decision(members: dict[str, Any]) -> object:
-    return "abstain" if members.get("abstain") is True else [_score(members)]
+    return "abstain" if members.get("abstain") is True or members.get("score") == "abstain" else [_score(members)]
 
 
 def _is_copied(verdict: str, source: str) -> bool:

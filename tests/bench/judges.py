@@ -10,8 +10,8 @@ from itertools import count
 from statistics import median
 
 from tests.support.engine import EngineProcess, batch_params, isolated_environment, request_line
-from tests.support.provider import ScriptedProvider, scores
-from tests.support.traces import run
+from tests.support.provider import Say, ScriptedProvider, scores
+from tests.support.traces import call, run
 
 LATENCY_S = 0.2
 ROUNDS = 3
@@ -67,6 +67,25 @@ def measure_floor():
         print(f"{'64 bare requests, 8 at a time':38}{(time.perf_counter() - started) / (8 * LATENCY_S):13.3f}")
 
 
+def measure_conduct(calls):
+    """Against a plain judge of the same conversation, with a provider that answers at once."""
+    steps = [call("look_up", {"order": n}, result={"note": f"parcel {n} left Lyon"}) for n in range(calls)]
+    turn = {"index": 0, "input": {"message": "Hi"}, "output": {"message": "Done"}, "step_indices": [*range(calls)]}
+    trace = run("Done", *steps, turns=[turn])
+    # With the wrong step named, every step is searched.
+    ruling = {"rule": "Look each order up", "step": 1, "quote": f"parcel {calls - 1} left", "verdict": "kept"}
+    times = []
+    with ScriptedProvider() as provider, tempfile.TemporaryDirectory() as folder:
+        engine = EngineProcess(isolated_environment(folder, **provider.environment()))
+        engine.initialize()
+        for key, reply in (("criteria", scores(1)), ("policy", Say(json.dumps(ruling)))):
+            provider.play(reply)
+            specs = [{"target": "conversation", key: f"Look each order up. {next(_fresh)}"} for _ in range(ROUNDS + 2)]
+            times.append(median(seconds(engine, trace, [("llm_judge", spec)]) for spec in specs))
+        engine.finish()
+    print(f"conduct of {calls:,} calls: {times[1] * 1000:.0f} ms, {times[1] / times[0]:.2f} times a plain judge")
+
+
 def main():
     print(f"{'':38}{'batch/ideal':>13}{'first/ideal':>13}{'cached, ms':>12}{'resent':>8}")
     measure_floor()
@@ -79,6 +98,8 @@ def main():
     measure("256 judges, 64 at a time", judges, 256, ATTEST_EVAL_CONCURRENCY=64)
     measure("32 embeddings, 8 at a time", embeddings, 32)
     print("Targets for 64 judges: batch/ideal at most 1.15; cached, under 1 ms an assertion with nothing resent.")
+    for calls in (50, 5000):
+        measure_conduct(calls)
 
 
 if __name__ == "__main__":

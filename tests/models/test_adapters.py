@@ -148,6 +148,9 @@ def test_later_claude_models_get_no_temperature(model, takes_it):
 def test_headers_and_paths():
     assert prepare("m", "openai", AZURE).headers == {"api-key": KEY}
     assert prepare("m", "openai", AZURE, key="eyJ0.a.b").headers == {"authorization": "Bearer eyJ0.a.b"}
+    on_bedrock = prepare("m", "anthropic", BEDROCK.replace("openai/v1", "anthropic")).headers
+    assert (on_bedrock["authorization"], "x-api-key" in on_bedrock) == (f"Bearer {KEY}", False)
+    assert prepare("m", "gemini", key="ya29.a0").headers == {"authorization": "Bearer ya29.a0"}
     assert prepare("m", "openai", OLLAMA, key="").headers == {}
     assert prepare("m", "anthropic", "https://gateway.example/v1/").path == "/messages"
     assert prepare("../a?b", "gemini").path == "/v1beta/models/..%2Fa%3Fb:generateContent"

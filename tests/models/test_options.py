@@ -56,11 +56,12 @@ def prepare(provider, model, **more):
 def test_a_schema_goes_only_where_it_is_known_to_work_or_asked_for(provider, model, variables, sent):
     call = prepare(provider, model, **variables)
     assert ("additionalProperties" in repr(call.body)) == sent
+    assert (repr(call.body).count('the word "abstain"') == 2) == sent
     assert (call.most.input > prepare(provider, model, STRUCTURED="0").most.input) == sent
 
 
 def test_the_schema_leaves_room_to_abstain(warm):
-    abstention = {"explanation": "no order is shown", "abstain": True, "score": None}
+    abstention = {"explanation": "no order is shown", "score": "abstain"}
     assert jsonschema_rs.is_valid(REQUEST.schema, abstention)
     [row] = warm(Say(json.dumps(abstention)))[0].rows(run(), judge())
     assert (row["reason"], "no order is shown" in row["explanation"]) == ("judge_abstained", True)

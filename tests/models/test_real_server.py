@@ -33,9 +33,9 @@ def test_a_reply_is_read_and_billed_and_a_prompt_past_the_window_is_refused(star
 
 def test_doctor_sees_through_a_useless_judge_that_a_schema_makes_fluent(attestd, variables):
     doctor = attestd("doctor", "--judge", "--json", **variables, ATTEST_JUDGE_STRUCTURED=1)
-    asked, conclusion = [note for note in json.loads(doctor.stdout)["notes"] if note["topic"] == "probe"]
+    asked, *problems = [note for note in json.loads(doctor.stdout)["notes"] if note["topic"] == "probe"]
     assert "in 6 calls" in asked["detail"]
-    assert (doctor.returncode, conclusion["state"]) == (1, "problem")
+    assert (doctor.returncode, {note["state"] for note in problems}) == (1, {"problem"})
     # The server took the schema, and kept the model to it.
-    assert "provider_" not in conclusion["detail"]
-    assert "no JSON object" not in conclusion["detail"]
+    assert "provider_" not in str(problems)
+    assert "no JSON object" not in str(problems)

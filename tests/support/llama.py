@@ -24,8 +24,10 @@ def llama_server(log):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --parallel 1 --threads 1 --ctx-size 2048 --no-webui --no-warmup"
+    options += " --repeat-penalty 1.2"  # or the model says one sentence over and over, up to its token limit
     command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LLAMA_MODEL"], *options.split()]
-    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}  # its BLAS library has threads of its own
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output, env=environment) as server:
         try:
             deadline = time.monotonic() + _LONGEST_START_S
             while not _is_ready(port):
