@@ -4,6 +4,7 @@ Workers read the records and run the free checks. Only this process calls models
 one cache and one rate limit.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -92,7 +93,8 @@ class Checker:
         async def take_a_lane() -> None:
             async with self._lanes:
                 for run in waiting:
-                    caller = self.engine.caller(self.settings, DEFAULT_OWNER, [self._account], self._seconds)
+                    # No client is waiting, so only each check's own time limit applies.
+                    caller = self.engine.caller(self.settings, DEFAULT_OWNER, [self._account], math.inf)
                     await score(run.questions, run.rows, caller, self.engine.history)
                     run.questions, run.usage = [], caller.tally.usage
 

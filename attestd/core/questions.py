@@ -5,6 +5,7 @@ from functools import cache
 from msgspec import Struct
 
 from attestd.checks.base import Finding, not_recorded
+from attestd.checks.conversation import place_not_recorded
 from attestd.checks.targets import TargetedSpec
 from attestd.checks.view import TraceView
 from attestd.core.compiling import Suite
@@ -54,6 +55,9 @@ def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguar
                 run = view.timeline(question.spec.agent)
                 events = run.with_messages(run.calls)
                 question.places = tuple(run.path(each) if isinstance(each, int) else each.path for each in events)
+                # A policy is mostly about what must come first.
+                if unplaced := [index for index in run.calls if not run.is_in_a_turn(index)]:
+                    question.unaskable = finding_row(entry, place_not_recorded(run.root_step(unplaced[0])))
         return question
 
     def stand_in(question: Question, cause: str) -> Question:

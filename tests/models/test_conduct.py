@@ -92,6 +92,7 @@ def test_no_judge_is_asked_about_a_broken_spec_or_a_part_of_a_run(warm, check):
     slips = [{"policy": " "}, {"policy": "docs/policy.md"}, {"target": "output.message"}, {"criteria": "Is kind."}]
     rows = engine.rows(conversation(), *(check(**slip) for slip in slips))
     assert [row["failure_class"] for row in rows] == ["spec_error"] * len(slips)
-    for trace in (run(), conversation({"type": "agent_call", "name": "billing"})):
+    unplaced = conversation(thought()) | {"steps": [thought(), CANCEL]}
+    for trace in (run(), unplaced, conversation({"type": "agent_call", "name": "billing"})):
         assert engine.outcomes(trace, check()) == ["missing_evidence"]
     assert not requests

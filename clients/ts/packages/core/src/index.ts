@@ -28,7 +28,7 @@ export type {
 } from "./chain/conversation.js";
 export { type ApprovedOptions, attestExpect, ExpectChain } from "./chain/expect.js";
 export type { Comparison } from "./chain/limits.js";
-export type { JsonSchema, JudgeOptions, ScoreOptions, TextOptions } from "./chain/output.js";
+export type { JsonSchema, JudgeOptions, PolicyOptions, ScoreOptions, TextOptions } from "./chain/output.js";
 export type { Operator } from "./chain/tools.js";
 export { type Related, related, WorldChecks, type WorldSnapshot } from "./chain/world.js";
 export {
