@@ -48,7 +48,11 @@ class ApprovedFile:
         self.assertions: dict[Group, list[Assertion]] = {}
         self.error_pattern: str | None = None
         self._entries: dict[Group, list[Entry]] = {}
-        self._document = None if text is None else parse_document(text, path)
+        try:
+            self._document = None if text is None else parse_document(text, path)
+        except FileProblem as problem:
+            hint = '; put quotes around a mark, as in "{{any}}"' * ("unhashable" in str(problem))
+            raise FileProblem(f"{problem}{hint}") from None
         if self._document is not None:
             try:
                 self._read(self._document.value)
@@ -76,6 +80,11 @@ class ApprovedFile:
             except SuiteMistake as mistake:
                 raise SuiteMistake([*keys, *mistake.keys], mistake.message) from None
             self._entries[group] = suite["assertions"]
+
+    def problem(self, group: Group, position: int, message: str) -> FileProblem:
+        """An error about one entry's spec, with its line."""
+        assert self._document is not None
+        return self._document.problem([*(["groups", group] if group else []), "assertions", position, "spec"], message)
 
     def entries(self, group: Group) -> list[Entry]:
         """As they are written: each has a `type`, a `spec` and perhaps an `id`."""

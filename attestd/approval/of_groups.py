@@ -42,7 +42,7 @@ class ApprovedGroups:
 
     def file_of(self, group: str) -> ApprovedFile:
         """The file that holds the group, or that would."""
-        path = self._homes.get(group) or (self._path / _file_name(group) if self._is_folder else self._path)
+        path = self._homes.get(group or None) or (self._path / _file_name(group) if self._is_folder else self._path)
         return self._files.get(path) or ApprovedFile(path, None)
 
     def approve(

@@ -8,6 +8,7 @@ from msgspec import Struct
 from attestd import core
 from attestd.documents import read_document
 from attestd.engine import WARM_UP
+from attestd.files import FileProblem
 from attestd.suite_files import SuiteMistake, read_assertions
 from attestd.wire.messages import Assertion
 from attestd.worker.job import Job
@@ -45,6 +46,23 @@ def read_suite(path: Path) -> Suite:
     except SuiteMistake as mistake:
         raise document.problem(mistake.keys[isinstance(document.value, list) :], mistake.message) from None
     return suite
+
+
+def add_approved(suite: Suite, path: Path) -> None:
+    """Gives the suite each group's approved specs. Raises FileProblem, as `read_suite` does."""
+    from attestd.approval.of_groups import ApprovedGroups  # drafting is slow to import
+
+    groups = ApprovedGroups(path)
+    suite.approved, suite.error_pattern = groups.assertions(), suite.error_pattern or groups.error_pattern
+    if not suite.approved:
+        raise FileProblem(f"{path}: holds no approved runs; approve good ones with `attestd approve FILE --out {path}`")
+    places = [(group, position, it) for group, its in suite.approved.items() for position, it in enumerate(its)]
+    numbered = [Assertion(str(number), it.type, it.spec) for number, (_, _, it) in enumerate(places)]
+    with closing(Worker(LAUNCHER)) as worker:
+        problems = worker.run(Job(_problems, (numbered,), _COMPILING_S, steps_share_time=False))
+    for number, (group, position, _) in enumerate(places):
+        if problem := problems[str(number)]:
+            raise groups.file_of(group).problem(group, position, problem)
 
 
 def _problems(assertions: list[Assertion]) -> dict[str, str]:

@@ -55,6 +55,7 @@ _READ_PHRASE = re.compile(
 ).fullmatch
 _WRITE_PHRASE = re.compile(r"(?:^|_)(?:check_(?:in|out|off)|for_sale|as_read)(?:_|$)").search
 _HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|route)_(?:back_)?to_(?:[a-z]+_)*(?:agent|assistant)$").match
+_ASSIGNMENTS = vocabulary("input query request task")
 _TO_A_PERSON = vocabulary("agent agents human humans manager operator person representative staff supervisor support")
 
 Verb = Literal["read", "fact", "change", "words", "runner"]
@@ -188,7 +189,12 @@ class Effects:
             return Effect(writes, "user")
         if (writes := self._annotated.get(step.name, self._annotated.get(step.name.rpartition("__")[2]))) is not None:
             return Effect(writes, "annotation")
-        effect = guess(step.name, run.payload(index, "args"))
+        effect = guess(step.name, args := run.payload(index, "args"))
         # An agent that is used as a tool acts through its own calls, which are in the run too.
-        is_agent = step.sub_trace is not None and effect.basis == "unknown"
+        is_agent = step.sub_trace is not None and effect.basis == "unknown" and _is_an_assignment(args)
         return Effect(False, "delegation") if is_agent else effect
+
+
+def _is_an_assignment(args: Any) -> bool:
+    given = args if isinstance(args, dict) else {}
+    return not given or any(name in _ASSIGNMENTS or is_free_text(name, value) for name, value in given.items())

@@ -17,7 +17,7 @@ from attestd.bulk.chunks import Chunk, Digest, Job
 from attestd.bulk.ordering import Workers, WorkersFailed, check_in_order
 from attestd.bulk.reporting import report_path
 from attestd.bulk.scores import WaitingScores
-from attestd.bulk.suite import Suite, read_suite
+from attestd.bulk.suite import Suite, add_approved, read_suite
 from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.cli.command import VerdictParser, exit_with, refuse_overwriting
@@ -138,13 +138,7 @@ def _check_paths(options: argparse.Namespace) -> None:
 def _suite(options: argparse.Namespace) -> Suite:
     suite = read_suite(options.suite) if options.suite else Suite()
     if options.approved:
-        from attestd.approval.of_groups import ApprovedGroups
-
-        approved = ApprovedGroups(options.approved)
-        suite.approved, suite.error_pattern = approved.assertions(), suite.error_pattern or approved.error_pattern
-        if not suite.approved:
-            remedy = f"approve good runs with `attestd approve FILE --out {options.approved}`"
-            raise FileProblem(f"{options.approved}: holds no approved runs; {remedy}")
+        add_approved(suite, options.approved)
     if options.error_pattern:
         with exit_with(UNUSABLE, ValueError, about="--error-pattern"):
             suite.error_pattern = Regex(options.error_pattern).source

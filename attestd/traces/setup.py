@@ -25,7 +25,7 @@ def note_setup(members: Mapping[str, Raw], trace: Trace) -> None:
 def offered_in(declared: Any) -> Iterator[OfferedTool]:
     for tool in map(object_in, list_in(declared)):
         if isinstance(inner := first(tool, "function", "custom"), dict):
-            tool = inner
+            tool = {"annotations": tool.get("annotations"), **inner}
         if isinstance(group := first(tool, "functionDeclarations", "function_declarations", "tools"), list):
             yield from offered_in(group)
         elif name := first(tool, "name", "server_label", "type"):

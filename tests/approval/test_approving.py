@@ -64,6 +64,13 @@ def test_a_run_without_writes_allows_none():
     assert not passes(text, REFUND)
 
 
+def test_an_agent_that_is_used_as_a_tool_writes_through_its_own_calls():
+    inner = handover("billing", REFUND)["sub_trace"]
+    text = approved(trace(REFUND))
+    assert passes(text, call("billing", {"input": "Refund A1"}, sub_trace=inner))
+    assert not passes(text, call("settle", {"amount": 10}, sub_trace=inner))
+
+
 def test_a_shell_is_judged_call_by_call():
     text = approved(trace(call("bash", {"command": "ls"}), call("bash", {"command": "rm a"})))
     assert passes(text, call("bash", {"command": "rm a"}), call("bash", {"command": "cat b"}))
@@ -217,6 +224,7 @@ def test_approving_again_keeps_what_the_user_edited():
         ("", "is not an approved file"),
         ("version: 2\nnew: 1", "1: version: is 2"),
         ("version: 1\nassertions: []", "2: assertions: has none"),
+        ("version: 1\nassertions: [{{any}}]", "2: .*put quotes"),
         ("version: 1\ngroup: {}", "did you mean 'groups'"),
         ("version: 1\ngroups:\n  a:\n    assertions:\n    - {type: trace}", r"5: groups.a.assertions\[0\].spec"),
     ],

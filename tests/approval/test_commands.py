@@ -57,6 +57,24 @@ def test_nothing_to_work_with_is_an_error(attestd, tmp_path):
         assert says in finished.stderr
 
 
+def test_a_misspelt_spec_stops_the_check_with_its_line(attestd, tmp_path):
+    (tmp_path / "runs.jsonl").write_text(json.dumps(refund("a", 1)))
+    (tmp_path / "a.yaml").write_text("version: 1\nassertions:\n- type: trace\n  spec: {check: calls_match, cals: []}")
+    finished = attestd("check", "runs.jsonl", "--approved", "a.yaml")
+    assert finished.returncode == 3
+    assert "a.yaml:4: assertions[0].spec" in finished.stderr
+
+
+def test_a_transcripts_tools_give_their_annotations(attestd, tmp_path):
+    tools = [
+        {"name": "get_lock", "annotations": {"readOnlyHint": False}},
+        {"type": "function", "function": {"name": "zap"}, "annotations": {"readOnlyHint": True}},
+    ]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    (tmp_path / "runs.jsonl").write_text(json.dumps({"id": "a", "tools": tools, "messages": messages}))
+    assert attestd("approve", "runs.jsonl", "--out", "a").stdout.startswith("Writes: get_lock\nReads: zap\n")
+
+
 def test_a_suggested_suite_catches_the_hotels_bad_runs(attestd, tmp_path):
     runs = ROOT / "docs/examples/hotel-runs.jsonl"
     assert attestd("suggest", runs, "--min-support", "1", "--out", "suite.yaml").returncode == 0
