@@ -1,10 +1,11 @@
 """A test's report rows as `test_metrics`: one metric an assertion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import fsum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attestd.store.result_terms import RUNNER_METRIC, kind_of
 from attestd.wire.report import TestRow
@@ -57,7 +58,7 @@ def metrics_of(test: TestRow, rows: Sequence[Row], runner_message: str | None) -
     evaluated: dict[str, list[Row]] = {}
     not_evaluated = {}
     for row in rows:
-        if row.assertion_id == "readable" and row.record_hash and not row.type:
+        if row.assertion_id == "readable" and row.status == "hard_fail" and row.record_hash and not row.type:
             # A report fails a record that `check` cannot read, for the gate. That says nothing about the agent.
             not_evaluated[row.assertion_id] = NotEvaluated("unusable_record", row.explanation)
         elif row.status != "not_evaluated":
@@ -84,6 +85,23 @@ def metrics_of(test: TestRow, rows: Sequence[Row], runner_message: str | None) -
     return TestMetrics(milliseconds / 1000, metrics, not_evaluated)
 
 
+def without_repeated_texts(rows: Sequence[Row], found: TestMetrics) -> list[Row]:
+    """Most rows pass and have a metric to themselves, which holds their texts. Storing those twice would cost much."""
+    return [
+        replace(row, explanation="", expected=None, actual=None, label=None, trace_node_path=None)
+        if row.status == "pass" and not found.metrics[row.assertion_id].evaluated
+        else row
+        for row in rows
+    ]
+
+
+def restore_texts(rows: Sequence[Row], metrics: Mapping[str, Mapping[str, Any]]) -> None:
+    for row in rows:
+        if row.status == "pass" and "evaluated" not in (metric := metrics[row.assertion_id]):
+            row.explanation, row.expected, row.actual = metric["reason"], metric.get("expected"), metric.get("actual")
+            row.label, row.trace_node_path = metric.get("label"), metric.get("trace_node_path")
+
+
 def _metric(row: Row) -> Metric:
     return Metric(
         row.status != "hard_fail",
@@ -100,7 +118,7 @@ def _metric(row: Row) -> Metric:
         row.trace_id,
         row.status == "soft_fail",
         label=row.label,
-        spec_hash=row.spec_hash,
+        spec_hash=row.spec_hash and row.spec_hash[:12],
     )
 
 

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from attestd.results.attempts import drop_earlier_attempts
 from attestd.results.keeping import Redaction
-from attestd.results.metrics import metrics_of
+from attestd.results.metrics import metrics_of, without_repeated_texts
 from attestd.results.origin import UNKNOWN, Origin
 from attestd.results.records import Annex
 from attestd.results.retention import KEEP_ALL, Retention
@@ -82,7 +82,8 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, runner_mess
         test_id = storable(f"{test.file}::{test.name if case == _NO_INPUT else case}")
     annex = Annex(test.outcome, input_hash=input_hash, runner_message=message)
     name = storable(test.name) or test_id
-    documents = msgspec.json.encode(found), msgspec.json.encode(annex), msgspec.json.encode((test, rows))
+    reported = test, without_repeated_texts(rows, found)
+    documents = msgspec.json.encode(found), msgspec.json.encode(annex), msgspec.json.encode(reported)
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
     add_terms(entry)
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from attestd.results.archive import MAX_PAGE, Archive
+from attestd.results.metrics import restore_texts
 from attestd.results.records import documents_of
 from attestd.results.reviews import iso_time
 from attestd.results.status import STATUSES
@@ -46,7 +47,11 @@ def report_of(archive: Archive, run_id: str) -> Report:
 
 
 def reported(stored: Stored) -> tuple[TestRow, list[LenientRow]]:
-    test, rows = _read(stored.entry.reported) if stored.entry.reported else _from_metrics(stored)
+    if stored.entry.reported:
+        test, rows = _read(stored.entry.reported)
+        restore_texts(rows, documents_of(stored)[0]["metrics"])
+    else:
+        test, rows = _from_metrics(stored)
     test.assertion_ids = tuple(dict.fromkeys(row.assertion_id for row in rows))
     test.not_evaluated_reasons = tuple(dict.fromkeys(row.reason for row in rows if row.reason))
     for row in rows:

@@ -10,9 +10,12 @@ import sys
 import tempfile
 import time
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+from attestd.results.access import Results
+from attestd.results.archive import Filters
 from attestd.results.recording import Recording
 from attestd.results.reviews import iso_time
 from attestd.store.opening import DEFAULT_OWNER
@@ -22,7 +25,16 @@ from tests.results.serving import serving
 from tests.support.engine import BIN, ROOT, isolated_environment
 
 SMALL = 10_000
-HELD_TO_TARGET = ("first page", "a run's statistics")
+QUESTIONS = {
+    "search in a run": lambda results: results.search("latest", Filters(text="test_99"), 100),
+    "search in all runs": lambda results: results.find(Filters(text="test_1"), 100),
+    "search in vain": lambda results: results.find(Filters(text="nowhere"), 100),
+    "reviewed": lambda results: results.find(Filters(reviewed=True), 100),
+    "groups": lambda results: results.groups("latest"),
+    "changes": lambda results: results.changes("latest"),
+    "trends": lambda results: results.trends(),
+}
+HELD_TO_TARGET = ("first page", "a run's statistics", "search in a run", "groups", "changes")
 missed = []
 # Times from the last test to the exit, engine shutdown included. A few percent drown in the noise of whole runs.
 TIMER = """
@@ -92,6 +104,13 @@ def reading(folder, large, run_size):
                     41, *(lambda ui=ui, path=path: ui.http.get(path).raise_for_status() for ui in (small, big))
                 ),
             )
+
+    with (
+        closing(SqliteDatabase(stores[0] / "attestd.db")) as small,
+        closing(SqliteDatabase(stores[1] / "attestd.db")) as big,
+    ):
+        for name, ask in QUESTIONS.items():
+            line(name, *interleaved(9, *(partial(ask, Results(store, DEFAULT_OWNER)) for store in (small, big))))
 
     def stats(store):
         command = [BIN / "attestd", "results", "stats", "--run", "run-0"]

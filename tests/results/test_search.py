@@ -148,7 +148,8 @@ def test_a_metrics_review_under_one_of_the_whole_result_says_so(archive):
 
 def test_a_stored_run_is_its_report_again(archive):
     document = tests_with(
-        one=[row("a", "hard_fail", trial=1, score=0.25), row("a", trial=2)], two=[row("b", "not_evaluated")]
+        one=[row("a", "hard_fail", trial=1, score=0.25), row("a", trial=2)],
+        two=[row("b", "not_evaluated"), row("c", explanation="holds", actual="1", label="is 1")],
     )
     sent, back = parse_report(json.dumps(document).encode()), archive.report(archive.add(document))
     assert back.results == sent.results
