@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from attestd.traces.traffic.streams import events, parsed
 from attestd.wire.values import encode
 
 # Start, end and replacement.
@@ -64,6 +63,9 @@ def rewrite_response(body: Any, editor: Editor, change: Callable[[Any], Any] | N
 
     `change` takes the place of `rewrite` for the body, or for each event once its deltas are edited.
     """
+    # It loads the reader of every model API, which redacting plain values should not wait for.
+    from attestd.traces.traffic.streams import events, parsed
+
     change = change or (lambda value: rewrite(value, editor))
     if isinstance(body, list):  # what Gemini streams when it is not asked for events
         return [change(chunk) for chunk in _with_deltas_edited(parsed(encode(body)), editor)]
