@@ -33,6 +33,7 @@ _MAX_RECORDS = 10_000
 _MAX_KEY_BYTES = 255
 _MOST_LISTED_FAULTS = 1000
 _STATE_PATH = "/_attest/state"
+_MAY_BE_JSON = re.compile(r"[-0-9\[{]|(?:true|false|null)$").match
 _ON_COLLECTION: Mapping[str, Route] = {"GET": "list", "POST": "create"}
 _ON_RECORD: Mapping[str, Route] = {"DELETE": "delete", "GET": "get", "PATCH": "update", "PUT": "update"}
 
@@ -271,12 +272,11 @@ def _list(call: Call, resource: Resource, table: _Table) -> Reply:
         raise Unfit(f"unknown_filter_{re.sub(r'[^A-Za-z0-9_]', '_', min(unknown)[:32])}")
     kept = list(table.records.values())
     for field, wanted in [*call.path_fields.items(), *call.filters.items()]:
-        kept = [each for each in kept if _as_text(each.record.get(field)) == wanted]
+        values = [each.record.get(field) for each in kept]
+        if _MAY_BE_JSON(wanted):  # else only a string can match, and writing the others out is slow
+            values = [value if type(value) is str else to_json(value).decode() for value in values]
+        kept = [each for each, value in zip(kept, values, strict=True) if value == wanted]
     return Reply(200, b'{"%b":[%b]}\n' % (call.resource.encode(), b",".join([each.text for each in kept])))
-
-
-def _as_text(value: Any) -> str:
-    return value if type(value) is str else to_json(value).decode()
 
 
 def _server_fields(resource: Resource) -> dict[str, str]:

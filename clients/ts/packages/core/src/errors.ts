@@ -82,6 +82,11 @@ export class ReplayNotEvaluatedError extends ReplayError {
   override name = "ReplayNotEvaluatedError";
 }
 
+/** A simulated world cannot be started or read. */
+export class WorldError extends AttestError {
+  override name = "WorldError";
+}
+
 export class EgressBlockedError extends AttestError {
   override name = "EgressBlockedError";
 }

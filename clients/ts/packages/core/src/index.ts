@@ -30,7 +30,7 @@ export { type ApprovedOptions, attestExpect, ExpectChain } from "./chain/expect.
 export type { Comparison } from "./chain/limits.js";
 export type { JsonSchema, JudgeOptions, PolicyOptions, ScoreOptions, TextOptions } from "./chain/output.js";
 export type { Operator } from "./chain/tools.js";
-export { type Related, related, WorldChecks, type WorldSnapshot } from "./chain/world.js";
+export { type ExpectedChanges, type Related, related, WorldChecks } from "./chain/world.js";
 export {
   type AttestConfig,
   config,
@@ -59,6 +59,7 @@ export {
   ReplayError,
   ReplayMissError,
   ReplayNotEvaluatedError,
+  WorldError,
 } from "./errors.js";
 export { assertionIdOf, IdScope } from "./ids.js";
 export { copyEvidence } from "./json.js";
@@ -113,3 +114,6 @@ export { hostWatches, WatchHost } from "./watch/host.js";
 export { lendPlaceholderKeys } from "./watch/placeholder-keys.js";
 export { type WatchedRun, type WatchOptions, watch } from "./watch/watch.js";
 export type * as Wire from "./wire.generated.js";
+export type { WorldSnapshot } from "./world/running.js";
+export { hasWorlds, rewindWorlds, startWorld, type WorldOptions, WorldSession } from "./world/session.js";
+export { separateWorlds } from "./world/variables.js";

@@ -5,14 +5,14 @@ import type { Loose } from "../adapters/values.js";
 import { CaptureError, messageOf } from "../errors.js";
 import type { JsonObject, Trace } from "../proto.js";
 import { readFixture } from "../watch/fixture-file.js";
+import type { WorldSnapshot } from "../world/running.js";
 
-export const NO_WORLDS = "this version of attestd has no simulated worlds";
 const VERSIONS = [1, 2];
 const MEMBERS = ["name", "source", "trace", "exchanges", "contracts", "verification"];
 
 export interface Fixture {
   name: string;
-  source: { kind: string; replay_capable: boolean; command?: string[]; exit_code?: number };
+  source: { kind: string; replay_capable: boolean; command?: string[]; exit_code?: number; world?: { file: string } };
   trace: Trace;
   exchanges: JsonObject[];
   /** The checks that were drafted from the run. */
@@ -21,7 +21,7 @@ export interface Fixture {
   expectFail: boolean;
   results: { contract: string; status: string; explanation: string }[];
   expectedFailures: string[];
-  world: unknown;
+  world: WorldSnapshot | null;
   path: string;
   replayCapable: boolean;
 }

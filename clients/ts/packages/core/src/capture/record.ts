@@ -4,7 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { ownEnvironment } from "../environment.js";
 import { CaptureError } from "../errors.js";
 import { known } from "../options.js";
-import { type Fixture, loadFixture, NO_WORLDS } from "./fixture.js";
+import { type Fixture, loadFixture } from "./fixture.js";
 import { flags, serve } from "./serving.js";
 
 export interface RecordOptions {
@@ -16,6 +16,7 @@ export interface RecordOptions {
   /** Drafts `NAME.test.ts` beside the fixture's folder, unless it is there. On by default. */
   emitTest?: boolean;
   enginePath?: string;
+  /** The file of a simulated world to serve meanwhile, whose final snapshot is stored too. */
   world?: string;
   /** Sends the spans that a tracer still holds. It is awaited before the recording ends. */
   flush?: () => unknown;
@@ -38,8 +39,13 @@ export async function record(
   options?: RecordOptions,
 ): Promise<CaptureResult> {
   const given = known(options, "outDir", "expectFail", "agentId", "emitTest", "enginePath", "world", "flush");
-  if (given.world !== undefined) throw new CaptureError(NO_WORLDS);
-  const args = flags({ name, "out-dir": given.outDir, "agent-id": given.agentId, "expect-fail": given.expectFail });
+  const args = flags({
+    name,
+    "out-dir": given.outDir,
+    "agent-id": given.agentId,
+    "expect-fail": given.expectFail,
+    world: given.world,
+  });
   const served = await serve("capture", args, given.enginePath, CaptureError);
   try {
     await agent({ env: served.env });
@@ -62,6 +68,8 @@ export async function record(
 function draftTest({ name, path, contracts, expectFail }: Fixture): string {
   // Tool names come from a model, so they appear only inside literals.
   const literal = JSON.stringify;
+  const specOf = (type: string, spec: object) =>
+    type === "effect" ? `{ ...${literal(spec)}, world: loadFixture(FIXTURE).world }` : literal(spec);
   const text = `// Drafted from a recorded run. Keep the checks that say what the agent must do, and add your own.
 import { attestExpect, loadFixture } from "@attest-ai/core";
 import { evaluate } from "@attest-ai/vitest";
@@ -72,7 +80,7 @@ const FIXTURE = new URL(${literal(`./${encodeURIComponent(basename(dirname(path)
 ${expectFail ? "// The recorded run shows a bug.\nit.fails" : "it"}(${literal(name)}, async (context) => {
   // This checks the stored run. To check today's agent, use \`await watch(() => …, { replay: FIXTURE })\`.
   const chain = attestExpect(loadFixture(FIXTURE));
-${contracts.map(({ type, spec }) => `  chain.assertion(${literal(type)}, ${literal(spec)});`).join("\n")}
+${contracts.map(({ type, spec }) => `  chain.assertion(${literal(type)}, ${specOf(type, spec)});`).join("\n")}
   await evaluate(chain, { context });
 });
 `;

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { isDeepStrictEqual, promisify } from "node:util";
 import { resolveEngine } from "../engine/discovery.js";
 import { ownEnvironment } from "../environment.js";
@@ -10,7 +10,7 @@ import { known } from "../options.js";
 import type { Trace } from "../proto.js";
 import { unwatched } from "../watch/context.js";
 import { KEY_VARIABLES, keysNeededBy, PLACEHOLDER } from "../watch/placeholder-keys.js";
-import { loadFixture, NO_WORLDS } from "./fixture.js";
+import { loadFixture } from "./fixture.js";
 import { flags, KEPT_CHARACTERS } from "./serving.js";
 
 export interface ReplayRunOptions {
@@ -31,7 +31,8 @@ export async function replayRun(file: string | URL, options?: ReplayRunOptions):
   const given = known(options, "command", "cwd", "world", "enginePath", "timeout");
   const { path, source, world } = loadFixture(file);
   const { command, cwd, timeout = 300_000 } = given;
-  if (given.world !== undefined || world !== null) throw new CaptureError(`${path}: ${NO_WORLDS}`);
+  if (given.world === undefined && world !== null)
+    throw new CaptureError(`${path}: was recorded with a simulated world; pass its file as the option world`);
   if (!source.command?.length) throw new CaptureError(`${path}: stores no command; run its agent in watch()`);
   if (command && !isDeepStrictEqual([...command], source.command)) {
     const [recorded, asked] = [source.command, command].map((each) => JSON.stringify(each));
@@ -45,7 +46,16 @@ export async function replayRun(file: string | URL, options?: ReplayRunOptions):
   const folder = mkdtempSync(join(tmpdir(), "attest-"));
   try {
     const out = join(folder, "trace.json");
-    const args = ["replay", ...flags({ fixture: path, "trace-out": out, "no-live": true, json: true })];
+    const args = [
+      "replay",
+      ...flags({
+        fixture: path,
+        "trace-out": out,
+        "no-live": true,
+        json: true,
+        world: given.world && resolve(given.world),
+      }),
+    ];
     const limits = { cwd, env, timeout, maxBuffer: Number.POSITIVE_INFINITY, windowsHide: true };
     const running = unwatched(() => promisify(execFile)(engine, [...args, "--", ...(source.command ?? [])], limits));
     running.child.stdin?.end();

@@ -1,9 +1,12 @@
+import { WorldError } from "../errors.js";
 import { copyEvidence, isThenable } from "../json.js";
 import { known } from "../options.js";
-import type { Trace } from "../proto.js";
+import type { JsonObject, Trace } from "../proto.js";
+import { EVIDENCE, fillWhenTaken, snapshotOfWorlds, type WorldSnapshot } from "../world/running.js";
+import type { WorldSession } from "../world/session.js";
 import { AgentChecks } from "./agents.js";
 import type { List, SoftOptions } from "./base.js";
-import { WorldChecks, type WorldSnapshot } from "./world.js";
+import { WorldChecks } from "./world.js";
 
 // Each assertion carries its own copy of the snapshot, and they all travel in one request.
 const MAX_SNAPSHOT_BYTES = 9 * 1024 * 1024;
@@ -36,9 +39,24 @@ export class ExpectChain extends AgentChecks {
     return this.add("plugin", { plugin_id: pluginId, config }, options);
   }
 
-  /** Starts one check of this snapshot. Null, for a snapshot that was not taken, is missing evidence. */
-  world(snapshot: WorldSnapshot | null | undefined): WorldChecks<this> {
+  /** Adds any assertion that the engine knows. An `effect` with no `world` gets the running ones. */
+  override assertion(type: string, spec: JsonObject): this {
+    const taking = type === "effect" && !("world" in spec) && snapshotOfWorlds();
+    return taking ? this.#effect(spec, taking) : super.assertion(type, spec);
+  }
+
+  /**
+   * Starts one check of a snapshot or a world. With no argument it reads all the running worlds, as they are now.
+   * Null, for a snapshot that was not taken, is missing evidence.
+   */
+  world(...given: [snapshot?: WorldSnapshot | WorldSession | null]): WorldChecks<this> {
+    const [snapshot] = given;
+    const taking = given.length === 0 ? snapshotOfWorlds() : (snapshot as Partial<WorldSession>)?.[EVIDENCE]?.();
+    if (given.length === 0 && !taking)
+      throw new WorldError("no world is running; start one with useWorld(file), or pass a snapshot to world()");
     this.reopen();
+    taking?.catch(() => {}); // the evaluation reports it
+    if (taking) return new WorldChecks((spec) => this.#effect(spec, taking));
     const world = copyEvidence(snapshot ?? null, "world");
     const bytes = Buffer.byteLength(JSON.stringify(world));
     return new WorldChecks((spec) => {
@@ -48,6 +66,12 @@ export class ExpectChain extends AgentChecks {
       this.#snapshotBytes += bytes;
       return this.assertion("effect", { ...spec, world });
     });
+  }
+
+  #effect(spec: JsonObject, snapshot: Promise<unknown>): this {
+    super.assertion("effect", { ...spec, world: null });
+    fillWhenTaken(this.assertions.at(-1)?.spec as object, snapshot);
+    return this;
   }
 }
 

@@ -4,14 +4,6 @@ import { known } from "../options.js";
 import type { JsonObject } from "../proto.js";
 import type { List } from "./base.js";
 
-export interface WorldSnapshot {
-  world_version: 1;
-  definition_sha256: string;
-  state: Readonly<Record<string, List<object>>>;
-  faults_fired?: List<object>;
-  faults_fired_count?: number;
-}
-
 /** A field of the record of `resource` that has the same value of `on`. */
 export interface Related {
   readonly resource: string;
@@ -27,6 +19,16 @@ export interface CountOptions extends WhereOptions {
   equals?: number;
   atMost?: number;
   atLeast?: number;
+}
+
+/** Each member is by resource. */
+export interface ExpectedChanges {
+  /** Some fields of each new record. */
+  created?: Readonly<Record<string, List<JsonObject>>>;
+  /** For each id, every field that changed. */
+  updated?: Readonly<Record<string, Readonly<Record<string, JsonObject>>>>;
+  /** The ids. */
+  deleted?: Readonly<Record<string, List<string>>>;
 }
 
 /** For `sum` and `matches`: `related("orders", "cents", { on: "order_id" })` is the matching order's amount. */
@@ -80,6 +82,11 @@ export class WorldChecks<C> {
     requireNames({ resource, field });
     if (!isRelated(target)) throw new TypeError("matches needs related(...) as its target");
     return this.#add({ check: "matches", resource, field, related: target }, known(options, "where").where);
+  }
+
+  /** Exactly these records changed since the world began, and nothing else. */
+  changed(changes?: ExpectedChanges): C {
+    return this.append({ check: "changed", ...known(changes, "created", "updated", "deleted") });
   }
 
   #add(spec: JsonObject, where: JsonObject | undefined): C {

@@ -7,6 +7,7 @@ import type * as Proto from "../proto.js";
 import { NO_USAGE } from "../usage.js";
 import { keptAnswers } from "../watch/answers.js";
 import type { Accepted, DriftResult, Spending } from "../wire.generated.js";
+import { snapshotsFor } from "../world/running.js";
 import type { EngineManager, RequestOptions } from "./manager.js";
 
 const STATUSES: readonly string[] = ["pass", "soft_fail", "hard_fail", "not_evaluated"];
@@ -44,6 +45,7 @@ export class AttestClient {
         `${feature} needs the capability ${CONVERSATION_CAPABILITY}, which this engine lacks; use attestd`,
       );
     }
+    for (const snapshot of snapshotsFor(assertions)) await snapshot;
     const sent = assertions.map((each) =>
       each.assertion_id ? each : { ...each, assertion_id: randomId("assert_", 8) },
     );

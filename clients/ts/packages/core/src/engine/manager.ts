@@ -159,7 +159,9 @@ async function openSession(
   };
   const { path, source } = socket ? { path: socket, source: "ATTEST_SOCKET" } : await findEngine(enginePath);
   const connection = new Connection(
-    socket ? new DaemonSession(path, reconnectMs(environment)) : spawnEngine(path, logLevel, environment),
+    socket
+      ? new DaemonSession(path, reconnectMs(environment))
+      : spawnEngine(path, [`--log-level=${logLevel}`], environment),
   );
   try {
     // A short request timeout must not cut off a cold start.

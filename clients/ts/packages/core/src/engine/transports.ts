@@ -17,8 +17,8 @@ export interface Transport {
   end(force: boolean): Promise<void>;
 }
 
-export function spawnEngine(path: string, logLevel: string, env: NodeJS.ProcessEnv): Transport {
-  const child = spawn(path, [`--log-level=${logLevel}`], { env, windowsHide: true });
+export function spawnEngine(path: string, args: string[], env: NodeJS.ProcessEnv): Transport {
+  const child = spawn(path, args, { env, windowsHide: true });
   for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref();
   let log = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => {

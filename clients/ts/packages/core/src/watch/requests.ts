@@ -23,17 +23,21 @@ const POSSIBLE =
 const SDK = /OpenAI\/|Agents\/|Anthropic|ai-sdk\/(?:openai|anthropic|gateway)/;
 // The OpenAI Agents SDK uploads its own traces here.
 const TELEMETRY = "/traces/ingest";
+// A simulated world may have a resource such as /messages, which is no model's.
+const WORLD = /^(?:http:)?\/\/127\.0\.0\.1(?::\d+)?\/[0-9a-f]{32}\/world\//;
 
 const pathOf = (url: string) => url.replace(/\/*(?:\?.*)?$/s, "");
 const isAtProvider = (url: string) => isProviderHost(/\/\/([^/:?]*)/.exec(url)?.[1] ?? "") && !url.includes(TELEMETRY);
 
 /** Judged without the body, which for other traffic is never read. */
 export function mayBeModelCall(method: string, url: string): boolean {
+  if (WORLD.test(url)) return false;
   return isSurelyModelCall(method, url) || isAtProvider(url) || (method === "POST" && POSSIBLE.test(pathOf(url)));
 }
 
 /** For a request whose body cannot be looked at. */
 export function isSurelyModelCall(method: string, url: string): boolean {
+  if (WORLD.test(url)) return false;
   const path = pathOf(url);
   return method === "POST" && (CERTAIN.test(path) || /\/v1\/(?:messages|responses)$/.test(path) || isAtProvider(url));
 }

@@ -1,0 +1,48 @@
+/** The worlds that are running, and their snapshots on the way into a chain's specs. */
+import { shared } from "../shared.js";
+import { concurrentTest } from "./variables.js";
+
+export interface WorldSnapshot {
+  world_version: 1;
+  definition_sha256: string;
+  state: Readonly<Record<string, readonly object[]>>;
+  faults_fired?: readonly object[];
+  faults_fired_count?: number;
+  /** The records that each resource began with, which `changed` needs. */
+  initial?: Readonly<Record<string, { id_field: string; records: readonly object[] }>>;
+}
+
+export interface RunningWorld {
+  /** The concurrent test that started it. Any other world is there for all code. */
+  readonly test: object | undefined;
+  /** The variable that it has set. */
+  readonly variable: string | undefined;
+  evidence(): Promise<WorldSnapshot>;
+  beginTrial(trials: string): Promise<unknown>;
+}
+
+export const EVIDENCE: unique symbol = Symbol.for("attest.worldEvidence");
+export const running = shared("runningWorlds", () => new Set<RunningWorld>());
+const awaited = shared("awaitedSnapshots", () => new WeakMap<object, Promise<unknown>>());
+
+export function visibleWorlds(test = concurrentTest()): RunningWorld[] {
+  return [...running].filter((world) => world.test === undefined || world.test === test);
+}
+
+/** One snapshot, or a list that the engine reads as one. Undefined if no world is running. */
+export function snapshotOfWorlds(): Promise<unknown> | undefined {
+  const taken = visibleWorlds().map((world) => world.evidence());
+  return taken.length > 1 ? Promise.all(taken) : taken[0];
+}
+
+/** A chain is built without waiting, so the spec's `world` is null, which is no evidence, until the snapshot comes. */
+export function fillWhenTaken(spec: object, snapshot: Promise<unknown>): void {
+  const filling = snapshot.then((world) => Object.assign(spec, { world }));
+  filling.catch(() => {}); // the evaluation reports it
+  awaited.set(spec, filling);
+}
+
+/** What an evaluation of these assertions has to wait for. */
+export function snapshotsFor(assertions: readonly { spec?: unknown }[]): Promise<unknown>[] {
+  return assertions.flatMap(({ spec }) => awaited.get(spec as object) ?? []);
+}
