@@ -42,6 +42,7 @@ _NO_NUMBERS = re.compile(
     rf"|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d)(?!\d)"
     rf"|\d\d?(?::\d\d){{1,2}}(?: ?[AaPp][Mm])?(?!\d)|\d\d?(?:\.\d\d|h\d\d)? ?(?:[AaPp]\.?[Mm]|Uhr)\b|\d\d?h\d\dm?\b"
     rf"|{_MONTH}\.? {_DAY}(?:, \d{{4}}\b)?|{_DAY} (?:of )?{_MONTH}(?: \d{{4}}\b)?"
+    rf"|0\d\.[0-5]\d ?[-–] ?[012]\d\.[0-5]\d\b|(?:UTC|GMT)[-+][\d:]++|[QH][1-4][-/ ]20\d\d\b"
     rf"|\d{{1,4}}(?:st|nd|rd|th)\b|(?:[Vv]ersion |[Ss]ection |v)\d++(?:\.\d++)++)"
     r"|^[ \t>#*]{0,12}\d{1,3}[.)](?=\** +\S)",
     re.MULTILINE,
@@ -49,11 +50,12 @@ _NO_NUMBERS = re.compile(
 _WORD = re.compile(r"[A-Za-z0-9]++(?:(?:[-.+@]|_++)[A-Za-z0-9]++)*+")
 # Letters and digits that are a number with its unit: USD50, 1.2k, 24-hour, 64GB, 3x50.
 _QUANTITY = re.compile(
-    rf"(?:{_PREFIX})?\d[\d.]*+(?:[-+x]\d[\d.]*+)*+(?:[a-z]++|[A-Z]{{1,2}}|{_CODES})?(?:(?:-|(?<=\.))[A-Za-z][a-z]*+)*+"
+    rf"(?:{_PREFIX})?\d[\d.]*+(?:[-+x]\d[\d.]*+)*+(?:[a-z]++|[mk]?[A-Z]{{1,2}}h?|{_CODES})?(?:(?:-|(?<=\.))[A-Za-z][a-z]*+)*+"
 ).fullmatch
 _HAS_DIGIT = re.compile(r"\d").search
 _ID_CUE = re.compile(
-    r"(?i:\b(?:id|code|number|no\.|reference|ref|order|ticket|invoice|ending (?:in|with))(?: is)?)[\s:*`\"']{1,8}\Z"
+    r"(?i:\b(?:id|code|number|no\.|reference|ref|(?P<thing>order|ticket|invoice)|ending (?:in|with))(?: is)?)"
+    r"[\s:*`\"']{1,8}\Z"
 ).search
 _EXAMPLE_CUE = re.compile(r"(?i)(?:e\.g\.|for example|looks? like|format)[\s,:*`\"']{1,8}\Z").search
 
@@ -74,7 +76,8 @@ _AFTER = re.compile(
 _MONEY_CUE = re.compile(
     r"(?i)\b(?:total|refund(?:ed)?|balance|price|costs?|fee|charged?|amount|fare|paid)(?: (?:of|is|was))?[\s:*]{1,6}\Z"
 ).search
-_ENDS_A_CLAUSE = re.compile(r"\**(?:[.,;!)](?!\d)|$)", re.MULTILINE).match
+# A count goes on with what it counts: "a total of 3 bags".
+_COUNTS_NOTHING = re.compile(r"\**(?:[.,;!)](?!\d)|$| (?:to|for|and|back|from|has|was|will)\b)", re.MULTILINE).match
 _CONTEXT = 32
 # Longer runs of digits are no amounts, and arithmetic on them would be slow.
 MOST_DIGITS = 24
@@ -159,7 +162,7 @@ def _in_context(text: str, start: int, end: int, values: list[Decimal]) -> Writt
     elif before["sign"] or after["sign"] or after["minor"]:
         number.kind = "money"
     elif not after["unit"] and (
-        re.search(r"[.,]\d\d\Z|\d,\d{3}\Z", text[start:end]) or (_ENDS_A_CLAUSE(text, end) and _MONEY_CUE(lead))
+        re.search(r"[.,]\d\d\Z|\d,\d{3}\Z", text[start:end]) or (_COUNTS_NOTHING(text, end) and _MONEY_CUE(lead))
     ):
         number.kind = "figure"
     power = _SCALES.get(after["scale"], 0) - 2 * number.in_cents
@@ -187,7 +190,7 @@ def ids_in(text: str) -> Iterator[tuple[int, str]]:
         if word.isdigit():
             is_id = len(word) >= 6 or lead.endswith("#") or bool(_ID_CUE(lead))
         elif word.isalpha():
-            is_id = len(word) >= 5 and bool(_ID_CUE(lead))
+            is_id = len(word) >= 5 and (cue := _ID_CUE(lead)) is not None and not cue["thing"]
         elif _is_code(word):
             is_id = len(word) + min(sum(map(str.isdigit, word)), 2) >= 6
         else:

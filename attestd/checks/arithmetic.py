@@ -14,7 +14,8 @@ from itertools import accumulate, combinations, islice
 _REACH = 25
 # How many may be explained too: by amounts that were quoted or are all that was seen, and by a pick among many.
 _MOST_NEIGHBOURS, _MOST_IN_A_CROWD = 10, 1
-_ROUNDS_OF_THE_QUOTED = 4
+_ROUNDS_OF_THE_QUOTED = 3
+_A_HANDFUL = 5
 _MOST_BESIDE, _MOST_IN_SUBSETS, _MOST_SEEN, _MOST_FACTORS = 12, 8, 40, 4
 _USUAL_FACTORS = range(2, 11)
 
@@ -52,9 +53,12 @@ class Operands:
 
     def explain(self, amount: int, beside: list[int]) -> bool:
         """`beside` has the traced amounts that its message gives just before it, in order and with repeats."""
+        beside = beside[-_MOST_BESIDE:]
+        if amount in self._plainest(beside):
+            return True
         units, pennies = set(), set()
         is_crowded = len(self.seen.latest(_MOST_BESIDE + 1)) > _MOST_BESIDE
-        for done, results in enumerate(self._rounds(beside[-_MOST_BESIDE:])):
+        for done, results in enumerate(self._rounds(beside)):
             most = _MOST_IN_A_CROWD if is_crowded and done >= _ROUNDS_OF_THE_QUOTED else _MOST_NEIGHBOURS
             near = {result - amount for result in results if abs(result - amount) <= 100 * _REACH}
             units |= {offset for offset in near if offset % 100 == 0}
@@ -65,11 +69,18 @@ class Operands:
                 return True
         return False
 
+    def _plainest(self, beside: list[int]) -> list[int]:
+        """What a reader would work out at a glance. These few results count even where they lie close together."""
+        running = list(accumulate(reversed(beside)))
+        results = [*running, *_pairs(beside[-3:]), *_multiples(running[:2], {2, *self.counts.latest(_MOST_FACTORS)})]
+        if len(seen := self.seen.latest(_A_HANDFUL + 1)) <= _A_HANDFUL:
+            results += [sum(seen), *self.totals.latest(2), *_pairs(seen), *_multiples(seen, self.counts.latest(2))]
+        return results
+
     def _rounds(self, beside: list[int]) -> Iterator[Iterable[int]]:
         factors = {2, *self.counts.latest(_MOST_FACTORS)}
         quoted, totals = self.quoted.latest(_MOST_BESIDE), self.totals.latest(_MOST_IN_SUBSETS)
         running = list(accumulate(reversed(beside)))
-        yield [*running, *_pairs(beside[-3:]), *_multiples(running[:2], factors)]
         yield [*totals, *_multiples([*quoted, *totals, *running], factors)]
         yield _pairs(quoted)
         yield _shares(quoted or self.seen.latest(_MOST_BESIDE), self.rates.latest(2))

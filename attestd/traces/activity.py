@@ -57,6 +57,8 @@ class Activity(Struct, eq=False):
     ends_in_call: bool = False
     # The reply leaves out the calls that it asked for, so the tools that run next are taken for those.
     omits_calls: bool = False
+    # A system prompt that the source keeps apart from `prompt`.
+    instructions: str | None = None
     response_id: str | None = None
     # The id of the response or conversation, kept by the provider, that the prompt continues.
     continues: str | None = None

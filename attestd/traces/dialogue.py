@@ -67,9 +67,9 @@ class Dialogue:
         self._handed_off = True
 
     def before_model(self, model: Activity, in_tool: bool) -> None:
-        for message in () if in_tool else model.prompt or ():
-            if message.role == "system":
-                self._recorder.instruct(message.text)
+        if not in_tool:
+            for text in [model.instructions, *(each.text for each in model.prompt or () if each.role == "system")]:
+                self._recorder.instruct(text)
         if model.prompt and not in_tool and self._asked is None and not self._handed_off:
             self._hear(model.prompt)
         elif model.prompt:

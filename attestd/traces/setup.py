@@ -1,12 +1,14 @@
 """What a request gives a model beside the messages: its tools and its instructions."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
 
 from attestd.traces.messages.form import first, list_in, object_in
 from attestd.traces.messages.unknown import snake_case
+from attestd.wire.embedded import embedded_json
 from attestd.wire.trace import ABSENT, OfferedTool, Trace
 from attestd.wire.values import payload, raw, scalars
 
@@ -16,7 +18,11 @@ _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruct
 def note_setup(members: Mapping[str, Raw], trace: Trace) -> None:
     """Takes them from a record that keeps them beside its messages, as a request's body does."""
     if "tools" in members:
-        trace.offered_tools = [*{tool.name: tool for tool in offered_in(payload(members["tools"]))}.values()] or None
+        declared = payload(members["tools"])
+        if isinstance(declared, str) and (text := embedded_json(declared)):  # as ShareGPT keeps them
+            declared = payload(text)
+        with suppress(ValueError):  # a user's own member may have this name, and any shape
+            trace.offered_tools = [*{tool.name: tool for tool in offered_in(declared)}.values()] or None
     for key in filter(members.__contains__, _INSTRUCTIONS):
         texts = [*scalars([payload(trace.instructions), payload(members[key])], keys=False)]
         trace.instructions = raw([text for text in texts if isinstance(text, str)])

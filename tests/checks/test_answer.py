@@ -13,6 +13,7 @@ from attestd.traces.transcript import trace_from_messages
 from attestd.wire.messages import Assertion
 from attestd.wire.trace import Gap, Step, Trace, mark_incomplete
 from attestd.wire.values import as_text, raw
+from tests.traces import spans
 
 
 def chat(*events):
@@ -125,6 +126,7 @@ ORDER = {
                 "The fee is $35, so $85.40 is left of $120.40.",
                 "You have $1,234.56, or about $1,200.",
                 "1. On 2026-03-09 at 14:30, 25% of the 2nd 24-hour pass (2.50 kg) is $0.",
+                "Order SHIPPED: a total of 3 packs of 5000mAh, open 09.00-17.00 UTC+0100.",
                 "Which code is it (e.g. ABC123)?",
             ]
         ],
@@ -133,6 +135,7 @@ ORDER = {
             for text in [
                 "Refunded 119.95",
                 "Shipping is $499.",
+                "I refunded 777 to your card.",
                 "That is $200.",
                 "The total is 777.",
                 "You get seventy-seven euros.",
@@ -162,6 +165,11 @@ def test_amounts_and_ids_need_a_source(text, outcome):
 )
 def test_only_what_was_seen_before_grounds_a_message(events, outcome):
     assert verdict(chat(*events), "answer_grounded") == outcome
+
+
+@pytest.mark.parametrize("text", ["You save $7.", "$12 + $8 + $5 = $25", "Both cost $13.", "The three cost $36."])
+def test_small_sums_count_although_they_lie_close_together(text):
+    assert verdict(chat(("get", {}, [{"price": price} for price in (12, 8, 5)]), text), "answer_grounded") == "pass"
 
 
 def test_many_prices_do_not_explain_a_number_by_chance():
@@ -195,3 +203,21 @@ def test_a_record_may_keep_its_instructions_and_tools_beside_the_messages():
     trace = read_run(Record("runs.jsonl", 1, as_text(members).encode()), None).trace
     assert verdict(trace, "answer_grounded") == "pass"
     assert [tool.name for tool in trace.offered_tools] == ["refund"]
+
+
+@pytest.mark.parametrize(
+    ("tools", "names"), [('[{"name": "refund"}]', ["refund"]), ("refund, wipe", []), (3, []), (["refund", 1], [])]
+)
+def test_a_records_tools_may_have_any_shape(tools, names):
+    text = as_text({"tools": tools, "messages": [user("Hello")]})
+    trace = read_run(Record("runs.jsonl", 1, text.encode()), None).trace
+    assert [tool.name for tool in trace.offered_tools or ()] == names
+
+
+@pytest.mark.parametrize("is_apart", [True, False])
+def test_spans_keep_the_instructions(is_apart):
+    system, asked = spans.says("system", "A return costs $35."), spans.says("user", "What does it cost?")
+    more = {"gen_ai.system_instructions": as_text(system["parts"])} if is_apart else {}
+    span = spans.chat(1, None, [asked] if is_apart else [system, asked], spans.says("assistant", "$35."), more=more)
+    text = as_text({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    assert verdict(read_run(Record("spans.json", 1, text.encode()), None).trace, "answer_grounded") == "pass"

@@ -137,6 +137,7 @@ def test_one_run_has_its_figures_and_its_tools(traffic):
     assert (lookup.reply_id, lookup.started_at_ms, lookup.ended_at_ms) == (refund.reply_id or "none", 5, 10)
     assert (trace.metadata.total_tokens, trace.metadata.cost_usd, trace.metadata.latency_ms) == (220, 0.00056, 15)
     assert [tool.name for tool in trace.offered_tools] == ["lookup", "refund"]
+    assert bytes(trace.instructions) == b'["Help customers."]'
 
 
 def test_a_call_whose_result_never_went_back_is_a_call_and_no_answer(traffic):

@@ -91,6 +91,9 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
         response = response or flattened_messages(found, "llm.output_messages.", "gen_ai.completion.")
     activity.prompt = _side(request, "user", f"the prompt of span {span.span_id}", span) or activity.prompt
     activity.reply = _side(response, "assistant", f"the reply of span {span.span_id}", span) or activity.reply
+    system = decoded(found.get("gen_ai.system_instructions"))
+    parts = [part.get("content") for part in system if isinstance(part, dict)] if isinstance(system, list) else [system]
+    activity.instructions = "\n".join(part for part in parts if isinstance(part, str)) or None
     if request and response:
         activity.exchange = raw({"request": request, "response": response})
     activity.response_id = text_of(found, "gen_ai.response.id") or text_of(body, "id")
