@@ -105,19 +105,21 @@ def parse_document(text: str, path: Path) -> Document:
     return Document(path, value, lambda: root, hint)
 
 
-def load_json(text: str, source: object) -> Any:
+def load_json(text: str, source: object, line: int | None = None) -> Any:
+    """`line` is the text's place in a file of JSON lines."""
+    place = f"{source}:{line}" if line else source
     try:
         return json.loads(text, object_pairs_hook=unique_members)
     except json.JSONDecodeError as error:
         rest = text[error.pos : error.pos + 30].partition("\n")[0]
         found = repr(rest) if rest else "the end of the line" if error.pos < len(text) else "the end of the file"
         raise FileProblem(
-            f"{source}:{error.lineno}: invalid JSON: {error.msg.removesuffix(' at')}: found {found}"
+            f"{source}:{line or error.lineno}: invalid JSON: {error.msg.removesuffix(' at')}: found {found}"
         ) from None
     except ValueError as error:
-        raise FileProblem(f"{source}: {error}") from None
+        raise FileProblem(f"{place}: {error}") from None
     except RecursionError:
-        raise FileProblem(f"{source}: is nested too deeply") from None
+        raise FileProblem(f"{place}: is nested too deeply") from None
 
 
 def _json_as_node(text: str) -> Any:

@@ -21,9 +21,10 @@ from attestd.engine import (
     watch_log,
     watching,
 )
+from attestd.gate import pass_rate
 from attestd.results.recording import Recorded
 from attestd.review import findings, inputs
-from attestd.runs import records, trials
+from attestd.runs import case_file, records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 
@@ -52,6 +53,10 @@ _MESSAGES = (
     verdicts.Explanation,
     trials.TrialsParams,
     trials.TrialsVerdict,
+    case_file.CaseFile,
+    case_file.Cases,
+    pass_rate.CaseCounts,
+    pass_rate.CasesVerdict,
     approving.ApprovedParams,
     Approved,
     records.RunEntry,

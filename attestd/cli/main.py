@@ -12,6 +12,7 @@ COMMANDS = {
     "approve": ("attestd.cli.approve", "Pin what good recorded runs wrote, for `check --approved`"),
     "suggest": ("attestd.cli.suggest", "Draft a suite of the rules that good recorded runs follow"),
     "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
+    "select": ("attestd.cli.select", "List the test files that a change can affect"),
     "policy": ("attestd.cli.policy", "Gate a merge on reports"),
     "baseline": ("attestd.cli.baseline", "Pin, list, show, delete, export or import baselines"),
     "report": ("attestd.cli.report", "Render reports as JUnit XML, Markdown or annotations"),

@@ -12,6 +12,7 @@ from attestd.gate.comparison import Comparison
 from attestd.gate.policy import Policy, read_policy
 from attestd.gate.report import read_reports
 from attestd.gate.rules import decide, read_mutation
+from attestd.selection.gating import narrowed, read_selection
 from attestd.wire.display import printable
 
 _NO_VERDICT = VerdictParser.usage_exit_code
@@ -24,10 +25,12 @@ def main(arguments: list[str]) -> int:
         _require_inputs(policy, options)
         report = read_reports(options.report)
         mutation = read_mutation(options.mutation) if options.mutation else None
+        selection = read_selection(options.selection) if options.selection else None
         comparison = None
         if options.baseline is not None:
             with open_baselines(_NO_VERDICT) as baselines:
-                comparison = Comparison(pinned(baselines, options.baseline), report)
+                baseline = pinned(baselines, options.baseline)
+            comparison = Comparison(narrowed(baseline, selection, report) if selection else baseline, report)
     decision, notes = decide(policy, report, comparison, mutation)
     print_json(decision)
     sys.stdout.flush()
@@ -57,6 +60,9 @@ def _parser() -> VerdictParser:
     evaluate.add_argument("--policy", type=Path, required=True, metavar="FILE", help="YAML, or JSON if named *.json")
     add_reports(evaluate)
     evaluate.add_argument("--baseline", metavar="TAG", help="the pinned baseline to compare with")
+    evaluate.add_argument(
+        "--selection", type=Path, metavar="FILE", help="from `select --json`, if only those tests ran"
+    )
     evaluate.add_argument("--mutation", type=Path, metavar="FILE", help="JSON with a `score`, for min_mutation_score")
     evaluate.add_argument("--json", action="store_true", help="changes nothing: the output is always JSON")
     return parser

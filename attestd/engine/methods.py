@@ -18,6 +18,8 @@ METHODS = {
     "explain_result": "attestd.engine.verdicts",
     "judge_trials": "attestd.engine.verdicts",
     "resolve_approved": "attestd.engine.approving",
+    "read_cases": "attestd.engine.cases",
+    "judge_cases": "attestd.engine.cases",
     "finish_run": "attestd.engine.finishing",
     "read_report": "attestd.engine.finishing",
     "start_watch": "attestd.engine.watching",

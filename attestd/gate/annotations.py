@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from attestd.gate.cases import tolerated_tests
 from attestd.gate.decision import Decision
 from attestd.gate.findings import by_test, findings
 from attestd.wire.display import clip, listing, printable
@@ -22,15 +23,15 @@ def annotations(report: Report, decision: Decision | None, root: PurePosixPath) 
         message = listing([_shown(text) for text in dict.fromkeys(lines)], "\n")
         return f"::{level} {','.join(properties)}::{message.translate(_DATA)}"
 
-    found = by_test(findings(report))
+    found, levels = by_test(findings(report)), dict.fromkeys(tolerated_tests(report), "warning")
     for test_id, group in found.items():
         lines = [f"{finding.type}: {finding.explanation}" for finding in group]
-        yield command("error", test_id or "attest", lines, group[0].file, group[0].line)
+        yield command(levels.get(test_id, "error"), test_id or "attest", lines, group[0].file, group[0].line)
     for test in report.tests:
         if test.test_id in found:
             continue
         if test.outcome == "failed":
-            yield command("error", test.test_id, ["test failed"], test.file, test.line)
+            yield command(levels.get(test.test_id, "error"), test.test_id, ["test failed"], test.file, test.line)
         elif test.not_evaluated_reasons:
             message = f"not evaluated: {', '.join(test.not_evaluated_reasons)}"
             yield command("warning", test.test_id, [message], test.file, test.line)

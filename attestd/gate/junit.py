@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from attestd.gate.cases import tolerated_tests
 from attestd.gate.findings import Finding, by_test, findings
 from attestd.wire.report import Report, TestRow
 
@@ -12,13 +13,13 @@ _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def junit(report: Report) -> bytes:
-    found = by_test(findings(report))
+    found, tolerated = by_test(findings(report)), tolerated_tests(report)
     files: dict[str, list[TestRow]] = defaultdict(list)
     for test in report.tests:
         files[test.file or "attest"].append(test)
     root = Element("testsuites")
     for name, tests in sorted(files.items()):
-        outcomes = Counter(test.outcome for test in tests)
+        outcomes = Counter("skipped" if test.test_id in tolerated else test.outcome for test in tests)
         suite = SubElement(
             root,
             "testsuite",
@@ -29,17 +30,20 @@ def junit(report: Report) -> bytes:
             skipped=str(outcomes["skipped"]),
             time=_seconds(sum(test.duration_ms or 0 for test in tests)),
         )
-        suite.extend(_testcase(test, name, found.get(test.test_id, [])) for test in tests)
+        suite.extend(_testcase(test, name, found.get(test.test_id, []), test.test_id in tolerated) for test in tests)
     indent(root)
     text = _NOT_TEXT.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode()
 
 
-def _testcase(test: TestRow, suite: str, found: list[Finding]) -> Element:
+def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: bool) -> Element:
     place = {"file": test.file, "line": str(test.line)} if test.file else {}
     attributes = {"name": test.name or test.test_id, "classname": suite, **place}
     case = Element("testcase", attributes, time=_seconds(test.duration_ms or 0))
-    if test.outcome == "skipped":
+    if is_tolerated:  # a CI server fails the build for any failure
+        cause = f": {found[0].explanation}" if found else ""
+        SubElement(case, "skipped", message=f"failed, within the minimum pass rate{cause}")
+    elif test.outcome == "skipped":
         reasons = ", ".join(test.not_evaluated_reasons)
         SubElement(case, "skipped", message=f"not evaluated: {reasons}" if reasons else "skipped")
     elif test.outcome == "failed" and found:

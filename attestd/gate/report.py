@@ -81,6 +81,7 @@ def read_reports(paths: Sequence[Path]) -> Joined:
         merged.without_rows += [] if report.results else [str(path)]
         merged.results += report.results
         merged.tests += report.tests
+        merged.cases += report.cases
         merged.id_scheme = min(merged.id_scheme, report.id_scheme)
         if not report.effect_world_excluded and any(row.type == "effect" for row in report.results):
             merged.effect_world_excluded = False

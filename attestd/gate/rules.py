@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from attestd.files import read_bytes
 from attestd.gate.advice import advice
+from attestd.gate.cases import set_verdicts, tolerated_tests
 from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.decision import Decision, Severity, Violation
 from attestd.gate.json_input import parse_json
@@ -34,13 +35,14 @@ def decide(
 ) -> tuple[Decision, list[str]]:
     """The decision, and advice for the person who reads it. The caller gives what the policy's rules need."""
     decision = Decision(violations=[], exit_code=0, passed=True)
-    violations = [*_row_limits(policy, report), *_missing_evidence_and_tests(policy, report)]
+    tolerated = tolerated_tests(report)
+    violations = [*_row_limits(policy, report, tolerated), *_missing_evidence_and_tests(policy, report, tolerated)]
     notes: list[str] = []
     if comparison:
         rule = policy.regression
         rates = comparison.rates(rule.confidence, rule.tolerance) if rule else None
         decision.changed, removed = comparison.changed_and_removed()
-        violations += _against_baseline(policy, comparison, rates, removed)
+        violations += _against_baseline(policy, comparison, rates, removed, tolerated)
         if rule and rates:
             violations += _rate_violations(rates, comparison.tag, _inherited(policy, rule.severity))
             notes = advice(comparison, rates)
@@ -65,8 +67,8 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _row_limits(policy: Policy, report: Joined) -> Iterator[Violation]:
-    failures = [row for row in report.results if row.status != "pass"]
+def _row_limits(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator[Violation]:
+    failures = [row for row in report.results if row.status != "pass" and row.test_id not in tolerated]
     by_layer = Counter((row.status, row.layer or LAYERS.get(row.type or "")) for row in failures)
     for key, rule in sorted(policy.layers.items()):
         for kind, limit in (("hard", rule.max_hard_fails), ("soft", rule.max_soft_fails)):
@@ -91,7 +93,7 @@ def _row_limits(policy: Policy, report: Joined) -> Iterator[Violation]:
             yield Violation(f"failure_class.{name}", detail, _inherited(policy, class_rule.severity))
 
 
-def _missing_evidence_and_tests(policy: Policy, report: Joined) -> Iterator[Violation]:
+def _missing_evidence_and_tests(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator[Violation]:
     if report.without_rows and policy.nothing_evaluated != "off":
         detail = f"no assertion was evaluated in {listing(report.without_rows)}"
         yield Violation("nothing_evaluated", detail, policy.nothing_evaluated)
@@ -99,26 +101,33 @@ def _missing_evidence_and_tests(policy: Policy, report: Joined) -> Iterator[Viol
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
         yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
     if policy.tests_failed != "off":
-        if failed := [test.test_id or test.name for test in report.tests if test.outcome == "failed"]:
+        failures = (test for test in report.tests if test.outcome == "failed" and test.test_id not in tolerated)
+        if failed := [test.test_id or test.name for test in failures]:
             detail = f"{_counted(len(failed), 'test')} failed: {listing(failed)}"
             yield Violation("tests_failed", detail, policy.tests_failed)
         # A run that was interrupted after a few passing tests has no failure to show for it.
         elif report.tests_collected > len(report.tests):
             detail = f"only {len(report.tests)} of {report.tests_collected} collected tests ran"
             yield Violation("tests_not_run", detail, policy.tests_failed)
+    for name, verdict in set_verdicts(report).items():
+        if verdict.outcome != "met":
+            severity = policy.not_evaluated if verdict.outcome == "not_evaluated" else _inherited(policy)
+            yield Violation("min_pass_rate", f"{name}: {verdict.message}", severity)
     if report.budget_exceeded:
         yield Violation("budget_exceeded", "a session went over its soft-failure budget", _inherited(policy))
 
 
 def _against_baseline(
-    policy: Policy, comparison: Comparison, rates: Rates | None, removed: list[str]
+    policy: Policy, comparison: Comparison, rates: Rates | None, removed: list[str], tolerated: set[str]
 ) -> Iterator[Violation]:
+    # A case that raised has no rows, so its assertions look removed.
+    excused = {name for name, entry in comparison.before.items() if entry.scope_id in tolerated}
     if policy.block_on_regression:
         rated = {trial.assertion_id for trial in rates.trials} if rates else set()
-        if worse := comparison.worsened(rated):
+        if worse := [name for name in comparison.worsened(rated) if name not in excused]:
             detail = f"regressions vs {comparison.tag}: {', '.join(worse)}"
             yield Violation("block_on_regression", detail, _inherited(policy))
-    if policy.block_on_removal and (missing := set(removed).difference(policy.allow_removed)):
+    if policy.block_on_removal and (missing := set(removed).difference(policy.allow_removed, excused)):
         yield Violation("block_on_removal", f"removed since {comparison.tag}: {', '.join(sorted(missing))}", "block")
     if policy.block_on_removal and (lost := comparison.lost_records(set(policy.allow_removed))):
         yield Violation("block_on_removal", f"records removed since {comparison.tag}: {listing(lost)}", "block")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from attestd.gate.cases import set_verdicts
 from attestd.gate.decision import Decision
 from attestd.gate.findings import Finding, findings
 from attestd.gate.markdown import code, plain
@@ -19,6 +20,7 @@ def summary(report: Report, decision: Decision | None = None) -> str:
         (report.summary.replay or ReplayTotals()).as_line(),
         usage_line(report.summary.usage) if report.summary.usage else "",
         _not_evaluated(report),
+        "\n".join(f"- {plain(name)}: {verdict.message}" for name, verdict in set_verdicts(report).items()),
         _table(findings(report), {test.test_id: test.name for test in report.tests}),
         _policy(decision) if decision else "",
     ]

@@ -27,15 +27,32 @@ class GitProblem(ValueError):
 
 
 class Repository:
-    def __init__(self, base: str) -> None:
+    def __init__(self, base: str, folder: Path | None = None) -> None:
         self._base_name = base
-        self.root = Path.cwd()
+        self.root = folder or Path.cwd()
         self.root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
         self._base, self.head = self._commit(base), self._commit("HEAD")
 
-    def pull_request(self, is_excluded: Callable[[str], bool]) -> PullRequest:
+    def _fork(self) -> str:
         no_history = f"{self._base_name} and HEAD share no commit; in a shallow clone, fetch the whole history"
-        fork = self._git("merge-base", self._base, self.head, problem=no_history).decode().strip()
+        return self._git("merge-base", self._base, self.head, problem=no_history).decode().strip()
+
+    def changed_paths(self) -> set[str]:
+        """What differs in the working tree since HEAD left the base, new files included. A rename gives both paths."""
+        options = ("--name-only", "--no-renames", "--no-relative", "--ignore-submodules=none")
+        return {*self._paths("diff", *options, self._fork(), "--"), *self._untracked()}
+
+    def working_files(self) -> list[str]:
+        return self._paths("ls-files") + self._untracked()
+
+    def _untracked(self) -> list[str]:
+        return self._paths("ls-files", "--others", "--exclude-standard")
+
+    def _paths(self, command: str, *arguments: str) -> list[str]:
+        return os.fsdecode(self._git(command, "-z", *arguments)).split("\0")[:-1]
+
+    def pull_request(self, is_excluded: Callable[[str], bool]) -> PullRequest:
+        fork = self._fork()
         diffs = self._diffs(fork, "--find-renames")
         renames = {path: diff for path, text in diffs.items() if (diff := Diff(text)).renamed_from}
         # No line of a file that leaves an excluded place has been scanned, so all of them count as added.
@@ -75,11 +92,10 @@ class Repository:
 
     def trusted_files(self) -> list[Path]:
         """Those of the base, and those that git neither tracks nor ignores."""
-        untracked = os.fsdecode(self._git("ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
-        return [*map(Path, self._files(self._base) + untracked)]
+        return [*map(Path, self._files(self._base) + self._untracked())]
 
     def _files(self, commit: str) -> list[str]:
-        return os.fsdecode(self._git("ls-tree", "-r", "--name-only", "-z", commit)).split("\0")[:-1]
+        return self._paths("ls-tree", "-r", "--name-only", commit)
 
     def _name_of(self, path: Path) -> str | None:
         """Its path from the root, if it lies in the repository. Links inside it are the pull request's to change."""

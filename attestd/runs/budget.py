@@ -86,8 +86,9 @@ def total(charges: Iterable[Charge]) -> Charge:
 
 
 def _agent_charge(trace: Trace) -> Charge:
-    costs = [node.trace.metadata.cost_usd or 0 for node in walk(trace) if node.trace.metadata]
-    if not (usd := sum([exact(cost) for cost in costs if cost > 0])):
+    from attestd.checks.totals import figure_of  # loads pydantic, which only a worker has at hand
+
+    if not (usd := sum([figure_of(node.trace, "cost_usd") or 0 for node in walk(trace)])):
         return Charge()
     name = trace.trace_id or ""
     if len(name) > _LONGEST_TRACE_ID:

@@ -20,7 +20,7 @@ from attestd.runs.summary import Summary, summarize
 from attestd.settings import Settings
 from attestd.store.database import Database
 from attestd.wire.messages import ReplayUse
-from attestd.wire.report import TestReplay, TestRow
+from attestd.wire.report import CaseRow, TestReplay, TestRow
 from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
 
@@ -35,6 +35,7 @@ class _Named(Struct):
 class Digest(Struct):
     summary: Summary
     prepared: list[Prepared]
+    cases: list[CaseRow]
 
 
 def has_traces(lines: bytes) -> bool:
@@ -86,7 +87,8 @@ def digest(
             failed = [test for test, _ in namesakes if test.outcome == "failed"]
             stored.append((failed[-1] if failed else namesakes[0][0], rows))
     prepared = [prepare(stored, traces, False, for_store, unasked), prepare(reported, traces, for_report, False)]
-    return Digest(summarize(entries), prepared)
+    cases = [it.case.row(it.test.test_id, it.test.outcome) for line in entries for it in line if it.case and it.test]
+    return Digest(summarize(entries), prepared, cases)
 
 
 def _own_failure(test: RunnerTest, attempt: Attempt) -> str | None:
@@ -118,6 +120,7 @@ class Run:
     def __init__(self) -> None:
         self.summary = Summary()
         self._collected = RecordedReport()
+        self._cases: list[CaseRow] = []
         self._keys: dict[bytes, str] = {}
         self._uses: Counter[str] = Counter()
 
@@ -143,6 +146,7 @@ class Run:
 
     def add(self, part: Digest) -> None:
         self.summary.add(part.summary)
+        self._cases += part.cases
         for prepared in part.prepared:
             self._collected.add_prepared(prepared)
 
@@ -151,6 +155,7 @@ class Run:
         collected, charge = self._collected, self.summary.charge
         collected.usage, collected.replay = self.summary.usage, self.summary.replay
         collected.extras["total_cost"] = collected.usage.cost_usd
+        collected.extras |= {"cases": self._cases} if self._cases else {}
         collected.simulated = simulated or charge.simulated
         collected.budget_exceeded = charge.budget_exceeded
         collected.timestamp = timestamp or collected.timestamp

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
+from attestd.runs.cases import RecordedCase
 from attestd.runs.trials import what_it_raised
 from attestd.wire.messages import Charge, ReplayUse
 from attestd.wire.rows import Row
@@ -63,6 +64,7 @@ class RunEntry(Struct, omit_defaults=True, gc=False):
     uses_attest: bool = False
     # Of every attempt, since each one spent money.
     charges: list[Charge] = []
+    case: RecordedCase | None = None
 
 
 read_lines = Decoder(list[RunEntry]).decode_lines

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from attestd.runs.budget import total
+from attestd.runs.cases import SetSummary, summary_of
 from attestd.runs.never_fired import NeverFired, lines_about
 from attestd.runs.records import RunEntry, batches_of
 from attestd.wire.display import printable
@@ -30,6 +31,7 @@ class Summary(Struct):
     soft_failures: int = 0
     soft: list[str] = []
     trials: list[str] = []
+    cases: dict[str, SetSummary] = {}
     diagnostics: list[str] = []
     # (cause, remedy): the first test that lacked this evidence, and how many did.
     missing: dict[tuple[str, str], tuple[str, int]] = {}
@@ -45,6 +47,9 @@ class Summary(Struct):
         self.soft_failures += other.soft_failures
         self.soft += other.soft
         self.trials += other.trials
+        for name, cases in other.cases.items():
+            if self.cases.setdefault(name, cases) is not cases:
+                self.cases[name].add(cases)
         self.diagnostics += other.diagnostics
         self.never_fired.add(other.never_fired)
         for key, (test_id, count) in other.missing.items():
@@ -70,6 +75,7 @@ class Summary(Struct):
             "Attest rules that never fired": lines_about(self.never_fired.rules()),
             "Attest soft failures": self.soft + over,
             "Attest trials": self.trials,
+            "Attest cases": [line for name, cases in self.cases.items() for line in cases.lines(name)],
             "Attest Cost Report": costs if with_costs else [],
             "": ([f"attest replay: {self.replay.as_line()}"] if self.replay else []) + _usage_lines(usage),
         }
@@ -100,6 +106,8 @@ def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
         charges += entry.charges
         if (test := entry.test) is None:
             continue
+        if entry.case:
+            summary_of(entry.case, summary.cases).note(entry.case, test.outcome)
         name, attempt = printable(test.test_id), entry.attempt
         rows = [row for batch, _ in batches_of(attempt) for row in batch.rows]
         summary.never_fired.note(rows, name)

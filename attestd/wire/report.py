@@ -60,6 +60,21 @@ class TestRow(Struct, omit_defaults=True, gc=False):
     replay: TestReplay | None = None
 
 
+class CaseRow(Struct, omit_defaults=True, gc=False):
+    """A test that is one case of a file."""
+
+    test_id: str
+    # The test's id without the case's.
+    set: str
+    id: str
+    outcome: Literal["passed", "failed", "skipped"]
+    min_pass_rate: Annotated[float, Meta(ge=0, le=1)] | None = None
+    # How many of the set were chosen to run.
+    total: Count = 0
+    # It failed, but its set met the minimum.
+    tolerated: bool = False
+
+
 class ReplayTotals(Struct, gc=False):
     replayed: Count = 0
     live: Count = 0
@@ -101,5 +116,6 @@ class Report(Struct):
     tests_collected: Count = 0
     total_cost: Amount = 0.0
     total_duration_ms: Count = 0
+    cases: list[CaseRow] = []
     # Each trace's JSON, by the key in its rows' `trace_id`.
     traces: dict[str, Raw] = {}

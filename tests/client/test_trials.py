@@ -30,9 +30,9 @@ SUITE = """
     def test_spent(play): play("PPPP")
     @pytest.mark.anyio
     @pytest.mark.parametrize("anyio_backend", ["asyncio"])
-    async def test_anyio(attest, anyio_backend): pass
+    async def test_anyio(attest, anyio_backend, play): play("PFPP")
     @pytest.mark.asyncio
-    async def test_asyncio(attest): pass
+    async def test_asyncio(play): play("PPRP")
     RUNS = []
     def test_plain(): RUNS.append(1); assert RUNS == [1]
 """
@@ -58,8 +58,8 @@ def test_the_pass_rate_decides(run_pytest):
         "test_only_errors": "KeyError: 'boom'",
         "test_own_skip": "mine",
         "test_forgotten": "4 expect() chains built but never evaluated",
-        "test_anyio[asyncio]": "--attest-trials supports synchronous tests",
-        "test_asyncio": "--attest-trials supports synchronous tests",
+        "test_anyio[asyncio]": "3/4 trials passed (pass rate 0.75) below min pass rate 1.00\n\nTrial 2",
+        "test_asyncio": "3/4 trials passed (pass rate 0.75) below min pass rate 1.00\n\ntrial 3 raised",
     }.items():
         assert run.messages[name].startswith(start)
     assert run.messages["test_one_error"].endswith('  at test_it.py:18  if letter == "R": raise KeyError("boom")')

@@ -1,20 +1,40 @@
 """The running test. It is one global, so that the threads and tasks that a test starts belong to it too.
 
+Cases and trials that run at the same time each have a scope in their context, which goes before the global.
+
 Chains and the runner both import this module, so it cannot name their types.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import copy
 from typing import Any, ClassVar
 
 _CREATING = threading.Lock()
+CONCURRENT_SCOPE: "ContextVar[Scope | None]" = ContextVar("attest_scope", default=None)
 
 
-class Scope:
+class _HasCurrent(type):
+    _current: "Scope | None" = None
+
+    @property
+    def current(cls) -> "Scope | None":
+        return CONCURRENT_SCOPE.get() or cls._current
+
+    @current.setter
+    def current(cls, scope: "Scope | None") -> None:
+        if CONCURRENT_SCOPE.get():
+            CONCURRENT_SCOPE.set(scope)
+        else:
+            cls._current = scope
+
+
+class Scope(metaclass=_HasCurrent):
     """One attempt at one test, from the setup of its fixtures to their teardown."""
 
-    current: "Scope | None" = None
     # The file that keeps the judges' answers about a watched trace, by the trace's `id()`.
     fixture_of_trace: ClassVar[dict[int, Any]] = {}
 
@@ -32,6 +52,15 @@ class Scope:
         self.marker_mistake: str | None = None
         self.min_pass_rate: float | None = None
         self.budget: dict[str, float | None] | None = None
+        # How many of its cases or trials may run at once, and whether this is one that does.
+        self.concurrency = 1
+        self.is_concurrent = False
+        # The pytest fixtures that were set up for this test alone, each with those that it takes.
+        self.own_fixtures: dict[str, tuple[str, ...]] = {}
+        # What the test's body raised.
+        self.failure: BaseException | None = None
+        # How many watches have taken a fixture, by its stem, label and trial.
+        self.watch_counts: Counter[object] = Counter()
         # The runner's `Attempt`, once the test evaluates something.
         self.attempt: Any = None
         self._make_host, self._host = watch_host, None
@@ -41,6 +70,12 @@ class Scope:
         self.stops: list[BaseException] = []
         # Each ends an `attest_replay`. It is told whether the test has raised.
         self.replays: list[Callable[[bool], None]] = []
+
+    def for_trial(self, attempt: Any) -> "Scope":
+        """A trial has its own chains and watches, and shares all that ends or limits the test."""
+        trial = copy(self)
+        trial.attempt, trial.chains, trial._host = attempt, set(), None
+        return trial
 
     def watch_host(self) -> Any:
         """The runner's `Host` for this test's watches."""

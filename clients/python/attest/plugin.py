@@ -25,6 +25,9 @@ _MARKERS = (
     "attest_tier(level): deselect this test when --attest-tier is below its level",
     "attest_budget(max_judge_calls=None, max_cost_usd=None): what this test may spend, over all its trials",
     "attest_min_pass_rate(rate): the share of this test's trials that must pass",
+    "attest_cases(file, min_pass_rate=None, concurrency=None, id=None, encoding=None): a test for each row, as `case`",
+    "attest_case_id(id): set by attest_cases on each of its tests",
+    "attest_concurrency(count): how many of this test's cases or trials run at once",
 )
 
 

@@ -3,12 +3,13 @@
 import os
 import threading
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
 from msgspec import Raw
-from msgspec.json import encode
+from msgspec.json import decode, encode
 
 from attest._scope import Scope
 from attest._values import to_json
@@ -26,6 +27,8 @@ _ROOM = Room()
 class Pass:
     """The test's body with its fixtures, or one of its trials."""
 
+    # Counted from 1 for a trial.
+    number: int = 0
     results: list[AgentResult] = field(default_factory=list)
     batches: list[dict[str, Raw]] = field(default_factory=list)
     error: str | None = None
@@ -54,6 +57,21 @@ class Attempt:
             scope.attempt = attempt
             return attempt
 
+    def start_trial(self) -> "Attempt":
+        """The attempt as its next trial sees it: with the trial's own rows and ids, and the charges of all."""
+        view = copy(self)
+        view.current, view.ids = Pass(len(self.trials) + 1), self.ids.copy()
+        self.trials.append(view.current)
+        return view
+
+    def results(self) -> list[AgentResult]:
+        return [result for each in (self.body, *self.trials) for result in each.results]
+
+    def has_unreserved_cost(self) -> bool:
+        """Whether an agent spent money that no watch had reserved."""
+        charges = [decode(charge, type=Charge) for charge in self.charges]
+        return any(charge.agent_usd and charge.trace_id not in self.watched for charge in charges)
+
     @property
     def is_in_trial(self) -> bool:
         return self.current is not self.body
@@ -74,7 +92,7 @@ class Attempt:
         self.current.results.append(result)
         self.current.batches.append(batch)
         for row in result.assertion_results if self.is_in_trial else ():
-            row.trial = len(self.trials)
+            row.trial = self.current.number
 
     def offer_traces(self, is_passing: bool) -> None:
         """Adds the traces that a local store keeps without being asked, beginning with those that did not pass."""
@@ -100,6 +118,5 @@ class Attempt:
         if self.replays:
             record["replays"] = self.replays
         if with_diagnostics:
-            results = [result for each in (self.body, *self.trials) for result in each.results]
-            record["diagnostics"] = [result.render_diagnostics() for result in results if not result.passed]
+            record["diagnostics"] = [result.render_diagnostics() for result in self.results() if not result.passed]
         return encode(record).decode()

@@ -12,15 +12,17 @@ import warnings
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from attest._runner.replay_fixtures import ReplayFixtures
-from attest._runner.run_log import CHARGES, HAS_FIXTURE, IS_VERDICT, RECORD, RunLog, is_verdict, place_of
+from attest._runner.run_log import CASE, CHARGES, HAS_FIXTURE, IS_VERDICT, RECORD, RunLog, is_verdict, place_of
 from attest._scope import Scope
 
 if TYPE_CHECKING:
+    from attest._runner.bodies import Bodies
+    from attest._runner.cases import Tolerance
     from attest._runner.fixture import AttestEngineFixture
 
 _FIXTURES = frozenset({"attest", "attest_engine"})
@@ -64,6 +66,9 @@ class Run:
         self._engine: AttestEngineFixture | None = None
         # The JSON of every batch's charge. Attempts that were rerun count too, since their money was spent.
         self._charges: list[bytes] = []
+        self._has_cases = False
+        self._tolerance: Tolerance | None = None
+        self._bodies: Bodies | None = None
         self.log = RunLog(config)
         self.fixtures = ReplayFixtures(config)
 
@@ -81,6 +86,17 @@ class Run:
 
         return PytestHost(item, scope, self.engine, self.fixtures)
 
+    def _new_scope(self, item: pytest.Item) -> Scope:
+        scope = Scope(item.nodeid, *place_of(item.location), partial(self._watch_host, item))
+        if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
+            from attest._runner.markers import apply_markers
+
+            if mistake := apply_markers(item, scope):
+                scope.marker_mistake = mistake
+                # Its fixtures still run, and must spend nothing.
+                scope.budget = {"max_judge_calls": 0, "max_cost_usd": 0}
+        return scope
+
     def _start_early(self) -> None:
         self._may_start_early = False
         self.engine().start_in_background()
@@ -91,6 +107,14 @@ class Run:
         if is_next and "::" not in "".join(self._config.args) and _defines_attest_test(collector.path):
             self._start_early()
 
+    @pytest.hookimpl(trylast=True)  # so that a case's id comes after those of the test's other parameters
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if marker := metafunc.definition.get_closest_marker("attest_cases"):
+            from attest._runner.cases import parametrize
+
+            self._has_cases = True
+            parametrize(metafunc, marker)
+
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if config.option.attest_tier is not None:
             from attest._runner.markers import deselect_tiers_above
@@ -100,6 +124,10 @@ class Run:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._may_start_early and any(map(uses_attest, session.items)):
             self._start_early()
+        if self._has_cases:
+            from attest._runner.cases import group
+
+            group(session.items)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
@@ -107,16 +135,14 @@ class Run:
             self._keep_charges(item.stash[_SCOPE])
         else:
             item.stash[_OUTER_SCOPE] = Scope.current
-        host = partial(self._watch_host, item)
-        Scope.current = item.stash[_SCOPE] = scope = Scope(item.nodeid, *place_of(item.location), host)
-        if any(marker.name.startswith("attest_") for marker in item.iter_markers()):
-            from attest._runner.markers import apply_markers
-
-            if mistake := apply_markers(item, scope):
-                scope.marker_mistake = mistake
-                # Its fixtures still run, and must spend nothing.
-                scope.budget = {"max_judge_calls": 0, "max_cost_usd": 0}
+        ran_ahead = self._bodies and self._bodies.ran_ahead.get(item)
+        Scope.current = item.stash[_SCOPE] = ran_ahead.scope if ran_ahead else self._new_scope(item)
         return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> None:
+        if fixturedef.scope == "function" and (scope := Scope.current):
+            scope.own_fixtures[fixturedef.argname] = fixturedef.argnames
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
@@ -128,15 +154,20 @@ class Run:
         try:
             yield from self._call(item, scope)
             has_raised = False
+        except BaseException as error:
+            scope.failure = error
+            raise
         finally:
             scope.end_replays(has_raised)
         return _require_evaluated(scope)
 
     def _call(self, item: pytest.Item, scope: Scope) -> Wrapper:
-        if self._config.option.attest_trials > 1 and uses_attest(item):
-            from attest._runner.trials import as_trials
+        has_trials = self._config.option.attest_trials > 1 and uses_attest(item)
+        if has_trials or scope.concurrency > 1:
+            from attest._runner.bodies import Bodies
 
-            with as_trials(item, scope, self.engine().strict):
+            self._bodies = self._bodies or Bodies(self._config, self.engine, self._new_scope)
+            with self._bodies.running(item, scope, has_trials):
                 yield
         else:
             scope.function = getattr(item, "function", None)
@@ -167,10 +198,17 @@ class Run:
         if scope := item.stash.get(_SCOPE, None):
             if call.excinfo and not scope.stops and is_verdict(call.excinfo):
                 setattr(report, IS_VERDICT, True)
+            if self._bodies:
+                self._bodies.note(item, report)
             if scope.stops:
                 from attest._runner.outcomes import show_stops
 
                 show_stops(scope, report)
+                scope.failure = None  # no pass rate excuses these
+            if self._has_cases:
+                from attest._runner.cases import describe
+
+                describe(item, scope, report, call.excinfo.value if call.excinfo else None, self.engine().strict)
             scope.is_passing = scope.is_passing and report.passed
             if report.when == "setup" and uses_attest(item):
                 setattr(report, HAS_FIXTURE, True)
@@ -186,10 +224,17 @@ class Run:
     def _keep_charges(self, scope: Scope) -> None:
         self._charges += map(bytes, scope.attempt.charges) if scope.attempt else ()
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    @pytest.hookimpl(wrapper=True)  # before any other plugin has counted the report
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
+        if hasattr(report, CASE) and not hasattr(self._config, "workerinput"):
+            from attest._runner.cases import Tolerance
+
+            self._tolerance = self._tolerance or Tolerance()
+            self._tolerance.review(report)
         # xdist's controller needs an engine only to record the run, and starts it while the workers go on.
         if self._engine is None and hasattr(report, RECORD) and self._records():
             self._start_early()
+        return (yield)
 
     def _records(self) -> bool:
         from attest.config import is_on
@@ -197,7 +242,11 @@ class Run:
         return not (hasattr(self._config, "workerinput") or is_on(os.environ.get("ATTEST_NO_RECORDING")))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_sessionfinish(self) -> Wrapper:
+    def pytest_sessionfinish(self, session: pytest.Session) -> Wrapper:
+        for unreported in self._bodies.ran_ahead.values() if self._bodies else ():
+            self._keep_charges(unreported.scope)
+        if self._tolerance and not self._tolerance.end(self.log.tests) and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         charges = b",".join(self._charges).decode()
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
             to_controller[CHARGES] = charges

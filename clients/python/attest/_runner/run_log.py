@@ -11,6 +11,8 @@ import pytest
 # A test's record rides on its teardown report, and a worker's charges on its last message to the controller.
 RECORD = "attest_record"
 CHARGES = "attest_charges"
+# Set on the reports of a test that is one case of a file.
+CASE = "attest_case"
 # Set on the setup report of a test that has an Attest fixture.
 HAS_FIXTURE = "attest_has_fixture"
 # Set on a report whose failure is Attest's verdict on the test's checks.
@@ -50,6 +52,7 @@ class LoggedTest:
         self.messages: list[str] = []
         # Its last attempt, as JSON. None if it evaluated nothing.
         self.record: str | None = None
+        self.case: dict[str, Any] | None = None
 
 
 class RunLog:
@@ -104,7 +107,12 @@ class RunLog:
         }
         if test.messages:
             described["message"] = "\n".join(test.messages).encode(errors="replace").decode()
-        return {"test": described, "attempt": test.record or "{}", "uses_attest": self._is_stored(test)}
+        return {
+            "test": described,
+            "attempt": test.record or "{}",
+            "uses_attest": self._is_stored(test),
+            "case": test.case,
+        }
 
     def pytest_sessionstart(self) -> None:
         # Whatever becomes of this run, an older run's report must not be taken for its own.
@@ -134,11 +142,12 @@ class RunLog:
         if hasattr(report, HAS_FIXTURE):
             self._with_fixture.add(report.nodeid)
         test = self._attempts[key]
+        test.case = getattr(report, CASE, test.case)
         if not hasattr(report, "context"):  # a subtest's time is part of its test's, and its skip is its own
             test.duration_s += report.duration
             if report.skipped and test.outcome == "passed":
                 test.outcome = "skipped"
-        if report.failed and not hasattr(report, IS_VERDICT):
+        if (report.failed or getattr(report, CASE, {}).get("tolerated")) and not hasattr(report, IS_VERDICT):
             test.messages.append(_message_of(report))
         if str(report.outcome) == "rerun" or (report.failed and test.outcome != "rerun"):
             test.outcome = report.outcome
@@ -184,7 +193,12 @@ class RunLog:
             print(f"\nattest: no report was written: {problem}", file=sys.stderr)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._charges or self.uses_attest() or self._config.option.attest_cost_report:
+        if (
+            self._charges
+            or self.uses_attest()
+            or any(test.case for test in self.tests)
+            or self._config.option.attest_cost_report
+        ):
             from attest._runner.recording import write_summary
 
             write_summary(terminalreporter, self.lines(), self._config.option.attest_cost_report)

@@ -1,16 +1,18 @@
 """`--attest-trials N`: the test's body runs N times, and its pass rate decides."""
 
-import inspect
 import os
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeGuard
 
 import pytest
 
 from attest._runner.attempt import Attempt, Pass
+from attest._runner.concurrency import error_of, run_together
 from attest._runner.outcomes import fail, skip
 from attest._scope import Scope
 from attest.cli.diagnostics import render_source
@@ -30,56 +32,51 @@ def _last_own_line(error: Exception) -> tuple[str, int]:
     return next((place for place in reversed(places) if not place[0].startswith(libraries)), places[-1])
 
 
-@contextmanager
-def as_trials(item: pytest.Item, scope: Scope, strict: bool) -> Iterator[None]:
-    """While this is open, running the item runs its trials."""
-    body, options = item.runtest, item.config.option
+def run_trials(body: Callable[[], None], scope: Scope, options: Namespace, strict: bool, at_once: int = 1) -> None:
+    """Ends as the trials' verdict says."""
+    attempt, planned = Attempt.of(scope), options.attest_trials
+    has_cap = (scope.budget or {}).get("max_cost_usd") is not None
+    errors: list[Exception] = []
+    while (left := planned - len(attempt.trials)) and not attempt.budget_spent:
+        # A cost that is known only afterwards would pass the cap once for each trial that is under way.
+        is_alone = at_once == 1 or (has_cap and (not attempt.trials or attempt.has_unreserved_cost()))
+        trials = [scope.for_trial(attempt.start_trial()) for _ in range(1 if is_alone else min(at_once, left))]
+        if is_alone:
+            raised = [error_of(partial(_run_alone, body, trials[0]))]
+        else:
+            raised = run_together([(trial, body) for trial in trials])
+        for trial, error in zip(trials, raised, strict=True):
+            attempt.budget_spent |= trial.attempt.budget_spent
+            if error is None:  # else it had no chance to evaluate its own
+                scope.chains |= trial.chains
+            elif _is_trials_own(error):
+                errors.append(error)
+                trial.attempt.current.error = f"{type(error).__name__}: {printable(clip(str(error)))}"
+                trial.attempt.current.error_source = render_source(*_last_own_line(error))
+        if endings := [error for error in raised if error is not None and not _is_trials_own(error)]:
+            raise min(endings, key=lambda ending: isinstance(ending, pytest.skip.Exception))
     minimum = options.attest_min_pass_rate if scope.min_pass_rate is None else scope.min_pass_rate
-    # An event loop's plugin may have wrapped the function already.
-    function = getattr(item, "obj", None)
-    is_async = any(map(inspect.iscoroutinefunction, (function, function and inspect.unwrap(function))))
+    verdict = judge(TrialsParams(list(map(_trial_of, attempt.trials)), planned, minimum, strict, "--attest-strict"))
+    attempt.trial_summary = verdict.summary
+    if verdict.outcome == "raise" and errors:
+        raise errors[0]
+    if verdict.outcome != "pass":
+        (skip if verdict.outcome == "skip" else fail)(verdict.message)
 
-    def run_trials() -> None:
-        if is_async:
-            fail("--attest-trials supports synchronous tests; in an async test, use attest.simulation.repeat")
-        attempt = Attempt.of(scope)
-        first_error = _run(body, scope, attempt, options.attest_trials)
-        trials = [_trial_of(each) for each in attempt.trials]
-        verdict = judge(TrialsParams(trials, options.attest_trials, minimum, strict, "--attest-strict"))
-        attempt.trial_summary = verdict.summary
-        if verdict.outcome == "raise" and first_error:
-            raise first_error
-        if verdict.outcome != "pass":
-            (skip if verdict.outcome == "skip" else fail)(verdict.message)
 
-    vars(item)["runtest"] = run_trials
+def _is_trials_own(error: BaseException) -> TypeGuard[Exception]:
+    """pytest.skip and pytest.fail are no Exceptions, and end the whole test."""
+    return isinstance(error, Exception) and not isinstance(error, pytest.exit.Exception)
+
+
+def _run_alone(body: Callable[[], None], trial: Scope) -> None:
+    outer, Scope.current = Scope.current, trial
     try:
-        yield
+        with trial.ending_replays():
+            body()
     finally:
-        del vars(item)["runtest"]
-
-
-def _run(body: Callable[[], None], scope: Scope, attempt: Attempt, count: int) -> Exception | None:
-    """Returns the first error that a trial raised."""
-    ids_after_setup, first_error = attempt.ids, None
-    for _ in range(count):
-        attempt.trials.append(trial := Pass())
-        attempt.current, attempt.ids, chains = trial, ids_after_setup.copy(), set(scope.chains)
-        try:
-            with scope.ending_replays():
-                body()
-        except pytest.exit.Exception:
-            raise
-        except Exception as error:  # pytest.skip and pytest.fail are no Exceptions, and end the whole test
-            first_error = first_error or error
-            trial.error = f"{type(error).__name__}: {printable(clip(str(error)))}"
-            trial.error_source = render_source(*_last_own_line(error))
-            scope.chains &= chains  # it had no chance to evaluate its own
-        finally:
-            attempt.current = attempt.body
-        if attempt.budget_spent:
-            break
-    return first_error
+        if Scope.current is trial:  # else the test timed out, and a later one is running
+            Scope.current = outer
 
 
 def _trial_of(trial: Pass) -> Trial:

@@ -3,7 +3,6 @@
 import os
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,7 +40,7 @@ class PytestHost(Host):
         test += "::" + item.nodeid.partition("::")[2]
         self.approvals = Approvals(item, test, scope, self.request)
         self.rerecord = f"record it with `pytest --attest-record=all {quote(test)}`"
-        self._numbers: Counter[object] = Counter()
+        self._numbers = scope.watch_counts
         self._numbering = threading.Lock()
 
     def record_mode(self, given: str | None = None) -> RecordMode:
@@ -49,7 +48,7 @@ class PytestHost(Host):
 
     def fixture_path(self, label: str | None) -> Path:
         attempt = self._scope.attempt
-        trial = len(attempt.trials) if attempt and attempt.is_in_trial else 0
+        trial = attempt.current.number if attempt else 0
         folder, stem = self._fixtures.shared_owner or (
             fixture_names.folder_of(self._item.path),
             fixture_names.stem_of(self._item),
@@ -92,7 +91,7 @@ class PytestHost(Host):
 
     def stop(self, error: AttestError) -> None:
         # The watch of a shared pytest fixture outlives its first test.
-        (Scope.current or self._scope).stops.append(self._ending(error))
+        (self._scope if self._scope.is_concurrent else Scope.current or self._scope).stops.append(self._ending(error))
 
     def exception_for(self, error: AttestError) -> BaseException:
         return self._ending(error) if self._is_skip(error) else error

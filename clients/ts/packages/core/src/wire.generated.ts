@@ -400,6 +400,30 @@ export interface TrialsVerdict {
   message: string;
   summary: string[];
 }
+export interface CaseFile {
+  name: string;
+  data: string;
+  id?: string;
+  encoding?: string;
+}
+export interface Cases {
+  cases: Case[];
+}
+export interface Case {
+  id: string;
+  values: {};
+}
+export interface CaseCounts {
+  min_pass_rate?: number;
+  passed?: number;
+  failed?: number;
+  skipped?: number;
+  total?: number;
+}
+export interface CasesVerdict {
+  outcome: "met" | "missed" | "not_evaluated" | "open";
+  message: string;
+}
 export interface ApprovedParams {
   file: string;
   command: string;
@@ -430,6 +454,7 @@ export interface RunEntry {
   attempt?: Attempt;
   uses_attest?: boolean;
   charges?: Charge[];
+  case?: RecordedCase;
 }
 export interface RunnerTest {
   test_id: string;
@@ -475,6 +500,14 @@ export interface ReplayUse {
   live_cost_usd: number;
   unpriced_live_calls: number;
   miss?: string;
+}
+export interface RecordedCase {
+  set: string;
+  id: string;
+  min_pass_rate?: number;
+  total?: number;
+  tolerated?: boolean;
+  message?: string;
 }
 /**
  * `data` is the next bytes of the run's lines, cut anywhere. Every part has the same `report` and `store`.

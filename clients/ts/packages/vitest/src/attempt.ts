@@ -1,4 +1,5 @@
 /** One attempt at one test: its chains, its evaluations and what they spent. */
+import { AsyncLocalStorage } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import {
   type AgentResult,
@@ -46,6 +47,8 @@ export class Pass {
   }
 }
 
+const concurrentTrial = new AsyncLocalStorage<{ attempt: Attempt; pass: Pass }>();
+
 export class Attempt {
   readonly testId: string;
   readonly body: Pass;
@@ -57,10 +60,14 @@ export class Attempt {
   budgetSpent = false;
   /** The client that it last evaluated on. */
   client: AttestClient | undefined;
-  pass: Pass;
   /** Set while `trials()` runs. Its options hold for the evaluations inside. */
-  trials: { budget?: BatchBudget; strict?: boolean; hasContext: boolean } | undefined;
+  trials: { budget?: BatchBudget; strict?: boolean; hasContext: boolean; isConcurrent?: boolean } | undefined;
   finished = false;
+  /** Whether it failed for a cause that no pass rate excuses: a stopped agent, or a forgotten chain. */
+  isBroken = false;
+  #isTolerated = false;
+  /** The trial that runs alone. Code that has lost its async context still belongs to it. */
+  #loneTrial: Pass | undefined;
   readonly #meta: Meta;
   readonly #earlierCharges: Wire.Charge[];
   #latestBatch: Promise<unknown> = Promise.resolve();
@@ -71,8 +78,34 @@ export class Attempt {
   constructor(readonly test: Test) {
     this.#meta = test.meta as Meta;
     this.testId = testIdOf(test);
-    this.pass = this.body = new Pass(this.testId);
+    this.body = new Pass(this.testId);
     this.#earlierCharges = this.#meta.attest?.charges ?? [];
+  }
+
+  /** The body, or the trial that the running code belongs to. */
+  get pass(): Pass {
+    const trial = concurrentTrial.getStore();
+    return trial?.attempt === this ? trial.pass : (this.#loneTrial ?? this.body);
+  }
+
+  async inTrial<T>(pass: Pass, isAlone: boolean, work: () => Promise<T>): Promise<T> {
+    if (!isAlone) return concurrentTrial.run({ attempt: this, pass }, work);
+    this.#loneTrial = pass;
+    return work().finally(() => {
+      this.#loneTrial = undefined;
+    });
+  }
+
+  /** Whether an agent spent money that no watch had reserved. */
+  get hasUnreservedCost(): boolean {
+    const watched = new Set(this.charges.flatMap((charge) => (charge.watched ? [charge.trace_id] : [])));
+    return this.charges.some((charge) => charge.agent_usd && !watched.has(charge.trace_id));
+  }
+
+  /** Shows a failed test as skipped, so that it does not fail the run. */
+  tolerate(note: string): void {
+    this.#isTolerated = true;
+    this.skipAfterwards(note);
   }
 
   own(chain: Chain): void {
@@ -99,6 +132,7 @@ export class Attempt {
   /** Fails the test when it ends, even if this error was caught, and even under `it.fails`. */
   stop(error: Error): void {
     this.#stops.push(error);
+    this.isBroken = true;
     if (!this.finished) this.test.fails = false;
   }
 
@@ -139,6 +173,7 @@ export class Attempt {
     if (this.test.result?.state === "fail" || this.#skipped) return;
     const sites = [...this.body.chains].flatMap(([chain, site]) => (chain.evaluated ? [] : site));
     const chains = sites.length === 1 ? "chain" : "chains";
+    this.isBroken ||= sites.length > 0;
     if (sites[0]) throw sites[0].blame(new Error(`${sites.length} expect() ${chains} built but never evaluated`));
   }
 
@@ -146,13 +181,13 @@ export class Attempt {
   async #settle(): Promise<void> {
     const result = this.test.result;
     // A test that has timed out may be stuck inside a trial.
-    const missed = result?.state === "fail" ? [] : await this.trialRuns.missedErrors();
+    const missed = result?.state === "fail" || this.#isTolerated ? [] : await this.trialRuns.missedErrors();
     missed.push(...(await this.body.evaluations.missedErrors()));
     await this.body.end();
     const isReported = ({ message }: Error) =>
       [...missed, ...(result?.errors ?? [])].some((error) => (error as Error | undefined)?.message === message);
     for (const error of this.#stops.splice(0)) if (!isReported(error)) missed.push(error);
-    offerTraces(this.#traces, result?.state === "fail" || missed.length > 0);
+    offerTraces(this.#traces, result?.state === "fail" || this.#isTolerated || missed.length > 0);
     // A retried test keeps the rows of its last attempt, and the charges of all.
     const charges = [...this.#earlierCharges, ...this.charges];
     const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials, replays: this.replays };

@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { observeChains } from "@attest-ai/core";
 import { Attempt, type Pass } from "./attempt.js";
+import type { Meta } from "./record.js";
 import { hasRunningTest, isConcurrent, isRunning, type Test, worker } from "./worker.js";
 
 // For evaluations that are still running when the test ends. The engine's own timeout comes first.
@@ -63,7 +64,10 @@ export function callerOf(context: TestContextLike | undefined): Caller {
   const inherited = task ? bound.getStore() : owner();
   const attempt = task && inherited?.test !== task ? attemptOf(task) : inherited;
   if (attempt?.finished) throw endedError(attempt.test);
-  const hasContext = task !== undefined || attempt?.trials?.hasContext;
+  // `test.each` gives its function no context, and `cases` asks for none. Their async context names the test.
+  const needsNone =
+    attempt !== undefined && attempt === bound.getStore() && (attempt.test.each || isCase(attempt.test));
+  const hasContext = task !== undefined || attempt?.trials?.hasContext || needsNone;
   if (attempt && !hasContext && isConcurrent(attempt.test)) {
     throw new Error(`this test is concurrent, so ${PASS_THE_CONTEXT}`);
   }
@@ -78,6 +82,10 @@ export function callerOf(context: TestContextLike | undefined): Caller {
       return attempt.skip(reason);
     },
   };
+}
+
+function isCase(test: Test): boolean {
+  return (test.meta as Meta).attestCase !== undefined;
 }
 
 const PASS_THE_CONTEXT = 'pass the test context: it("…", async (context) => evaluate(chain, { context }))';

@@ -1,4 +1,5 @@
 import type { Tiered } from "@attest-ai/core";
+import { installCases } from "./cases.js";
 import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
 import { installWatching } from "./watching.js";
@@ -6,6 +7,7 @@ import { worker } from "./worker.js";
 
 export { type WatchedRun, type WatchOptions, watch } from "@attest-ai/core";
 export type { TestBudget } from "./budget.js";
+export { type CasesOptions, cases } from "./cases.js";
 export { AttestAssertionError, enforceOutcome } from "./enforce.js";
 export {
   AttestEngineFixture,
@@ -40,4 +42,5 @@ export function filterByTier<Item extends { name: string; fn?: object }>(
 if (worker()) {
   await installGuard();
   await installWatching();
+  await installCases();
 }

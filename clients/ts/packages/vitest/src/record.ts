@@ -10,9 +10,16 @@ const MESSAGE_CHARACTERS = 10_000;
 
 export interface Meta {
   attest?: Pick<Wire.RunEntry, "attempt" | "charges">;
+  /** Set for a test of `cases`. */
+  attestCase?: Wire.RecordedCase;
+  /** The errors of a case whose failure the runner shows as a skip. */
+  attestTolerated?: Failure[];
   /** The fixtures that its watches asked for. */
   attestFixtures?: string[];
 }
+
+/** The error of a suite whose cases missed their minimum. Each of them keeps its own outcome. */
+export const PASS_RATE_ERROR = "AttestPassRateError";
 
 /** `broken` has the errors of the suites around the task. */
 export function* entriesOf(
@@ -25,15 +32,21 @@ export function* entriesOf(
   const record = (task.meta?.() as Meta | undefined)?.attest;
   if (task.type === "test") {
     const { state, errors = [] } = task.result();
-    const outcome = broken.length > 0 || state === "pending" ? "failed" : state;
+    const { attestTolerated } = task.meta() as Meta;
+    const outcome = broken.length > 0 || state === "pending" || attestTolerated ? "failed" : state;
     const duration_ms = Math.round(task.diagnostic()?.duration ?? 0);
-    const message = outcome === "failed" ? messageOf([...errors, ...broken]) : undefined;
+    const message = outcome === "failed" ? messageOf([...errors, ...(attestTolerated ?? []), ...broken]) : undefined;
     // Nothing shows that a test meant to use Attest before it broke, except that others in its file did.
     const uses_attest = (outcome === "failed" && isAmongAttestTests) || undefined;
-    yield { ...record, test: { ...testOf(task, root, outcome), duration_ms, message }, uses_attest };
+    yield {
+      ...record,
+      case: caseOf(task, broken),
+      test: { ...testOf(task, root, outcome), duration_ms, message },
+      uses_attest,
+    };
     return;
   }
-  const errors = task.errors();
+  const errors = task.errors().filter(({ name }) => name !== PASS_RATE_ERROR);
   // A file that fails to load has no tests, and must not vanish from the report.
   const empty = task.children.allTests().next().done;
   yield { ...record, test: errors.length > 0 && empty ? testOf(task, root, "failed") : undefined };
@@ -52,6 +65,16 @@ function messageOf(failures: readonly Failure[]): string | undefined {
     own.map(({ name, message }) => `${name ?? "Error"}: ${message}`.slice(0, MESSAGE_CHARACTERS)).join("\n") ||
     undefined
   );
+}
+
+function caseOf(test: TestCase, broken: readonly Failure[]): Wire.RecordedCase | undefined {
+  const { attestCase, attestTolerated } = test.meta() as Meta;
+  if (!attestCase) return undefined;
+  const result = test.result();
+  const isSkipped = result.state === "skipped";
+  const tolerated = attestTolerated !== undefined && isSkipped && broken.length + test.parent.errors().length === 0;
+  const message = (attestTolerated ?? result.errors)?.[0]?.message ?? (isSkipped ? result.note : undefined);
+  return { ...attestCase, tolerated, message: message?.slice(0, MESSAGE_CHARACTERS) };
 }
 
 /** One line for each test id. */

@@ -43,7 +43,7 @@ export class Recorder implements Reporter {
     if (environmentFlag("ATTEST_UNUSED")) reportUnusedFixtures(modules, this.vitest);
     const entries = [...modules.flatMap((module) => [...entriesOf(module, config.root)]), ...more];
     const store = this.#engine !== undefined && !environmentFlag("ATTEST_NO_RECORDING");
-    const isNeeded = reportPath || entries.some(({ charges }) => charges);
+    const isNeeded = reportPath || entries.some((entry) => entry.charges || entry.case);
     const starting = this.#engine ?? (isNeeded && start(modules[0]?.project ?? this.vitest.getRootProject()));
     this.#engine = undefined;
     if (!starting) return;

@@ -2,9 +2,11 @@
 import {
   type Enforceable,
   environmentNumber,
+  hasWorlds,
   knownOptions,
   requireCount,
   requireRange,
+  rewindWorlds,
   type Wire,
 } from "@attest-ai/core";
 import { type Attempt, isSkip, Pass } from "./attempt.js";
@@ -21,6 +23,8 @@ export interface TrialsOptions {
   minPassRate?: number;
   /** For all the trials together. */
   budget?: TestBudget;
+  /** How many trials run at once. The default is 1. */
+  concurrency?: number;
   strict?: boolean;
   context?: TestContextLike;
 }
@@ -30,12 +34,13 @@ interface Trial {
   raised?: { error: unknown };
 }
 
-/** Runs `body` n times, one after another. Inside it, `evaluate` and `enforce` only record. */
+/** Runs `body` n times. Inside it, `evaluate` and `enforce` only record. */
 export function trials(body: (trialNumber: number) => unknown, options?: TrialsOptions): Promise<void> {
   if (typeof body !== "function") throw new TypeError("trials() takes the body first, as in trials(body, { n: 5 })");
   return attend(
     options?.context,
-    (caller) => runTrials(body, knownOptions(options, "n", "minPassRate", "budget", "strict", "context"), caller),
+    (caller) =>
+      runTrials(body, knownOptions(options, "n", "minPassRate", "budget", "concurrency", "strict", "context"), caller),
     (caller) => caller.attempt?.trialRuns,
   );
 }
@@ -52,17 +57,35 @@ async function runTrials(
   const minimum = options.minPassRate ?? setupOptions().minPassRate ?? environmentNumber("ATTEST_MIN_PASS_RATE") ?? 1;
   requireRange("the minimum pass rate", minimum, 0, 1);
   const budget = wireBudget(options.budget);
+  const atOnce = Math.min(n, requireCount("concurrency", options.concurrency ?? 1));
 
   const run: Trial[] = [];
   attempt.budgetSpent = false;
-  attempt.trials = { budget, strict: options.strict, hasContext: options.context !== undefined };
+  attempt.trials = {
+    budget,
+    strict: options.strict,
+    hasContext: options.context !== undefined,
+    isConcurrent: atOnce > 1,
+  };
   try {
     if (n === 1) {
       await body(1);
       return;
     }
-    do run.push(await runTrial(attempt, body, run.length + 1));
-    while (run.length < n && !attempt.finished && !attempt.budgetSpent);
+    do {
+      // A cost that is known only afterwards would pass the cap once for each trial that is under way.
+      const waits = budget?.max_cost_usd !== undefined && (run.length === 0 || attempt.hasUnreservedCost);
+      // Each trial starts from the same world, so none can share it.
+      await rewindWorlds(attempt.trials);
+      const length = waits || hasWorlds() ? 1 : Math.min(atOnce, n - run.length);
+      const passes = Array.from({ length }, (_, index) => new Pass(attempt.testId, run.length + index + 1));
+      const ended = await Promise.all(
+        passes.map((pass) => attempt.inTrial(pass, length === 1, () => runTrial(attempt, body, pass))),
+      );
+      const skipped = ended.find(({ raised }) => isSkip(raised?.error));
+      if (skipped) throw skipped.raised?.error;
+      run.push(...ended);
+    } while (run.length < n && !attempt.finished && !attempt.budgetSpent);
   } finally {
     attempt.trials = undefined;
   }
@@ -84,19 +107,15 @@ async function runTrials(
   if (outcome === "fail") throw new AttestAssertionError(message, raised && { cause: raised.error });
 }
 
-async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, number: number): Promise<Trial> {
-  const pass = new Pass(attempt.testId, number);
+async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, pass: Pass): Promise<Trial> {
   const errors: unknown[] = [];
-  attempt.pass = pass;
   try {
-    await body(number);
+    await body(pass.trial ?? 1);
   } catch (error) {
     errors.push(error);
   }
   errors.push(...(await pass.evaluations.missedErrors()));
   await pass.end();
-  attempt.pass = attempt.body;
-  if (isSkip(errors[0])) throw errors[0];
   if (errors.length > 0) return { pass, raised: { error: errors[0] } };
   for (const [chain, site] of pass.chains) if (!chain.evaluated) attempt.body.chains.set(chain, site);
   pass.chains.clear();

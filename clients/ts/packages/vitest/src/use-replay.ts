@@ -27,6 +27,8 @@ export async function useReplay(name: string, options?: UseReplayOptions): Promi
   const { egress, strict, ...rest } = knownOptions(options, "mode", "fixturesDir", "allowUnused", "egress", "strict");
   const attempt = owner();
   if (!attempt || attempt.finished) throw new Error("useReplay() works only inside a running test");
+  if (attempt.trials?.isConcurrent)
+    throw new Error("concurrent trials cannot share useReplay()'s variables; use watch(agent, { replay: true })");
   const { endings } = attempt.pass;
   if (egressBlockRequested(egress) && installEgressGuard()) endings.push(uninstallEgressGuard);
   const starting = startReplay(name, { ...rest, enginePath: setupOptions().enginePath });

@@ -1,0 +1,1 @@
+"""Which test files a change can affect."""

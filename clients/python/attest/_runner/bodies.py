@@ -1,0 +1,122 @@
+"""Runs a test's body when pytest's one call will not do: as trials, or at the same time as the next cases.
+
+With a concurrency of N, a case runs its own body and those of the next N - 1, each in the scope of its own test.
+When pytest comes to one of those, it only hears how the body ended.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import pytest
+
+from attest._runner.cases import MEMBER, following
+from attest._runner.concurrency import Call, driven, run_together, unshareable
+from attest._runner.fixture import AttestEngineFixture
+from attest._runner.outcomes import settle
+from attest._runner.trials import run_trials
+from attest._scope import Scope
+
+__tracebackhide__ = True
+
+
+@dataclass
+class _Ended:
+    scope: Scope
+    error: BaseException | None = None
+    seconds: float = 0.0
+    # Held back, or they would be reported for the test's setup.
+    stops: list[BaseException] = field(default_factory=list)
+
+    def repeat(self) -> None:
+        self.scope.stops += self.stops
+        if self.error is not None:
+            raise self.error
+
+
+class Bodies:
+    def __init__(
+        self,
+        config: pytest.Config,
+        engine: Callable[[], AttestEngineFixture],
+        new_scope: Callable[[pytest.Item], Scope],
+    ) -> None:
+        self._config, self._engine, self._new_scope = config, engine, new_scope
+        # The cases whose bodies have run, until pytest has reported them.
+        self.ran_ahead: dict[pytest.Item, _Ended] = {}
+        self._started: set[pytest.Item] = set()
+
+    def running(self, item: pytest.Item, scope: Scope, has_trials: bool) -> AbstractContextManager[None]:
+        """While this is open, running the item runs its body in the way that it asks for."""
+        if ended := self.ran_ahead.get(item):
+            return _replacing_runtest(item, ended.repeat)
+        # An xdist worker is not told which cases come to it next.
+        with_others = MEMBER in item.stash and not hasattr(self._config, "workerinput")
+        if isinstance(item, pytest.Function) and scope.concurrency > 1 and (with_others or has_trials):
+            if name := unshareable(item, scope):
+                cause = f"they run one at a time, since each needs its own `{name}`"
+                advice = "give that fixture a wider scope, or make its value in the test"
+                warnings.warn(f"{item.originalname} asks for concurrent runs, but {cause}; {advice}", stacklevel=1)
+            elif with_others and (others := self._next_cases(item, scope)):
+                return driven(item, partial(self._run_cases, [item, *others], scope, has_trials))
+            else:
+                return driven(item, partial(self._run, item, scope, has_trials, at_once=scope.concurrency))
+        return _replacing_runtest(item, partial(self._run, item, scope, has_trials, item.runtest))
+
+    def note(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        if (ended := self.ran_ahead.get(item)) and report.when == "call":
+            report.duration = ended.seconds
+        elif ended and report.when == "teardown":
+            del self.ran_ahead[item]
+
+    def _next_cases(self, item: pytest.Item, scope: Scope) -> list[pytest.Function]:
+        """None that has run, since a retry plugin may come back to an earlier case."""
+        others = [other for other in following(item, scope.concurrency - 1) if other not in self._started]
+        self._started.update(others)
+        return others
+
+    def _run_cases(self, items: list[pytest.Function], first: Scope, has_trials: bool, call: Call) -> None:
+        def run(item: pytest.Function, ended: _Ended) -> None:
+            start = time.perf_counter()
+            try:
+                self._run(item, ended.scope, has_trials, partial(call, case=item.callspec.params["case"]))
+            finally:
+                ended.seconds = time.perf_counter() - start
+
+        wave = {item: _Ended(first if item is items[0] else self._new_scope(item)) for item in items}
+        try:
+            errors = run_together([(ended.scope, partial(run, item, ended)) for item, ended in wave.items()])
+        except BaseException:
+            errors = [pytest.fail.Exception(f"it ran together with {items[0].name}, which was stopped", False)] * len(
+                wave
+            )
+            raise
+        finally:
+            for ended, error in zip(wave.values(), errors, strict=True):
+                ended.error, ended.stops, ended.scope.stops = error, ended.scope.stops, []
+            self.ran_ahead.update(wave.items())
+        wave[items[0]].repeat()
+
+    def _run(self, item: pytest.Item, scope: Scope, has_trials: bool, body: Call, at_once: int = 1) -> None:
+        strict = self._engine().strict
+        if has_trials:
+            return run_trials(body, scope, self._config.option, strict, at_once)
+        scope.function = getattr(item, "function", None)
+        try:
+            body()
+        except pytest.skip.Exception:
+            settle(scope, strict)
+            raise
+        return settle(scope, strict)
+
+
+@contextmanager
+def _replacing_runtest(item: pytest.Item, run: Callable[[], None]) -> Iterator[None]:
+    vars(item)["runtest"] = run
+    try:
+        yield
+    finally:
+        del vars(item)["runtest"]
