@@ -63,10 +63,10 @@ def result_lines(result: Result) -> Iterator[str]:
     yield f"test  {_line(result.test_id)}"
     yield f"run   {_line(result.test_run_id)}, {result.created_at}"
     if result.status != "Pass":
-        yield f"why   {_line(result.problems[0])}"
-    if "\n" in (result.runner_message or ""):
-        yield from _indented(result.runner_message or "", 6)
-    yield ""
+        first, *rest = result.problems[0].split("\n")
+        yield f"why   {_line(first)}"
+        yield from (f"      {_line(line)}" for line in rest)
+    yield from [""] * bool(result.assertions)
     for state, name, entry in result.assertions:
         notes = [f"score {entry['score']}"] if entry.get("score") is not None else []
         notes += ["overturned by a review"] * ("override" in entry)
