@@ -11,17 +11,14 @@ _LOCAL_TYPES = (
     "bcachefs btrfs ecryptfs exfat ext2 ext3 ext4 f2fs fuse.fuse-overlayfs fuseblk jfs ntfs3 overlay ramfs rootfs "
     "tmpfs vfat xfs zfs"
 )
-_DRIVE_REMOTE = 4
 
 
 def is_local(folder: Path) -> bool:
     path = os.path.realpath(folder)
     try:
         if sys.platform == "win32":
-            import ctypes
-
-            drive = os.path.splitdrive(path)[0]
-            return not drive.startswith("\\\\") and ctypes.windll.kernel32.GetDriveTypeW(drive + "\\") != _DRIVE_REMOTE
+            # `realpath` gives a mapped drive as its share, whose name starts with two backslashes.
+            return not os.path.splitdrive(path)[0].startswith("\\\\")
         if MOUNTS.exists():
             return _type_of(path) in _LOCAL_TYPES.split()
         # Under its heading, `df -l` lists the folder's file system only if that is local.

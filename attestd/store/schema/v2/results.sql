@@ -11,7 +11,8 @@ ALTER TABLE results ADD COLUMN names TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD COLUMN words TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD COLUMN reported $blob;
 CREATE INDEX results_by_run_and_test ON results (run, test_key, status);
-CREATE INDEX results_reviewed ON results (run, status, id) WHERE reviewed = 1;
+CREATE INDEX results_reviewed ON results (id) WHERE reviewed = 1;
+CREATE INDEX results_reviewed_by_run ON results (run, status, id) WHERE reviewed = 1;
 CREATE VIEW shown_results AS SELECT * FROM results
     WHERE coalesce(recording, 0) NOT IN (SELECT seq FROM result_recordings WHERE fingerprint IS NULL);
 -- Both are null for a trace that the user asked to store, which no bound removes.
