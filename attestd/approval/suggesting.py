@@ -20,7 +20,7 @@ from attestd.wire.trace import Trace
 from attestd.wire.values import identity
 
 # Wide on purpose: the rule is that the agent waited for an answer, and good runs agree in many words.
-_AGREES = (
+AGREES = (
     r"(?i)\b(yes|yeah|yep|sure|ok|okay|confirm\w*|agree\w*|approve\w*|correct|proceed|go ahead|go with|do it"
     r"|please do|sounds good|that works|let.s)\b"
 )
@@ -136,7 +136,7 @@ def _candidates(name: str, tool: _Tool) -> Iterator[Suggestion]:
         says = f"{name} takes its ids from the user or a tool."
         yield rule(f"{name}-ids-grounded", says, check="grounded", tools=[name], args=[path])
     says = f"{name} comes after the user has agreed."
-    yield rule(f"{name}-confirmed", says, check="confirmed", tools=[name], pattern=_AGREES)
+    yield rule(f"{name}-confirmed", says, check="confirmed", tools=[name], pattern=AGREES)
     # The record that the tool acts on. A user or a card may well come up twice, if the call names another record too.
     named = [path for path in subjects if path.lower().removesuffix("id").rstrip("_") in name.lower()]
     for path in (named or (subjects if len(subjects) == 1 else looked_up))[:1]:

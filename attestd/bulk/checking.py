@@ -57,7 +57,7 @@ class _Written(Struct):
 
 def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
     def unusable(problem: object, name: str = "") -> Checked:
-        return Checked(record.file, record.line, name, clip(str(problem)), digest=_hash(record.text))
+        return Checked(record.file, record.line, name, clip(str(problem)), digest=short_hash(record.text))
 
     def read(record: Record) -> tuple[Run, list[Assertion]] | Checked:
         try:
@@ -88,16 +88,16 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
         trace=trace,
         questions=questions,
         case=_case(run),
-        digest=_hash(record.text),
+        digest=short_hash(record.text),
     )
 
 
 def _case(run: Run) -> str:
     """The record's `id`, or else what the agent was asked. A trace's id would not do: most are new in every run."""
-    return clip(run.id, 200) if run.id else f"input:{_hash(encode(payload(run.trace.input)))}"
+    return clip(run.id, 200) if run.id else f"input:{short_hash(encode(payload(run.trace.input)))}"
 
 
-def _hash(data: bytes) -> str:
+def short_hash(data: bytes) -> str:
     return sha256(data).hexdigest()[:16]
 
 

@@ -11,6 +11,7 @@ COMMANDS = {
     "check": ("attestd.cli.check", "Evaluate recorded runs against a suite"),
     "approve": ("attestd.cli.approve", "Pin what good recorded runs wrote, for `check --approved`"),
     "suggest": ("attestd.cli.suggest", "Draft a suite of the rules that good recorded runs follow"),
+    "mutate": ("attestd.cli.mutate", "Plant faults in good runs, and count how many the specs catch"),
     "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
     "select": ("attestd.cli.select", "List the test files that a change can affect"),
     "policy": ("attestd.cli.policy", "Gate a merge on reports"),

@@ -9,9 +9,10 @@ from attestd.cli.gate_io import add_reports, open_baselines
 from attestd.files import FileProblem
 from attestd.gate.baseline import BaselineError, pinned
 from attestd.gate.comparison import Comparison
+from attestd.gate.mutation import read_mutation
 from attestd.gate.policy import Policy, read_policy
 from attestd.gate.report import read_reports
-from attestd.gate.rules import decide, read_mutation
+from attestd.gate.rules import decide
 from attestd.selection.gating import narrowed, read_selection
 from attestd.wire.display import printable
 
@@ -24,7 +25,7 @@ def main(arguments: list[str]) -> int:
         policy = read_policy(options.policy)
         _require_inputs(policy, options)
         report = read_reports(options.report)
-        mutation = read_mutation(options.mutation) if options.mutation else None
+        mutation, doubts = read_mutation(options.mutation, options.report, report) if options.mutation else (None, [])
         selection = read_selection(options.selection) if options.selection else None
         comparison = None
         if options.baseline is not None:
@@ -34,7 +35,7 @@ def main(arguments: list[str]) -> int:
     decision, notes = decide(policy, report, comparison, mutation)
     print_json(decision)
     sys.stdout.flush()
-    for note in notes:
+    for note in [*notes, *doubts]:
         print(printable(note), file=sys.stderr)
     return decision.exit_code
 
@@ -63,6 +64,6 @@ def _parser() -> VerdictParser:
     evaluate.add_argument(
         "--selection", type=Path, metavar="FILE", help="from `select --json`, if only those tests ran"
     )
-    evaluate.add_argument("--mutation", type=Path, metavar="FILE", help="JSON with a `score`, for min_mutation_score")
+    evaluate.add_argument("--mutation", type=Path, metavar="FILE", help="from `attestd mutate`, for min_mutation_score")
     evaluate.add_argument("--json", action="store_true", help="changes nothing: the output is always JSON")
     return parser

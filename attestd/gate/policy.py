@@ -76,6 +76,7 @@ class RegressionRule(_Section):
 
 class MutationRule(_Section):
     score: Annotated[Number, Field(ge=0, le=1)]
+    of: Literal["all", "writes", "conversation", "reads", "wording"] = "all"
 
 
 class Policy(_Section):

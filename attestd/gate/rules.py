@@ -2,17 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from attestd.files import read_bytes
 from attestd.gate.advice import advice
 from attestd.gate.cases import set_verdicts, tolerated_tests
 from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.decision import Decision, Severity, Violation
-from attestd.gate.json_input import parse_json
+from attestd.gate.mutation import Mutation
 from attestd.gate.policy import Policy
 from attestd.gate.report import Joined
 from attestd.wire.display import listing
@@ -20,14 +18,6 @@ from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
 _COST_DIGITS = 10
-
-
-class Mutation(Struct):
-    score: Annotated[float, Meta(ge=0, le=1)] | None
-
-
-def read_mutation(path: Path) -> Mutation:
-    return parse_json(read_bytes(path), Mutation, path, "mutation result")
 
 
 def decide(
@@ -157,7 +147,10 @@ class _Figures(Struct, gc=False):
 
 
 def _mutation_score(policy: Policy, mutation: Mutation | None) -> Iterator[Violation]:
-    rule, score = policy.min_mutation_score, mutation.score if mutation else None
-    if rule and (score is None or score < rule.score):
-        got = "no mutation score was measured" if score is None else f"mutation score is {score:g}"
+    if (rule := policy.min_mutation_score) is None:
+        return
+    scored = mutation and (mutation if rule.of == "all" else mutation.scores.get(rule.of))
+    name = "mutation score" + f" of {rule.of}" * (rule.of != "all")
+    if (score := scored.score if scored else None) is None or score < rule.score:
+        got = f"no {name} was measured" if score is None else f"{name} is {score:g}"
         yield Violation("min_mutation_score", f"{got} (minimum {rule.score:g})", _inherited(policy, rule.severity))

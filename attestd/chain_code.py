@@ -1,0 +1,149 @@
+"""A spec as the line of a Python or TypeScript test that asks the same.
+
+The line calls the run `run`, and a world's snapshot `snapshot`. A spec that no method of the chain says whole is
+written with `assertion`, which takes any.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+
+class _Method(NamedTuple):
+    name: str
+    # The spec's keys that are its positional arguments, and those that are options, as `key` or `key:option`.
+    positional: str = ""
+    options: str = ""
+    # What it always puts in the spec, and so the spec must have.
+    fixed: Mapping[str, Any] = {}
+
+
+class _Related(NamedTuple):
+    resource: str
+    field: str
+    on: str
+
+
+class _Call(NamedTuple):
+    name: str
+    positional: list[Any]
+    options: dict[str, Any]
+
+
+# By type and check. The first that fits a spec is used.
+_METHODS: dict[tuple[str, str], list[_Method]] = {
+    ("trace", "required_tools"): [_Method("required_tools", "tools")],
+    ("trace", "forbidden_tools"): [_Method("forbidden_tools", "tools")],
+    ("trace", "contains_in_order"): [_Method("tools_called_in_order", "tools")],
+    ("trace", "exact_order"): [_Method("tools_called_exactly", "tools")],
+    ("trace", "tool_cardinality"): [_Method("tool_cardinality", "tool", "per min:at_least max:at_most")],
+    ("trace", "tool_order"): [_Method("tool_called_before", "before after")],
+    ("trace", "trajectory"): [
+        _Method("trajectory", "tools", fixed={"mode": "strict"}),
+        _Method("trajectory", "tools", "mode"),
+    ],
+    ("trace", "failure_streak"): [_Method("max_tool_failure_streak", "max")],
+    ("trace", "arg_predicate"): [_Method("tool_arg_satisfies", "tool arg op value")],
+    ("trace", "calls_match"): [_Method("calls_match", "calls", "among ordered include_failed")],
+    ("trace", "confirmed"): [_Method("confirmed", "tools pattern")],
+    ("trace", "precondition"): [_Method("precondition", "tool", "source require on")],
+    ("trace", "grounded"): [_Method("grounded", "args", "tools case_sensitive")],
+    ("trace", "messages"): [_Method("messages", "role content.check content.value", "quantifier")],
+    ("trace", "claims"): [_Method("claims", "pattern tool")],
+    ("trace", "states"): [_Method("states", "value")],
+    ("trace", "answer_grounded"): [_Method("answer_grounded", "", "allow")],
+    ("content", "contains"): [
+        _Method("output_contains", "value", "case_sensitive", {"target": "output.message"}),
+        _Method("output_contains", "value", "target case_sensitive"),
+    ],
+    ("effect", "count"): [_Method("count", "resource", "equals at_least at_most where")],
+    ("effect", "unique"): [_Method("unique", "resource", "fields:by where")],
+    ("effect", "idempotent"): [
+        _Method("idempotent", "resource", "where", {"field": "idempotency_key"}),
+        _Method("idempotent", "resource", "field:key where"),
+    ],
+    ("effect", "sum"): [_Method("sum", "resource field", "at_most where")],
+    ("effect", "matches"): [_Method("matches", "resource field related", "where")],
+}
+_IS_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII).fullmatch
+
+
+class _Code(str):
+    """Written as it is."""
+
+
+def python_line(assertion_type: str, spec: Mapping[str, Any]) -> str:
+    """For example: expect(run).tool_cardinality("refund", at_most=1)."""
+    name, positional, options = _call(assertion_type, spec)
+    arguments = [*map(_python, positional), *(f"{key}={_python(value)}" for key, value in options.items())]
+    return f"expect(run).{name}({', '.join(arguments)})"
+
+
+def typescript_line(assertion_type: str, spec: Mapping[str, Any]) -> str:
+    """For example: attestExpect(run).toolCardinality("refund", { atMost: 1 })."""
+    name, positional, options = _call(assertion_type, spec)
+    last = [{_camel(key): value for key, value in options.items()}] if options else []
+    return f"attestExpect(run).{_camel(name)}({', '.join(map(_typescript, [*positional, *last]))})"
+
+
+def _call(assertion_type: str, spec: Mapping[str, Any]) -> _Call:
+    is_effect = assertion_type == "effect"
+    fields = {key: _argument(key, value) for key, value in spec.items() if not (is_effect and key == "world")}
+    if isinstance(fields.get("content"), dict):
+        fields |= {f"content.{key}": value for key, value in fields.pop("content").items()}
+    for method in _METHODS.get((assertion_type, str(fields.pop("check", ""))), ()):
+        positional = method.positional.split()
+        keys = [*method.options.split(), *(() if is_effect else ("soft", "agent"))]
+        options = {key.partition(":")[0]: key.rpartition(":")[2] for key in keys}
+        has_fixed = all(fields.get(key) == value for key, value in method.fixed.items())
+        if has_fixed and {*positional} <= fields.keys() <= {*positional, *options, *method.fixed}:
+            given = {option: fields[key] for key, option in options.items() if key in fields}
+            return _Call("world(snapshot)." * is_effect + method.name, [fields[key] for key in positional], given)
+    return _Call("assertion", [assertion_type, {**spec, **({"world": _Code("snapshot")} if is_effect else {})}], {})
+
+
+def _argument(key: str, value: Any) -> Any:
+    if key == "at_most" and isinstance(value, dict):
+        key, value = "related", value.get("related", value)
+    is_related = key == "related" and isinstance(value, dict) and value.keys() == {*_Related._fields}
+    return _Related(**value) if is_related else value
+
+
+def _camel(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)
+
+
+def _python(value: Any) -> str:
+    if isinstance(value, _Related):
+        return f"related({_python(value.resource)}, {_python(value.field)}, on={_python(value.on)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_python(key)}: {_python(member)}" for key, member in value.items()) + "}"
+    return repr(value) if value is None or isinstance(value, bool) else _literal(value, _python, "\\U{:08x}")
+
+
+def _typescript(value: Any) -> str:
+    if isinstance(value, _Related):
+        return f"related({_typescript(value.resource)}, {_typescript(value.field)}, {_typescript({'on': value.on})})"
+    if isinstance(value, dict):
+        members = ", ".join(f"{_property(key)}: {_typescript(member)}" for key, member in value.items())
+        return f"{{ {members} }}" if value else "{}"
+    return (
+        json.dumps(value) if value is None or isinstance(value, bool) else _literal(value, _typescript, "\\u{{{:x}}}")
+    )
+
+
+def _property(key: str) -> str:
+    """Written plainly, __proto__ would set the object's prototype."""
+    return '["__proto__"]' if key == "__proto__" else key if _IS_NAME(key) else _typescript(key)
+
+
+def _literal(value: Any, written: Callable[[Any], str], escape: str) -> str:
+    """What both languages write alike. What a terminal would not show is escaped, so that the line can be copied."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(written, value))}]"
+    if isinstance(value, str) and not isinstance(value, _Code):
+        return "".join(
+            it if it.isprintable() else escape.format(ord(it)) for it in json.dumps(value, ensure_ascii=False)
+        )
+    return str(value)
