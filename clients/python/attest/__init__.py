@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from attest.capture import *  # noqa: F403
     from attest.continuous import *  # noqa: F403
     from attest.replay import *  # noqa: F403
+    from attest.world import *  # noqa: F403
 
 __version__ = ENGINE_VERSION
 
@@ -28,6 +29,7 @@ _FUNCTIONS = frozenset({"agent", "config", "delegate", "expect", "tier"})
 # These are slow to import, so they do not load with the rest.
 _HEAVY = {
     **dict.fromkeys(("AlertDispatcher", "ContinuousEvalRunner", "Sampler"), "attest.continuous"),
+    **dict.fromkeys(("WorldSession", "start_world"), "attest.world"),
     **dict.fromkeys(("WatchedRun", "watch"), "attest._watch.run"),
     **dict.fromkeys(("Fixture", "load_fixture", "record", "replay_run"), "attest.capture"),
     **dict.fromkeys(

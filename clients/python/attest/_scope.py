@@ -37,6 +37,8 @@ class Scope(metaclass=_HasCurrent):
 
     # The file that keeps the judges' answers about a watched trace, by the trace's `id()`.
     fixture_of_trace: ClassVar[dict[int, Any]] = {}
+    # The simulated worlds that are running in this process.
+    worlds: ClassVar[list[Any]] = []
 
     def __init__(self, test_id: str, file: str, line: int, watch_host: Callable[["Scope"], Any]) -> None:
         self.test_id = test_id
@@ -63,12 +65,14 @@ class Scope(metaclass=_HasCurrent):
         self.watch_counts: Counter[object] = Counter()
         # The runner's `Attempt`, once the test evaluates something.
         self.attempt: Any = None
+        # Stands for this test's trials, which have copies of this scope.
+        self._trials = object()
         self._make_host, self._host = watch_host, None
         # The file of this test's last watch that had a fixture.
         self.last_fixture: Any = None
         # The failures and skips that end this test even if they are caught, or expected by `xfail`.
         self.stops: list[BaseException] = []
-        # Each ends an `attest_replay`. It is told whether the test has raised.
+        # Each ends an `attest_replay` or an `attest_world`. It is told whether the test has raised.
         self.replays: list[Callable[[bool], None]] = []
 
     def for_trial(self, attempt: Any) -> "Scope":
@@ -85,7 +89,13 @@ class Scope(metaclass=_HasCurrent):
 
     @contextmanager
     def ending_replays(self) -> Iterator[None]:
-        """Ends the replays that began in the block. A miss takes the place of what the block raised."""
+        """For one trial. Ends the replays and worlds that began in it, and a miss takes the place of what it raised.
+
+        Worlds that began earlier go back to how the first trial found them.
+        """
+        for world in [*self.worlds]:
+            if world._owner is None:
+                world._served.begin_trial(self._trials)
         earlier, has_raised = len(self.replays), True
         try:
             yield

@@ -18,6 +18,7 @@ from attest._scope import Scope
 if TYPE_CHECKING:
     from attest._runner.fixture import AttestEngineFixture as AttestEngineFixture
     from attest._runner.replaying import Replayer
+    from attest.world import WorldSession
 
 _MARKERS = (
     "attest: a test of an agent",
@@ -153,6 +154,15 @@ def attest_replay(request: pytest.FixtureRequest) -> "Generator[Replayer, None, 
     assert scope is not None
     yield Replayer(request.config, scope, request.config.stash[RUN].engine().strict)
     scope.end_replays(has_raised=True)  # if another fixture failed, the test was never called
+
+
+@pytest.fixture
+def attest_world() -> "Generator[Callable[..., WorldSession], None, None]":
+    """`attest_world(path)` serves that simulated world until the test, or the trial, ends. See `start_world`."""
+    from attest._runner.worlds import worlds_of_test
+
+    with worlds_of_test() as start:
+        yield start
 
 
 def __getattr__(name: str) -> object:

@@ -1,15 +1,21 @@
 """Checks of what the agent left behind, on a snapshot of the world's records."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Generic, Self, TypeVar
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from attest._chain.base import Chain, given, listed
 from attest._proto.types import Trace
+from attest._scope import CONCURRENT_SCOPE, Scope
 from attest._values import plain, to_json
+from attest.exceptions import WorldError
 from attestd.wire.limits import MIB
+
+if TYPE_CHECKING:
+    from attest.world import WorldSession
 
 __tracebackhide__ = True
 
@@ -42,17 +48,35 @@ class EffectChecks(Chain):
         super().__init__(trace)
         self._snapshot_bytes = 0
 
-    def world(self, snapshot: Mapping[str, Any] | None) -> "WorldChecks[Self]":
-        """Starts one check of this snapshot. None, for a snapshot that was not taken, gives `missing_evidence`."""
+    def world(self, snapshot: "Mapping[str, Any] | WorldSession | EllipsisType | None" = ...) -> "WorldChecks[Self]":
+        """Starts one check of a snapshot or a world. By default it reads all the running worlds, as they are now.
+
+        None, for a snapshot that was not taken, gives `missing_evidence`.
+        """
+        taken = _snapshot_of_worlds() if snapshot is ... else getattr(snapshot, "_evidence", lambda: snapshot)()
+        if snapshot is ... and not taken:
+            raise WorldError("no world is running; start one with attest_world(path), or pass a snapshot to world()")
         self._register()
         self._evaluated = False  # until a check follows, and is evaluated
-        return WorldChecks(self, snapshot)
+        return WorldChecks(self, taken)
+
+    def assertion(self, assertion_type: str, spec: Mapping[str, Any]) -> Self:
+        """Adds any assertion that the engine knows. An `effect` with no `world` gets the running ones."""
+        if assertion_type == "effect" and "world" not in spec and (taken := _snapshot_of_worlds()):
+            spec = {**spec, "world": taken}
+        return super().assertion(assertion_type, spec)
+
+
+def _snapshot_of_worlds() -> object:
+    """The engine reads a list of snapshots as one."""
+    snapshots = [world._evidence() for world in [*Scope.worlds] if world._owner in (None, CONCURRENT_SCOPE.get())]
+    return snapshots[0] if len(snapshots) == 1 else snapshots
 
 
 class WorldChecks(Generic[C]):
     """Each method returns the chain. `where`, and any other keyword, keeps only the records with those values."""
 
-    def __init__(self, chain: C, snapshot: Mapping[str, Any] | None) -> None:
+    def __init__(self, chain: C, snapshot: object) -> None:
         self._chain = chain
         self._snapshot = plain(snapshot, "world")
         self._bytes = len(to_json(self._snapshot, "world"))
@@ -104,16 +128,32 @@ class WorldChecks(Generic[C]):
             raise TypeError(f"matches needs related(...) as its target, not {target!r}")
         return self._add("matches", resource, where, filters, field=field, related=target)
 
+    def changed(
+        self,
+        *,
+        created: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+        updated: Mapping[str, Mapping[str, Mapping[str, Any]]] | None = None,
+        deleted: Mapping[str, Sequence[str]] | None = None,
+    ) -> C:
+        """Exactly these records changed since the world began, and nothing else. Each argument is by resource.
+
+        `created` gives some fields of each new record, `updated` the changed fields by id, and `deleted` the ids.
+        """
+        return self._append(check="changed", **given(created=created, updated=updated, deleted=deleted))
+
     def _add(self, check: str, resource: str, where: Filter, filters: Mapping[str, Any], **spec: Any) -> C:
         if twice := sorted(filters.keys() & (where or {}).keys()):
             raise TypeError(f"{', '.join(twice)}: given both in where= and as a keyword")
+        selection = given(where={**(where or {}), **filters} or None)
+        return self._append(check=check, resource=resource, **spec, **selection)
+
+    def _append(self, **spec: Any) -> C:
         if self._chain._snapshot_bytes + self._bytes > _MAX_SNAPSHOT_BYTES:
             raise ValueError(
                 "this chain's copies of world snapshots exceed 9 MiB; split its checks over several chains"
             )
         self._chain._snapshot_bytes += self._bytes
-        selection = given(where={**(where or {}), **filters} or None)
-        return self._chain._add("effect", check=check, resource=resource, **spec, **selection, world=self._snapshot)
+        return self._chain._add("effect", **spec, world=self._snapshot)
 
 
 def _require_names(**names: object) -> None:

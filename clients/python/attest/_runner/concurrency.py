@@ -109,7 +109,7 @@ def _refuse_watch(stray: Scope) -> NoReturn:
 
 
 def unshareable(item: pytest.Function, scope: Scope) -> str | None:
-    """A pytest fixture that was made for one run of this test, and that concurrent runs would have to share."""
+    """A world, or a pytest fixture that was made for one run of this test, that concurrent runs would have to share."""
     given = {"attest", *getattr(getattr(item, "callspec", None), "params", ())}
     taken = inspect.signature(item.obj).parameters
     return next(
@@ -118,5 +118,5 @@ def unshareable(item: pytest.Function, scope: Scope) -> str | None:
             for name, needs in scope.own_fixtures.items()
             if "case" in needs or (name in taken and name not in given) or name.startswith("attest_")
         ),
-        None,
+        "world" if Scope.worlds else None,
     )

@@ -2,6 +2,7 @@ import type { Tiered } from "@attest-ai/core";
 import { installCases } from "./cases.js";
 import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
+import { installWorlds } from "./use-world.js";
 import { installWatching } from "./watching.js";
 import { worker } from "./worker.js";
 
@@ -22,6 +23,7 @@ export { AttestReporter, type ReporterOptions } from "./reporter.js";
 export { attestGlobalSetup, type SetupOptions } from "./setup.js";
 export { type TrialsOptions, trials } from "./trials.js";
 export { type UseReplayOptions, useReplay } from "./use-replay.js";
+export { useWorld } from "./use-world.js";
 
 export const { evaluate, inspect } = workerFixture;
 
@@ -41,6 +43,7 @@ export function filterByTier<Item extends { name: string; fn?: object }>(
 // A config file may import this module for the reporter.
 if (worker()) {
   await installGuard();
+  installWorlds();
   await installWatching();
   await installCases();
 }

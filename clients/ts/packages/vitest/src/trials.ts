@@ -57,7 +57,8 @@ async function runTrials(
   const minimum = options.minPassRate ?? setupOptions().minPassRate ?? environmentNumber("ATTEST_MIN_PASS_RATE") ?? 1;
   requireRange("the minimum pass rate", minimum, 0, 1);
   const budget = wireBudget(options.budget);
-  const atOnce = Math.min(n, requireCount("concurrency", options.concurrency ?? 1));
+  // Each trial starts from the same world, so none can share it.
+  const atOnce = Math.min(hasWorlds() ? 1 : n, requireCount("concurrency", options.concurrency ?? 1));
 
   const run: Trial[] = [];
   attempt.budgetSpent = false;
@@ -75,9 +76,8 @@ async function runTrials(
     do {
       // A cost that is known only afterwards would pass the cap once for each trial that is under way.
       const waits = budget?.max_cost_usd !== undefined && (run.length === 0 || attempt.hasUnreservedCost);
-      // Each trial starts from the same world, so none can share it.
       await rewindWorlds(attempt.trials);
-      const length = waits || hasWorlds() ? 1 : Math.min(atOnce, n - run.length);
+      const length = waits ? 1 : Math.min(atOnce, n - run.length);
       const passes = Array.from({ length }, (_, index) => new Pass(attempt.testId, run.length + index + 1));
       const ended = await Promise.all(
         passes.map((pass) => attempt.inTrial(pass, length === 1, () => runTrial(attempt, body, pass))),

@@ -1,0 +1,19 @@
+import { readFileSync } from "node:fs";
+import { expect, inject, it } from "vitest";
+import { expectDeclaredOutcomes } from "../support/outcomes.js";
+import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
+
+const read = (path) => readFileSync(new URL(path, import.meta.url));
+
+it.each([
+  [VITEST_3, "threads"],
+  [VITEST_4, "forks"],
+])("gives each test and trial its own world on %s in the %s pool", async (vitest, pool) => {
+  const project = new Project(inject("installed"), vitest).copy("test/worlds").write({
+    "outcomes-reporter.js": read("../scenarios/outcomes-reporter.js"),
+    "shop.world.yaml": read("../../../../tests/world/shop.world.yaml"),
+  });
+  const args = [`--pool=${pool}`, "--reporter=./outcomes-reporter.js", "--testTimeout=60000"];
+  await project.vitest(args, { SHOP_URL: "the real shop" });
+  expect(expectDeclaredOutcomes(project).length).toBe(10);
+});
