@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from attestd.traffic.redaction import Redactor
 
 _QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
+_CUT, _MARK = "...", "[redacted]"
+# Fewer characters of a secret could be an ordinary word.
+_LEAST_LEFT = 8
 _quotes_of = attrgetter(*_QUOTING)
 
 
@@ -57,18 +60,35 @@ class Redaction:
         self.text = lru_cache(1024)(self._text)
 
     @once
-    def _redactor(self) -> "Redactor":
+    def _known(self) -> list[str]:
         # Slow to import, and only storing needs them.
         from attestd.traffic.env_file import secrets_in_dotenv, secrets_in_env_text
-        from attestd.traffic.redaction import Redactor, secrets_in
+        from attestd.traffic.redaction import secrets_in
 
-        redactor = Redactor([*self._secrets, *secrets_in_env_text(self._dotenv), *secrets_in(os.environ)])
+        known = [*self._secrets, *secrets_in_env_text(self._dotenv), *secrets_in(os.environ)]
         with suppress(FileProblem, OSError):
-            redactor.learn(secrets_in_dotenv(Path.cwd()))
-        return redactor
+            known += secrets_in_dotenv(Path.cwd())
+        return known
+
+    @once
+    def _redactor(self) -> "Redactor":
+        from attestd.traffic.redaction import Redactor
+
+        return Redactor(self._known)
 
     def _text(self, text: str) -> str:
-        return str(self._redactor.value(text))
+        """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
+        pieces = str(self._redactor.value(text)).split(_CUT)
+        for secret in self._known if len(pieces) > 1 else ():
+            head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
+            for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
+                before, found, rest = pieces[at].rpartition(head)
+                if found and secret.startswith(found + rest):
+                    pieces[at] = before + _MARK
+                rest, found, after = pieces[at + 1].partition(tail)
+                if found and secret.endswith(rest + found):
+                    pieces[at + 1] = _MARK + after
+        return _CUT.join(pieces)
 
     def rows(self, rows: Sequence[Row]) -> list[Row]:
         return [*map(self._row, rows)]

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from attestd.results.access import Results
+from attestd.results.keeping import Redaction
 from attestd.store.sqlite import SqliteDatabase
 from attestd.wire.origin import origin_variables
 from tests.results.runs import query
@@ -61,6 +62,11 @@ def test_a_failure_through_a_daemon_is_explained_without_its_secrets(
         assert (archive.result(result.id).status, len(archive.result(result.id).test_reviews.reviews)) == (status, 1)
     assert archive.result(both.id).problems[0].startswith("assert 1 == 2")
     assert archive.run("latest").rate_text == "50% (2 of 3 decided)"
+
+
+def test_what_a_cut_leaves_of_a_secret_is_taken_out():
+    quoted = f"key {SECRET[:12]}...{SECRET[-9:]} is correct... or a battery"
+    assert Redaction([SECRET]).text(quoted) == "key [redacted]...[redacted] is correct... or a battery"
 
 
 def check(attestd, tmp_path, answers, *more, **variables):
