@@ -47,8 +47,8 @@ def _by_id(resource: str, id_field: str, records: list[Record]) -> dict[str, Rec
 
 
 def _differences(old: Record, new: Record) -> Record:
-    fields = sorted(old.keys() | new.keys())
-    return {field: new.get(field) for field in fields if identity(old.get(field)) != identity(new.get(field))}
+    same = {field for field in old.keys() & new.keys() if identity(old[field]) == identity(new[field])}
+    return {field: new.get(field) for field in sorted((old.keys() | new.keys()) - same)}
 
 
 def _json(value: Any) -> str:

@@ -58,6 +58,11 @@ def test_exactly_these_changes(row_of, snapshot, change, wanted, words):
     assert words in explanation
 
 
+def test_a_field_that_is_added_as_null_is_a_change(row_of, snapshot):
+    snapshot["state"]["orders"][0]["note"] = None
+    assert row_of(world=snapshot, **ALL)[0] == "hard_fail"
+
+
 def test_several_worlds_are_one_and_each_must_show_its_beginning(row_of, snapshot):
     other = snapshot | {"state": {"mails": [{"id": "1"}]}, "initial": {"mails": {"id_field": "id", "records": []}}}
     assert row_of(world=[snapshot, other], **ALL)[0] == "hard_fail"

@@ -86,6 +86,18 @@ def test_a_worlds_traffic_is_no_model_call():
     assert [kind for *_, kind in volatile_values(error)] == ["fresh", "fresh"]
 
 
+def test_a_worlds_address_in_an_error_causes_no_miss(tmp_path):
+    with ModelServer(lambda *_: chat("sorry")) as model:
+        for _ in ("records", "replays"):
+            with start_world(SHOP) as world, watch(replay=tmp_path / "run.attest.json") as run:
+                with pytest.raises(httpx.HTTPStatusError) as raised:
+                    httpx.get(f"{world.base_url}/orders/A-99").raise_for_status()
+                body = {"model": "gpt-4o", "messages": [{"role": "user", "content": str(raised.value)}]}
+                httpx.post(model.variables["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+            assert world.base_url in str(raised.value)
+            assert (run.trace.output["message"], len(model.requests)) == ("sorry", 1)
+
+
 TESTS = """
     import httpx, threading
 
