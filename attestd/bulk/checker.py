@@ -6,6 +6,7 @@ one cache and one rate limit.
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,8 +21,8 @@ from msgspec import Struct
 
 from attestd.bulk.checking import Checked
 from attestd.bulk.chunks import Chunk, Digest, Job, check_chunk, digest_of
+from attestd.bulk.launcher import LAUNCHER
 from attestd.bulk.ordering import always_lost
-from attestd.bulk.suite import LAUNCHER
 from attestd.engine.engine import Engine
 from attestd.once import once
 from attestd.server import loop
@@ -34,6 +35,8 @@ from attestd.worker.pool import Pool
 
 if TYPE_CHECKING:
     from attestd.providers.budget import Account
+
+_MOST_UNASKED_JOBS = 8
 
 
 class EngineThread:
@@ -58,13 +61,13 @@ class EngineThread:
 
 
 class Checker:
-    def __init__(self, thread: EngineThread, settings: Settings, job: Job, processes: int = 1) -> None:
+    def __init__(self, thread: EngineThread, settings: Settings, job: Job, processes: int = 1, askers: int = 1) -> None:
         self.engine, self.settings = thread.engine, settings
         self._thread = thread
         self._job = job
         self._seconds = settings.engine_timeout * SHARE_OF_TIMEOUT
         self._processes = anyio.Semaphore(processes)
-        self._most_lanes = _runs_at_once(settings, processes)
+        self._most_lanes = _runs_at_once(settings, askers)
         self._lanes = anyio.Semaphore(self._most_lanes, fast_acquire=True)
 
     def submit(self, chunk: Chunk) -> Callable[[], Digest]:
@@ -115,9 +118,15 @@ def _runs_at_once(settings: Settings, processes: int) -> int:
     return min([processes * settings.eval_concurrency, *(max(rate // 30, 1) for rate in per_minute)])
 
 
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 class ThisMachine(Checker):
-    def __init__(self, settings: Settings, job: Job, processes: int) -> None:
-        super().__init__(EngineThread(settings, processes), settings, job, processes)
+    def __init__(self, settings: Settings, job: Job, jobs: int | None) -> None:
+        """Only `jobs` that were asked for multiply the calls that a provider gets at once."""
+        processes = jobs or min(_usable_cores(), _MOST_UNASKED_JOBS)
+        super().__init__(EngineThread(settings, processes), settings, job, processes, jobs or 1)
         self._window = 2 * processes  # each worker's next chunk is ready when it has finished one
 
     def window(self) -> int:

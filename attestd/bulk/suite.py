@@ -6,21 +6,17 @@ from pathlib import Path
 from msgspec import Struct
 
 from attestd import core
+from attestd.bulk.launcher import LAUNCHER
 from attestd.documents import read_document
-from attestd.engine import WARM_UP
 from attestd.files import FileProblem
 from attestd.suite_files import SuiteMistake, read_assertions
 from attestd.wire.messages import Assertion
 from attestd.worker.job import Job
-from attestd.worker.launch import Forker
 from attestd.worker.process import Worker
 from attestd.worker.steps import guard
 
 # Twice what one spec may take to compile, in processor time.
 _COMPILING_S = 30
-
-# Starts the worker that compiles the suite, and then those that check the runs.
-LAUNCHER = Forker(WARM_UP)
 
 
 class Suite(Struct):

@@ -1,15 +1,23 @@
 """`attestd cache`: what judges and embedding models have already measured."""
 
-import os
-from contextlib import closing
-
 from attestd.cli.command import Parser, exit_with, print_json
-from attestd.settings import Settings, SettingsError
+from attestd.cli.services import Bound, open_service
+from attestd.settings import SettingsError
 from attestd.store.database import StoreError
-from attestd.store.model_cache import KINDS, CacheStats, ModelCache
-from attestd.store.opening import DEFAULT_OWNER, open_store
+from attestd.store.model_cache import KINDS, CacheStats, Kind, ModelCache
 from attestd.wire.display import printable
 from attestd.wire.limits import MIB
+
+
+class Caches(Bound):
+    def location(self) -> str:
+        return self._store.location
+
+    def stats(self, kind: Kind) -> CacheStats:
+        return ModelCache(self._store, self._settings, self._owner, kind).stats()
+
+    def clear(self, kind: Kind) -> int:
+        return ModelCache(self._store, self._settings, self._owner, kind).clear()
 
 
 def main(arguments: list[str]) -> int:
@@ -21,20 +29,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("kind", nargs="?", choices=KINDS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(arguments)
-    with exit_with(1, SettingsError, StoreError):
-        settings = Settings.from_environment(os.environ)
-        with closing(open_store(settings)) as store:
-            kinds = [options.kind] if options.kind else KINDS
-            caches = {kind: ModelCache(store, settings, DEFAULT_OWNER, kind) for kind in kinds}
-            document: dict[str, object] = {"store": store.location}
-            lines = [f"{'store':11}{printable(store.location)}"]
-            for kind, cache in caches.items():
-                if options.action == "stats":
-                    document[kind] = stats = cache.stats()
-                    lines.append(f"{kind:11}{describe(stats)}")
-                else:
-                    document[kind] = {"removed": (removed := cache.clear())}
-                    lines.append(f"{kind:11}{_entries(removed)} removed")
+    with exit_with(1, SettingsError, StoreError), open_service(Caches) as caches:
+        document: dict[str, object] = {"store": (location := caches.location())}
+        lines = [f"{'store':11}{printable(location)}"]
+        for kind in [options.kind] if options.kind else KINDS:
+            if options.action == "stats":
+                document[kind] = stats = caches.stats(kind)
+                lines.append(f"{kind:11}{describe(stats)}")
+            else:
+                document[kind] = {"removed": (removed := caches.clear(kind))}
+                lines.append(f"{kind:11}{_entries(removed)} removed")
     if options.json:
         print_json(document)
     else:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from difflib import get_close_matches
 from typing import Literal
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 from attestd import ENGINE_VERSION, __version__
 from attestd.cli.cache import describe
 from attestd.cli.command import Parser, print_json
+from attestd.cli.services import Bound, open_service
 from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.budget import dollars, ledger_accounts
@@ -19,10 +19,9 @@ from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpo
 from attestd.providers.prices import price
 from attestd.scoring.similarity import choose_model
 from attestd.settings import VENDORS, Settings, SettingsError
-from attestd.store.database import StoreError
+from attestd.store.database import Database, StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
-from attestd.store.opening import DEFAULT_OWNER, open_store
 from attestd.wire.display import printable
 
 # Variables that users of upstream Attest may have set, and what takes their place.
@@ -69,13 +68,31 @@ def main(arguments: list[str]) -> int:
 def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
     yield Note("version", "ok", f"attestd {__version__}, compatible with Attest {ENGINE_VERSION}")
     yield from _unread_variables(environ)
-    if environ.get("ATTEST_SOCKET"):
-        yield Note("daemon", "note", "ATTEST_SOCKET is set, so the daemon's keys and store apply, not those below")
+    socket = environ.get("ATTEST_SOCKET", "").strip()
     try:
-        settings = Settings.from_environment(environ)
+        with open_service(Doctor) as doctor:
+            if socket:
+                yield Note("daemon", "ok", f"answers at {socket}; the keys, caps and store below are its own")
+            yield from doctor.notes()
     except SettingsError as error:
         yield Note("settings", "problem", f"the engine cannot start: {error}")
         return
+    except StoreError as error:
+        yield Note("daemon", "problem", str(error))
+    if try_judge and socket:
+        yield Note("probe", "problem", "--judge cannot try the daemon's judge; run it with the daemon's own variables")
+    elif try_judge:
+        from attestd.cli.judge_probe import probe
+
+        yield from (Note("probe", state, detail) for state, detail in probe(Settings.from_environment(environ)))
+
+
+class Doctor(Bound):
+    def notes(self) -> list[Note]:
+        return [*_engine(self._settings), *_store(self._store, self._owner, self._settings)]
+
+
+def _engine(settings: Settings) -> Iterator[Note]:
     if settings.simulation:
         yield Note("simulation", "note", "ATTEST_SIMULATION is on, so no model is called")
     yield from _judge(settings)
@@ -85,13 +102,6 @@ def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
     elif not settings.dollar_caps:
         yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
     yield Note("pace", "ok", _pace(settings))
-    yield from _store(settings)
-    if try_judge and environ.get("ATTEST_SOCKET"):
-        yield Note("probe", "problem", "--judge cannot try the daemon's judge; run it with the daemon's own variables")
-    elif try_judge:
-        from attestd.cli.judge_probe import probe
-
-        yield from (Note("probe", state, detail) for state, detail in probe(settings))
 
 
 def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
@@ -173,25 +183,19 @@ def _endpoint(settings: Settings, endpoint: Endpoint, model: str) -> Iterator[No
         yield Note(topic, "problem", f"{refusal}; set {endpoint.price_variables} (0 for a free model)")
 
 
-def _store(settings: Settings) -> Iterator[Note]:
-    with closing(open_store(settings)) as store:
-        try:
-            ledger = Ledger(store, DEFAULT_OWNER)
-            for name, account in ledger_accounts(settings).items():
-                used = ledger.balance(name)
-                spent = f"{used.calls} judge calls and {dollars(used.usd)}"
-                yield Note(
-                    "budget", "ok", f"{account.holder} has used {spent}; its cap is {_limits(account.cap) or 'not set'}"
-                )
-            with store.write():
-                pass  # only to learn that it can be written
-            yield Note("store", "ok", store.location)
-            for kind in KINDS:
-                yield Note(
-                    "cache", "ok", f"{kind}: {describe(ModelCache(store, settings, DEFAULT_OWNER, kind).stats())}"
-                )
-        except StoreError as fault:
-            yield Note("store", "problem", f"{fault}; without it there is no cache, history, or cap on a run or day")
+def _store(store: Database, owner: str, settings: Settings) -> Iterator[Note]:
+    try:
+        for name, account in ledger_accounts(settings).items():
+            used, cap = Ledger(store, owner).balance(name), _limits(account.cap) or "not set"
+            spent = f"{used.calls} judge calls and {dollars(used.usd)}"
+            yield Note("budget", "ok", f"{account.holder} has used {spent}; its cap is {cap}")
+        with store.write():
+            pass  # only to learn that it can be written
+        yield Note("store", "ok", store.location)
+        for kind in KINDS:
+            yield Note("cache", "ok", f"{kind}: {describe(ModelCache(store, settings, owner, kind).stats())}")
+    except StoreError as fault:
+        yield Note("store", "problem", f"{fault}; without it there is no cache, history, or cap on a run or day")
 
 
 def _limits(cap: Cap) -> str:

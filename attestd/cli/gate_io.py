@@ -1,9 +1,8 @@
 """What `policy`, `baseline` and `report` share."""
 
 import argparse
-import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from attestd.cli.command import exit_with
@@ -25,11 +24,8 @@ def add_reports(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def open_baselines(exit_code: int) -> Iterator[Baselines]:
-    from attestd.settings import Settings, SettingsError
-    from attestd.store.opening import DEFAULT_OWNER, open_store
+    from attestd.cli.services import open_service
+    from attestd.settings import SettingsError
 
-    with (
-        exit_with(exit_code, SettingsError, StoreError),
-        closing(open_store(Settings.from_environment(os.environ))) as store,
-    ):
-        yield Baselines(store, DEFAULT_OWNER)
+    with exit_with(exit_code, SettingsError, StoreError), open_service(Baselines) as baselines:
+        yield baselines

@@ -4,10 +4,10 @@ import os
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.cli.services import open_service
 from attestd.files import FileProblem
 from attestd.gate.report import read_report
 from attestd.results import summary, terminal
@@ -15,14 +15,12 @@ from attestd.results.access import Results
 from attestd.results.archive import CHANGES, LATEST, MAX_PAGE, Filters, number
 from attestd.results.editing import author_name
 from attestd.results.origin import origin_of
-from attestd.results.retention import Retention
 from attestd.results.reviews import WHOLE_RESULT, Target
 from attestd.results.statistics import counted
 from attestd.results.status import Refused
 from attestd.results.submissions import NewReview
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
-from attestd.store.opening import DEFAULT_OWNER, open_store
 from attestd.wire.display import printable
 
 # What --json prints, and what is printed without it.
@@ -36,8 +34,8 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     with exit_with(1, FileProblem, Refused, SettingsError, StoreError):
         options.settings = Settings.from_environment(os.environ)
-        with closing(open_store(options.settings)) as store:
-            document, text = options.command(Results(store, DEFAULT_OWNER, Retention.of(options.settings)), options)
+        with open_service(Results) as results:
+            document, text = options.command(results, options)
     if options.json:
         print_json(document)
     else:

@@ -4,12 +4,15 @@ import argparse
 import json
 import os
 import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from attestd import PROTOCOL_VERSION
+from msgspec import Raw
+
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
+from attestd.cli.daemon_link import DaemonLink
 from attestd.cli.stdio import socket_from_environment
 from attestd.documents import load_json
 from attestd.engine.code_review import run_review
@@ -26,8 +29,7 @@ from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Docum
 from attestd.review.sources import read_guidelines, read_patterns
 from attestd.review.terminal import result_lines
 from attestd.server import loop
-from attestd.server.dialing import NoDaemon, dial
-from attestd.server.forwarding import with_own_settings
+from attestd.server.dialing import NoDaemon
 from attestd.settings import VENDORS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
@@ -190,7 +192,8 @@ def _review(params: ReviewParams, provider: str | None) -> ReviewResult:
     if socket := socket_from_environment():
         if provider:
             raise ValueError("--provider: the daemon at ATTEST_SOCKET has its own; unset that variable")
-        return _ask_daemon(socket, params)
+        with closing(DaemonLink(socket)) as daemon:
+            return ReviewResult.model_validate_json(bytes(daemon.call("review_code", Raw(params.model_dump_json()))))
     chosen = {"ATTEST_JUDGE_PROVIDER": provider, "ATTEST_JUDGE_MODEL": params.model}
     settings = Settings.from_environment({**os.environ, **{name: value for name, value in chosen.items() if value}})
 
@@ -199,17 +202,3 @@ def _review(params: ReviewParams, provider: str | None) -> ReviewResult:
             return await run_review(Session(engine), params)
 
     return loop.run(run)
-
-
-def _ask_daemon(path: str, params: ReviewParams) -> ReviewResult:
-    requests = {"initialize": {"protocol_version": PROTOCOL_VERSION}, "review_code": params.model_dump()}
-    try:
-        with dial(path, DEFAULT_TIMEOUT_S) as connection, connection.makefile("rb") as replies:
-            for method, members in requests.items():
-                line = json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": members})
-                connection.sendall(with_own_settings(f"{line}\n".encode(), os.environ))
-                if "error" in (reply := json.loads(replies.readline())):
-                    raise NoDaemon(f"the daemon refused {method}: {reply['error']['message']}")
-    except (OSError, json.JSONDecodeError):
-        raise NoDaemon(f"the daemon at {path} did not answer; see its log") from None
-    return ReviewResult.model_validate(reply["result"])

@@ -37,6 +37,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _serve(path: str, group_id: int | None) -> None:
+    from attestd.cli.serving import use_service
     from attestd.engine import WARM_UP
     from attestd.engine.engine import Engine
     from attestd.engine.methods import METHODS
@@ -67,7 +68,7 @@ def _serve(path: str, group_id: int | None) -> None:
                 import_module(module)
             log.logger()
             sys.setswitchinterval(_THREAD_SLICE_S)
-            loop.run(Daemon(engine, listener, group_id).serve)
+            loop.run(Daemon(engine, listener, group_id, {"use_service": use_service}).serve)
 
 
 def _group_id(name: str) -> int:

@@ -1,16 +1,14 @@
 """`attestd ui`: the results page and its API, for this machine only."""
 
-import os
 import secrets
 import socket
-from contextlib import closing
 
 from attestd.cli.command import CommandError, Parser, exit_with
+from attestd.cli.services import open_service
 from attestd.extras import install_extra
-from attestd.results.retention import Retention
-from attestd.settings import Settings, SettingsError
+from attestd.results.access import Results
+from attestd.settings import SettingsError
 from attestd.store.database import StoreError
-from attestd.store.opening import open_store
 
 _LOOPBACK = "127.0.0.1"
 
@@ -25,14 +23,11 @@ def main(arguments: list[str]) -> int:
         from attestd.web.app import create_app
     except ModuleNotFoundError as missing:
         raise CommandError(f"needs {missing.name}; {install_extra('ui')}") from None
-    with exit_with(1, SettingsError):
-        settings = Settings.from_environment(os.environ)
-    with exit_with(1, SettingsError, StoreError), closing(open_store(settings)) as store:
-        with store.read():  # a store that cannot be used is better reported now than on every page
-            pass
+    with exit_with(1, SettingsError, StoreError), open_service(Results) as results:
+        results.runs(1)  # a store that cannot be used is better reported now than on every page
         with _listen(options.port) as listener:
             port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-            app = create_app(store, port, token, Retention.of(settings))
+            app = create_app(results, port, token)
             print(f"Results are at http://{_LOOPBACK}:{port}/?token={token}\nPress Ctrl+C to stop.", flush=True)
             # An access log would hold the token.
             config = uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none")

@@ -13,6 +13,7 @@ from attestd.results.origin import origin_of
 from attestd.results.recording import Recorded, Recording
 from attestd.results.retention import Retention
 from attestd.results.status import Refused
+from attestd.results.upload import MAX_RECORDING_BYTES
 from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 from attestd.wire.errors import EngineFault, InvalidParams
@@ -20,8 +21,6 @@ from attestd.wire.limits import MIB
 from attestd.wire.report import Report
 from attestd.wire.requests import read_params
 
-# Bounds the temporary file that one session can fill.
-MAX_RECORDING_BYTES = 4096 * MIB
 # Rows wait in memory for their test.
 MAX_WAITING_BYTES = 128 * MIB
 

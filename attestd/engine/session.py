@@ -56,6 +56,8 @@ class Session:
         self.soft_failures = 0
         self.plugin_verdicts = PluginVerdicts()
         self.replays = Replays()
+        # By class name, what a command has used through the daemon.
+        self.services: dict[str, object] = {}
         self.watches: dict[str, WatchLog] = {}
         # An agent's calls that are not settled, each with its quote. One that is forgotten stays counted.
         self.reservations: BoundedMap[str, tuple[Reservation, Any]] = BoundedMap(MAX_OPEN_RESERVATIONS)

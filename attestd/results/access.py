@@ -7,6 +7,7 @@ Methods raise Refused (or its kind NotFound), whose message is for the user, and
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Self
 
 from attestd.results import editing, timeline
 from attestd.results.archive import LATEST, Archive, Changes, Filters, Group, Page
@@ -22,6 +23,7 @@ from attestd.results.submissions import NewReview, ReviewEdit, Submission
 from attestd.results.summary import Digest, digest_of
 from attestd.results.timeline import Beside, Timeline
 from attestd.results.trends import WINDOW, Trend, Unsteady, suite_trends, unsteady_tests
+from attestd.settings import Settings
 from attestd.store.database import Database
 from attestd.store.result_runs import Run, storable
 from attestd.wire.report import Report
@@ -34,6 +36,10 @@ class Results:
         self._store = store
         self._owner = owner
         self._retention = retention
+
+    @classmethod
+    def of(cls, store: Database, owner: str, settings: Settings) -> Self:
+        return cls(store, owner, Retention.of(settings))
 
     def projects(self) -> list[str]:
         """The empty name is that of runs whose project is not known."""

@@ -12,13 +12,12 @@ from attestd import log
 from attestd.gate.report_writer import Part, ReportWriter, Tests, lay_out
 from attestd.results.keeping import Redaction, Unasked
 from attestd.results.origin import origin_of
-from attestd.results.recording import Assessed, Recorded, Recording, assess
+from attestd.results.recording import Recorded, Recording, assess
 from attestd.results.retention import Retention
 from attestd.results.status import Refused
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
-from attestd.store.result_traces import TraceEntry
 from attestd.wire.trace_room import Room
 
 
@@ -64,11 +63,7 @@ class RecordedReport(ReportWriter):
         if prepared.part:
             self.add_part(prepared.part)
         if prepared.for_store:
-            tests, traces = msgspec.msgpack.decode(prepared.for_store, type=tuple[list[Assessed], list[TraceEntry]])
-            for test in tests:
-                self._recording.add_assessed(test)
-            for trace in traces:
-                self._recording.add_trace(trace)
+            self._recording.add_packed(prepared.for_store)
 
     def store(self, store: Database, owner: str, source: str, settings: Settings, suite_file: str = "") -> Recorded:
         """Blocks. Raises StoreError or Refused, and has then stored nothing."""

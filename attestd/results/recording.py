@@ -159,6 +159,13 @@ class Recording:
         if trace.size is None or self.room.take(trace.size, trace.passed_test is not None):
             self._traces.add(trace, len(trace.deflated))
 
+    def add_packed(self, packed: bytes) -> None:
+        tests, traces = msgspec.msgpack.decode(packed, type=tuple[list[Assessed], list[TraceEntry]])
+        for test in tests:
+            self.add_assessed(test)
+        for trace in traces:
+            self.add_trace(trace)
+
     def add_report(self, report: Report, also_used: Collection[str] = ()) -> None:
         """A whole report, or a part in which no row comes later than its test.
 

@@ -8,6 +8,7 @@ progress end. A second signal, or the engine's timeout, cancels them.
 import signal
 import socket
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
 import anyio
@@ -19,6 +20,7 @@ from attestd.engine.core_methods import initialize
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
 from attestd.server.connection import serve_session
+from attestd.server.dispatch import Method
 from attestd.server.listener import Listener
 from attestd.server.metering import MeteredDispatcher
 from attestd.server.peers import Peer, owner_of, peer_of
@@ -53,11 +55,11 @@ async def _initialize(session: Session, params: Raw) -> object:
 
 
 class Daemon:
-    def __init__(self, engine: Engine, listener: Listener, group_id: int | None) -> None:
+    def __init__(self, engine: Engine, listener: Listener, group_id: int | None, extra: Mapping[str, Method]) -> None:
         self._engine = engine
         self._listener = listener
         self._group_id = group_id
-        self._dispatcher = MeteredDispatcher(listener.path, {"initialize": _initialize})
+        self._dispatcher = MeteredDispatcher(listener.path, {**extra, "initialize": _initialize})
         self._streams = self._dispatcher.streams
         self._places: Counter[tuple[str, object]] = Counter()
         self._refusing = 0

@@ -1,5 +1,7 @@
 """Pinned baselines. One is only ever read or replaced whole, so it is one row: an overview and a document."""
 
+from typing import Self
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -21,6 +23,10 @@ class Baselines:
     def __init__(self, store: Database, owner: str) -> None:
         self._store = store
         self._owner = owner
+
+    @classmethod
+    def of(cls, store: Database, owner: str, settings: object) -> Self:
+        return cls(store, owner)
 
     def replace(self, overview: Overview, document: bytes) -> None:
         columns = ("owner", *Overview.__struct_fields__, "document")

@@ -7,18 +7,15 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from attestd.results.access import Results
-from attestd.results.retention import KEEP_ALL, Retention
-from attestd.store.database import Database
-from attestd.store.opening import DEFAULT_OWNER
 from attestd.web import api, pages
 from attestd.web.guard import Guard
 
 
-def create_app(store: Database, port: int, token: str, retention: Retention = KEEP_ALL) -> ASGIApp:
+def create_app(results: Results, port: int, token: str) -> ASGIApp:
     app = Starlette(
         routes=[*pages.ROUTES, *api.ROUTES], exception_handlers={HTTPException: _unrouted, ClientDisconnect: _unrouted}
     )
-    app.state.results, app.state.token = Results(store, DEFAULT_OWNER, retention), token
+    app.state.results, app.state.token = results, token
     return Guard(app, port, token)
 
 

@@ -71,6 +71,9 @@ class Spawner:
         tune_descriptor(process.stdout.fileno())
         return Pipes(process.stdin, process.stdout, process)
 
+    def prepare(self) -> None:
+        """Does ahead of time what it can of the first `start`."""
+
     def close(self) -> None:
         pass
 
@@ -102,6 +105,10 @@ else:
                 assert self._template
                 socket.send_fds(self._template[0], [b"."], [theirs.fileno(), theirs.fileno(), int(memory.name)])
                 return Pipes(open(os.dup(ours.fileno()), "wb"), open(os.dup(ours.fileno()), "rb"))
+
+        def prepare(self) -> None:
+            with self._lock, suppress(OSError):  # `start` meets the same fault, and says what it is
+                self._start_template()
 
         def close(self) -> None:
             if self._template:

@@ -18,7 +18,7 @@ def own_environment(monkeypatch, cache_dir):
     wanted = isolated_environment(cache_dir)
     for name in os.environ.keys() - wanted.keys() - {"PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
-    for name in ("ATTEST_CACHE_DIR", "NO_PROXY"):
+    for name in ("ATTEST_CACHE_DIR", "ATTEST_RECONNECT_S", "NO_PROXY"):
         monkeypatch.setenv(name, wanted[name])
     yield
     reset()

@@ -36,7 +36,7 @@ def test_the_sessions_variables_are_forwarded_and_no_others(connect, socket_path
         server.listen()
         pool.submit(connect, ATTEST_SOCKET=socket_path, ATTEST_JUDGE_API_KEY="k", ATTEST_JUDGE_PRICE_IN=1, **own)
         with server.accept()[0] as connection, connection.makefile() as lines:
-            hello = json.loads(lines.readline())
+            _, hello = json.loads(lines.readline()), json.loads(lines.readline())
     assert hello["params"]["settings"] == own
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from starlette.testclient import TestClient
 
+from attestd.results.access import Results
 from attestd.store.results import key_of
 from attestd.store.sqlite import SqliteDatabase
 from attestd.web.app import create_app
@@ -26,7 +27,9 @@ def steps_for(folder, path):
     with closing(SqliteDatabase(folder / "attestd.db")) as store:
         with store.read() as db:
             db.sqlite.set_progress_handler(lambda: steps.append(1), 1)
-        client = TestClient(create_app(store, 80, "t"), "http://localhost", headers={"Authorization": "Bearer t"})
+        client = TestClient(
+            create_app(Results(store, ""), 80, "t"), "http://localhost", headers={"Authorization": "Bearer t"}
+        )
         assert client.get(path).status_code == 200
     return len(steps)
 

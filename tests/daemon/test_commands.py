@@ -1,0 +1,77 @@
+"""With ATTEST_SOCKET set, commands use the daemon's store, and each member only their own part of it."""
+
+import json
+
+import pytest
+
+from tests.daemon.support import ANA, BEN, TEAM, needs_root
+from tests.support.engine import ROOT
+
+RUNS, SUITE = (ROOT / "docs/examples" / name for name in ("hotel-runs.jsonl", "hotel-suite.yaml"))
+
+
+def test_commands_go_through_the_daemon(start_daemon, provider, attestd, tmp_path):
+    daemon = start_daemon(
+        **provider.environment(), ATTEST_TEAM_DAILY_BUDGET_USD=3, ATTEST_JUDGE_PRICE_IN=1, ATTEST_JUDGE_PRICE_OUT=1
+    )
+    own = tmp_path / "own"
+
+    def run(*arguments):
+        return attestd(*arguments, ATTEST_SOCKET=daemon.path, ATTEST_CACHE_DIR=own)
+
+    assert run("check", RUNS, "--suite", SUITE, "--report", "r.json").stderr == ""
+    listed = run("results", "list", "--json", "--status", "fail").stdout
+    assert (len(json.loads(listed)), listed) == (4, attestd("results", "list", "--json", "--status", "fail").stdout)
+    result = json.loads(listed)[0]["id"]
+    assert run("results", "show", str(result)).stdout == attestd("results", "show", str(result)).stdout
+    assert "Pass" in run("results", "review", str(result), "--status", "pass", "--comment", "Fine.").stdout
+    assert (run("results", "show", "99").stderr, "nothing was added" in run("results", "import", "r.json").stdout) == (
+        attestd("results", "show", "99").stderr,
+        True,
+    )
+    run("baseline", "pin", "--tag", "main", "--report", "r.json")
+    assert (
+        run("baseline", "export", "--tag", "main").stdout == attestd("baseline", "export", "--tag", "main").stdout != ""
+    )
+    doctor = run("doctor").stdout
+    assert ("no judge" in doctor, "no cap" in doctor, "its cap is $3" in doctor) == (False, False, True)
+    assert "0 entries" in run("cache", "stats").stdout
+
+    daemon.kill()
+    assert ["no daemon answers" in done.stdout + done.stderr for done in (run("doctor"), run("results", "list"))] == [
+        True
+    ] * 2
+
+
+@needs_root
+def test_a_member_reaches_only_their_own(start_daemon):
+    daemon = start_daemon("--group", TEAM)
+    ana, ben, host = daemon.client(user=ANA), daemon.client(user=BEN), daemon.client()
+    report = {
+        "report_version": 2,
+        "results": [],
+        "tests": [{"test_id": "t", "outcome": "failed", "assertion_ids": ["x"]}],
+    }
+    ana.result("record_run", {"report": report})
+
+    def use(client, method, **arguments):
+        return client.result("use_service", {"service": "Results", "method": method, "arguments": arguments})
+
+    assert [len(use(client, "runs", limit=9)["value"]) for client in (ana, ben, host)] == [1, 0, 0]
+    assert [(use(client, "result", result_id=1)["fault"] or [None])[0] for client in (ana, ben)] == [None, "NotFound"]
+    assert use(ben, "undo_reviews", result_id=1, which="all", author="ben")["fault"][0] == "NotFound"
+
+
+@pytest.mark.parametrize(
+    ("service", "method", "arguments"),
+    [
+        ("Results", "runs", {"limit": 1, "owner": "uid:1"}),
+        ("Results", "runs", {"limit": "1"}),
+        ("Results", "_reading", {}),
+        ("Results", "of", {"store": None, "owner": "uid:1", "settings": None}),
+        ("Ledger", "balances", {"account": "a"}),
+    ],
+)
+def test_only_the_public_methods_can_be_called(daemon, service, method, arguments):
+    params = {"service": service, "method": method, "arguments": arguments}
+    assert daemon.client().error("use_service", params)["code"] == 1002
