@@ -16,8 +16,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--ci", choices=["github"], help="also write a workflow: tests, gate and summary")
     parser.add_argument("--json", action="store_true", help="print {created, updated, skipped}")
     options = parser.parse_args(arguments)
-    templates = {_POLICY: "policy", _SAMPLE: "sample"} | ({_WORKFLOW: "workflow"} if options.ci else {})
-    created = [name for name, template in templates.items() if _create(Path(name), _template(template))]
+    templates = {_POLICY: ["policy"], _SAMPLE: ["sample"]}
+    if options.ci:
+        templates |= {_POLICY: ["policy", "baseline_rules"], _WORKFLOW: ["workflow"]}
+    created = [name for name, parts in templates.items() if _create(Path(name), "".join(map(_template, parts)))]
     if options.json:
         print_json({"created": created, "updated": [], "skipped": [name for name in templates if name not in created]})
         return 0

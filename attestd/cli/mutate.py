@@ -12,7 +12,8 @@ import msgspec
 
 from attestd.approval.drafting import CannotApprove, Choice
 from attestd.bulk.checking import assertions_for, short_hash
-from attestd.bulk.suite import LAUNCHER, Suite, add_approved, read_suite
+from attestd.bulk.launcher import LAUNCHER
+from attestd.bulk.suite import Suite, add_approved, read_suite
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
 from attestd.cli.good_runs import add_run_options
 from attestd.files import FileProblem, read_bytes, remove_old, replacing

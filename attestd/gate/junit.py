@@ -37,9 +37,9 @@ def junit(report: Report) -> bytes:
 
 
 def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: bool) -> Element:
-    place = {"file": test.file, "line": str(test.line)} if test.file else {}
-    attributes = {"name": test.name or test.test_id, "classname": suite, **place}
-    case = Element("testcase", attributes, time=_seconds(test.duration_ms or 0))
+    # Jenkins' schema allows no `file` or `line` here, so a failure's text starts with them.
+    case = Element("testcase", name=test.name or test.test_id, classname=suite, time=_seconds(test.duration_ms or 0))
+    place = [f"{test.file}:{test.line}"] if test.file else []
     if is_tolerated:  # a CI server fails the build for any failure
         cause = f": {found[0].explanation}" if found else ""
         SubElement(case, "skipped", message=f"failed, within the minimum pass rate{cause}")
@@ -48,9 +48,9 @@ def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: boo
         SubElement(case, "skipped", message=f"not evaluated: {reasons}" if reasons else "skipped")
     elif test.outcome == "failed" and found:
         failure = SubElement(case, "failure", message=found[0].explanation, type=found[0].type)
-        failure.text = "\n".join(f"{each.type} {each.assertion_id}: {each.explanation}" for each in found)
+        failure.text = "\n".join([*place, *(f"{each.type} {each.assertion_id}: {each.explanation}" for each in found)])
     elif test.outcome == "failed":
-        SubElement(case, "failure", message="test failed")
+        SubElement(case, "failure", message="test failed").text = "".join(place)
     return case
 
 

@@ -3,12 +3,14 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
+import tempfile
 
 import pytest
 
 from attestd.documents import read_document
-from tests.support.engine import BIN, isolated_environment
+from tests.support.engine import BIN, ROOT, isolated_environment
 
 FILES = ["attest.policy.yaml", "tests/test_my_agent.py", ".github/workflows/attest.yml"]
 
@@ -42,25 +44,36 @@ def test_a_folder_that_cannot_be_made_is_named(attestd, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("change", "codes", "verdict"),
-    [
-        (("", ""), [0, 0, 0], "pass"),
-        (("cost_usd=0.002, ", ""), [0, 0, 0], "warn"),
-        (('contains("Lyon")', 'contains("Oslo")'), [1, 1, 0], "fail"),
-    ],
-)
-def test_the_workflows_own_commands_gate_the_sample(attestd, tmp_path, cache_dir, change, codes, verdict):
+def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_path):
     attestd("init", "--ci", "github")
-    sample = tmp_path / FILES[1]
-    sample.write_text(sample.read_text().replace(*change))
+    (temp := tmp_path / "temp").mkdir()
+    sample = (tmp_path / FILES[1]).read_text()
     steps = {step.get("name"): step for step in read_document(tmp_path / FILES[2]).value["jobs"]["attest"]["steps"]}
-    env = isolated_environment(
-        cache_dir, PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", GITHUB_STEP_SUMMARY="summary.md"
-    )
-    runs = [
-        subprocess.run(["bash", "-ec", steps[name]["run"]], cwd=tmp_path, env=env, capture_output=True, text=True)
-        for name in ("Test", "Gate", "Summary")
+
+    def run(old, new, *more):
+        """The exit codes and the summary of a run on a new machine, which has only the cached baseline."""
+        (tmp_path / FILES[1]).write_text(sample.replace(old, new))
+        (tmp_path / "summary.md").write_text("")
+        variables = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
+        env = isolated_environment(tempfile.mkdtemp(dir=temp), **variables, RUNNER_TEMP=temp, ATTEST_RECORD="none")
+        scripts = [steps[name]["run"] for name in ("Test", "Gate", "Summary", *more)]
+        codes = [subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env).returncode for script in scripts]
+        return codes, (tmp_path / "summary.md").read_text()
+
+    assert run("", "", "Make this run the baseline")[0] == [0, 0, 0, 0]
+    assert "test_says_where_the_parcel_is" in (tmp_path / "attest-report.html").read_text()
+    assert run('contains("Lyon")', 'contains("Oslo")')[0] == [1, 1, 0]
+    for change, rule in [("cost_usd=0.002, ", "not evaluated"), ('.forbidden_tools(["cancel_order"])', "removed")]:
+        codes, summary = run(change, "")
+        assert (codes, rule in summary) == ([0, 1, 0], True)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="see .ci/steps/20-actionlint.sh")
+def test_every_workflow_that_we_ship_passes_actionlint():
+    workflows = [
+        *ROOT.glob("deploy/ci/*.yml"),
+        "attestd/cli/templates/workflow.txt",
+        "clients/ts/packages/core/templates/attest.yml",
     ]
-    assert [run.returncode for run in runs] == codes, runs
-    assert f"**Policy:** {verdict}" in (tmp_path / "summary.md").read_text()
+    done = subprocess.run(["actionlint", *workflows], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

@@ -71,8 +71,11 @@ def test_junit(cli, tmp_path):
         ("tests/c.py", "3", "2", "0", "1", "0.000"),
     ]
     refund = root[1][0]
-    assert tuple(refund.attrib.values()) == ("test_refund", "tests/b.py", "tests/b.py", "9", "1.500")
-    assert (refund[0].get("type"), refund[0].text) == ("trace", "trace y: called\n  twice\ncontent z: lacks a|b")
+    assert refund.attrib == {"name": "test_refund", "classname": "tests/b.py", "time": "1.500"}
+    assert (refund[0].get("type"), refund[0].text) == (
+        "trace",
+        "tests/b.py:9\ntrace y: called\n  twice\ncontent z: lacks a|b",
+    )
     assert [(child.tag, child.get("message")) for child in root.iterfind("*/*/*")] == [
         ("skipped", "not evaluated: simulation"),
         ("failure", "called\n  twice"),

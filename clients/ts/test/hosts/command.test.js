@@ -36,8 +36,8 @@ describe("the attest command", () => {
     const { steps } = parse(readFileSync(project.path(".github/workflows/attest.yml"), "utf8")).jobs.attest;
     async function runWorkflow(variables = {}) {
       const codes = [];
-      for (const step of steps.filter((step) => step.run && !step.name.startsWith("Install"))) {
-        const env = { GITHUB_STEP_SUMMARY: "summary.md", ...variables };
+      for (const step of steps.filter((step) => ["Test", "Gate", "Summary"].includes(step.name))) {
+        const env = { GITHUB_STEP_SUMMARY: "summary.md", RUNNER_TEMP: project.root, ...variables };
         const { code } = await project.run("bash", ["-e", "-c", step.run], env);
         codes.push(step["continue-on-error"] ? 0 : code);
       }

@@ -1,4 +1,6 @@
 # What `attest policy evaluate` lets through. A failed test always blocks.
 layers:
-  0: { max_hard_fails: 0 } # 0 is every layer
-not_evaluated: warn # or block
+  0: # every layer
+    max_hard_fails: 0
+# A check that could not run, such as a judge with no key, proves nothing.
+not_evaluated: block

@@ -1,4 +1,4 @@
-import { constants, copyFileSync, lstatSync, mkdirSync } from "node:fs";
+import { lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 import { messageOf } from "../errors.js";
@@ -10,8 +10,11 @@ Writes a sample test and a policy. It never overwrites a file.
   --ci github  also write a workflow that runs the tests, the gate and the summary
   --json       print {created, updated, skipped}`;
 
-const FILES = { "attest.policy.yaml": "attest.policy.yaml", "tests/my-agent.test.ts": "my-agent.test.ts" };
-const WORKFLOW = { ".github/workflows/attest.yml": "attest.yml" };
+const FILES = { "attest.policy.yaml": ["attest.policy.yaml"], "tests/my-agent.test.ts": ["my-agent.test.ts"] };
+const WORKFLOW = {
+  "attest.policy.yaml": ["attest.policy.yaml", "baseline-rules.yaml"],
+  ".github/workflows/attest.yml": ["attest.yml"],
+};
 
 export function init(args: string[]): number {
   let options: ReturnType<typeof parse>;
@@ -27,10 +30,11 @@ export function init(args: string[]): number {
   }
 
   const outcome = { created: [] as string[], updated: [], skipped: [] as string[] };
-  for (const [path, template] of Object.entries({ ...FILES, ...(options.ci && WORKFLOW) })) {
+  for (const [path, parts] of Object.entries({ ...FILES, ...(options.ci && WORKFLOW) })) {
     mkdirSync(dirname(path), { recursive: true });
     const exists = lstatSync(path, { throwIfNoEntry: false });
-    if (!exists) copyFileSync(new URL(`../../templates/${template}`, import.meta.url), path, constants.COPYFILE_EXCL);
+    const texts = parts.map((part) => readFileSync(new URL(`../../templates/${part}`, import.meta.url), "utf8"));
+    if (!exists) writeFileSync(path, texts.join(""), { flag: "wx" });
     outcome[exists ? "skipped" : "created"].push(path);
   }
   const lines = [
