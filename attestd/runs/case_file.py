@@ -19,6 +19,7 @@ from attestd.wire.limits import MIB
 # In base64, it still fits in one request.
 MAX_FILE_BYTES = 10 * MIB
 _LONGEST_ID, _LONGEST_SLUG = 200, 32
+_CANONICAL = json.JSONEncoder(sort_keys=True, allow_nan=False, ensure_ascii=False)
 
 
 class CaseFile(Struct, omit_defaults=True):
@@ -111,7 +112,7 @@ def _content(row: dict[str, Any], place: str) -> bytes:
     """The same whatever the order of the columns, and with or without empty ones."""
     try:
         filled = {name: value for name, value in row.items() if value not in ("", None)}
-        return json.dumps(filled, sort_keys=True, allow_nan=False, ensure_ascii=False).encode()
+        return _CANONICAL.encode(filled).encode()
     except (TypeError, ValueError) as error:
         raise FileProblem(f"{place}: holds a value that JSON cannot: {error}") from None
 

@@ -40,7 +40,7 @@ def run_seconds(rows, marker, wait):
     with TemporaryDirectory() as name:
         (Path(name) / "rows.csv").write_text(table(rows))
         (Path(name) / "test_it.py").write_text(SUITE.format(marker=marker, wait=wait))
-        return pytest(sys.executable, Path(name))[1]
+        return pytest(sys.executable, Path(name), "-p", "attest")[1]
 
 
 def main():

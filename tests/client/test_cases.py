@@ -74,9 +74,9 @@ def test_what_no_rate_excuses(run_pytest, replies):
 def test_cases_run_together_each_with_its_own_rows(run_pytest, replies):
     replies("refund", "no", "forget", "skip")
     source = """
-        import asyncio, threading
+        import asyncio, signal, threading
         cases = pytest.mark.attest_cases("cases.csv", concurrency=4)
-        threads, tasks = threading.Barrier(4, timeout=60), {}
+        threads, tasks, ended = threading.Barrier(4, timeout=60), {}, []
 
         def chain(case):
             if case["reply"] == "skip": pytest.skip("mine")
@@ -104,6 +104,14 @@ def test_cases_run_together_each_with_its_own_rows(run_pytest, replies):
         @pytest.mark.filterwarnings("default")
         def test_own_folder(case, tmp_path): (tmp_path / "made").mkdir()
         @cases
+        def test_stuck(case):
+            if case["reply"] != "no": ended.append(threading.current_thread())
+            threads.wait()
+            if case["reply"] != "no": return
+            for thread in ended: thread.join()
+            os.kill(os.getpid(), signal.SIGUSR1); threading.Event().wait()
+        signal.signal(signal.SIGUSR1, lambda *_: pytest.fail("timed out"))
+        @cases
         def test_stray(attest, case):
             thread = threading.Thread(target=lambda: attest.inspect(expect(said()).output_contains("x")))
             thread.start(); thread.join()
@@ -117,6 +125,8 @@ def test_cases_run_together_each_with_its_own_rows(run_pytest, replies):
     assert "test_it.py::test_sync[big]: 1/4 cases passed" in run.output
     assert "test_it.py::test_own_folder: 4/4 cases passed" in run.output
     assert "each needs its own `tmp_path`" in run.output
+    assert "test_it.py::test_stuck: 3/4 cases passed" in run.output
+    assert run.messages["test_stuck[c2]"].count("timed out")
     assert "belongs to none of the concurrent cases" in run.messages["test_stray[c3]"]
 
 

@@ -8,13 +8,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import pytest
 
+from attest._runner.attempt import Attempt
 from attest._runner.cases import MEMBER, following
-from attest._runner.concurrency import Call, driven, run_together, unshareable
+from attest._runner.concurrency import Call, Stopped, driven, error_of, run_together, unshareable
 from attest._runner.fixture import AttestEngineFixture
 from attest._runner.outcomes import settle
 from attest._runner.trials import run_trials
@@ -26,10 +27,11 @@ __tracebackhide__ = True
 @dataclass
 class _Ended:
     scope: Scope
-    error: BaseException | None = None
-    seconds: float = 0.0
+    error: BaseException | None
+    # None if its body never ended.
+    seconds: float | None
     # Held back, or they would be reported for the test's setup.
-    stops: list[BaseException] = field(default_factory=list)
+    stops: list[BaseException]
 
     def repeat(self) -> None:
         self.scope.stops += self.stops
@@ -61,14 +63,14 @@ class Bodies:
                 advice = "give that fixture a wider scope, or make its value in the test"
                 warnings.warn(f"{item.originalname} asks for concurrent runs, but {cause}; {advice}", stacklevel=1)
             elif with_others and (others := self._next_cases(item, scope)):
-                return driven(item, partial(self._run_cases, [item, *others], scope, has_trials))
+                return self._running_cases([item, *others], scope, has_trials)
             else:
                 return driven(item, partial(self._run, item, scope, has_trials, at_once=scope.concurrency))
         return _replacing_runtest(item, partial(self._run, item, scope, has_trials, item.runtest))
 
     def note(self, item: pytest.Item, report: pytest.TestReport) -> None:
         if (ended := self.ran_ahead.get(item)) and report.when == "call":
-            report.duration = ended.seconds
+            report.duration = ended.seconds or report.duration
         elif ended and report.when == "teardown":
             del self.ran_ahead[item]
 
@@ -78,27 +80,35 @@ class Bodies:
         self._started.update(others)
         return others
 
-    def _run_cases(self, items: list[pytest.Function], first: Scope, has_trials: bool, call: Call) -> None:
-        def run(item: pytest.Function, ended: _Ended) -> None:
-            start = time.perf_counter()
-            try:
-                self._run(item, ended.scope, has_trials, partial(call, case=item.callspec.params["case"]))
-            finally:
-                ended.seconds = time.perf_counter() - start
+    @contextmanager
+    def _running_cases(self, items: list[pytest.Function], first: Scope, has_trials: bool) -> Iterator[None]:
+        scopes = [first, *map(self._new_scope, items[1:])]
+        results: dict[pytest.Item, tuple[BaseException | None, float]] = {}
 
-        wave = {item: _Ended(first if item is items[0] else self._new_scope(item)) for item in items}
+        def run(item: pytest.Function, scope: Scope, call: Call) -> None:
+            start, body = time.perf_counter(), partial(call, case=item.callspec.params["case"])
+            results[item] = error_of(partial(self._run, item, scope, has_trials, body)), time.perf_counter() - start
+
+        def drive(call: Call) -> None:
+            run_together([(scope, partial(run, item, scope, call)) for item, scope in zip(items, scopes, strict=True)])
+
+        interruption = None
         try:
-            errors = run_together([(ended.scope, partial(run, item, ended)) for item, ended in wave.items()])
-        except BaseException:
-            errors = [pytest.fail.Exception(f"it ran together with {items[0].name}, which was stopped", False)] * len(
-                wave
-            )
-            raise
-        finally:
-            for ended, error in zip(wave.values(), errors, strict=True):
-                ended.error, ended.stops, ended.scope.stops = error, ended.scope.stops, []
-            self.ran_ahead.update(wave.items())
-        wave[items[0]].repeat()
+            with driven(items[0], drive):
+                yield
+        except BaseException as error:
+            interruption, Scope.current = error, first
+        # A timeout is the failure of the cases that had not ended by then.
+        for item, scope in zip(items, scopes, strict=True):
+            raised, seconds = results.get(item, (interruption, None))
+            if interruption and (seconds is None or isinstance(raised, Stopped)):
+                raised, Attempt.of(scope).budget_spent = interruption, True  # so that it starts no further trial
+            self.ran_ahead[item] = _Ended(scope, raised, seconds, scope.stops)
+            scope.stops = []
+        # Anything but a timeout, such as Ctrl-C or an async test that no plugin runs, is also the first case's.
+        if interruption and not (results and isinstance(interruption, pytest.fail.Exception)):
+            raise interruption
+        self.ran_ahead[items[0]].repeat()
 
     def _run(self, item: pytest.Item, scope: Scope, has_trials: bool, body: Call, at_once: int = 1) -> None:
         strict = self._engine().strict

@@ -9,6 +9,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, NoReturn
@@ -28,6 +29,10 @@ _STRAY = (
     "a thread that belongs to none of the concurrent cases or trials used Attest; "
     "start it with asyncio.to_thread or contextvars.copy_context().run, or leave the concurrency out"
 )
+
+
+class Stopped(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    """An async call did not run to its end."""
 
 
 def error_of(work: Callable[[], object]) -> BaseException | None:
@@ -58,7 +63,11 @@ def driven(item: pytest.Function, drive: Callable[[Call], None]) -> Iterator[Non
         from anyio import from_thread, to_thread
 
         def call(**own: Any) -> None:
-            if error := portal.call(attempt, CONCURRENT_SCOPE.get(), arguments | own):
+            try:
+                error = portal.call(attempt, CONCURRENT_SCOPE.get(), arguments | own)
+            except (CancelledError, RuntimeError):  # as after a timeout; this also ends the trials
+                raise Stopped("the test's task was cancelled", pytrace=False) from None
+            if error:
                 raise error
 
         async with from_thread.BlockingPortal() as portal:
@@ -96,10 +105,10 @@ def run_together(jobs: Sequence[tuple[Scope, Callable[[], None]]]) -> list[BaseE
     finally:
         if Scope.current is stray:  # else the test timed out, and a later one is running
             Scope.current = outer
-    if stray.attempt or stray.raised or stray.owed or not all(chain.evaluated for chain in stray.chains):
-        stray.stops.append(ending_of(_STRAY, is_skip=False))
-    for scope, _ in jobs:
-        scope.stops += stray.stops
+        if stray.attempt or stray.raised or stray.owed or not all(chain.evaluated for chain in stray.chains):
+            stray.stops.append(ending_of(_STRAY, is_skip=False))
+        for scope, _ in jobs:
+            scope.stops += stray.stops
     return errors
 
 
