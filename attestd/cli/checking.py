@@ -130,6 +130,9 @@ class _Output:
         self.job = Job(suite, wants_report, not settings.no_recording, settings.report_traces, shown)
         # A cluster's workers do not know this machine's secrets, and so could not take them out of a trace.
         if not settings.no_recording and options.cluster is None:
+            # The runs stay in the user's files, so the store gets fewer of them than from a test run.
+            report.room.failing //= 4
+            report.room.passing //= 4
             self.job.room = room_under(settings, report.room)
         self._for_daemon = Spool()
         self._bytes_read: dict[str, int] = {}

@@ -14,6 +14,7 @@ from base64 import b64decode, b64encode
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -32,6 +33,7 @@ _IS_MARK = re.compile(rf"\[redacted(?:-\d+)?\][{re.escape(_PUNCTUATION)}]*").ful
 # A value that only its place gave away is looked for elsewhere too, if no ordinary word could be taken for it.
 _LOOKS_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])\S{12,}").fullmatch
 _MOST_FOUND = 64
+_MOST_CLEAN_BYTES = 2**20
 
 _SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
 _SECRET_HEADER = re.compile(r"(?i)(?:authorization|cookie|(?<!idempotency-)key|token|secret|auth)$")
@@ -44,8 +46,8 @@ _LABELS = (
     rf"(?:api|subscription|access|secret)[-_]?key|client[-_]?secret|(?:access|refresh|auth|api)[-_]?token|{_PASSWORD}"
 )
 _SECRET_MEMBER = re.compile(rf"(?i)(?:{_LABELS}|^authorization)$")
-# `--max-tokens` is a count.
-_FLAG = r"--?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
+# `--max-tokens` is a count. The dash comes before the look behind it, since a search is quick to find a literal.
+_FLAG = r"-(?<![\w-]-)-?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
 _SECRET_FLAG = re.compile(rf"(?i){_FLAG}")
 _START = r"(?<![A-Za-z0-9])"
 
@@ -85,13 +87,17 @@ _SHAPES = [
         ("query_parameter", ("=",), rf"""(?i)[?&](?:{_PARAMETERS})=([^\s&#"'\\<>)]+)"""),
         (
             "labelled_value",
-            ("key", "secret", "token", "pass"),
+            ("key", "secret", "token", "passw", "passp"),
             # Not the code in `api_key = os.environ[...]`.
             rf"""(?i)(?:{_LABELS})["']? *[:=] *(?:["']|(?=[a-z._]*+[\d~+/=-]|[a-z]{{16}}))([\w.~+/=-]{{8,}})""",
         ),
         # People choose passwords, so a quoted one may be short and hold any character.
-        ("labelled_value", ("pass",), rf"""(?i){_PASSWORD}["']? *[:=] *["']((?<=")(?:[^"\\\n]|\\.)+|(?<=')[^'\n]+)"""),
-        ("flag_value", (" -", "--"), rf"""(?i)(?<![\w-]){_FLAG}(?:=| +(?!-)(?=\S{{8}}))["']?([^\s"'\\]+)"""),
+        (
+            "labelled_value",
+            ("passw", "passp"),
+            rf"""(?i){_PASSWORD}["']? *[:=] *["']((?<=")(?:[^"\\\n]|\\.)+|(?<=')[^'\n]+)""",
+        ),
+        ("flag_value", (" -", "--"), rf"""(?i){_FLAG}(?:=| +(?!-)(?=\S{{8}}))["']?([^\s"'\\]+)"""),
     ]
 ]
 
@@ -138,8 +144,9 @@ class Redactor:
         self._found_values: set[str] = set()
         self._secrets: set[str] = set()
         self._spellings: set[str] = set()
-        # Texts that are known to hold nothing, since keys and roles come up again and again.
+        # Texts that are known to hold nothing, since keys, prompts and earlier messages come up again and again.
         self._clean: set[str] = set()
+        self._clean_size = 0
         self.learn(secrets)
 
     @property
@@ -238,7 +245,7 @@ class Redactor:
 
     def _edits(self, text: str, name: str = "") -> list[Edit]:
         edits: list[Edit] = []
-        for start, end, kind in sorted(self._found(text, name)):
+        for start, end, kind in sorted(found) if (found := self._found(text, name)) else ():
             if kind != "known_value" and len(self._found_values) < _MOST_FOUND and _LOOKS_RANDOM(text[start:end]):
                 self._found_values.add(text[start:end].rstrip(_PUNCTUATION))
             if edits and start < edits[-1][1]:
@@ -249,12 +256,15 @@ class Redactor:
     def _found(self, text: str, name: str) -> list[Edit]:
         if len(text) < SHORTEST_SECRET:
             return []
-        if name and REDACTED not in text and not _NUMBERED.search(text) and _SECRET_MEMBER.search(name):
+        if _names_a_secret(name) and REDACTED not in text and not _NUMBERED.search(text):
             return [(0, len(text), "labelled_value")]
         if text in self._clean:
             return []
         found = list(self._search(text, _MOST_LAYERS))
-        if not found and len(text) < 64 and len(self._clean) < 10_000:
+        if not found:
+            self._clean_size += len(text) + 100
+            if self._clean_size > _MOST_CLEAN_BYTES:
+                self._clean, self._clean_size = set(), 0
             self._clean.add(text)
         return found
 
@@ -272,6 +282,11 @@ class Redactor:
         for mark, escape, decode in _ENCODINGS if layers else ():
             if mark in text and (plain := escape.sub(decode, text)) != text:
                 yield from _in_original(list(self._search(plain, layers - 1)), escape.finditer(text))
+
+
+@lru_cache(maxsize=1024)
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_MEMBER.search(name))
 
 
 def _in_original(found: list[Edit], escapes: Iterator[re.Match[str]]) -> list[Edit]:
