@@ -49,6 +49,8 @@ class Attempt:
         self.body = self.current = Pass()
         self.trials: list[Pass] = []
         self.trial_summary: list[str] = []
+        # The batches that have a result, which that of a replay miss has not.
+        self._evaluated: list[tuple[AgentResult, dict[str, Raw]]] = []
 
     @staticmethod
     def of(scope: Scope) -> "Attempt":
@@ -91,6 +93,7 @@ class Attempt:
             batch["trace"] = Raw(to_json(result.trace.to_dict(), "trace"))
         self.current.results.append(result)
         self.current.batches.append(batch)
+        self._evaluated.append((result, batch))
         for row in result.assertion_results if self.is_in_trial else ():
             row.trial = self.current.number
 
@@ -98,11 +101,8 @@ class Attempt:
         """Adds the traces that a local store keeps without being asked, beginning with those that did not pass."""
         if is_on(os.environ.get("ATTEST_NO_RECORDING")) or is_on(os.environ.get("ATTEST_REPORT_TRACES")):
             return
-        evaluated = [
-            pair for each in (self.body, *self.trials) for pair in zip(each.results, each.batches, strict=True)
-        ]
-        passed = is_passing and all(result.passed for result, _ in evaluated)
-        for result, batch in sorted(evaluated, key=lambda pair: pair[0].passed):
+        passed = is_passing and all(result.passed for result, _ in self._evaluated)
+        for result, batch in sorted(self._evaluated, key=lambda pair: pair[0].passed):
             if _ROOM.is_left(passed):
                 # The test may have changed the trace since it was evaluated.
                 with suppress(TypeError, ValueError):
