@@ -218,7 +218,7 @@ def _new_ids(good: GoodRun) -> Iterator[tuple[int, Keys, Any, Any]]:
     whole = encode(good.subject.trace) if good.writes else b""
     for index in good.calls:
         for keys, old in _ids(good.args(index), good.pinned_args[index], (), "") if index in good.writes else ():
-            unseen = (new for new in _lookalikes(old) if encode(new).strip(b'"') not in whole)
+            unseen = (new for new in _lookalikes(old) if new != perturbed(old) and encode(new).strip(b'"') not in whole)
             yield index, keys, old, next(unseen, old * 1000 + 7 if isinstance(old, int) else f"{old}-7")
 
 

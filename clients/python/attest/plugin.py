@@ -91,6 +91,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="the mode of attest_replay (default: ATTEST_REPLAY, else auto, or strict under CI)",
     )
     add("--attest-approve", action="store_true", help="save each run that meets matches_approved() as the good one")
+    add("--attest-mutate", action="store_true", help="plant faults in the tests' runs, and show how many are caught")
+    add("--attest-mutation-report", metavar="PATH", help="do that, and write the score as JSON for the gate")
     add("--attest-unused", action="store_true", help="list the fixtures of watch(replay=True) that no test uses")
 
 
@@ -111,6 +113,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(run.fixtures, "attest-fixtures")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(run.log, "attest-log")
+    if config.option.attest_mutate or config.option.attest_mutation_report:
+        from attest._runner.mutating import Mutating
+
+        config.pluginmanager.register(Mutating(config, run.log), "attest-mutating")
     if config.option.attest_egress or "ATTEST_EGRESS" in os.environ:
         from attest.egress import egress_block_requested, install_egress_guard, uninstall_egress_guard
 

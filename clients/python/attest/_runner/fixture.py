@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import pytest
 from msgspec import Raw, Struct
@@ -54,6 +54,9 @@ _read_verbatim = Decoder(_Verbatim).decode
 
 class AttestEngineFixture:
     """Evaluates chains on one engine. `budget_usd` caps what all engines of this run may spend together."""
+
+    # Each is told the test's id, the trace and the assertions of every batch that was evaluated.
+    observers: ClassVar[list[Callable[[str, Trace, list[Assertion]], None]]] = []
 
     def __init__(
         self,
@@ -219,6 +222,8 @@ class AttestEngineFixture:
                     places,
                 )
                 attempt.add(result, verbatim.results)
+                for observe in self.observers:
+                    observe(scope.test_id, trace, assertions)
                 self._total_cost += result.total_cost
                 if fixture:
                     fixture.note_batch(verbatim.answers, verbatim.unanswered)

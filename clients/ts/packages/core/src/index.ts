@@ -62,7 +62,7 @@ export {
   WorldError,
 } from "./errors.js";
 export { assertionIdOf, IdScope } from "./ids.js";
-export { copyEvidence } from "./json.js";
+export { copyEvidence, requestText } from "./json.js";
 export { ManualAdapter } from "./manual-adapter.js";
 export { known as knownOptions, requireCount, requireRange } from "./options.js";
 export {

@@ -23,6 +23,7 @@ import { Approvals, standsForApproved } from "./approvals.js";
 import { type TestBudget, wireBudget } from "./budget.js";
 import { AttestAssertionError, attend, enforce, enforceOutcome } from "./enforce.js";
 import type { Caller, TestContextLike } from "./guard.js";
+import { noteBatch } from "./mutating.js";
 import type { Meta } from "./record.js";
 import { runId, setupOptions } from "./run.js";
 import { worker } from "./worker.js";
@@ -152,6 +153,7 @@ export class AttestEngineFixture {
       throw error;
     });
     charges.push(batch.charge ?? {});
+    if (attempt) noteBatch(attempt, trace, assertions);
     if (attempt && batch.budget_spent) attempt.budgetSpent = true;
     const { results, total_cost, total_duration_ms, usage, budget_exceeded } = batch;
     const result = new AgentResult(trace, results, total_cost, total_duration_ms, usage, budget_exceeded);

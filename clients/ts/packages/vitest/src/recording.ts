@@ -10,6 +10,7 @@ import {
   type Wire,
 } from "@attest-ai/core";
 import type { Reporter, TestCase, TestModule, TestProject, Vitest } from "vitest/node";
+import { measureMutation, removeOldScore } from "./mutating.js";
 import { entriesOf, linesOf, type Meta } from "./record.js";
 import { reportUnusedFixtures } from "./unused-fixtures.js";
 
@@ -24,7 +25,9 @@ export class Recorder implements Reporter {
   readonly recordsAttestRuns = true;
   #engine: Promise<EngineManager> | undefined;
 
-  constructor(private readonly vitest: Vitest) {}
+  constructor(private readonly vitest: Vitest) {
+    removeOldScore(vitest);
+  }
 
   /** The engine starts while the remaining tests run. */
   onTestCaseResult(test: TestCase): void {
@@ -39,6 +42,11 @@ export class Recorder implements Reporter {
   }
 
   async finish(modules: readonly TestModule[], more: Wire.RunEntry[], reportPath?: string): Promise<void> {
+    await this.#record(modules, more, reportPath);
+    await measureMutation(modules, this.vitest, reportPath);
+  }
+
+  async #record(modules: readonly TestModule[], more: Wire.RunEntry[], reportPath?: string): Promise<void> {
     const { logger, config } = this.vitest;
     if (environmentFlag("ATTEST_UNUSED")) reportUnusedFixtures(modules, this.vitest);
     const entries = [...modules.flatMap((module) => [...entriesOf(module, config.root)]), ...more];

@@ -1,0 +1,100 @@
+"""`--attest-mutate`: keeps what each test evaluated, and hands it all to `attestd mutate` when the run ends."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from msgspec import Raw
+from msgspec.json import encode
+
+from attest._engine.discovery import resolve_engine
+from attest._proto.codec import encode_params
+from attest._proto.types import Assertion, Trace
+from attest._runner.fixture import START_ERRORS, AttestEngineFixture
+from attest._runner.run_log import RunLog
+from attestd.files import FileProblem, remove_old
+
+# A test's batches ride on its teardown report, which xdist carries to the controller.
+_BATCHES = "attest_batches"
+
+
+class Mutating:
+    def __init__(self, config: pytest.Config, log: RunLog) -> None:
+        self._config, self._log = config, log
+        self._is_controller = not (hasattr(config, "workerinput") or config.option.collectonly)
+        self._out, self._report = map(self._path, (config.option.attest_mutation_report, config.option.attest_report))
+        # By test id: those of the running attempts, and those of each test's last attempt.
+        self._running: dict[str, list[Raw]] = {}
+        self._finished: dict[str, str] = {}
+        self._text = ""
+        AttestEngineFixture.observers.append(self._note)
+        config.add_cleanup(lambda: AttestEngineFixture.observers.remove(self._note))
+
+    def _path(self, name: str | None) -> Path | None:
+        return self._config.invocation_params.dir / os.path.expanduser(name) if name else None
+
+    def _note(self, test_id: str, trace: Trace, assertions: list[Assertion]) -> None:
+        batch = encode_params({"trace": trace, "assertions": [assertion.to_dict() for assertion in assertions]})
+        self._running.setdefault(test_id, []).append(Raw(encode(batch)))
+
+    def pytest_sessionstart(self) -> None:
+        # Whatever becomes of this run, an older score must not be taken for its own.
+        if self._out and self._is_controller:
+            try:
+                remove_old(self._out)
+            except FileProblem as problem:
+                raise pytest.UsageError(f"--attest-mutation-report: {problem}") from None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "teardown":
+            setattr(report, _BATCHES, encode(self._running.pop(item.nodeid, [])).decode())
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._is_controller and hasattr(report, _BATCHES):
+            self._finished[report.nodeid] = getattr(report, _BATCHES)
+
+    @pytest.hookimpl(trylast=True)  # after the report is written
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not self._is_controller or session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            return
+        if problem := self._measure():
+            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+            print(f"\nattest: there is no mutation score: {problem}", file=sys.stderr)
+
+    def _measure(self) -> str | None:
+        """Returns why it could not, if so."""
+        not_passed = {test.test_id for test in self._log.tests if test.outcome != "passed"}
+        tests = [
+            encode({"test_id": test_id, "passed": test_id not in not_passed, "batches": Raw(batches)})
+            for test_id, batches in self._finished.items()
+        ]
+        paths = {"--out": self._out, "--tests-report": self._report}
+        arguments = ["mutate", "-", "--tests-in=python", *(f"{flag}={path}" for flag, path in paths.items() if path)]
+        try:
+            ended = subprocess.run(
+                [
+                    resolve_engine(self._config.option.attest_engine),
+                    *arguments,
+                    *["-v"] * (self._config.get_verbosity() > 0),
+                ],
+                input=b"\n".join(tests),
+                capture_output=True,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            )
+        except START_ERRORS as error:
+            return str(error)
+        self._text = ended.stdout.decode(errors="replace").strip()
+        return (ended.stderr.decode(errors="replace").strip() or "the engine stopped") if ended.returncode else None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._text:
+            terminalreporter.write_sep("=", "Attest mutation score")
+            terminalreporter.write_line(self._text)
