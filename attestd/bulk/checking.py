@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from attestd.approval.groups import assertions_of
 from attestd.bulk.suite import Suite, suite_from
 from attestd.core import Question
+from attestd.core.agent_facts import agent_facts
 from attestd.engine.preparing import run_checks
 from attestd.traces.formats.form import Run
 from attestd.traces.records import Record
@@ -17,7 +18,7 @@ from attestd.wire.display import clip
 from attestd.wire.errors import Refusal
 from attestd.wire.messages import Assertion, BatchParams
 from attestd.wire.repair import mask
-from attestd.wire.rows import Row, Usage
+from attestd.wire.rows import AgentFacts, Row, Usage
 from attestd.wire.values import encode, payload
 from attestd.worker.steps import guard
 
@@ -42,6 +43,7 @@ class Checked(Struct, gc=False):
     # Which case it is, by which the gate compares it with itself, and a hash of the record's text.
     case: str | None = None
     digest: str | None = None
+    agent: AgentFacts | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -89,6 +91,7 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
         questions=questions,
         case=_case(run),
         digest=short_hash(record.text),
+        agent=agent_facts(run.trace),
     )
 
 

@@ -27,7 +27,7 @@ def as_tests(runs: Sequence[Checked], first_number: int, paths: Mapping[str, str
         for row in rows:
             row.record, row.trace_id = run.case, None if run.trace is None else key
         for row in rows[:1]:
-            row.record_hash = run.digest
+            row.record_hash, row.agent, row.group = run.digest, run.agent, run.group
         duration_ms = sum([row.duration_ms for row in rows])
         outcome = _TEST_OUTCOMES[run.outcome]
         test = TestRow(outcome, f"{file}::{key}", name, file, run.line, duration_ms=duration_ms)

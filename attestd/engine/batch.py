@@ -43,6 +43,7 @@ async def evaluate_batch(session: Session, batch: Evaluated) -> BatchResult:
 async def _complete(session: Session, batch: Evaluated, result: BatchResult) -> Sequence[Row]:
     """Fills in `result`, and returns those of its rows that are not replays."""
     rows = result.results = list(result.results)
+    agent, rows[0].agent = rows[0].agent, None  # an answer may take the row's place, or be kept for another batch
     replayed = session.replays.restore(batch.replay_keys, rows)
     for index, plugin_id in batch.plugin_ids.items():
         if index not in replayed:
@@ -57,6 +58,7 @@ async def _complete(session: Session, batch: Evaluated, result: BatchResult) -> 
         if batch.kept:
             result.answers, result.unanswered = batch.kept.new or None, batch.kept.unanswered
     session.replays.remember(batch.replay_keys, rows)
+    rows[0].agent = agent
     result.total_cost = sum([row.cost for row in rows], 0.0)
     result.total_duration_ms = sum([row.duration_ms for row in rows])
     return [row for index, row in enumerate(rows) if index not in replayed]

@@ -14,6 +14,7 @@ import msgspec
 
 from attestd import core
 from attestd.checks.plugin import PluginSpec
+from attestd.core.agent_facts import agent_facts
 from attestd.engine.evaluated import Evaluated
 from attestd.runs.budget import open_batch
 from attestd.traces.deferred import read_deferred
@@ -61,6 +62,9 @@ def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request 
 def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluated:
     suite, rows, questions = run_checks(batch)
     allowance = open_batch(batch.test, batch.trace, batch.budget) if batch.test else None
+    if batch.test and rows:
+        rows[0].agent = agent_facts(batch.trace)
+        rows[0].agent.trace_id = clip(batch.trace.trace_id or "", 256)
     kept = None
     if questions and batch.answers is not None:
         from attestd.engine.kept_answers import kept_answers

@@ -15,8 +15,8 @@ from attestd.files import FileProblem, read_bytes
 from attestd.gate.json_input import parse_json
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean, excerpt
-from attestd.wire.report import Amount, AssertionId, Count, Report, Score
-from attestd.wire.rows import Row, Status
+from attestd.wire.report import AssertionId, Count, Report, Score
+from attestd.wire.rows import Amount, Row, Status
 
 RANK: Final = {"not_evaluated": 0, "pass": 1, "soft_fail": 2, "hard_fail": 3}
 _MAX_TAG_CHARACTERS = 256

@@ -9,9 +9,13 @@ from attestd.wire.report import CaseRow, Report
 def set_verdicts(report: Report) -> dict[str, CasesVerdict]:
     """Of the sets that have a minimum pass rate."""
     sets: dict[str, list[CaseRow]] = defaultdict(list)
-    for case in report.cases:
+    for case in _case_rows(report):
         sets[case.set] += [case] * (case.min_pass_rate is not None)
     return {name: judge_cases(_counts(cases)) for name, cases in sorted(sets.items()) if cases}
+
+
+def _case_rows(report: Report) -> list[CaseRow]:
+    return [test.case for test in report.tests if test.case]
 
 
 def _counts(cases: list[CaseRow]) -> CaseCounts:
@@ -22,6 +26,6 @@ def _counts(cases: list[CaseRow]) -> CaseCounts:
 def tolerated_tests(report: Report) -> set[str]:
     """The ids of the failed tests that their set's minimum pass rate excuses."""
     met = {name for name, verdict in set_verdicts(report).items() if verdict.outcome == "met"}
-    excused = Counter(case.test_id for case in report.cases if case.tolerated and case.set in met)
+    excused = Counter(case.test_id for case in _case_rows(report) if case.tolerated and case.set in met)
     failed = Counter(test.test_id for test in report.tests if test.outcome == "failed") if excused else excused
     return {test_id for test_id, count in excused.items() if count == failed[test_id]}

@@ -44,6 +44,7 @@ def parse_report(data: bytes, source: object = "report", opaque: Container[str] 
                 f'"{excerpt(test.outcome)}" (known: {", ".join(OUTCOMES)})'
             )
     _refuse_lost_rows(report, source)
+    _move_details_to_tests(report)
     for row in report.results:
         if row.status not in _STATUSES:
             row.status, row.reason = "not_evaluated", "unknown_status"
@@ -55,6 +56,16 @@ def parse_report(data: bytes, source: object = "report", opaque: Container[str] 
     # An absent total must not read as a free run.
     report.total_cost = report.total_cost or fsum(row.cost for row in report.results)
     return report
+
+
+def _move_details_to_tests(report: Report) -> None:
+    if report.cases or report.runner_messages:
+        cases = {(case.test_id, case.outcome): case for case in report.cases}
+        messages = {each.test_id: each.message for each in report.runner_messages}
+        for test in report.tests:
+            test.case = cases.get((test.test_id, test.outcome))  # type: ignore[arg-type]
+            test.message = messages.get(test.test_id) if test.outcome == "failed" else None
+        report.cases, report.runner_messages = [], []
 
 
 def _refuse_lost_rows(report: Report, source: object) -> None:
@@ -81,7 +92,6 @@ def read_reports(paths: Sequence[Path]) -> Joined:
         merged.without_rows += [] if report.results else [str(path)]
         merged.results += report.results
         merged.tests += report.tests
-        merged.cases += report.cases
         merged.id_scheme = min(merged.id_scheme, report.id_scheme)
         if not report.effect_world_excluded and any(row.type == "effect" for row in report.results):
             merged.effect_world_excluded = False

@@ -13,16 +13,20 @@ from typing import IO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attestd.files import FileProblem, replacing
 from attestd.store.spool import Spool
 from attestd.wire.display import inert_json
 from attestd.wire.limits import MIB
-from attestd.wire.report import ReplayTotals, TestRow
+from attestd.wire.report import ReplayTotals, RunnerMessage, TestRow
 from attestd.wire.rows import Row, Usage
 
 # Each with its rows.
 Tests = Sequence[tuple[TestRow, Sequence[Row]]]
+
+# The sections that follow the header, with their brackets. All but the first two are left out when empty.
+_SECTIONS = {"results": b"[]", "tests": b"[]", "cases": b"[]", "runner_messages": b"[]", "traces": b"{}"}
 
 
 def _indented(value: object, depth: int) -> bytes:
@@ -30,7 +34,7 @@ def _indented(value: object, depth: int) -> bytes:
     return inert_json(msgspec.json.format(msgspec.json.encode(value), indent=2)).replace(b"\n", b"\n" + b"  " * depth)
 
 
-def _members(container: Sequence[object] | Mapping[str, object]) -> bytes:
+def _members(container: object) -> bytes:
     """What stands between the brackets of a top-level array or object."""
     return _indented(container, 1)[1:-1].rstrip()
 
@@ -58,10 +62,13 @@ def lay_out(tests: Tests, traces: Mapping[str, bytes]) -> Part:
         # Other readers need these members even when they are empty.
         always = {"test_id": test.test_id, "name": test.name, "file": test.file, "line": test.line}
         ids = list(dict.fromkeys([row.assertion_id for row in rows]))
-        entries.append({**always, **msgspec.to_builtins(test), "assertion_ids": ids})
+        allowed = replace(test, case=None, message=None) if test.case or test.message else test
+        entries.append({**always, **msgspec.to_builtins(allowed), "assertion_ids": ids})
+    cases = [test.case for test, _ in tests if test.case]
+    messages = [RunnerMessage(test.test_id, test.message) for test, _ in tests if test.message]
     embedded = {key: msgspec.Raw(trace) for key, trace in traces.items()}
     return Part(
-        {"results": _members(results), "tests": _members(entries), "traces": _members(embedded)},
+        dict(zip(_SECTIONS, map(_members, (results, entries, cases, messages, embedded)), strict=True)),
         len(entries),
         Counter([row.status for row in results]),
         [row.cost for row in results if row.cost],
@@ -111,10 +118,7 @@ class ReportWriter(ExitStack):
         self._tests = 0
         self._cost = 0.0
         self._duration_ms = 0
-        self._sections = {
-            name: _Section(self.enter_context(Spool()), brackets)
-            for name, brackets in {"results": b"[]", "tests": b"[]", "traces": b"{}"}.items()
-        }
+        self._sections = {name: _Section(self.enter_context(Spool()), brackets) for name, brackets in _SECTIONS.items()}
 
     def add_part(self, part: Part) -> None:
         for name, members in part.sections.items():
@@ -154,7 +158,7 @@ class ReportWriter(ExitStack):
         }
         file.write(_indented(header, 0).removesuffix(b"\n}"))
         for name, section in self._sections.items():
-            if not section.is_empty or name != "traces":
+            if not section.is_empty or name in ("results", "tests"):
                 file.write(f',\n  "{name}": '.encode())
                 section.copy_to(file)
         file.write(b"\n}\n")

@@ -12,20 +12,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from attestd.results.keeping import Unasked
+from attestd.results.keeping import Redaction, Unasked
 from attestd.results.recorded_report import Prepared, RecordedReport, prepare
 from attestd.results.recording import Recorded
-from attestd.runs.records import Attempt, RunnerTest, batches_of, read_lines
+from attestd.runs.records import Attempt, RunEntry, RunnerTest, batches_of, read_lines
 from attestd.runs.summary import Summary, summarize
 from attestd.settings import Settings
 from attestd.store.database import Database
+from attestd.wire.display import clip
 from attestd.wire.messages import ReplayUse
-from attestd.wire.report import CaseRow, TestReplay, TestRow
+from attestd.wire.report import TestReplay, TestRow
 from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
 
 # A trace's key in the report, and whether the trace appears there for the first time.
 TraceKey = tuple[str, bool]
+_MESSAGE_BYTES = 4000
 
 
 class _Named(Struct):
@@ -35,7 +37,6 @@ class _Named(Struct):
 class Digest(Struct):
     summary: Summary
     prepared: list[Prepared]
-    cases: list[CaseRow]
 
 
 def has_traces(lines: bytes) -> bool:
@@ -60,6 +61,7 @@ def digest(
     entries, keys = read_lines(lines), iter(trace_keys)
     reported, stored, traces = [], [], {}
     unasked = replace(unasked or Unasked(), traces={}, runner_messages={})
+    redaction = Redaction(unasked.secrets, unasked.dotenv)
     for line in entries:
         namesakes = []
         for entry in line:
@@ -77,9 +79,10 @@ def digest(
                     batch.rows[0].input_hash = batch.input_hash
                 rows += batch.rows
             if entry.test:
-                namesakes.append((_test_of(entry.test, entry.attempt), rows))
-                if message := _own_failure(entry.test, entry.attempt):
-                    unasked.runner_messages[entry.test.test_id] = message
+                _count_each_run_once(rows)
+                namesakes.append((test := _test_of(entry.test, entry, redaction), rows))
+                if test.message:
+                    unasked.runner_messages[test.test_id] = test.message
         reported += namesakes
         rows = [row for _, own in namesakes for row in own]
         if namesakes and (rows or any(entry.uses_attest for entry in line)):
@@ -87,8 +90,17 @@ def digest(
             failed = [test for test, _ in namesakes if test.outcome == "failed"]
             stored.append((failed[-1] if failed else namesakes[0][0], rows))
     prepared = [prepare(stored, traces, False, for_store, unasked), prepare(reported, traces, for_report, False)]
-    cases = [it.case.row(it.test.test_id, it.test.outcome) for line in entries for it in line if it.case and it.test]
-    return Digest(summarize(entries), prepared, cases)
+    return Digest(summarize(entries), prepared)
+
+
+def _count_each_run_once(rows: list[Row]) -> None:
+    """A trace that is evaluated again may have grown, so its last batch speaks for it."""
+    seen = set()
+    for row in reversed(rows):
+        if facts := row.agent:
+            key, facts.trace_id = (row.trial, facts.trace_id), None
+            row.agent = None if key in seen else facts
+            seen.add(key)
 
 
 def _own_failure(test: RunnerTest, attempt: Attempt) -> str | None:
@@ -97,12 +109,15 @@ def _own_failure(test: RunnerTest, attempt: Attempt) -> str | None:
     return test.message or next(raised, None) if test.outcome == "failed" else None
 
 
-def _test_of(test: RunnerTest, attempt: Attempt) -> TestRow:
+def _test_of(test: RunnerTest, entry: RunEntry, redaction: Redaction) -> TestRow:
+    attempt = entry.attempt
     trials = sum([len(run.trials) for run in attempt.trial_runs])
     replay = _replay_of(attempt.replays) if attempt.replays else None
     described = msgspec.structs.asdict(test)
-    del described["message"]
-    return TestRow(**described, trials=trials or None, replay=replay)
+    message = _own_failure(test, attempt)
+    described["message"] = clip(redaction.text(message), _MESSAGE_BYTES) if message else None
+    case = entry.case.row(test.test_id, test.outcome) if entry.case else None
+    return TestRow(**described, trials=trials or None, replay=replay, case=case)
 
 
 def _replay_of(uses: list[ReplayUse]) -> TestReplay:
@@ -120,7 +135,6 @@ class Run:
     def __init__(self) -> None:
         self.summary = Summary()
         self._collected = RecordedReport()
-        self._cases: list[CaseRow] = []
         self._keys: dict[bytes, str] = {}
         self._uses: Counter[str] = Counter()
 
@@ -146,7 +160,6 @@ class Run:
 
     def add(self, part: Digest) -> None:
         self.summary.add(part.summary)
-        self._cases += part.cases
         for prepared in part.prepared:
             self._collected.add_prepared(prepared)
 
@@ -155,7 +168,6 @@ class Run:
         collected, charge = self._collected, self.summary.charge
         collected.usage, collected.replay = self.summary.usage, self.summary.replay
         collected.extras["total_cost"] = collected.usage.cost_usd
-        collected.extras |= {"cases": self._cases} if self._cases else {}
         collected.simulated = simulated or charge.simulated
         collected.budget_exceeded = charge.budget_exceeded
         collected.timestamp = timestamp or collected.timestamp

@@ -4,14 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from attestd.wire.rows import Row, Usage
+from attestd.wire.rows import LARGEST, Amount, Row, Totals, Usage
 
-# Far above any real figure, and low enough for the sum of a whole report to fit a database column.
-_LARGEST = 10**12
-
-Count = Annotated[int, Meta(ge=0, le=_LARGEST)]
-Amount = Annotated[float, Meta(ge=0, le=_LARGEST)]
-Score = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+Count = Annotated[int, Meta(ge=0, le=LARGEST)]
+Score = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 AssertionId = Annotated[str, Meta(min_length=1)]
 
 
@@ -45,21 +41,6 @@ class TestReplay(Struct, omit_defaults=True, gc=False):
     miss: str | None = None
 
 
-class TestRow(Struct, omit_defaults=True, gc=False):
-    """Once read, `outcome` is passed, failed or skipped. The format allows no further members here."""
-
-    outcome: str
-    test_id: str = ""
-    name: str = ""
-    file: str = ""
-    line: Count = 0
-    assertion_ids: tuple[str, ...] = ()
-    not_evaluated_reasons: tuple[str, ...] = ()
-    duration_ms: Count | None = None
-    trials: Count | None = None
-    replay: TestReplay | None = None
-
-
 class CaseRow(Struct, omit_defaults=True, gc=False):
     """A test that is one case of a file."""
 
@@ -75,15 +56,36 @@ class CaseRow(Struct, omit_defaults=True, gc=False):
     tolerated: bool = False
 
 
-class ReplayTotals(Struct, gc=False):
+class TestRow(Struct, omit_defaults=True, gc=False):
+    """Once read, `outcome` is passed, failed or skipped."""
+
+    outcome: str
+    test_id: str = ""
+    name: str = ""
+    file: str = ""
+    line: Count = 0
+    assertion_ids: tuple[str, ...] = ()
+    not_evaluated_reasons: tuple[str, ...] = ()
+    duration_ms: Count | None = None
+    trials: Count | None = None
+    replay: TestReplay | None = None
+    # The format allows no further members here, so a file has these two in `cases` and `runner_messages`.
+    case: CaseRow | None = None
+    # Redacted. It is set only if the test failed for a cause other than its checks, such as an exception.
+    message: str | None = None
+
+
+class RunnerMessage(Struct, gc=False):
+    test_id: str
+    message: str
+
+
+class ReplayTotals(Totals, gc=False):
     replayed: Count = 0
     live: Count = 0
     misses: Count = 0
     live_cost_usd: Amount = 0.0
     unpriced_live_calls: Count = 0
-
-    def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
-        return ReplayTotals(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
 
     def as_line(self) -> str:
         unpriced = f" (+{self.unpriced_live_calls} unpriced)" if self.unpriced_live_calls else ""
@@ -116,6 +118,8 @@ class Report(Struct):
     tests_collected: Count = 0
     total_cost: Amount = 0.0
     total_duration_ms: Count = 0
+    # `parse_report` moves these two to their tests.
     cases: list[CaseRow] = []
+    runner_messages: list[RunnerMessage] = []
     # Each trace's JSON, by the key in its rows' `trace_id`.
     traces: dict[str, Raw] = {}

@@ -1,8 +1,12 @@
 """The result row: the engine's answer to one assertion."""
 
-from typing import Final, Literal
+from typing import Annotated, Final, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+# Far above any real figure, and low enough for the sum of a whole report to fit a database column.
+LARGEST: Final = 10**12
+Amount = Annotated[float, Meta(ge=0, le=LARGEST)]
 
 Status = Literal["pass", "soft_fail", "hard_fail", "not_evaluated"]
 Reason = Literal[
@@ -64,6 +68,20 @@ class DriftReport(Struct, gc=False):
     status: Literal["ok", "drift_detected"]
 
 
+class AgentFacts(Struct, omit_defaults=True, gc=False):
+    """One run of the agent. A figure is absent unless all of it was recorded."""
+
+    cost_usd: Amount | None = None
+    tokens: Amount | None = None
+    latency_ms: Amount | None = None
+    # Each as `tool(name=checksum,...)`. `*` stands for the arguments that are not named, and `?` for unknown ones.
+    calls: list[str] = []
+    # Whether it may have made others.
+    more_calls: bool = False
+    # Only on the wire, so that a run which is evaluated twice can be counted once.
+    trace_id: str | None = None
+
+
 class Row(Struct, omit_defaults=True, gc=False):
     assertion_id: str
     status: Status
@@ -93,6 +111,8 @@ class Row(Struct, omit_defaults=True, gc=False):
     vacuous: bool = False
     # Of a failed check: the offending steps after the one at `trace_node_path`, up to 100.
     other_paths: list[str] | None = None
+    # On the first row of a test's batch, or of a record from `check`.
+    agent: AgentFacts | None = None
     # The rest is set only in a report, and says where the row came from.
     trial: int | None = None
     trace_id: str | None = None
@@ -101,12 +121,21 @@ class Row(Struct, omit_defaults=True, gc=False):
     line: int | None = None
     # From `check`: which case the record is, whatever its place in the files and whatever the agent answered.
     record: str | None = None
+    # On a record's first row: the `group` that it names.
+    group: str | None = None
     # On a test's first row: a hash of the record's text from `check`, or of the first trace's input from a runner.
     record_hash: str | None = None
     input_hash: str | None = None
 
 
-class Usage(Struct, gc=False):
+class Totals(Struct, gc=False):
+    """Adds up member by member."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class Usage(Totals, gc=False):
     """Attest's own model calls. The agent's calls are not counted."""
 
     model_calls: int = 0
@@ -118,6 +147,3 @@ class Usage(Struct, gc=False):
     retry_cost_usd: float = 0.0
     unpriced_calls: int = 0
     budget_refused: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))

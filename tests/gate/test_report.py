@@ -20,8 +20,11 @@ def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     texts = dict.fromkeys(Row.__struct_fields__, "text")
     numbers = {"score": 0.5, "cost": 0.25, "duration_ms": 7, "layer": 6, "trial": 2, "threshold": 0.75}
     written = texts | numbers | {"status": "hard_fail", "judge_metadata": {"own": [1]}, "drift": {"count": 3}}
+    written |= {"vacuous": True, "other_paths": ["steps[1]"], "agent": {"cost_usd": 0.5, "calls": ["pay()"]}}
     replay = {"fixtures": ["f"], "mode": "auto", "replayed": 1, "live": 2, "misses": 3, "miss": "no match"}
     test = msgspec.convert(case(duration_ms=9, trials=2, replay=replay), report_format.TestRow)
+    test.outcome, test.message = "failed", "KeyError: 'id'"
+    test.case = report_format.CaseRow(test.test_id, "set", "one", "failed")
     with ReportWriter() as writer:
         writer.add_part(lay_out([(test, [Row(**written)])], {"text": b'{"trace_id": "t", "steps": []}'}))
         writer.save(tmp_path / "report.json")
@@ -33,7 +36,9 @@ def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     assert (
         read["tests"][0].pop("not_evaluated_reasons") == original["tests"][0].pop("not_evaluated_reasons") == ["text"]
     )
-    assert read == original
+    assert [read["tests"][0].pop("case")] == original["cases"]
+    assert [{"test_id": test.test_id, "message": read["tests"][0].pop("message")}] == original["runner_messages"]
+    assert read == original | {"cases": [], "runner_messages": []}
 
 
 @pytest.mark.parametrize(

@@ -221,12 +221,14 @@ export interface Row {
   label?: string;
   vacuous?: boolean;
   other_paths?: string[];
+  agent?: AgentFacts;
   trial?: number;
   trace_id?: string;
   test_id?: string;
   file?: string;
   line?: number;
   record?: string;
+  group?: string;
   record_hash?: string;
   input_hash?: string;
 }
@@ -255,6 +257,17 @@ export interface DriftReport {
   latest_score: number;
   deviation: number;
   status: "drift_detected" | "ok";
+}
+/**
+ * One run of the agent. A figure is absent unless all of it was recorded.
+ */
+export interface AgentFacts {
+  cost_usd?: number;
+  tokens?: number;
+  latency_ms?: number;
+  calls?: string[];
+  more_calls?: boolean;
+  trace_id?: string;
 }
 export interface PluginSubmission {
   trace_id: string;
