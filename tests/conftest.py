@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.engine import BIN, EngineProcess, isolated_environment
+from tests.support.engine import BIN, ROOT, EngineProcess, isolated_environment
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -94,3 +94,14 @@ def attestd(tmp_path, cache_dir, store_variables):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The files of the released main."""
+    packed = subprocess.run(["git", "archive", "7b3ac0c"], cwd=ROOT, capture_output=True)
+    if packed.returncode:
+        pytest.skip("needs the git history, which a shallow clone lacks")
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-x"], cwd=folder, input=packed.stdout, check=True)
+    return folder

@@ -1,7 +1,6 @@
 """A store that the code of commit 7b3ac0c writes, here and now, opens whole in format 2."""
 
 import json
-import os
 import sqlite3
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from attestd.settings import Settings
 from attestd.store.history import History
 from attestd.store.opening import open_store
 from attestd.wire.rows import Row
-from tests.support.engine import ROOT, isolated_environment
+from tests.support.engine import isolated_environment
 
 WRITES = """
 from attestd.cli import baseline, check, results
@@ -26,16 +25,6 @@ for _ in range(2):
 baseline.main(["pin", "--tag", "main", "--report", "report.json"])
 """
 TABLES = "baselines history ledger model_cache result_totals result_runs result_recordings result_traces results"
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    packed = subprocess.run(["git", "archive", "7b3ac0c", "attestd"], cwd=ROOT, capture_output=True)
-    if packed.returncode:
-        (pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip)("needs the git history")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-x"], cwd=folder, input=packed.stdout, check=True)
-    return folder
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
