@@ -46,5 +46,5 @@ def test_its_commands(released, tmp_path, cache_dir):
     assert ((done := run(blocks(gate, "sh")[1])).returncode, "passed 40/40" in done.stderr) == (2, True), done
     (tmp_path / "attest.policy.yaml").write_text(blocks(gate, "yaml")[0])
     assert "**Policy:** pass" in run(blocks(gate, "sh")[0]).stdout
-    assert "1 result" in run(blocks(results, "sh")[0].splitlines()[1]).stdout
+    assert "1 passed" in run(blocks(results, "sh")[0].splitlines()[1]).stdout
     assert "6 runs: 2 passed, 4 failed" in run(blocks(check, "sh")[0]).stdout
