@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from attestd.bounded import BoundedMap
 from attestd.checks.number_words import spelt_numbers
 
 _CODES = (
@@ -79,6 +80,8 @@ _MONEY_CUE = re.compile(
 # A count goes on with what it counts: "a total of 3 bags".
 _COUNTS_NOTHING = re.compile(r"\**(?:[.,;!)](?!\d)|$| (?:to|for|and|back|from|has|was|will)\b)", re.MULTILINE).match
 _CONTEXT = 32
+_KEPT_CHARACTERS = 200_000
+_ENTRY_WEIGHT = 20
 # Longer runs of digits are no amounts, and arithmetic on them would be slow.
 MOST_DIGITS = 24
 
@@ -110,8 +113,20 @@ def _is_code(word: str) -> bool:
     return not word.isalpha() and _HAS_DIGIT(word) is not None and not _QUANTITY(word)
 
 
+# Runs share their instructions and much of their tools' results, and a run's mutants share nearly every text.
+_known: BoundedMap[tuple[str, bool], list[Written]] = BoundedMap(_KEPT_CHARACTERS)
+
+
 def numbers_in(text: str, *, spelt: bool = True) -> list[Written]:
-    """In the text's order. With `spelt`, also those in English words."""
+    """In the text's order. With `spelt`, also those in English words. The list is shared, so it must not be changed."""
+    if (numbers := _known.get((text, spelt))) is None:
+        numbers = _read_numbers(text, spelt)
+        if len(text) < _KEPT_CHARACTERS // 4:
+            _known.put((text, spelt), numbers, len(text) + _ENTRY_WEIGHT)
+    return numbers
+
+
+def _read_numbers(text: str, spelt: bool) -> list[Written]:
     spans = list(spelt_numbers(text)) if spelt else []
     if _HAS_DIGIT(text):
         text = _NO_NUMBERS.sub(_blank, text).translate(_SAME_MARKS)
