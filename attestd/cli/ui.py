@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+from contextlib import suppress
 
 from attestd.cli.command import CommandError, Parser, exit_with
 from attestd.cli.services import open_service
@@ -11,11 +12,13 @@ from attestd.settings import SettingsError
 from attestd.store.database import StoreError
 
 _LOOPBACK = "127.0.0.1"
+# The same at each start, so that a tab that is still open reaches the server again.
+_USUAL_PORT = 28837
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser(prog="attestd ui", description="Serve the results page and its API on this machine.")
-    parser.add_argument("--port", type=int, default=0, help="default: any free one")
+    parser.add_argument("--port", type=int, help=f"default: {_USUAL_PORT}, or else any free one")
     options = parser.parse_args(arguments)
     try:
         import uvicorn
@@ -35,8 +38,11 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server((_LOOPBACK, _USUAL_PORT))
     try:
-        return socket.create_server((_LOOPBACK, port))
+        return socket.create_server((_LOOPBACK, port or 0))
     except (OSError, OverflowError) as error:
         raise CommandError(f"cannot listen on port {port}: {error}") from None

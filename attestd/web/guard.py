@@ -1,16 +1,22 @@
 """Lets in only requests that were meant for this server by someone who has its token."""
 
+from base64 import b64encode
+from hashlib import sha256
 from secrets import compare_digest
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from attestd.web.rendering import STYLE
+from attestd.web.replies import ask_for_token, wants_page
+
+_STYLE_HASH = b64encode(sha256(STYLE.encode()).digest()).decode()
 _HEADERS = {
     # The page has no script at all, and can reach nothing but this server.
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
+        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; form-action 'self'; "
         "base-uri 'none'; frame-ancestors 'none'"
     ),
     # With no-referrer, browsers would send the page's own forms with the origin "null".
@@ -35,9 +41,9 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (self._refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
+        await (await self._refusal(Request(scope, receive)) or self._app)(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request) -> JSONResponse | None:
+    async def _refusal(self, request: Request) -> Response | None:
         host = request.headers.get("host", "").lower()
         if host not in self._hosts:
             return JSONResponse({"detail": "the Host header is not this server's address"}, 403)
@@ -45,7 +51,10 @@ class Guard:
             return JSONResponse({"detail": "requests from other origins are refused"}, 403)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        if not compare_digest(token.encode(), self._token):
+        # After a restart, people paste the whole address.
+        if not compare_digest(token.rpartition("token=")[2].strip().encode(), self._token):
+            if wants_page(request):
+                return await ask_for_token(request)
             detail = "use the whole address that `attestd ui` printed, or send its token as `Authorization: Bearer`"
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         return None

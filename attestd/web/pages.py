@@ -1,34 +1,36 @@
 """The results page: plain HTML and forms, with no script."""
 
-from pathlib import Path
-from urllib.parse import parse_qsl
+from starlette.responses import Response
 
-from starlette.requests import Request
-from starlette.responses import FileResponse, RedirectResponse, Response
-from starlette.routing import Route
-
-from attestd.results import editing, trends
+from attestd.results import trends
 from attestd.results.archive import Filters
-from attestd.results.reviews import WHOLE_RESULT, Target
-from attestd.results.status import STATUSES, NotFound, status_named
-from attestd.results.submissions import NewReview
-from attestd.store.results import key_of
+from attestd.results.status import NotFound, Refused
+from attestd.web.alignment import aligned
 from attestd.web.calls import Call, route
-from attestd.web.rendering import link, render
+from attestd.web.replies import apologise, render
+from attestd.web.reviewing import draft_of
 
 _RUNS_A_PAGE = trends.WINDOW
-# Of each status on a run's page, and then of one status on the pages that follow.
-_FIRST_RESULTS = 25
-_RESULTS_A_PAGE = 200
+# "Show more" lengthens a run's list up to the most, and after that goes on to a new page.
+_FIRST_RESULTS = 50
+_MORE_RESULTS = 200
+_MOST_RESULTS = 2050
+_TRACES_A_PAGE = 5
+_FILTERS = ("text", "name", "status", "assertion", "reviewed", "change")
 
 
 def _overview(call: Call) -> Response:
-    before = call.count("before")
-    found = call.results.runs(_RUNS_A_PAGE + 1, before=before)
+    before, project = call.count("before"), call.request.query_params.get("project")
+    found = call.results.runs(_RUNS_A_PAGE + 1, project, before)
+    is_first = bool(found) and before is None
     return render(
         call.request,
         "overview",
+        project=project,
+        projects=call.results.projects(),
         runs=found[:_RUNS_A_PAGE],
+        changes=call.results.changes(found[0].test_run_id) if is_first else None,
+        trends=[trend for trend in call.results.trends(project) if len(trend.runs) > 1] if is_first else [],
         totals=call.results.totals(),
         has_newer=before is not None,
         has_older=len(found) > _RUNS_A_PAGE,
@@ -36,71 +38,90 @@ def _overview(call: Call) -> Response:
 
 
 def _run(call: Call) -> Response:
-    run, asked = call.results.run_numbered(call.id), call.request.query_params.get("status")
-    only = status_named(asked) if asked else None
-    limit, sections = _RESULTS_A_PAGE if only else _FIRST_RESULTS, []
-    for status in [only] if only else STATUSES:
-        page = call.results.search(run.test_run_id, Filters(status), limit, f"{status}-{call.count('after') or 0}")
-        sections.append((status, page.results, page.next is not None))
-    return render(call.request, "run", run=run, sections=sections, only=only)
+    run, query = call.results.run_numbered(call.id), call.request.query_params
+    asked = {name: query[name] for name in _FILTERS if query.get(name)}
+    shown, start = min(call.count("shown") or _FIRST_RESULTS, _MOST_RESULTS), query.get("start")
+    page = call.results.search(run.test_run_id, _filters(asked), shown, start)
+    can_grow = len(page.results) == shown < _MOST_RESULTS
+    return render(
+        call.request,
+        "run",
+        run=run,
+        asked=asked,
+        page=page,
+        start=start,
+        longer=shown + _MORE_RESULTS if can_grow else None,
+        groups=call.results.groups(run.test_run_id),
+        changes=call.results.changes(run.test_run_id),
+    )
+
+
+def _filters(asked: dict[str, str]) -> Filters:
+    if (reviewed := asked.get("reviewed")) not in (None, "yes", "no"):
+        raise Refused("reviewed is yes or no")
+    name, assertion, text = (asked.get(each, "") for each in ("name", "assertion", "text"))
+    is_reviewed = None if reviewed is None else reviewed == "yes"
+    return Filters(asked.get("status"), name, assertion, is_reviewed, text, asked.get("change"))
 
 
 def _result(call: Call) -> Response:
-    result, traces = call.results.result(call.id), call.results.timelines(call.id)
+    result, first, whole = call.results.result(call.id), call.count("first") or 0, bool(call.count("whole"))
+    timelines = call.results.timelines(call.id, first, _TRACES_A_PAGE + 1, whole)
     return render(
         call.request,
         "result",
         result=result,
         run=call.results.run(result.test_run_id),
-        timelines=traces,
-        marked={
-            name: (index, moment)
-            for index, timeline in enumerate(traces)
-            for moment in timeline.moments
-            for name in moment.marks
-        },
-        author=editing.author_name(None),
+        timelines=timelines[:_TRACES_A_PAGE],
+        first=first,
+        whole=whole,
+        earlier=max(first - _TRACES_A_PAGE, 0),
+        has_later=len(timelines) > _TRACES_A_PAGE,
+        last_pass=call.results.last_passing(call.id) if result.original_status != "Pass" else None,
+        draft=draft_of(call.request),
+    )
+
+
+def _beside(call: Call) -> Response:
+    result, first = call.results.result(call.id), call.count("first") or 0
+    # Whole, or the two would seem to differ wherever only one of them is cut.
+    timelines, last_pass = call.results.timelines(call.id, first, 1, True), call.results.last_passing(call.id, True)
+    if not (timelines and last_pass and last_pass.timeline):
+        raise NotFound("This result and a passing one of the same test must both have a stored trace.")
+    return render(
+        call.request,
+        "beside",
+        result=result,
+        run=call.results.run(result.test_run_id),
+        passed=last_pass.result,
+        passed_run=call.results.run(last_pass.result.test_run_id),
+        pairs=aligned(last_pass.timeline.moments, timelines[0].moments, bool(call.count("whole"))),
+        first=first,
     )
 
 
 def _test(call: Call) -> Response:
-    if not (results := call.results.history(call.request.path_params["key"][:100])):
+    key, project = call.request.path_params["key"][:100], call.request.query_params.get("project")
+    if not (results := call.results.history(key, project)):
         raise NotFound("There are no results for this test. They may have been pruned.")
-    return render(call.request, "test", results=results, history=trends.score_history(results))
+    runs = {run_id: call.results.run(run_id) for run_id in {result.test_run_id for result in results}}
+    return render(call.request, "test", results=results, runs=runs, history=trends.score_history(results))
 
 
 def _flaky(call: Call) -> Response:
-    return render(call.request, "flaky", tests=call.results.unsteady_tests(), window=trends.WINDOW)
-
-
-def _review(call: Call) -> Response:
-    form = dict(parse_qsl(call.body.decode(errors="replace"), keep_blank_values=True))
-    target = WHOLE_RESULT
-    if key := form.get("metric"):
-        # By key, because a browser rewrites line ends and NULs in what a form sends.
-        names = {key_of(name): name for name in call.results.result(call.id).metrics}
-        target = Target("metric", names.get(key, key))
-    sent = NewReview(form.get("status", ""), form.get("comment", ""), target, form.get("author"))
-    call.results.add_review(call.id, sent)
-    return RedirectResponse(link(call.request, "results", call.id), 303)
-
-
-def _undo(call: Call) -> Response:
-    call.results.undo_reviews(call.id, call.request.path_params["review"], editing.author_name(None))
-    return RedirectResponse(link(call.request, "results", call.id), 303)
-
-
-def apologise(request: Request, status: int, cause: str) -> Response:
-    return render(request, "problem", status, status=status, cause=cause)
+    project = call.request.query_params.get("project")
+    tests, projects = call.results.unsteady_tests(project), call.results.projects()
+    return render(call.request, "flaky", tests=tests, project=project, projects=projects, window=trends.WINDOW)
 
 
 ROUTES = [
-    Route("/style.css", lambda request: FileResponse(Path(__file__).with_name("style.css"), media_type="text/css")),
-    route("GET", "/", _overview, apologise),
-    route("GET", "/flaky", _flaky, apologise),
-    route("GET", "/runs/{id}", _run, apologise),
-    route("GET", "/tests/{key}", _test, apologise),
-    route("GET", "/results/{id}", _result, apologise),
-    route("POST", "/results/{id}/reviews", _review, apologise),
-    route("POST", "/results/{id}/reviews/{review}/undo", _undo, apologise),
+    route("GET", path, handler, apologise)
+    for path, handler in [
+        ("/", _overview),
+        ("/flaky", _flaky),
+        ("/runs/{id}", _run),
+        ("/tests/{key}", _test),
+        ("/results/{id}", _result),
+        ("/results/{id}/beside", _beside),
+    ]
 ]

@@ -1,23 +1,23 @@
-"""Fills the page's templates. Everything put into them is escaped."""
+"""Fills the templates, for the served page and the static file alike. Everything put into them is escaped."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache
+from importlib.resources import files
 from math import floor
-from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from markupsafe import Markup
 
 from attestd.results.reviews import iso_time
 from attestd.results.statistics import counted
+from attestd.results.timeline import Moment, Timeline
 from attestd.results.trends import figure
 from attestd.store.results import key_of
-from attestd.wire.display import clip
+from attestd.web.text import directed, revealed
 from attestd.wire.values import as_text
 
-_TEXT_BYTES = 4000
+STYLE = files("attestd.web").joinpath("style.css").read_text(encoding="utf-8")
 
 
 def _local_time(moment: str | float) -> str:
@@ -35,31 +35,43 @@ def _rate_floor(rates: Iterable[float]) -> int:
     return max(0, floor((min(rates, default=0) - 5) / 20) * 20)
 
 
-_templates = Environment(
-    loader=PackageLoader("attestd.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.filters |= {
-    "counted": counted,
-    "duration": _duration,
-    "figure": figure,
-    "key": key_of,
-    "rate_floor": _rate_floor,
-    "text": lambda value: clip(as_text(value), _TEXT_BYTES),
-    "thousands": "{:,}".format,
-    "when": _local_time,
-}
+def _marked(timelines: Sequence[Timeline]) -> dict[str, list[tuple[int, Moment]]]:
+    """For each assertion, the steps that it points at, each with the place of its trace."""
+    found: dict[str, list[tuple[int, Moment]]] = {}
+    for place, timeline in enumerate(timelines):
+        for moment in timeline.moments:
+            for name in moment.marks:
+                found.setdefault(name, []).append((place, moment))
+    return found
 
 
-def link(request: Request, *path: object, **query: object) -> str:
-    asked = f"{urlencode(query)}&" if query else ""
-    return f"/{'/'.join(map(str, path))}?{asked}token={request.app.state.token}"
+@cache
+def _environment(text_bytes: int | None) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("attestd.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: revealed(value) if type(value) is str else value,
+    )
+    environment.globals |= {"style": Markup(STYLE), "zip": zip}
+    environment.filters |= {
+        "as_text": as_text,
+        "counted": counted,
+        "duration": _duration,
+        "figure": figure,
+        "key": key_of,
+        "marked": _marked,
+        "rate_floor": _rate_floor,
+        "text": lambda value, limit=text_bytes: directed(value, limit),
+        "thousands": "{:,}".format,
+        "when": _local_time,
+    }
+    return environment
 
 
-def render(request: Request, template: str, http_status: int = 200, **values: object) -> HTMLResponse:
-    page = _templates.get_template(f"{template}.html").render(values, link=partial(link, request), view=template)
-    return HTMLResponse(page, http_status)
+def fill(template: str, text_bytes: int | None = None, /, **values: object) -> str:
+    """`text_bytes` is where each of the users' texts is cut."""
+    return _environment(text_bytes).get_template(f"{template}.html").render(values, view=template)
