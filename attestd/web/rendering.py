@@ -14,7 +14,7 @@ from attestd.results.statistics import counted
 from attestd.results.timeline import Moment, Timeline
 from attestd.results.trends import figure
 from attestd.store.results import key_of
-from attestd.web.text import directed, revealed
+from attestd.web.text import against, directed, revealed
 from attestd.wire.values import as_text
 
 STYLE = files("attestd.web").joinpath("style.css").read_text(encoding="utf-8")
@@ -58,6 +58,7 @@ def _environment(text_bytes: int | None) -> Environment:
     )
     environment.globals |= {"style": Markup(STYLE), "zip": zip}
     environment.filters |= {
+        "against": against,
         "as_text": as_text,
         "counted": counted,
         "duration": _duration,

@@ -31,6 +31,12 @@ def directed(value: object, limit: int | None = None) -> Markup:
     return Markup("\n").join(map(_line, text.split("\n")))
 
 
+def against(text: str, other: str) -> Markup:
+    """With the lines highlighted that the other text lacks."""
+    shared, mark = set(other.split("\n")), Markup("<mark>{}</mark>").format
+    return Markup("\n").join(directed(line) if line in shared else mark(directed(line)) for line in text.split("\n"))
+
+
 def _line(line: str) -> Markup:
     parts = _QUOTED.split(line)
     inner = Markup().join(
