@@ -19,6 +19,7 @@ COMMANDS = {
     "report": ("attestd.cli.report", "Render reports as JUnit XML, Markdown or annotations"),
     "results": ("attestd.cli.results", "List, show, review and count stored results"),
     "ui": ("attestd.cli.ui", "Serve the results page on this machine"),
+    "view": ("attestd.cli.view", "Write reports as one HTML file"),
     "review": ("attestd.cli.review", "Keep only what an AI code review can back up"),
     "trace": ("attestd.cli.trace", "Convert or check OpenTelemetry exports and transcripts"),
     "capture": ("attestd.cli.capture", "Record an agent's model calls as a fixture"),

@@ -18,6 +18,10 @@ def label_of(kind: str, fields: dict[str, Any]) -> str:
     if "check" not in fields and "operator" not in fields:
         words.append(kind)
     named = []
+    if fields.get("check") == "calls_match" and isinstance(calls := fields.get("calls"), list):
+        # The calls' arguments would fill the label before it had named a second tool.
+        tools = [call["tool"] for call in calls if isinstance(call, dict) and type(call.get("tool")) is str]
+        fields = {"tools": [*dict.fromkeys(tools)], "among": fields.get("among"), "agent": fields.get("agent")}
     for key, value in fields.items():
         if key in _LEFT_OUT or value is None:
             continue

@@ -7,7 +7,7 @@ transactions, and shows the draft in the last one. A recording whose fingerprint
 import time
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -176,18 +176,8 @@ class Recording:
         self.budget_exceeded |= report.budget_exceeded
         for trace in self._redaction.traces(report.traces):
             self.add_trace(trace)
-        tests: dict[str, TestRow] = {}
-        for test in report.tests:
-            if test.outcome == "failed" or _id_of(test) not in tests:  # rows cannot tell two tests of one id apart
-                tests[_id_of(test)] = test
-        listed_by: dict[str, str] = {}
-        if not all(row.test_id for row in report.results):
-            listed_by = {name: _id_of(test) for test in report.tests for name in test.assertion_ids}
-        for row in report.results:
-            self.waiting.setdefault(row.test_id or listed_by.get(row.assertion_id, NO_TEST), []).append(row)
-        for test_id, test in tests.items():
-            if (rows := self.waiting.pop(test_id, [])) or test.replay or test.assertion_ids or test_id in also_used:
-                self.add_test(test, rows)
+        for test, rows in tests_with_rows(report, self.waiting, lambda test: _id_of(test) in also_used):
+            self.add_test(test, rows)
 
     def save(
         self,
@@ -203,10 +193,8 @@ class Recording:
         Raises StoreError or Refused, and has then stored nothing.
         """
         check_run_id(run_id or "")
-        while self.waiting:
-            test_id = next(iter(self.waiting))
-            rows = self.waiting.pop(test_id)
-            self.add_test(TestRow("unknown", test_id, file=rows[0].file or "", line=rows[0].line or 0), rows)
+        for test, rows in tests_without_an_entry(self.waiting):
+            self.add_test(test, rows)
         if not self._statuses:
             return Recorded(None, 0)
         # A report does not show that a test without rows used Attest, yet must have its run's fingerprint.
@@ -247,6 +235,30 @@ class Recording:
             runs.count(runs.join(facts), sum((counts_of(*counted) for counted in statuses.items()), Counts()))
         retention.prune(store, owner)
         return Recorded(facts.run_id, self._statuses.total())
+
+
+def tests_with_rows(
+    report: Report, waiting: dict[str, list[Row]], also_used: Callable[[TestRow], bool]
+) -> Iterator[tuple[TestRow, list[Row]]]:
+    """The tests that used Attest. Rows whose test is not in this report stay in `waiting`, by test id."""
+    tests: dict[str, TestRow] = {}
+    for test in report.tests:
+        if test.outcome == "failed" or _id_of(test) not in tests:  # rows cannot tell two tests of one id apart
+            tests[_id_of(test)] = test
+    listed_by: dict[str, str] = {}
+    if not all(row.test_id for row in report.results):
+        listed_by = {name: _id_of(test) for test in report.tests for name in test.assertion_ids}
+    for row in report.results:
+        waiting.setdefault(row.test_id or listed_by.get(row.assertion_id, NO_TEST), []).append(row)
+    for test_id, test in tests.items():
+        if (rows := waiting.pop(test_id, [])) or test.replay or test.assertion_ids or also_used(test):
+            yield test, rows
+
+
+def tests_without_an_entry(waiting: dict[str, list[Row]]) -> Iterator[tuple[TestRow, list[Row]]]:
+    for test_id in list(waiting):
+        rows = waiting.pop(test_id)
+        yield TestRow("unknown", test_id, file=rows[0].file or "", line=rows[0].line or 0), rows
 
 
 def check_run_id(run_id: str) -> None:

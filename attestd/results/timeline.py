@@ -98,12 +98,17 @@ def trace_marks(stored: Stored) -> dict[str, Marks]:
 def timelines(archive: Archive, stored: Stored, whole: bool = False) -> Iterator[Timeline]:
     """Those of a result's traces that are stored, each read when it is reached. `whole` leaves out no step or text."""
     for key, marks in trace_marks(stored).items():
-        if deflated := archive.traces.get(stored.recording, key_of(key)):
-            try:
-                trace = msgspec.json.decode(zlib.decompress(deflated), type=Trace)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                continue  # a report's traces are not validated, and one that is not valid has no timeline
-            yield timeline_of(key, trace, marks, whole)
+        deflated = archive.traces.get(stored.recording, key_of(key))
+        if deflated and (timeline := read_timeline(key, deflated, marks, None if whole else MOST_STEPS)):
+            yield timeline
+
+
+def read_timeline(key: str, deflated: bytes, marks: Marks, most_steps: int | None) -> Timeline | None:
+    try:
+        trace = msgspec.json.decode(zlib.decompress(deflated), type=Trace)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None  # a report's traces are not validated, and one that is not valid has no timeline
+    return timeline_of(key, trace, marks, most_steps)
 
 
 def last_passing(archive: Archive, stored: Stored, whole: bool = False) -> Beside | None:
@@ -121,7 +126,8 @@ def last_passing(archive: Archive, stored: Stored, whole: bool = False) -> Besid
     return Beside(result_of(candidates[0]), None) if candidates else None
 
 
-def timeline_of(key: str, trace: Trace, marks: Marks, whole: bool = False) -> Timeline:
+def timeline_of(key: str, trace: Trace, marks: Marks, most_steps: int | None = MOST_STEPS) -> Timeline:
+    """With None for `most_steps`, no step or text is left out."""
     steps = list(_steps(trace, "", "", 0))
     moments = [*_with_messages(trace, steps), _message("output", "Output", trace.output)]
     if trace.input and not trace.turns:
@@ -131,9 +137,9 @@ def timeline_of(key: str, trace: Trace, marks: Marks, whole: bool = False) -> Ti
         for path in dict.fromkeys(_path_of_step(path, trace) for path in paths):
             if moment := by_path.get(path):
                 moment.marks.append(name)
-    moments = moments if whole else _shortened(moments)
+    moments = moments if most_steps is None or len(moments) <= most_steps else _shortened(moments)
     for moment in moments:
-        moment.spell_out(whole)
+        moment.spell_out(whole=most_steps is None)
     times = [time for step in steps for time in (step.start_ms, step.end_ms) if time is not None] or [0.0]
     return Timeline(
         key, Trace(trace.trace_id, metadata=trace.metadata), moments, len(steps), min(times), max(times) - min(times)
@@ -187,8 +193,6 @@ def _path_of_step(path: str, trace: Trace) -> str:
 
 
 def _shortened(moments: list[Moment]) -> list[Moment]:
-    if len(moments) <= MOST_STEPS:
-        return moments
     anchors = [0, len(moments) - 1, *(index for index, moment in enumerate(moments) if moment.marks)]
     near = {index for anchor in anchors for index in range(anchor - _CONTEXT_STEPS, anchor + _CONTEXT_STEPS + 1)}
     shown = sorted(near & set(range(len(moments))))

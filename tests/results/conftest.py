@@ -5,6 +5,7 @@ import pytest
 from tests.client.conftest import run_pytest  # noqa: F401
 from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.gate.reports import save
+from tests.results.browsing import browser, visit  # noqa: F401
 from tests.results.serving import serving
 
 

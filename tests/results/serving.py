@@ -28,9 +28,10 @@ class Served(Struct):
 
 
 @contextmanager
-def serving(cache_dir, **variables):
+def serving(cache_dir, port=0, **variables):
     environment = isolated_environment(cache_dir, **variables)
-    with subprocess.Popen([BIN / "attestd", "ui"], env=environment, stdout=subprocess.PIPE, text=True) as process:
+    command = [BIN / "attestd", "ui", "--port", str(port)]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             address, base, token = re.search(r"((http://\S+)/\?token=(\S+))", process.stdout.readline()).groups()
             headers = {"Authorization": f"Bearer {token}"}

@@ -159,7 +159,7 @@ def test_the_token_the_host_and_the_origin_are_checked(ui, method, path):
 
 
 def test_it_listens_on_loopback_only(ui):
-    servers = [child for child in psutil.Process().children() if child.cmdline()[-1:] == ["ui"]]
+    servers = [child for child in psutil.Process().children() if child.cmdline()[-3:-2] == ["ui"]]
     assert [
         tuple(each.laddr) for server in servers for each in server.net_connections() if each.status == "LISTEN"
     ] == [("127.0.0.1", ui.http.base_url.port)]
