@@ -52,7 +52,8 @@ def steps_for(folder, path):
     ],
 )
 def test_a_store_ten_times_as_large_is_no_more_work(stores, path, monkeypatch):
-    # Trends look back a fixed number of runs, which the smaller store must have too.
+    # Trends and the last pass look back a fixed number of runs, which the smaller store must have too.
     monkeypatch.setattr("attestd.results.trends.WINDOW", 4 if path == "/" else 30)
+    monkeypatch.setattr("attestd.results.timeline._RESULTS_BACK", 30)
     small, large = (steps_for(folder, path) for folder in stores)
     assert 0 < large < 1.5 * small
