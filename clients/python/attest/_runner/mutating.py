@@ -65,7 +65,8 @@ class Mutating:
         if not self._is_controller or session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
             return
         if problem := self._measure():
-            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+            if self._out:
+                session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
             print(f"\nattest: there is no mutation score: {problem}", file=sys.stderr)
 
     def _measure(self) -> str | None:

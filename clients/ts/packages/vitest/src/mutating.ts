@@ -43,7 +43,7 @@ export function removeOldScore(vitest: Vitest): void {
   if (path) rmSync(path, { force: true });
 }
 
-/** Call it once the report is written. A fault is one line on stderr, and fails the run. */
+/** Call it once the report is written. A fault is one line on stderr. It fails the run if a file was asked for. */
 export async function measureMutation(modules: readonly TestModule[], vitest: Vitest, report?: string): Promise<void> {
   const lines = modules.flatMap((module) =>
     [...module.children.allTests()].flatMap((task) => {
@@ -69,6 +69,6 @@ export async function measureMutation(modules: readonly TestModule[], vitest: Vi
     if (code !== 0) throw new Error(said.trim() || "the engine stopped");
   } catch (error) {
     vitest.logger.error(`attest: there is no mutation score: ${error instanceof Error ? error.message : error}`);
-    process.exitCode = 1;
+    if (scorePath(vitest)) process.exitCode = 1;
   }
 }
