@@ -10,6 +10,7 @@ from attestd.cli.gate_io import add_reports, open_baselines
 from attestd.files import FileProblem, replacing
 from attestd.gate import baseline
 from attestd.gate.report import read_reports
+from attestd.results.keeping import Redaction
 from attestd.store.baselines import Baselines
 from attestd.wire.display import inert_json
 
@@ -27,7 +28,10 @@ def main(arguments: list[str]) -> int:
 
 
 def _pin(baselines: Baselines, options: Namespace) -> object:
-    return _stored(baselines, baseline.from_report(options.tag, read_reports(options.report)))
+    new, redaction = baseline.from_report(options.tag, read_reports(options.report)), Redaction()
+    for entry in new.entries:  # a label quotes its spec, and people commit what `export` writes
+        entry.label = entry.label and redaction.text(entry.label)
+    return _stored(baselines, new)
 
 
 def _import(baselines: Baselines, options: Namespace) -> object:

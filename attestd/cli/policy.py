@@ -41,7 +41,9 @@ def main(arguments: list[str]) -> int:
 
 
 def _require_inputs(policy: Policy, options: argparse.Namespace) -> None:
-    needs = {"block_on_regression": "baseline", "regression": "baseline", "min_mutation_score": "mutation"}
+    needs = dict.fromkeys(["block_on_regression", "regression", "agent"], "baseline") | {
+        "min_mutation_score": "mutation"
+    }
     for rule, flag in needs.items():
         if getattr(policy, rule) and getattr(options, flag) is None:
             raise CommandError(f"{options.policy}: {rule} needs --{flag}", _NO_VERDICT)

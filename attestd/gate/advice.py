@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from attestd.gate.baseline import Entry
 from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.wilson import trials_to_settle
 from attestd.wire.display import clip
@@ -10,12 +11,10 @@ _MAX_ASSERTIONS_SHOWN = 20
 
 
 def advice(comparison: Comparison, rates: Rates) -> list[str]:
-    if rates.verdict is None:
-        return ["no pass rate was compared, because no assertion in the report ran more than once"]
     unsettled = [trial for trial in rates.trials if trial.verdict == "inconclusive"]
     needed = [_needed(trial, rates.z) for trial in unsettled]
     notes = [
-        _note(trial, comparison.now[trial.assertion_id].scope_id, runs)
+        _note(trial, comparison.now[trial.assertion_id], runs)
         for trial, runs in zip(unsettled[:_MAX_ASSERTIONS_SHOWN], needed, strict=False)
     ]
     if rest := needed[_MAX_ASSERTIONS_SHOWN:]:
@@ -35,8 +34,8 @@ def _needed(trial: Trial, z: float) -> int | None:
     return runs and max(runs, trial.evaluated + 1)
 
 
-def _note(trial: Trial, scope_id: str, runs: int | None) -> str:
-    name = clip(trial.assertion_id) + (f" in {clip(scope_id)}" if scope_id else "")
+def _note(trial: Trial, entry: Entry, runs: int | None) -> str:
+    name = clip(entry.title) + (f" in {clip(entry.scope_id)}" if entry.scope_id not in entry.title else "")
     observed = f"inconclusive: {name} passed {trial.passes}/{trial.evaluated} against a line of {trial.line:.3f}"
     if runs is None:
         return f"{observed}; that rate is on the line, so no number of trials would settle it"

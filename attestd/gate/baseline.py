@@ -1,6 +1,9 @@
-"""A baseline: a report's rows folded to one entry an assertion. The store and exported files hold the same JSON."""
+"""A baseline: a report's rows folded to one entry an assertion, and a tally for each case.
 
-from collections import Counter
+The store and exported files hold the same JSON.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from math import fsum
@@ -12,6 +15,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from attestd.files import FileProblem, read_bytes
+from attestd.gate.case_results import Tally, cases_of
 from attestd.gate.json_input import parse_json
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean, excerpt
@@ -42,6 +46,16 @@ class Entry(Struct, gc=False, forbid_unknown_fields=True):
     not_evaluated: Count = 0
     # For the rows of `check`: the outcomes of each record, which are several if records share an identity.
     records: dict[str, list[Outcome]] | UnsetType = UNSET
+    # Absent if its rows have different specs, as the records of `check` may.
+    label: str | UnsetType = UNSET
+
+    @property
+    def title(self) -> str:
+        """In words, unless a person chose its id."""
+        if not self.assertion_id.startswith("a2_"):
+            return self.assertion_id
+        check = self.label or f"{self.type} check {self.assertion_id}".lstrip()
+        return f"{self.scope_id}: {check}" if self.scope_id else check
 
     @property
     def runs(self) -> int:
@@ -70,6 +84,21 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     id_scheme: Literal[1, 2]
     effect_world_excluded: bool = False
     entries: list[Entry]
+    cases: dict[str, Tally] | UnsetType = UNSET
+
+    def tallies(self) -> dict[str, Tally]:
+        """Without `cases`, a case passed as often as its worst assertion did, and the agent's figures are unknown."""
+        if self.cases is not UNSET:
+            return self.cases
+        found: dict[str, list[Tally]] = defaultdict(list)
+        for entry in self.entries:
+            for name, outcomes in (entry.records or {}).items():
+                passes = outcomes.count("pass") + outcomes.count("soft_fail")
+                found[name].append(Tally(passes, passes + outcomes.count("hard_fail")))
+            if not entry.records:
+                passes = entry.passes if entry.status == "hard_fail" else entry.evaluated
+                found[entry.scope_id].append(Tally(passes, entry.evaluated))
+        return {name: min(own, key=lambda it: (it.passes - it.runs, it.runs)) for name, own in found.items()}
 
 
 def outcome_of(row: Row) -> Outcome:
@@ -85,9 +114,11 @@ def fold(rows: Iterable[Row]) -> dict[str, Entry]:
         entry = entries.get(row.assertion_id)
         if entry is None:
             entry = Entry(row.assertion_id, status, row.type or "", row.scope_id or "", row.spec_hash or "")
-            entries[row.assertion_id] = entry
+            entries[row.assertion_id], entry.label = entry, row.label or UNSET
         elif RANK[status] > RANK[entry.status]:
             entry.status = status
+        if row.record is not None and row.spec_hash != entry.spec_hash:
+            entry.label = UNSET
         entry.count_run(status)
         if row.record is not None:
             entry.records = entry.records or {}
@@ -112,6 +143,7 @@ def from_report(tag: str, report: Report) -> Baseline:
         id_scheme=report.id_scheme,
         effect_world_excluded=report.effect_world_excluded,
         entries=list(fold(report.results).values()),
+        cases={name: case.tally() for name, case in sorted(cases_of(report).items()) if case.counts},
     )
 
 
@@ -136,7 +168,7 @@ def pinned(baselines: Baselines, tag: str) -> Baseline:
     if document is None:
         tags = [overview.tag for overview in baselines.overviews()]
         raise BaselineError(f'no baseline pinned with tag "{tag}"{did_you_mean(tag, tags)}')
-    return parse_json(document, Baseline, f'the stored baseline "{tag}"', "baseline", opaque=["entries"])
+    return parse_json(document, Baseline, f'the stored baseline "{tag}"', "baseline", opaque=["entries", "cases"])
 
 
 def checked_tag(tag: str) -> str:
@@ -150,10 +182,14 @@ def by_id(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def exported(baseline: Baseline) -> bytes:
-    """JSON with one entry a line, in id order, so that a diff shows just the assertions that changed."""
-    header = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(baseline, entries=[])), indent=2)
-    lines = b",\n    ".join(map(msgspec.json.encode, by_id(baseline.entries)))
-    return header.removesuffix(b"]\n}") + b"\n    " + lines + b"\n  ]\n}\n"
+    """JSON with one entry or case a line, in id order, so that a diff shows just those that changed."""
+    encode, between = msgspec.json.encode, b",\n    "
+    header = msgspec.json.format(encode(msgspec.structs.replace(baseline, entries=[], cases=UNSET)), indent=2)
+    text = header.removesuffix(b"]\n}") + b"\n    " + between.join(map(encode, by_id(baseline.entries))) + b"\n  ]"
+    if baseline.cases:
+        cases = between.join(b"%b: %b" % (encode(name), encode(tally)) for name, tally in baseline.cases.items())
+        text += b',\n  "cases": {\n    ' + cases + b"\n  }"
+    return text + b"\n}\n"
 
 
 def read_exported(path: Path) -> Baseline:

@@ -9,10 +9,12 @@ from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from attestd.gate import wilson
 from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, Outcome, by_id, fold, outcome_of
+from attestd.gate.edits import is_loosened, shape_of
+from attestd.wire.display import listing
 from attestd.wire.report import Report
 
 # One run has a status, but no rate.
@@ -38,6 +40,39 @@ class Change(Struct, gc=False):
     new_assertion_id: str
     scope_id: str = ""
     type: str = ""
+    # The labels, where they are known.
+    before: str | UnsetType = UNSET
+    after: str | UnsetType = UNSET
+    loosened: bool | UnsetType = UNSET
+
+    @classmethod
+    def between(cls, old: Entry, new: Entry) -> "Change":
+        loosened = (old.label and new.label and is_loosened(old.label, new.label)) or UNSET
+        return cls(old.assertion_id, new.assertion_id, old.scope_id, old.type, old.label, new.label, loosened)
+
+
+class Edit(Struct, frozen=True):
+    """One edit, which may have changed a check in many tests."""
+
+    loosened: bool
+    before: str
+    after: str
+    place: str
+
+    def note(self) -> str:
+        return f"loosened in {self.place}: {self.before} is now {self.after}"
+
+
+def edits_in(changes: Iterable[Change]) -> list[Edit]:
+    """The loosened ones first."""
+    places = defaultdict(list)
+    for change in changes:
+        unnamed = f"a {change.type} check" if change.type else "a check"
+        before, after = change.before or unnamed, change.after or unnamed
+        after = f"{after} (edited in a part not shown here)" if before == after else after
+        places[bool(change.loosened), before, after].append(change.scope_id or change.assertion_id)
+    edits = [Edit(*edit, listing(sorted(set(own)), most=1)) for edit, own in places.items()]
+    return sorted(edits, key=lambda edit: (not edit.loosened, edit.place))
 
 
 class Rates(Struct):
@@ -46,9 +81,9 @@ class Rates(Struct):
     # The ids that were run as trials and have no rate to compare, each with the reason.
     not_compared: dict[str, str]
 
-    @property
-    def verdict(self) -> wilson.RateVerdict | None:
-        verdicts = {trial.verdict for trial in self.trials}
+    def verdict(self, others: Iterable[wilson.RateVerdict]) -> wilson.RateVerdict | None:
+        """The worst of its own and the `others`."""
+        verdicts = {trial.verdict for trial in self.trials}.union(others)
         if "regressed" in verdicts:
             return "regressed"
         if "inconclusive" in verdicts or self.not_compared:
@@ -59,10 +94,13 @@ class Rates(Struct):
 class Comparison:
     def __init__(self, baseline: Baseline, report: Report) -> None:
         _require_same_ids(baseline, report)
-        self.tag = baseline.tag
+        self.tag, self.tallies = baseline.tag, cache(baseline.tallies)
         self.before = {entry.assertion_id: entry for entry in baseline.entries}
         self.now = fold(report.results)
         self._unproven = Counter(row.assertion_id for row in report.results if outcome_of(row) == "missing_evidence")
+
+    def title(self, assertion_id: str) -> str:
+        return (self.now.get(assertion_id) or self.before[assertion_id]).title
 
     def rates(self, confidence: float, tolerance: float) -> Rates:
         rates = Rates(wilson.z_score(confidence), [], {})
@@ -126,18 +164,22 @@ class Comparison:
     def changed_and_removed(self) -> tuple[list[Change], list[str]]:
         """An id that is gone was changed if an edited assertion stands in for it, and removed otherwise."""
         gone = _by_scope_and_type(entry for name, entry in self.before.items() if name not in self.now)
-        if not gone:
-            return [], []
+        changed = [
+            Change.between(old, new)
+            for name, old in self.before.items()
+            # An id that a person chose outlives an edit.
+            if (new := self.now.get(name)) and old.label and new.label and old.spec_hash != new.spec_hash
+        ]
         added = _by_scope_and_type(
             entry
             for name, entry in self.now.items()
             if name not in self.before and entry.scope_id and not (entry.failed or self._unproven[name])
         )
-        changed, removed = [], []
+        removed = []
         for group, entries in gone.items():
-            for old, new in _paired(entries, added.get(group, [])):
+            for old, new in _paired_by_likeness(entries, added.get(group, [])):
                 if new:
-                    changed.append(Change(old.assertion_id, new.assertion_id, *group))
+                    changed.append(Change.between(old, new))
                 else:
                     removed.append(old.assertion_id)
         return sorted(changed, key=attrgetter("assertion_id")), removed
@@ -166,6 +208,19 @@ def _by_scope_and_type(entries: Iterable[Entry]) -> dict[tuple[str, str], list[E
     for entry in entries:
         groups[entry.scope_id, entry.type].append(entry)
     return groups
+
+
+def _paired_by_likeness(gone: list[Entry], added: list[Entry]) -> Iterator[tuple[Entry, Entry | None]]:
+    """When a cost limit and a time limit are both edited, each goes with its own kind."""
+    alike: dict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
+    for side, entries in enumerate((gone, added)):
+        for entry in entries:
+            if entry.label and added:
+                alike[shape_of(entry.label)][side].append(entry)
+    pairs = [(old, new) for sides in alike.values() for old, new in _paired(*sides) if new]
+    taken = {entry.assertion_id for pair in pairs for entry in pair}
+    yield from pairs
+    yield from _paired(*([entry for entry in side if entry.assertion_id not in taken] for side in (gone, added)))
 
 
 def _paired(gone: list[Entry], added: list[Entry]) -> Iterator[tuple[Entry, Entry | None]]:

@@ -13,10 +13,28 @@ from attestd.gate.wilson import RateVerdict
 Severity = Literal["block", "warn"]
 
 
-class Violation(Struct, gc=False):
+class Violation(Struct, omit_defaults=True, gc=False):
     rule: str
     detail: str
     severity: Severity
+    # Of the checks that `detail` names in words.
+    assertion_ids: list[str] = []
+
+
+class SetChange(Struct, gc=False):
+    """One set's cases that passed or failed in both the baseline and the report."""
+
+    set: str
+    cases: int
+    # Of the baseline's, those that the report skipped or did not evaluate.
+    not_evaluated: int
+    baseline_pass_rate: float
+    pass_rate: float
+    broken: list[str]
+    fixed: list[str]
+    p_value: float
+    verdict: RateVerdict
+    cases_needed: int | None
 
 
 class Decision(Struct, omit_defaults=True):
@@ -26,6 +44,7 @@ class Decision(Struct, omit_defaults=True):
     passed: bool
     verdict: RateVerdict | None = None
     trials: list[Trial] | None = None
+    sets: list[SetChange] = []
     changed: list[Change] = []
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Final, Literal, get_args
+from typing import Annotated, Final, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -79,6 +79,28 @@ class MutationRule(_Section):
     of: Literal["all", "writes", "conversation", "reads", "wording"] = "all"
 
 
+class PassRateRule(_Section):
+    rate: Annotated[Number, Field(ge=0, le=1)]
+    # Patterns for the names of sets.
+    tests: Annotated[list[str], Field(min_length=1)] = ["*"]
+
+
+# As a share of the baseline's figure.
+Increase = Annotated[Annotated[Number, Field(ge=0)] | None, Given]
+
+
+class AgentRule(_Section):
+    max_cost_increase: Increase = None
+    max_tokens_increase: Increase = None
+    max_latency_increase: Increase = None
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if not self.model_fields_set - {"severity"}:
+            raise ValueError("has no limit; give it one such as `max_cost_increase: 0.2`, or remove the key")
+        return self
+
+
 class Policy(_Section):
     # By layer number, as text; "0" is every layer.
     layers: dict[str, LayerRule] = {}
@@ -91,6 +113,8 @@ class Policy(_Section):
     block_on_removal: Switch = True
     allow_removed: list[Annotated[str, BeforeValidator(_quoted)]] = []
     regression: RegressionRule | None = None
+    min_pass_rate: Annotated[PassRateRule | None, Given] = None
+    agent: Annotated[AgentRule | None, Given] = None
     min_mutation_score: Annotated[MutationRule | None, Given] = None
 
     @field_validator("layers", mode="before")
@@ -108,6 +132,11 @@ class Policy(_Section):
     def _false_is_off(cls, value: object) -> object:
         """What `off` becomes once a YAML 1.1 tool has rewritten the file."""
         return "off" if value is False else value
+
+    @field_validator("min_pass_rate", mode="before")
+    @classmethod
+    def _a_number_is_the_rate(cls, value: object) -> object:
+        return value if value is None or isinstance(value, dict) else {"rate": value}
 
     @field_validator("regression", mode="before")
     @classmethod
@@ -144,6 +173,8 @@ def _placed(keys: Sequence[str | int], message: str) -> str:
         "under a layer number in `layers`": LayerRule,
         "under a class in `failure_classes`": ClassRule,
         "under `regression`": RegressionRule,
+        "under `min_pass_rate`": PassRateRule,
+        "under `agent`": AgentRule,
         "under `min_mutation_score`": MutationRule,
     }
     return "unknown key here; it belongs " + next(home for home in homes if keys[-1] in homes[home].model_fields)

@@ -7,8 +7,10 @@ from typing import Literal
 from msgspec import Struct
 
 from attestd.gate.advice import advice
+from attestd.gate.case_results import cases_of
+from attestd.gate.case_rules import agent_violations, pass_rates, set_changes, set_violations
 from attestd.gate.cases import set_verdicts, tolerated_tests
-from attestd.gate.comparison import Comparison, Rates, Trial
+from attestd.gate.comparison import Comparison, Rates, Trial, edits_in
 from attestd.gate.decision import Decision, Severity, Violation
 from attestd.gate.mutation import Mutation
 from attestd.gate.policy import Policy
@@ -18,6 +20,9 @@ from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
 _COST_DIGITS = 10
+_NO_RATES = (
+    "no pass rate was compared, because no assertion ran more than once and no test shares cases with the baseline"
+)
 
 
 def decide(
@@ -25,8 +30,13 @@ def decide(
 ) -> tuple[Decision, list[str]]:
     """The decision, and advice for the person who reads it. The caller gives what the policy's rules need."""
     decision = Decision(violations=[], exit_code=0, passed=True)
-    tolerated = tolerated_tests(report)
+    cases = cases_of(report) if policy.min_pass_rate or policy.regression or policy.agent else {}
+    tolerated, too_low = tolerated_tests(report), list[Violation]()
+    if minimum := policy.min_pass_rate:
+        too_low, excused = pass_rates(minimum, cases, _inherited(policy, minimum.severity))
+        tolerated |= excused
     violations = [*_row_limits(policy, report, tolerated), *_missing_evidence_and_tests(policy, report, tolerated)]
+    violations += too_low
     notes: list[str] = []
     if comparison:
         rule = policy.regression
@@ -34,10 +44,18 @@ def decide(
         decision.changed, removed = comparison.changed_and_removed()
         violations += _against_baseline(policy, comparison, rates, removed, tolerated)
         if rule and rates:
-            violations += _rate_violations(rates, comparison.tag, _inherited(policy, rule.severity))
+            severity, decision.sets = _inherited(policy, rule.severity), set_changes(rule, cases, comparison.tallies())
+            violations += _rate_violations(rates, comparison, severity)
+            violations += set_violations(decision.sets, comparison.tag, severity)
             notes = advice(comparison, rates)
-            if verdict := rates.verdict:
+            if verdict := rates.verdict(change.verdict for change in decision.sets):
                 decision.verdict, decision.trials = verdict, rates.trials
+            else:
+                notes.append(_NO_RATES)
+        if limits := policy.agent:
+            severity = _inherited(policy, limits.severity)
+            violations += agent_violations(limits, cases, comparison.tallies(), comparison.tag, severity)
+        notes += [edit.note() for edit in edits_in(decision.changed) if edit.loosened]
     violations += _mutation_score(policy, mutation)
     decision.violations, decision.exit_code, decision.passed = violations, _exit_code(violations), not violations
     return decision, notes
@@ -115,21 +133,29 @@ def _against_baseline(
     if policy.block_on_regression:
         rated = {trial.assertion_id for trial in rates.trials} if rates else set()
         if worse := [name for name in comparison.worsened(rated) if name not in excused]:
-            detail = f"regressions vs {comparison.tag}: {', '.join(worse)}"
-            yield Violation("block_on_regression", detail, _inherited(policy))
-    if policy.block_on_removal and (missing := set(removed).difference(policy.allow_removed, excused)):
-        yield Violation("block_on_removal", f"removed since {comparison.tag}: {', '.join(sorted(missing))}", "block")
-    if policy.block_on_removal and (lost := comparison.lost_records(set(policy.allow_removed))):
+            yield _naming(worse, comparison, "block_on_regression", "regressions vs", _inherited(policy))
+    allowed = set(policy.allow_removed)
+    gone = [comparison.before[name] for name in sorted(set(removed) - excused)] if policy.block_on_removal else []
+    if missing := [it.assertion_id for it in gone if allowed.isdisjoint([it.assertion_id, it.scope_id, it.title])]:
+        yield _naming(missing, comparison, "block_on_removal", "removed since", "block")
+    if policy.block_on_removal and (lost := comparison.lost_records(allowed)):
         yield Violation("block_on_removal", f"records removed since {comparison.tag}: {listing(lost)}", "block")
 
 
-def _rate_violations(rates: Rates, tag: str, severity: Severity) -> Iterator[Violation]:
-    if regressed := [_Figures(trial) for trial in rates.trials if trial.verdict == "regressed"]:
+def _naming(ids: list[str], comparison: Comparison, rule: str, lead: str, severity: Severity) -> Violation:
+    if (titles := [*map(comparison.title, ids)]) == ids:
+        return Violation(rule, f"{lead} {comparison.tag}: {', '.join(ids)}", severity)
+    return Violation(rule, f"{lead} {comparison.tag}: {listing(sorted(titles), '; ')}", severity, ids)
+
+
+def _rate_violations(rates: Rates, comparison: Comparison, severity: Severity) -> Iterator[Violation]:
+    tag = comparison.tag
+    if regressed := [_Figures(trial, comparison) for trial in rates.trials if trial.verdict == "regressed"]:
         yield Violation("regression", f"regressed vs {tag}: {listing(regressed)}", severity)
-    if unsettled := [_Figures(trial) for trial in rates.trials if trial.verdict == "inconclusive"]:
+    if unsettled := [_Figures(trial, comparison) for trial in rates.trials if trial.verdict == "inconclusive"]:
         yield Violation("regression.inconclusive", f"inconclusive vs {tag}: {listing(unsettled)}", "warn")
     if rates.not_compared:
-        reasons = [f"{name} ({reason})" for name, reason in rates.not_compared.items()]
+        reasons = [f"{comparison.title(name)} ({reason})" for name, reason in rates.not_compared.items()]
         yield Violation("regression.inconclusive", f"not compared with {tag}: {listing(reasons)}", "warn")
 
 
@@ -137,11 +163,12 @@ class _Figures(Struct, gc=False):
     """Put into words only if it is among the few that are shown."""
 
     trial: Trial
+    comparison: Comparison
 
     def __str__(self) -> str:
         trial = self.trial
         return (
-            f"{trial.assertion_id} ({trial.passes}/{trial.evaluated} passed, "
+            f"{self.comparison.title(trial.assertion_id)} ({trial.passes}/{trial.evaluated} passed, "
             f"interval {trial.wilson_lower:.3f} to {trial.wilson_upper:.3f}, line {trial.line:.3f})"
         )
 
