@@ -14,6 +14,7 @@ COMMANDS = {
     "mutate": ("attestd.cli.mutate", "Plant faults in good runs, and count how many the specs catch"),
     "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
     "select": ("attestd.cli.select", "List the test files that a change can affect"),
+    "compare": ("attestd.cli.compare", "Say whether one run is better than another, case by case"),
     "policy": ("attestd.cli.policy", "Gate a merge on reports"),
     "baseline": ("attestd.cli.baseline", "Pin, list, show, delete, export or import baselines"),
     "report": ("attestd.cli.report", "Render reports as JUnit XML, Markdown or annotations"),

@@ -44,8 +44,6 @@ class Unasked(Struct):
 
     # By the key in their rows.
     traces: dict[str, bytes] = {}
-    # Why the runner failed a test, where that was not one of its checks. By test id.
-    runner_messages: dict[str, str] = {}
     room: Room = field(default_factory=Room)
     # The client's. Those of this process's own environment are always known.
     secrets: Sequence[str] = ()
@@ -94,9 +92,16 @@ class Redaction:
         return [*map(self._row, rows)]
 
     def _row(self, row: Row) -> Row:
+        if row.agent and (calls := [*map(self._call, row.agent.calls)]) != row.agent.calls:
+            row = replace(row, agent=replace(row.agent, calls=calls))
         texts = _quotes_of(row)
         redacted = tuple([text and self.text(text) for text in texts])
         return row if redacted == texts else replace(row, **dict(zip(_QUOTING, redacted, strict=True)))
+
+    def _call(self, outline: str) -> str:
+        """Its arguments are only names and checksums."""
+        tool, bracket, arguments = outline.rpartition("(")
+        return self.text(tool) + bracket + arguments
 
     def traces(self, traces: Mapping[str, bytes | Raw]) -> Iterator[TraceEntry]:
         for key, trace in traces.items():

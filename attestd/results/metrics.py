@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from attestd.gate.case_results import is_unreadable_record
 from attestd.store.result_terms import RUNNER_METRIC, kind_of
 from attestd.wire.report import TestRow
 from attestd.wire.rows import JudgeMetadata, Row
@@ -58,7 +59,7 @@ def metrics_of(test: TestRow, rows: Sequence[Row], runner_message: str | None) -
     evaluated: dict[str, list[Row]] = {}
     not_evaluated = {}
     for row in rows:
-        if row.assertion_id == "readable" and row.status == "hard_fail" and row.record_hash and not row.type:
+        if is_unreadable_record(row):
             # A report fails a record that `check` cannot read, for the gate. That says nothing about the agent.
             not_evaluated[row.assertion_id] = NotEvaluated("unusable_record", row.explanation)
         elif row.status != "not_evaluated":

@@ -36,7 +36,7 @@ def prepare(
     packed, unasked = b"", unasked or Unasked()
     if for_store:
         redaction, room = Redaction(unasked.secrets, unasked.dotenv), copy(unasked.room)
-        assessed = [assess(test, rows, redaction, unasked.runner_messages.get(test.test_id)) for test, rows in tests]
+        assessed = [assess(test, rows, redaction) for test, rows in tests]
         kept = [*redaction.traces(traces)]
         for (_, rows), test in zip(tests, assessed, strict=True) if unasked.traces else ():
             kept += redaction.unasked_traces(test.entry, rows, unasked.traces, room)

@@ -15,7 +15,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from attestd.gate.case_results import NO_INPUT
 from attestd.results.attempts import drop_earlier_attempts
 from attestd.results.keeping import Redaction
 from attestd.results.metrics import metrics_of, without_repeated_texts
@@ -41,8 +43,6 @@ T = TypeVar("T")
 # A run id is indexed whole, and PostgreSQL's index entries are short.
 MAX_RUN_ID_BYTES = 1000
 NO_TEST = "(outside any test)"
-# What `check` calls a record that has neither an id nor an input.
-_NO_INPUT = f"input:{sha256(b'null').hexdigest()[:16]}"
 _MESSAGE_BYTES = 4000
 _CHUNK_BYTES = 4 * MIB
 
@@ -66,7 +66,7 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, runner_message: str | None = None) -> Assessed:
+def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed:
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
     test_id = storable(_id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
@@ -75,14 +75,14 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, runner_mess
         msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
         + (record_hash or input_hash or "").encode()
     ).digest()
-    rows, message = redaction.rows(rows), runner_message and clip(redaction.text(runner_message), _MESSAGE_BYTES)
+    rows, message = redaction.rows(rows), test.message and clip(redaction.text(test.message), _MESSAGE_BYTES)
     found = metrics_of(test, rows, message)
     status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     if rows and (case := rows[0].record):  # the report's id has the record's place, which changes
-        test_id = storable(f"{test.file}::{test.name if case == _NO_INPUT else case}")
+        test_id = storable(f"{test.file}::{test.name if case == NO_INPUT else case}")
     annex = Annex(test.outcome, input_hash=input_hash, runner_message=message)
     name = storable(test.name) or test_id
-    reported = test, without_repeated_texts(rows, found)
+    reported = replace(test, message=message), without_repeated_texts(rows, found)
     documents = msgspec.json.encode(found), msgspec.json.encode(annex), msgspec.json.encode(reported)
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
     add_terms(entry)

@@ -60,7 +60,7 @@ def digest(
 ) -> Digest:
     entries, keys = read_lines(lines), iter(trace_keys)
     reported, stored, traces = [], [], {}
-    unasked = replace(unasked or Unasked(), traces={}, runner_messages={})
+    unasked = replace(unasked or Unasked(), traces={})
     redaction = Redaction(unasked.secrets, unasked.dotenv)
     for line in entries:
         namesakes = []
@@ -80,9 +80,7 @@ def digest(
                 rows += batch.rows
             if entry.test:
                 _count_each_run_once(rows)
-                namesakes.append((test := _test_of(entry.test, entry, redaction), rows))
-                if test.message:
-                    unasked.runner_messages[test.test_id] = test.message
+                namesakes.append((_test_of(entry.test, entry, redaction), rows))
         reported += namesakes
         rows = [row for _, own in namesakes for row in own]
         if namesakes and (rows or any(entry.uses_attest for entry in line)):
