@@ -66,7 +66,8 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed:
+def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, default_message: str | None = None) -> Assessed:
+    """`default_message` stands in for the runner's, if the test has none."""
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
     test_id = storable(_id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
@@ -75,7 +76,8 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed
         msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
         + (record_hash or input_hash or "").encode()
     ).digest()
-    rows, message = redaction.rows(rows), test.message and clip(redaction.text(test.message), _MESSAGE_BYTES)
+    rows, message = redaction.rows(rows), test.message or default_message
+    message = message and clip(redaction.text(message), _MESSAGE_BYTES)
     found = metrics_of(test, rows, message)
     status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     if rows and (case := rows[0].record):  # the report's id has the record's place, which changes
