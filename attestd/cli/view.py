@@ -21,25 +21,28 @@ _INPUT_BYTES = 256 * MIB
 def main(arguments: list[str]) -> int:
     parser = Parser(prog="attestd view", description="Write reports as one HTML file, to keep as a CI artifact.")
     parser.add_argument("reports", type=Path, nargs="+", metavar="REPORT", help="a report-v2 file")
+    parser.add_argument(
+        "--baseline", type=Path, action="append", default=[], metavar="REPORT", help="a report to compare with"
+    )
     parser.add_argument("--mutation", type=Path, metavar="FILE", help="what `mutate --json` printed")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: attest-report.html beside the first report")
     parser.add_argument("--no-open", action="store_true", help="do not open a browser")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_intermixed_args(arguments)
     out = options.out or options.reports[0].parent / "attest-report.html"
-    refuse_overwriting(out, [*options.reports, options.mutation], BAD_USAGE)
+    refuse_overwriting(out, [*options.reports, *options.baseline, options.mutation], BAD_USAGE)
     with exit_with(1, FileProblem):
         remove_old(out)
         mutation = options.mutation and parse_json(
             read_bytes(options.mutation, _INPUT_BYTES), Mutation, options.mutation, "mutation result"
         )
-        written = static_file(_read(options.reports), mutation)
+        written = static_file(_read(options.reports), [*_read(options.baseline).values()], mutation)
         with replacing(out) as file:
             file.write(written.html.encode(errors="replace"))
     opened = not options.no_open and _open(out)
     if options.json:
         counts = {"tests": written.tests, "failures": written.failures, "traces": written.traces}
-        given = {"baseline": False, "mutation": bool(mutation)}
+        given = {"baseline": bool(options.baseline), "mutation": bool(mutation)}
         print_json({"out": str(out), "reports": len(options.reports), **counts, **given, "opened": opened})
     else:
         print(printable(f"Wrote {out}: {written.failures:,} of {written.tests:,} tests failed."))

@@ -14,6 +14,8 @@ from attestd.results.timeline import Moment
 
 # How many unchanged steps stay on each side of a change.
 _CONTEXT_STEPS = 5
+# The matcher takes quadratic time, so it sees this many steps at once.
+_WINDOW_STEPS = 1000
 _KEYS: Sequence[Callable[[Moment], Hashable]] = (
     lambda step: (step.depth, step.kind, step.name, step.texts.get("args"), step.texts.get("text")),
     lambda step: (step.depth, step.kind, step.name),
@@ -52,7 +54,12 @@ def _paired(
         yield from (Pair(step, None) for step in passed)
         yield from (Pair(None, step) for step in failed)
         return
-    matcher = SequenceMatcher(None, [*map(keys[0], passed)], [*map(keys[0], failed)])
-    for kind, passed_from, passed_to, failed_from, failed_to in matcher.get_opcodes():
-        sides = passed[passed_from:passed_to], failed[failed_from:failed_to]
-        yield from map(Pair, *sides) if kind == "equal" else _paired(*sides, keys[1:])
+    while passed or failed:
+        window = [*map(keys[0], passed[:_WINDOW_STEPS])], [*map(keys[0], failed[:_WINDOW_STEPS])]
+        for kind, passed_from, passed_to, failed_from, failed_to in SequenceMatcher(None, *window).get_opcodes():
+            sides = passed[passed_from:passed_to], failed[failed_from:failed_to]
+            yield from map(Pair, *sides) if kind == "equal" else _paired(*sides, keys[1:])
+            # What follows may pair with steps beyond the window, so the next one starts here.
+            if kind == "equal" and max(passed_to, failed_to) > _WINDOW_STEPS // 2:
+                break
+        passed, failed = passed[passed_to:], failed[failed_to:]

@@ -4,9 +4,11 @@ from starlette.responses import Response
 
 from attestd.results import trends
 from attestd.results.archive import Filters
+from attestd.results.statistics import RunSummary
 from attestd.results.status import NotFound, Refused
 from attestd.web.alignment import aligned
 from attestd.web.calls import Call, route
+from attestd.web.comparing import comparison_of
 from attestd.web.replies import apologise, render
 from attestd.web.reviewing import draft_of
 
@@ -16,6 +18,7 @@ _FIRST_RESULTS = 50
 _MORE_RESULTS = 200
 _MOST_RESULTS = 2050
 _TRACES_A_PAGE = 5
+_RUNS_TO_CHOOSE = 100
 _FILTERS = ("text", "name", "status", "assertion", "reviewed", "change")
 
 
@@ -62,6 +65,27 @@ def _filters(asked: dict[str, str]) -> Filters:
     name, assertion, text = (asked.get(each, "") for each in ("name", "assertion", "text"))
     is_reviewed = None if reviewed is None else reviewed == "yes"
     return Filters(asked.get("status"), name, assertion, is_reviewed, text, asked.get("change"))
+
+
+def _compare(call: Call) -> Response:
+    results, other, comparison = call.results, None, None
+    run = results.run_numbered(call.id)
+    if run_id := call.request.query_params.get("id", "").strip():
+        other = results.run(run_id)
+    elif number := call.count("other"):
+        other = results.run_numbered(number)
+    choices = [each for each in results.runs(_RUNS_TO_CHOOSE, run.project) if each.number != run.number]
+    if other:
+        choices += [other] * (other not in choices)
+        reports = [results.report(other.test_run_id)], [results.report(run.test_run_id)]
+        comparison = comparison_of(*reports, _names_of(other, run))
+    return render(call.request, "compare", run=run, other=other, choices=choices, comparison=comparison)
+
+
+def _names_of(other: RunSummary, run: RunSummary) -> tuple[str, str]:
+    """The first thing that tells the two apart."""
+    names = [(other.project, run.project), (other.branch, run.branch), (other.commit[:7], run.commit[:7])]
+    return next((pair for pair in names if all(pair) and pair[0] != pair[1]), ("the other run", "this run"))
 
 
 def _result(call: Call) -> Response:
@@ -120,6 +144,7 @@ ROUTES = [
         ("/", _overview),
         ("/flaky", _flaky),
         ("/runs/{id}", _run),
+        ("/runs/{id}/compare", _compare),
         ("/tests/{key}", _test),
         ("/results/{id}", _result),
         ("/results/{id}/beside", _beside),

@@ -11,6 +11,7 @@ from typing import Any
 
 from markupsafe import Markup
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attestd.results.keeping import Redaction
 from attestd.results.recording import assess, tests_with_rows, tests_without_an_entry
@@ -20,13 +21,14 @@ from attestd.results.status import STATUSES, counts_of
 from attestd.results.timeline import Timeline, read_timeline, trace_marks
 from attestd.store.result_runs import Counts
 from attestd.store.results import Stored
+from attestd.web.comparing import Comparison, comparison_of
 from attestd.web.rendering import fill
 from attestd.wire.limits import MIB
 from attestd.wire.report import Report, TestRow
 from attestd.wire.rows import Row
 
 _TEXT_BYTES = 4096
-_NO_MESSAGE = "A report does not hold the error's text. It is in the test runner's output."
+_NO_MESSAGE = "The report does not hold the error's text. It is in the test runner's output."
 _PAGE_BYTES = 8 * MIB
 _MOST = {"tests": 1000, "assertions": 200, "traces": 5, "trace_steps": 500, "steps": 3000, "depth": 6, "mutants": 200}
 
@@ -82,7 +84,7 @@ class _Test(Struct):
         return self.stored.entry.status == "Fail" or self.entry.outcome == "failed"
 
 
-def static_file(reports: dict[str, Report], mutation: Mutation | None) -> Written:
+def static_file(reports: dict[str, Report], baseline: Sequence[Report], mutation: Mutation | None) -> Written:
     """`reports` are by the names of their files."""
     redaction = Redaction()
     tests = [test for report in reports.values() for test in _tests_of(report, redaction)]
@@ -101,10 +103,21 @@ def static_file(reports: dict[str, Report], mutation: Mutation | None) -> Writte
         causes=[(title, count) for title, count in causes.most_common(10) if count > 1],
         shown=shown,
         cut_traces=writer.cut_traces,
+        comparison=_compared(baseline, [*reports.values()], redaction) if baseline else None,
         mutation=mutation,
         most=_MOST,
     )
     return Written(html, listed, sum(test.has_failed for test in tests), writer.traces)
+
+
+def _compared(baseline: Sequence[Report], reports: Sequence[Report], redaction: Redaction) -> Comparison:
+    comparison = comparison_of(baseline, reports, ("the baseline", "this run"))
+    if found := comparison.difference:
+        for change in *found.broken, *found.fixed:
+            change.cause = change.cause and redaction.text(change.cause)
+        for cells in comparison.figures:
+            cells[0] = redaction.text(cells[0])
+    return comparison
 
 
 def _tests_of(report: Report, redaction: Redaction) -> Iterator[_Test]:
@@ -112,8 +125,9 @@ def _tests_of(report: Report, redaction: Redaction) -> Iterator[_Test]:
     # A test that crashed before its first check may be just why the run is red.
     paired = [*tests_with_rows(report, waiting, lambda test: test.outcome == "failed")]
     for test, rows in *paired, *tests_without_an_entry(waiting):
-        message = _NO_MESSAGE if test.outcome == "failed" and not (rows or test.replay) else None
-        yield _Test(Stored(0, 0, "", None, 0, "", assess(test, rows, redaction, message).entry), test, rows, report)
+        if test.outcome == "failed" and not (rows or test.replay or test.message):
+            test = replace(test, message=_NO_MESSAGE)
+        yield _Test(Stored(0, 0, "", None, 0, "", assess(test, rows, redaction).entry), test, rows, report)
 
 
 class _Writer:
@@ -139,11 +153,13 @@ class _Writer:
         costs: dict[str, float] = {}
         for row in test.rows:
             costs[row.assertion_id] = costs.get(row.assertion_id, 0) + row.cost
+        miss = test.entry.replay and test.entry.replay.miss
         return fill(
             "static_test",
             _TEXT_BYTES,
             result=result_of(test.stored),
             test=test.entry,
+            miss=miss and self._redaction.text(miss),
             costs=costs,
             timelines=timelines,
             more_traces=len({row.trace_id for row in test.rows} & test.report.traces.keys()) - len(timelines),

@@ -33,6 +33,12 @@ def test_an_inserted_call_is_the_extra_one_among_calls_of_one_tool():
     assert [pair.change for pair in pairs] == ["extra", "", "", "differs", "missing"]
 
 
+def test_long_traces_stay_in_step_after_an_insertion():
+    made = [("a", str(n)) for n in range(3000)]
+    pairs = aligned(steps(made), steps([*made[:700], *["b1"] * 400, *made[700:]]), whole=False)
+    assert [pair.change for pair in pairs if pair.change] == ["extra"] * 400
+
+
 @given(st.text("a1 \n\"'<>&{}אب\u202e\u2069"))
 def test_directing_a_text_adds_no_markup_but_its_own_and_loses_nothing(text):
     rest = re.sub('<bdi dir="(?:rtl|ltr)">|</bdi>', "", str(directed(text)))

@@ -51,6 +51,11 @@ def test_a_pytest_run_through_the_daemon_leads_to_each_cause(visit, run_pytest, 
         run = page.url
         assert "a2_" not in page.inner_text("main")
 
+        page.get_by_role("link", name="Compare").click()
+        expect(page.locator("#verdict")).to_contain_text("100.0% → 0.0%")
+        expect(page.locator("#verdict tr", has_text="Is kind")).to_contain_text("-0.700")
+        expect(page.locator("#broken")).to_contain_text("refund differs in amount")
+        page.get_by_role("link", name="test_crashes").click()
         page.get_by_role("link", name="test_crashes").click()
         expect(page.locator(".crash")).to_contain_text("KeyError: 'total'")
 
@@ -99,6 +104,11 @@ def test_projects_stay_apart_in_postgresql(visit, attestd, postgres_url, tmp_pat
         expect(page.locator("#changed .name")).to_have_count(0)
         page.goto(ui.address)
         page.get_by_role("link", name="1 newly broken").click()
+        page.get_by_role("link", name="Compare").click()
+        page.get_by_label("Or any run's id").fill(ui.ok("GET", "/test_runs")[1]["test_run_id"])
+        page.get_by_role("button", name="Compare").click()
+        expect(page.locator("#verdict h2")).to_have_text("shop against bank")
+        page.locator("#broken a").click()
         page.get_by_label("Search").fill("FLEX")
         page.get_by_role("button", name="Find").click()
         page.get_by_role("link", name="flex-1").click()

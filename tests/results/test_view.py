@@ -20,7 +20,11 @@ def test_one_file_shows_failures_traces_and_mutants_as_text(attestd, visit, tmp_
     texts = dict.fromkeys(["explanation", "expected", "actual", "label"], MARKUP)
     failure = row("a", "hard_fail", cost=0.25, trace_id="t", trace_node_path="steps[0].args", **texts, **place(test))
     tests = [case("test_plain"), case("test_crashes", "failed"), test]
-    save(tmp_path / "a.json", report([failure], tests, traces={"t": {"trace_id": "t", "steps": [step]}}))
+    crash = [{"test_id": tests[1]["test_id"], "message": "KeyError: 'total'"}]
+    save(
+        tmp_path / "a.json",
+        report([failure], tests, runner_messages=crash, traces={"t": {"trace_id": "t", "steps": [step]}}),
+    )
     save(tmp_path / "b.json", run_of("Pass", "Error"))
     mutation = {
         "score": 0.5,
@@ -39,6 +43,7 @@ def test_one_file_shows_failures_traces_and_mutants_as_text(attestd, visit, tmp_
     expect(page.locator(".test[open] > summary b")).to_have_text([MARKUP, "test_crashes", "test_1"])
     expect(page.locator(".test").first).to_contain_text("2 replayed and 1 live")
     expect(page.locator(".assertion").first).to_contain_text("$0.2500")
+    expect(page.locator(".crash pre")).to_have_text("KeyError: 'total'")
     page.locator(".jumps a").click()
     expect(page.locator(".marked:target pre")).to_have_text(['{ "note": "[redacted]" }', "x" * 4093 + "..."])
     expect(page.locator("#mutation .name")).to_have_text(["drop_tool_call", f'{MARKUP} m Kill with trace {{"max":1}}'])
@@ -46,8 +51,25 @@ def test_one_file_shows_failures_traces_and_mutants_as_text(attestd, visit, tmp_
     assert page.locator("meta[http-equiv]").get_attribute("content") == "default-src 'none'; style-src 'unsafe-inline'"
 
 
+def test_a_baseline_shows_changed_outcomes_tools_and_figures(attestd, visit, tmp_path):
+    for name, status, tool, cost in ("old", "Pass", "look", 0.01), ("new", "Fail", "refund", 0.03):
+        trace = {"trace_id": "t", "steps": [{"type": "tool_call", "name": tool}], "metadata": {"cost_usd": cost}}
+        document = run_of(status, "Pass", traces={"t": trace})
+        for each in document["results"]:
+            each |= {"trace_id": "t", "explanation": f"it said {SECRET}"}
+        save(tmp_path / f"{name}.json", document)
+    done = attestd("view", "new.json", "--baseline", "old.json", "--out", "out/a.html", "--json", SHOP_TOKEN=SECRET)
+    assert json.loads(done.stdout)["baseline"]
+    page = visit((tmp_path / "out/a.html").as_uri())
+    expect(page.locator("#verdict")).to_contain_text("100.0% → 50.0%")
+    expect(page.locator("#verdict tr", has_text="agent cost")).to_contain_text("+$0.0200")
+    expect(page.locator("#broken .name > *")).to_contain_text(["test_0", "it said [redacted]"])
+    expect(page.locator("#tools .name > *")).to_contain_text(["test_1", "the baseline: look", "this run: refund"])
+    assert SECRET not in page.content()
+
+
 def written(document):
-    return static_file({"r.json": parse_report(json.dumps(document).encode())}, None)
+    return static_file({"r.json": parse_report(json.dumps(document).encode())}, [], None)
 
 
 def test_failures_are_kept_first_within_the_caps():
