@@ -31,7 +31,13 @@ def annotations(report: Report, decision: Decision | None, root: PurePosixPath) 
         if test.test_id in found:
             continue
         if test.outcome == "failed":
-            yield command(levels.get(test.test_id, "error"), test.test_id, ["test failed"], test.file, test.line)
+            yield command(
+                levels.get(test.test_id, "error"),
+                test.test_id,
+                (test.message or "test failed").split("\n"),
+                test.file,
+                test.line,
+            )
         elif test.not_evaluated_reasons:
             message = f"not evaluated: {', '.join(test.not_evaluated_reasons)}"
             yield command("warning", test.test_id, [message], test.file, test.line)

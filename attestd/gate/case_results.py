@@ -56,6 +56,9 @@ class Case(Struct, gc=False):
     def has_rows(self) -> bool:
         return any(run.rows for run in self.runs)
 
+    def specs(self) -> frozenset[str]:
+        return frozenset([row.spec_hash for run in self.runs for row in run.rows if row.spec_hash])
+
     def tally(self) -> Tally:
         outcomes = [run.passed for run in self.runs]
         measured = [run.facts for run in self.runs if run.facts]

@@ -77,6 +77,8 @@ class Difference(Struct):
     undecided: list[str]
     only_in_a: list[str]
     only_in_b: list[str]
+    # The paired cases that passed in one run without a check that the other made, as when a limit was loosened.
+    other_checks: list[str]
     judges: list[MeanChange]
     agent: list[MeanChange]
 
@@ -111,6 +113,10 @@ class _Run:
 
     def not_in(self, other: "_Run") -> list[str]:
         return [name for name, case in self.cases.items() if case.counts and name not in other.cases]
+
+    def skips_a_check(self, name: str, other: "_Run") -> bool:
+        """A test that fails may just have stopped before it."""
+        return bool(self.tallies[name].passes and other.cases[name].specs() - self.cases[name].specs())
 
     def is_decided(self, name: str, other: "_Run") -> bool:
         """A test that passed without the checks that it has in the other run shows nothing."""
@@ -148,6 +154,7 @@ def _difference(a: _Run, b: _Run, confidence: float) -> Difference:
         undecided=[name for name in shared if name not in changes],
         only_in_a=a.not_in(b),
         only_in_b=b.not_in(a),
+        other_checks=[name for name in pairs if a.skips_a_check(name, b) or b.skips_a_check(name, a)],
         judges=_mean_changes(_judge_scores((a.cases[name], b.cases[name]) for name in shared), confidence),
         agent=_mean_changes(figures, confidence),
     )

@@ -69,6 +69,8 @@ def caveats(found: Difference) -> list[str]:
     notes = [
         f"Left out, {why}: {case_count(len(ids))} ({listing(ids, most=3)})." for why, ids in left_out.items() if ids
     ]
+    if ids := found.other_checks:
+        notes.append(f"The checks differ too, in {case_count(len(ids))} ({listing(ids, most=3)}).")
     return notes + [f"{side.name} ran in simulation mode." for side in (found.a, found.b) if side.simulated]
 
 
@@ -188,5 +190,5 @@ def _one(found: Difference, form: _Text, limit: int | None) -> Iterator[str]:
 def _several(found: Sequence[Difference], form: _Text) -> Iterator[str]:
     yield form.table(overview_rows(found))
     for each in found:
-        yield form.paragraph([f"{each.b.name}:", verdict(each), *caveats(each)])
+        yield form.paragraph([f"{each.b.name}: " * each.could_be_noise + verdict(each), *caveats(each)])
     yield f"The p-values allow for {len(found)} comparisons. Compare two runs to list their cases."

@@ -50,7 +50,7 @@ def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: boo
         failure = SubElement(case, "failure", message=found[0].explanation, type=found[0].type)
         failure.text = "\n".join([*place, *(f"{each.type} {each.assertion_id}: {each.explanation}" for each in found)])
     elif test.outcome == "failed":
-        SubElement(case, "failure", message="test failed").text = "".join(place)
+        SubElement(case, "failure", message="test failed").text = "\n".join(filter(None, [*place, test.message]))
     return case
 
 

@@ -23,7 +23,7 @@ def summary(report: Report, decision: Decision | None = None) -> str:
         *_model_calls(report),
         _not_evaluated(report),
         "\n".join(f"- {plain(name)}: {verdict.message}" for name, verdict in set_verdicts(report).items()),
-        _table(findings(report), {test.test_id: test.name for test in report.tests}),
+        _table([*findings(report), *_own_failures(report)], {test.test_id: test.name for test in report.tests}),
         _policy(decision) if decision else "",
         _edits(decision) if decision else "",
     ]
@@ -82,6 +82,14 @@ def _not_evaluated(report: Report) -> str:
     ranked = sorted(reasons, key=lambda reason: (-reasons[reason], reason))
     counts = " · ".join(f"{code(reason)} ×{reasons[reason]}" for reason in ranked)
     return counts and f"**Not evaluated (assertions):** {counts}"
+
+
+def _own_failures(report: Report) -> list[Finding]:
+    return [
+        Finding(test.file, test.line, test.test_id, "", "test runner", "hard_fail", "", test.message)
+        for test in report.tests
+        if test.message
+    ]
 
 
 def _table(found: list[Finding], names: dict[str, str]) -> str:

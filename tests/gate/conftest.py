@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from attestd.cli import baseline, policy, report
+from attestd.cli import baseline, compare, policy, report
 from attestd.cli.command import run_command
 from tests.gate.reports import save
 
-COMMANDS = {"baseline": baseline, "policy": policy, "report": report}
+COMMANDS = {"baseline": baseline, "compare": compare, "policy": policy, "report": report}
 
 
 @pytest.fixture

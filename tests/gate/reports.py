@@ -25,6 +25,18 @@ def report(results=(), tests=(), **members):
     return {**header, "results": list(results), "tests": list(tests), **members}
 
 
+def run_of(outcomes, members=lambda number: {}, name="test_a"):
+    """A parametrized test. Each outcome is a letter for each trial: passed, failed or not evaluated."""
+    statuses, results, tests = {"p": "pass", "f": "hard_fail", "n": "not_evaluated"}, [], []
+    for number, letters in enumerate(outcomes):
+        test = case(f"{name}[{number}]", "failed" if "f" in letters else "passed" if "p" in letters else "skipped")
+        tests.append(test)
+        for trial, letter in enumerate(letters, 1):
+            own = {"scope_id": test["test_id"], **place(test), **({"trial": trial} if len(letters) > 1 else {})}
+            results.append(row(f"a2_{name}{number}", statuses[letter], **own, **members(number)))
+    return report(results, tests)
+
+
 def save(path, document):
     path.write_text(json.dumps(document), encoding="utf-8")
     return path
