@@ -26,13 +26,23 @@ def main(arguments: list[str]) -> int:
     parser = Parser(prog="attestd serve", description="Run the shared daemon on a Unix socket, until SIGTERM.")
     add_socket_option(parser)
     parser.add_argument("--group", metavar="NAME", help="also serve this group's members, each with their own data")
+    parser.add_argument(
+        "--private", action="store_true", help="for a test runner: print a new socket's path, and end with stdin"
+    )
     add_log_options(parser)
     options = parser.parse_args(arguments)
     if not set_log_level(options.log_level):
         return 1
     if sys.platform == "win32":
         raise CommandError("the shared daemon needs Unix sockets; on Windows each client starts its own engine")
-    _serve(options.socket, None if options.group is None else _group_id(options.group))
+    if not options.private:
+        _serve(options.socket, None if options.group is None else _group_id(options.group))
+    elif options.group or options.socket != socket_from_environment():
+        raise CommandError("--private takes neither --socket nor --group", BAD_USAGE)
+    else:
+        from attestd.cli.serve_run import serve_run
+
+        serve_run()
     return 0
 
 

@@ -10,6 +10,7 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -52,6 +53,11 @@ class _Broken(Exception):
     """What the agent did in place of answering."""
 
 
+def agent_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    kept = _KEPT_VARIABLES.split()
+    return {name: text for name, text in environ.items() if name in kept or name.startswith("LC_")}
+
+
 def takes_schema(endpoint: Endpoint, model: str) -> bool:
     return False
 
@@ -69,8 +75,7 @@ class Agent:
         self._name = endpoint.address
         program, *self._arguments = endpoint.command
         self._program = os.path.abspath(shutil.which(program) or program)  # it starts in another folder
-        kept = _KEPT_VARIABLES.split()
-        self._environment = {name: text for name, text in os.environ.items() if name in kept or name.startswith("LC_")}
+        self._environment = agent_variables(os.environ)
         self._redact = Redactor([os.environ.get(_TOKEN_VARIABLE, "")])
 
     async def send(self, call: Call[T]) -> tuple[T, Tokens | None]:

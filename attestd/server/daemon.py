@@ -59,7 +59,7 @@ class Daemon:
         self._engine = engine
         self._listener = listener
         self._group_id = group_id
-        self._dispatcher = MeteredDispatcher(listener.path, {**extra, "initialize": _initialize})
+        self._dispatcher = MeteredDispatcher(listener.path, {"initialize": _initialize, **extra})
         self._streams = self._dispatcher.streams
         self._places: Counter[tuple[str, object]] = Counter()
         self._refusing = 0

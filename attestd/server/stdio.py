@@ -89,11 +89,11 @@ async def serve_stdio(engine: Engine, space: memoryview, shared: tuple[int, ...]
         deadline = time.monotonic() + _RECORDING_S
         while streams.has_unrecorded_reply and time.monotonic() < deadline:
             time.sleep(0.002)
-        _exit_now(engine)
+        exit_now(engine)
 
     def on_signal(*_: object) -> None:
         if not streams.has_unrecorded_reply:
-            _exit_now(engine)
+            exit_now(engine)
         threading.Thread(target=exit_once_recorded, daemon=True).start()
 
     def exit_with_client() -> None:
@@ -110,9 +110,14 @@ async def serve_stdio(engine: Engine, space: memoryview, shared: tuple[int, ...]
             await serve_session(streams, session, streams.dispatcher, streams.splitter)
 
 
-def _exit_now(engine: Engine) -> NoReturn:
+def exit_now(*engines: Engine) -> NoReturn:
     """Saves the history and ends the process, and with it any model call."""
-    closing = threading.Thread(target=engine.history.close, daemon=True)
+
+    def save() -> None:
+        for engine in engines:
+            engine.history.close()
+
+    closing = threading.Thread(target=save, daemon=True)
     closing.start()
     closing.join(_LAST_FLUSH_S)
     log.drain(0.2)

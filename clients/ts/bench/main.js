@@ -4,10 +4,10 @@ import { installTarballs } from "../test/support/pack.js";
 import { startDaemon } from "../test/support/processes.js";
 import { Project } from "../test/support/project.js";
 
-const FILES = 50;
+const FILES = 30;
 const TESTS_IN_A_FILE = 5;
 // The quickest round counts.
-const ROUNDS = 2;
+const ROUNDS = 3;
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const rounded = (value) => Number(value.toFixed(2));
@@ -54,12 +54,14 @@ async function suite(project) {
   for (let file = 0; file < FILES; file++) {
     project.write({ [`plain/${file}.test.js`]: PLAIN, [`attested/${file}.test.js`]: ATTEST });
   }
+  project.write({ "setup.config.js": 'export default { test: { globalSetup: ["@attest-ai/vitest/setup"] } };' });
   const socket = project.path("daemon.sock");
   const stopDaemon = await startDaemon(socket, project.env);
-  const seconds = { "plain expect": [], "shared daemon": [], "an engine for each file": [] };
+  const seconds = { "plain expect": [], "the global setup": [], "shared daemon": [], "an engine for each file": [] };
   try {
     for (let round = 0; round < ROUNDS; round++) {
       seconds["plain expect"].push(await secondsOf(project, ["plain/"]));
+      seconds["the global setup"].push(await secondsOf(project, ["attested/", "--config=setup.config.js"]));
       seconds["shared daemon"].push(await secondsOf(project, ["attested/"], { ATTEST_SOCKET: socket }));
     }
   } finally {

@@ -45,6 +45,7 @@ export { egressBlockRequested, installEgressGuard, isProviderHost, uninstallEgre
 export { AttestClient, type BatchOptions } from "./engine/client.js";
 export { resolveEngine } from "./engine/discovery.js";
 export { EngineManager, type EngineOptions, type RequestOptions } from "./engine/manager.js";
+export { type RunEngine, runEngineOfThread, startRunEngine } from "./engine/run-engine.js";
 export {
   AttestError,
   BudgetExceededError,

@@ -25,7 +25,7 @@ import { AttestAssertionError, attend, enforce, enforceOutcome } from "./enforce
 import type { Caller, TestContextLike } from "./guard.js";
 import { noteBatch } from "./mutating.js";
 import type { Meta } from "./record.js";
-import { runId, setupOptions } from "./run.js";
+import { runId, runSocket, setupOptions } from "./run.js";
 import { worker } from "./worker.js";
 
 export interface InspectOptions {
@@ -52,7 +52,7 @@ export interface FixtureOptions extends EngineOptions {
 /** The plugins that `.plugin(id)` can name. */
 export const attestPlugins = new PluginRegistry();
 
-/** Evaluates chains on an engine that starts on first use, and ends with the worker. */
+/** Evaluates chains on the run's engine, or else on one that starts on first use and ends with the worker. */
 export class AttestEngineFixture {
   readonly #options: FixtureOptions;
   #own: { client: AttestClient; settings: string } | undefined;
@@ -70,7 +70,8 @@ export class AttestEngineFixture {
     if (this.#own?.settings !== settings) {
       void this.stop();
       const { enginePath = setupOptions().enginePath, logLevel = setupOptions().logLevel } = this.#options;
-      const client = new AttestClient(new EngineManager({ enginePath, logLevel }));
+      const wantsOwn = this.#options.enginePath ?? this.#options.logLevel;
+      const client = new AttestClient(new EngineManager({ enginePath, logLevel }, wantsOwn ? undefined : runSocket()));
       this.#own = { client, settings };
       // Each request that waits for the start reports its failure.
       client.engine.start({ ATTEST_RUN_ID: run }).catch(() => {});

@@ -1,7 +1,8 @@
-import type { Tiered } from "@attest-ai/core";
+import { runEngineOfThread, type Tiered } from "@attest-ai/core";
 import { installCases } from "./cases.js";
 import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
+import { runSocket } from "./run.js";
 import { installWorlds } from "./use-world.js";
 import { installWatching } from "./watching.js";
 import { worker } from "./worker.js";
@@ -42,6 +43,7 @@ export function filterByTier<Item extends { name: string; fn?: object }>(
 
 // A config file may import this module for the reporter.
 if (worker()) {
+  runEngineOfThread.socket = runSocket();
   await installGuard();
   installWorlds();
   await installWatching();

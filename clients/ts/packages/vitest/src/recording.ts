@@ -29,11 +29,13 @@ export class Recorder implements Reporter {
     removeOldScore(vitest);
   }
 
-  /** The engine starts while the remaining tests run. */
+  /** The engine starts, and loads what ends a run, while the remaining tests run. */
   onTestCaseResult(test: TestCase): void {
     if ((test.meta() as Meta).attest && !this.#engine) {
       this.#engine = start(test.project);
-      this.#engine.catch(() => {});
+      this.#engine
+        .then((engine) => engine.sendRequest("finish_run", { data: btoa("[]\n"), more: true }))
+        .catch(() => {});
     }
   }
 
@@ -82,11 +84,11 @@ export function ensureRecorder(vitest: Vitest): void {
 }
 
 async function start(project: TestProject): Promise<EngineManager> {
-  const { attestOptions: { enginePath, logLevel } = {}, attestRunId } = project.getProvidedContext();
+  const { attestOptions: { enginePath, logLevel } = {}, attestRunId, attestSocket } = project.getProvidedContext();
   // The variables in `test.env` reach only the workers, and may name the store or the daemon.
   const variables = project.config.env;
   const runId = (variables?.ATTEST_RUN_ID ?? process.env.ATTEST_RUN_ID)?.trim() || attestRunId;
-  const engine = new EngineManager({ enginePath: enginePath ?? variables?.ATTEST_ENGINE_PATH, logLevel });
+  const engine = new EngineManager({ enginePath: enginePath ?? variables?.ATTEST_ENGINE_PATH, logLevel }, attestSocket);
   await engine.start({ ...variables, ATTEST_RUN_ID: runId });
   return engine;
 }
@@ -94,7 +96,7 @@ async function start(project: TestProject): Promise<EngineManager> {
 async function send(engine: EngineManager, lines: Buffer, wanted: Partial<Wire.FinishParams>): Promise<Wire.Finished> {
   // With its own time, a run that is sent again after the daemon's restart is known to be the same.
   const timestamp = new Date().toISOString().replace(/\.\d+/, "");
-  const { environ = {}, dotenv } = wanted.store ? projectSecrets(false) : {};
+  const { environ = {}, dotenv } = wanted.store ? projectSecrets(false, engine.spawnEnv) : {};
   const shared = { ...wanted, timestamp, secrets: Object.values(environ), dotenv };
   for (let part = 0; ; part++) {
     const end = (part + 1) * PART_BYTES;

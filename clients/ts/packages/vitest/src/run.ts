@@ -1,4 +1,4 @@
-/** What all the workers of one run share: the setup's options, and the run id that names their one budget. */
+/** What all the workers of one run share: the setup's options, its engine, and the run id that names their one budget. */
 import { execFileSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
@@ -17,6 +17,8 @@ declare module "vitest" {
   interface ProvidedContext {
     attestRunId?: string;
     attestOptions?: SetupOptions;
+    /** Where the run's engine listens. */
+    attestSocket?: string;
   }
 }
 
@@ -27,6 +29,10 @@ export function beginRun(vitest: Vitest): void {
 
 export function setupOptions(): SetupOptions {
   return worker()?.providedContext.attestOptions ?? {};
+}
+
+export function runSocket(): string | undefined {
+  return worker()?.providedContext.attestSocket;
 }
 
 /** Whether the main process prints a summary when the run ends. */

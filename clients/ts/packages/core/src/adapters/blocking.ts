@@ -7,6 +7,7 @@ import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "
 import { environmentNumber } from "../config.js";
 import { reconnectMs } from "../engine/daemon-session.js";
 import { installedEngine } from "../engine/discovery.js";
+import { runEngineOfThread } from "../engine/run-engine.js";
 import { ConnectionError, EngineTimeoutError, ProtocolError } from "../errors.js";
 import { shared } from "../shared.js";
 import { PROTOCOL_VERSION, VERSION } from "../version.js";
@@ -42,7 +43,12 @@ export function requestBlocking(method: string, params: object): unknown {
     try {
       return requestOnce(method, params);
     } catch (error) {
-      if (!(error instanceof ConnectionError) || leftMs <= 0) throw error;
+      if (!(error instanceof ConnectionError)) throw error;
+      if (runEngineOfThread.socket) {
+        runEngineOfThread.socket = undefined;
+        continue;
+      }
+      if (leftMs <= 0) throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
     }
   }
@@ -60,7 +66,7 @@ function requestOnce(method: string, params: object): unknown {
 }
 
 function connect(): Relay {
-  const socket = process.env.ATTEST_SOCKET?.trim().replace(/^~(?=\/)/, homedir);
+  const socket = process.env.ATTEST_SOCKET?.trim().replace(/^~(?=\/)/, homedir) || runEngineOfThread.socket;
   const { port1, port2 } = new MessageChannel();
   const replies = new Int32Array(new SharedArrayBuffer(4));
   const workerData = { port: port2, replies, socket, engine: socket ? undefined : installedEngine() };

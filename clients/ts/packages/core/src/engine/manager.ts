@@ -9,9 +9,9 @@ import { unwatched } from "../watch/context.js";
 import type { InitializeParams } from "../wire.generated.js";
 import { Connection } from "./connection.js";
 import { DaemonSession, reconnectMs } from "./daemon-session.js";
-import { findEngine } from "./discovery.js";
+import { type FoundEngine, findEngine } from "./discovery.js";
 import { originVariables } from "./origin.js";
-import { spawnEngine } from "./transports.js";
+import { dialRunEngine, spawnEngine, type Transport } from "./transports.js";
 
 /** The variables that belong to a session. These, and no others, are sent to a shared daemon. */
 export const SESSION_VARIABLES = [
@@ -59,9 +59,12 @@ export class EngineManager {
   #session: Session | undefined;
   #opening: Promise<Session> | undefined;
   #client: object | undefined;
+  #runSocket: string | undefined;
 
-  constructor(options: EngineOptions = {}) {
+  /** `runSocket` is for a test runner: the run's engine, which is used if it answers and takes this environment. */
+  constructor(options: EngineOptions = {}, runSocket?: string) {
     this.#options = options;
+    this.#runSocket = runSocket;
   }
 
   get isRunning(): boolean {
@@ -132,7 +135,10 @@ export class EngineManager {
     const environment = this.#environment;
     if (!environment) throw new AttestError("the engine is not started; call start() first");
     if (this.#session?.connection.isOpen) return this.#session;
-    this.#opening ??= unwatched(() => openSession(this.#options, environment))
+    // The run's engine cannot be killed from here, so one that has failed is replaced by an engine of our own.
+    const runSocket = this.#runSocket;
+    this.#runSocket = undefined;
+    this.#opening ??= unwatched(() => openSession(this.#options, environment, runSocket))
       .then((session) => (this.#session = session))
       .finally(() => (this.#opening = undefined));
     return this.#opening;
@@ -142,6 +148,7 @@ export class EngineManager {
 async function openSession(
   { enginePath, logLevel = "warn" }: EngineOptions,
   environment: Environment,
+  runSocket: string | undefined,
 ): Promise<Session> {
   const timeoutMs = 1000 * (environmentNumber("ATTEST_ENGINE_TIMEOUT", environment) ?? DEFAULT_TIMEOUT_S);
   if (timeoutMs <= 0) throw new AttestError("ATTEST_ENGINE_TIMEOUT must be above 0");
@@ -157,12 +164,26 @@ async function openSession(
     preferred_encoding: "json",
     settings: socket ? sessionSettings({ ...environment, ...originVariables(environment) }) : undefined,
   };
-  const { path, source } = socket ? { path: socket, source: "ATTEST_SOCKET" } : await findEngine(enginePath);
-  const connection = new Connection(
-    socket
-      ? new DaemonSession(path, reconnectMs(environment))
-      : spawnEngine(path, [`--log-level=${logLevel}`], environment),
-  );
+  const greet = (transport: Transport, engine: FoundEngine, more = {}) =>
+    initialize(new Connection(transport), { ...params, ...more }, engine, timeoutMs);
+  if (socket) {
+    return greet(new DaemonSession(socket, reconnectMs(environment)), { path: socket, source: "ATTEST_SOCKET" });
+  }
+  if (runSocket) {
+    const own = { environment, folder: process.cwd() };
+    const joined = await greet(dialRunEngine(runSocket), { path: runSocket, source: "the run" }, own).catch(() => {});
+    if (joined) return joined;
+  }
+  const engine = await findEngine(enginePath);
+  return greet(spawnEngine(engine.path, [`--log-level=${logLevel}`], environment), engine);
+}
+
+async function initialize(
+  connection: Connection,
+  params: InitializeParams,
+  { path, source }: FoundEngine,
+  timeoutMs: number,
+): Promise<Session> {
   try {
     // A short request timeout must not cut off a cold start.
     const startMs = Math.max(timeoutMs, 1000 * DEFAULT_TIMEOUT_S);

@@ -1,7 +1,7 @@
 /** A way to an engine does not keep Node alive, and its session ends when this thread does. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import type { Socket } from "node:net";
+import { connect, type Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { clearTimeout, setTimeout } from "node:timers";
 import { messageOf } from "../errors.js";
@@ -17,8 +17,20 @@ export interface Transport {
   end(force: boolean): Promise<void>;
 }
 
-export function spawnEngine(path: string, args: string[], env: NodeJS.ProcessEnv): Transport {
-  const child = spawn(path, args, { env, windowsHide: true });
+/** The engine that a test run shares. It ends a session, and that session's model calls, when the socket closes. */
+export function dialRunEngine(path: string): Transport {
+  const socket = connect({ path }).unref();
+  socket.on("error", () => {});
+  return {
+    requests: socket,
+    replies: socket,
+    ended: new Promise((resolve) => socket.once("close", () => resolve("the run's engine has ended"))),
+    end: async () => void socket.destroy(),
+  };
+}
+
+export function spawnEngine(path: string, args: string[], env: NodeJS.ProcessEnv, detached = false): Transport {
+  const child = spawn(path, args, { env, detached, windowsHide: true });
   for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref();
   let log = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => {

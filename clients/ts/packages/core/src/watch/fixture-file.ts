@@ -11,6 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
+import type { Environment } from "../config.js";
 import { egressBlockRequested } from "../egress.js";
 import { ownEnvironment } from "../environment.js";
 import { AttestError, messageOf, ReplayError } from "../errors.js";
@@ -60,8 +61,10 @@ export function writeFixture(path: string, text: string): void {
   }
 }
 
-function secretVariables(): [string, string][] {
-  return Object.entries(ownEnvironment()).filter(([name]) => SECRET_VARIABLE.test(name)) as [string, string][];
+function secretVariables(more?: Environment): [string, string][] {
+  return [...Object.entries(ownEnvironment()), ...Object.entries(more ?? {})].filter(([name]) =>
+    SECRET_VARIABLE.test(name),
+  ) as [string, string][];
 }
 
 /** An agent may load secrets after its watch has begun. They go with each call, as if they were among its headers. */
@@ -70,8 +73,8 @@ export function secretsAsHeaders(): Record<string, string> {
 }
 
 /** What the engine keeps out of a fixture. A recording cannot go on without knowing what is in `.env`. */
-export function secrets(isRecording: boolean): Secrets {
-  const environ = Object.fromEntries(secretVariables());
+export function secrets(isRecording: boolean, more?: Environment): Secrets {
+  const environ = Object.fromEntries(secretVariables(more));
   const stats = statSync(".env", { throwIfNoEntry: false });
   // A folder of this name is a Python environment.
   if (!stats || stats.isDirectory()) return { environ };
