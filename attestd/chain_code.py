@@ -1,7 +1,7 @@
 """A spec as the line of a Python or TypeScript test that asks the same.
 
-The line calls the run `run`, and a world's snapshot `snapshot`. A spec that no method of the chain says whole is
-written with `assertion`, which takes any.
+By default the line calls the run `run`, and a world's snapshot `snapshot`. A spec that no method of the chain says
+whole is written with `assertion`, which takes any.
 """
 
 import json
@@ -17,6 +17,8 @@ class _Method(NamedTuple):
     options: str = ""
     # What it always puts in the spec, and so the spec must have.
     fixed: Mapping[str, Any] = {}
+    # The options that most methods have. No effect has them.
+    usual: str = "soft agent"
 
 
 class _Related(NamedTuple):
@@ -41,8 +43,10 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "tool_order"): [_Method("tool_called_before", "before after")],
     ("trace", "trajectory"): [
         _Method("trajectory", "tools", fixed={"mode": "strict"}),
+        _Method("trajectory_partial_order", "order", "tools", {"mode": "partial_order"}),
         _Method("trajectory", "tools", "mode"),
     ],
+    ("trace", "cycle"): [_Method("no_tool_cycles", "period", "min_repeats")],
     ("trace", "failure_streak"): [_Method("max_tool_failure_streak", "max")],
     ("trace", "arg_predicate"): [_Method("tool_arg_satisfies", "tool arg op value")],
     ("trace", "calls_match"): [_Method("calls_match", "calls", "among ordered include_failed")],
@@ -57,6 +61,9 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
         _Method("output_contains", "value", "case_sensitive", {"target": "output.message"}),
         _Method("output_contains", "value", "target case_sensitive"),
     ],
+    ("schema", ""): [_Method("output_matches_schema", "schema", "", {"target": "output.structured"}, "")],
+    ("constraint", ""): [_Method("cost_under", "value", "", {"field": "metadata.cost_usd", "operator": "lte"}, "soft")],
+    ("effect", "changed"): [_Method("changed", "", "created updated deleted")],
     ("effect", "count"): [_Method("count", "resource", "equals at_least at_most where")],
     ("effect", "unique"): [_Method("unique", "resource", "fields:by where")],
     ("effect", "idempotent"): [
@@ -73,34 +80,38 @@ class _Code(str):
     """Written as it is."""
 
 
-def python_line(assertion_type: str, spec: Mapping[str, Any]) -> str:
+def python_line(
+    assertion_type: str, spec: Mapping[str, Any], start: str = "expect(run)", snapshot: str = "snapshot"
+) -> str:
     """For example: expect(run).tool_cardinality("refund", at_most=1)."""
-    name, positional, options = _call(assertion_type, spec)
+    name, positional, options = _call(assertion_type, spec, snapshot)
     arguments = [*map(_python, positional), *(f"{key}={_python(value)}" for key, value in options.items())]
-    return f"expect(run).{name}({', '.join(arguments)})"
+    return f"{start}.{name}({', '.join(arguments)})"
 
 
-def typescript_line(assertion_type: str, spec: Mapping[str, Any]) -> str:
+def typescript_line(
+    assertion_type: str, spec: Mapping[str, Any], start: str = "attestExpect(run)", snapshot: str = "snapshot"
+) -> str:
     """For example: attestExpect(run).toolCardinality("refund", { atMost: 1 })."""
-    name, positional, options = _call(assertion_type, spec)
+    name, positional, options = _call(assertion_type, spec, snapshot)
     last = [{_camel(key): value for key, value in options.items()}] if options else []
-    return f"attestExpect(run).{_camel(name)}({', '.join(map(_typescript, [*positional, *last]))})"
+    return f"{start}.{_camel(name)}({', '.join(map(_typescript, [*positional, *last]))})"
 
 
-def _call(assertion_type: str, spec: Mapping[str, Any]) -> _Call:
+def _call(assertion_type: str, spec: Mapping[str, Any], snapshot: str) -> _Call:
     is_effect = assertion_type == "effect"
     fields = {key: _argument(key, value) for key, value in spec.items() if not (is_effect and key == "world")}
     if isinstance(fields.get("content"), dict):
         fields |= {f"content.{key}": value for key, value in fields.pop("content").items()}
     for method in _METHODS.get((assertion_type, str(fields.pop("check", ""))), ()):
         positional = method.positional.split()
-        keys = [*method.options.split(), *(() if is_effect else ("soft", "agent"))]
+        keys = [*method.options.split(), *(() if is_effect else method.usual.split())]
         options = {key.partition(":")[0]: key.rpartition(":")[2] for key in keys}
         has_fixed = all(fields.get(key) == value for key, value in method.fixed.items())
         if has_fixed and {*positional} <= fields.keys() <= {*positional, *options, *method.fixed}:
             given = {option: fields[key] for key, option in options.items() if key in fields}
-            return _Call("world(snapshot)." * is_effect + method.name, [fields[key] for key in positional], given)
-    return _Call("assertion", [assertion_type, {**spec, **({"world": _Code("snapshot")} if is_effect else {})}], {})
+            return _Call(f"world({snapshot})." * is_effect + method.name, [fields[key] for key in positional], given)
+    return _Call("assertion", [assertion_type, {**spec, **({"world": _Code(snapshot)} if is_effect else {})}], {})
 
 
 def _argument(key: str, value: Any) -> Any:

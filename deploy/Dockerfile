@@ -5,6 +5,7 @@ ARG EXTRAS=""
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY attestd attestd
+COPY docs docs
 COPY clients/python/attest clients/python/attest
 RUN python -m venv /opt/attestd && /opt/attestd/bin/pip install --no-cache-dir ".${EXTRAS}"
 

@@ -56,6 +56,8 @@ def build(out: Path, base_url: str, extras: str) -> Table:
             # Commands and methods are imported by name, and the store reads .sql files.
             *("--collect-submodules=attestd", "--collect-data=attestd", "--recursive-copy-metadata=attestd"),
             *("--collect-data=jsonrpcserver", "--collect-data=jsonschema_specifications"),
+            # `mcp` is given the client's chain by name.
+            *["--hidden-import=attest._statements", "--copy-metadata=mcp"] * ("mcp" in extras.split(",")),
             *("--distpath", out.resolve(), "entry.py"),
             cwd=work,
         )
@@ -117,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     building = commands.add_parser("build", help="build this platform's engine, and a table with its checksum")
     building.add_argument("--base-url", required=True, help="the HTTPS folder that will hold the engines")
-    building.add_argument("--extras", default="", metavar="A,B", help="extras to include, such as postgres,ui")
+    building.add_argument("--extras", default="", metavar="A,B", help="extras to include, such as mcp,postgres,ui")
     merging = commands.add_parser("merge", help="join the tables of several platforms into one")
     merging.add_argument("tables", nargs="+", type=Path, metavar="TABLE")
     shipping = commands.add_parser("ship", help="put the table into both client packages, before they are packed")

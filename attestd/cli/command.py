@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -26,6 +27,14 @@ class CommandError(Exception):
         self.exit_code = exit_code
 
 
+class _HelpAsked(Exception):
+    def __init__(self, parser: "Parser") -> None:
+        self.parser = parser
+
+
+_catches_help = ContextVar("catches_help", default=False)
+
+
 class _Store(argparse.Action):
     """argparse keeps the last of a repeated option, which would leave a suite or a policy unread."""
 
@@ -41,6 +50,8 @@ class Parser(argparse.ArgumentParser):
     """Subclass it to change `usage_exit_code` where exit 2 already has a meaning."""
 
     usage_exit_code = BAD_USAGE
+    # If it has commands: whether it does nothing without one.
+    needs_command = True
 
     def __init__(self, **settings: Any) -> None:
         # Or --policy would pass for --policy-result.
@@ -53,10 +64,21 @@ class Parser(argparse.ArgumentParser):
         self._commands = self._commands or self.add_subparsers(title="commands", metavar="COMMAND", dest="subcommand")
         return self._commands.add_parser(name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog)
 
+    def subcommands(self) -> dict[str, Self]:
+        return dict(self._commands.choices) if self._commands else {}
+
+    def arguments(self) -> list[argparse.Action]:
+        return [action for action in self._actions if action is not self._commands]
+
+    def print_help(self, file: Any = None) -> None:
+        if _catches_help.get():
+            raise _HelpAsked(self)
+        super().print_help(file)
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Names a misspelt word first, since it also explains what argparse would find missing."""
-        if self._commands:
-            word = args[0] if args else "-"
+        word = args[0] if args else "-"
+        if self._commands and (self.needs_command or not word.startswith("-")):
             if word not in (*self._commands.choices, "-h", "--help"):
                 mistake = f"unknown command {word!r}{did_you_mean(word, self._commands.choices)}"
                 mistake = "name one of its commands first" if word.startswith("-") else mistake
@@ -77,6 +99,18 @@ class VerdictParser(Parser):
     """For commands whose exit codes 0 to 2 are verdicts."""
 
     usage_exit_code = 3
+
+
+def parser_of(main: Callable[[list[str]], int]) -> Parser:
+    """The parser that a command builds. The command runs only as far as it does for --help."""
+    token = _catches_help.set(True)
+    try:
+        main(["--help"])
+    except _HelpAsked as asked:
+        return asked.parser
+    finally:
+        _catches_help.reset(token)
+    raise AssertionError(f"{main.__module__} has no --help")
 
 
 def _whole_number(text: str) -> int:

@@ -30,8 +30,15 @@ COMMANDS = {
     "status": ("attestd.cli.status", "Show what the shared daemon is doing"),
     "doctor": ("attestd.cli.doctor", "Show what is configured, what is not, and why"),
     "cache": ("attestd.cli.cache", "Show or clear the judge and embedding caches"),
+    "mcp": ("attestd.agent_tools.command", "Serve read-only tools to a coding agent"),
+    "skills": ("attestd.cli.skills", "List or install the skills for coding agents"),
+    "guide": ("attestd.cli.guide", "Print a page of the manual"),
+    "capabilities": ("attestd.cli.capabilities", "List the checks, formats, adapters and commands"),
 }
-_BUILT_IN = {"version": "Print the compatible engine version (--json adds the protocol's)", "help": "Print this text"}
+_BUILT_IN = {
+    "version": "Print the compatible engine version (--json adds the protocol's)",
+    "help": "List the commands (--json adds their options and exit codes)",
+}
 # None of these can be taken for a verdict.
 _IO_ERROR = 74
 _INTERRUPTED = 130
@@ -75,6 +82,10 @@ def _route(arguments: list[str]) -> int:
             print(f'{{"engine_version":"{ENGINE_VERSION}","protocol_version":{PROTOCOL_VERSION}}}')
         case ["--version"]:
             print(f"attestd {__version__}")
+        case ["help", "--json"]:
+            from attestd.cli.help import print_commands
+
+            print_commands(COMMANDS, _BUILT_IN)
         case ["help", name] if name in COMMANDS:
             return _route([name, "--help"])
         case ["help" | "-h" | "--help", *_] | ["version", "-h" | "--help"]:
@@ -111,6 +122,6 @@ def _usage() -> str:
             "       attestd --version",
             "",
             "commands:",
-            *(f"  {name:10}{summary}" for name, summary in summaries.items()),
+            *(f"  {name:14}{summary}" for name, summary in summaries.items()),
         ]
     )

@@ -37,11 +37,11 @@ S = TypeVar("S", bound=Service)
 
 
 @contextmanager
-def open_service(kind: type[S]) -> Iterator[S]:
-    """Raises SettingsError and StoreError."""
+def open_service(kind: type[S], read_only: bool = False) -> Iterator[S]:
+    """Raises SettingsError and StoreError. `read_only` is as for `open_store`; a daemon looks after its own store."""
     if not (path := socket_from_environment()):
         settings = Settings.from_environment(os.environ)
-        with closing(open_store(settings)) as store:
+        with closing(open_store(settings, read_only)) as store:
             yield kind.of(store, DEFAULT_OWNER, settings)
         return
     from attestd.cli.daemon_link import DaemonLink

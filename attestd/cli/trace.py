@@ -138,8 +138,7 @@ def _run(record: Record, error_pattern: str | None) -> Run:
 def _report(conversion: Conversion, options: argparse.Namespace) -> int:
     trace_id, steps = conversion.trace and conversion.trace.trace_id, conversion.step_counts()
     if options.json:
-        findings = {"issues": conversion.issues, "coverage": conversion.coverage, "steps": steps}
-        _print({"ok": conversion.ok, "trace_id": trace_id, "spans": conversion.spans, **findings}, options)
+        _print(conversion.findings(), options)
     else:
         print(printable(f"{'ok' if conversion.ok else 'not ok'}: {trace_id or options.file}, {conversion.spans} spans"))
         lines = _issue_lines(conversion.issues)

@@ -75,3 +75,9 @@ def insert_many(
             statement = f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row_slots] * size)} {suffix}"
             db.execute(statement, [*chain.from_iterable(chunk[:size])])
             del chunk[:size]
+
+
+def not_readable(is_empty: bool) -> StoreError:
+    """Why a store that was opened only to be read cannot be."""
+    older = "it has an older format; `attestd results list` brings it up to date"
+    return StoreError("it holds nothing yet; run your tests first" if is_empty else older)

@@ -9,8 +9,8 @@ from attestd.store.sqlite import SqliteDatabase
 DEFAULT_OWNER = ""
 
 
-def open_store(settings: Settings) -> Database:
-    """Touches nothing until the first transaction."""
+def open_store(settings: Settings, read_only: bool = False) -> Database:
+    """Touches nothing until the first transaction. A `read_only` store is never created, migrated or changed."""
     if settings.store_url:
-        return PostgresDatabase(settings.store_url)
-    return SqliteDatabase(settings.cache_dir / "attestd.db")
+        return PostgresDatabase(settings.store_url, read_only=read_only)
+    return SqliteDatabase(settings.cache_dir / "attestd.db", read_only=read_only)

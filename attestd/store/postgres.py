@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from attestd.store.database import LOCK_WAIT_S, CommitUnknown, StoreError, Transaction
+from attestd.store.database import LOCK_WAIT_S, CommitUnknown, StoreError, Transaction, not_readable
 from attestd.store.migrations import FORMAT_VERSION, migrate, stored_version
 
 if TYPE_CHECKING:
@@ -38,10 +38,11 @@ class PostgresDatabase:
     column_types: Mapping[str, str] = {"serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "blob": "BYTEA"}
     patience_s = 1.0
 
-    def __init__(self, url: str, lock_wait_s: float = LOCK_WAIT_S) -> None:
+    def __init__(self, url: str, lock_wait_s: float = LOCK_WAIT_S, read_only: bool = False) -> None:
         # A password can stand after the user's name or among the parameters.
         self.location = re.sub(r"(?<=//)([^:@/]*):[^@/]*@", r"\1@", url, count=1).partition("?")[0]
         self._url = url
+        self._read_only = read_only
         self._lock_wait_s = lock_wait_s
         self._idle: list[Link] = []
         self._readers = threading.Semaphore(_MOST_READERS)
@@ -64,7 +65,7 @@ class PostgresDatabase:
     def _transaction(self, writes: bool) -> Iterator[Transaction]:
         try:
             with self._holding(self._writer if writes else self._readers):
-                link = self._begin(_BEGIN_WRITE if writes else _BEGIN_READ)
+                link = self._begin(_BEGIN_WRITE if writes and not self._read_only else _BEGIN_READ)
                 try:
                     if writes:
                         self._lock(link)
@@ -119,10 +120,13 @@ class PostgresDatabase:
 
     def _prepare(self, link: "Link") -> None:
         link.control(_BEGIN_READ, _BEGIN_S)
-        is_current = "store_format" in _tables(link) and stored_version(link) == FORMAT_VERSION
+        is_empty = "store_format" not in _tables(link)
+        is_current = not is_empty and stored_version(link) == FORMAT_VERSION
         link.control("COMMIT")
         if is_current:
             return
+        if self._read_only:
+            raise not_readable(is_empty)
         link.control(_BEGIN_WRITE)
         self._lock(link)
         if link.query("SELECT current_setting('server_encoding')") not in ([("UTF8",)], [("SQL_ASCII",)]):

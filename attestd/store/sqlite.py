@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attestd.store.database import LOCK_WAIT_S, StoreError, StoreLocked, Transaction
+from attestd.store.database import LOCK_WAIT_S, StoreError, StoreLocked, Transaction, not_readable
 from attestd.store.file_system import is_local
 from attestd.store.migrations import FORMAT_VERSION, migrate, stored_version
 
@@ -41,9 +41,10 @@ class SqliteDatabase:
     column_types: Mapping[str, str] = {"serial": "INTEGER PRIMARY KEY", "blob": "BLOB"}
     patience_s = 2.0
 
-    def __init__(self, path: Path, lock_wait_s: float = LOCK_WAIT_S) -> None:
+    def __init__(self, path: Path, lock_wait_s: float = LOCK_WAIT_S, read_only: bool = False) -> None:
         self.location = str(path)
         self._path = path
+        self._read_only = read_only
         self._lock_wait_s = lock_wait_s
         self._idle: list[_Connection] = []
         self._opening = threading.Lock()
@@ -93,10 +94,13 @@ class SqliteDatabase:
     def _connect(self) -> _Connection:
         if str(self._path).startswith("~"):
             raise StoreError("there is no such home folder; set ATTEST_CACHE_DIR")
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # O_EXCL: closing a second handle on a file would drop SQLite's locks on it.
-        with suppress(FileExistsError):
-            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        if not self._read_only:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # O_EXCL: closing a second handle on a file would drop SQLite's locks on it.
+            with suppress(FileExistsError):
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        elif not self._path.exists():
+            raise not_readable(is_empty=True)
         connection = _Connection(self._path, self._lock_wait_s)
         try:
             self._prepare(connection)
@@ -110,6 +114,11 @@ class SqliteDatabase:
         if tables and "store_format" not in tables:
             raise StoreError("it is another program's database")
         is_current = bool(tables) and stored_version(connection) == FORMAT_VERSION
+        if self._read_only:
+            if not is_current:
+                raise not_readable(is_empty=not tables)
+            connection.execute("PRAGMA query_only = ON")
+            return
         if not is_local(self._path.resolve().parent):
             self._set_journal(connection, "DELETE")
         elif not tables:

@@ -5,17 +5,22 @@ A line that cannot be read stops the whole file, since it could have held a call
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from attestd.files import FileProblem
 from attestd.traces.records import MAX_VALUE_BYTES, BadValue, Record, Shape, read_values, shape_of, too_large, value_of
 from attestd.wire.repeats import refuse_repeated_keys
 from attestd.wire.values import encode
 
 Line = tuple[int, dict[str, Any]]
+
+_permit: ContextVar[Callable[[Path], object]] = ContextVar("permit", default=lambda _: None)
 
 
 class Log(Struct):
@@ -45,15 +50,32 @@ def checked(values: Iterable[Record], keep: Callable[[Shape], bool] = lambda _: 
             yield record, shape
 
 
+@contextmanager
+def only_reading(permit: Callable[[Path], object]) -> Iterator[None]:
+    """In this block, a file that another leads to is read only if `permit` raises no FileProblem for it."""
+    token = _permit.set(permit)
+    try:
+        yield
+    finally:
+        _permit.reset(token)
+
+
 def lines_of(path: Path, keep: Callable[[Shape], bool] = lambda _: True) -> list[Record]:
     """Of a file that belongs to another's run. Raises ValueError."""
     try:
+        _permit.get()(path)
         return [record for record, _ in checked(read_values(str(path)), keep)]
+    except FileProblem as problem:
+        raise ValueError(problem) from None
     except BadValue as error:
         raise ValueError(f"{path}:{error.line}: {error}") from None
 
 
 def first_shape(path: Path) -> Shape:
+    try:
+        _permit.get()(path)
+    except FileProblem:
+        return {}
     first = next(read_values(str(path)), None) if path.is_file() else None
     return shape_of(first.text) if first else {}
 

@@ -62,6 +62,11 @@ class Conversion(Struct):
             raise ValueError(f"{issue.code}: {issue.message}")
         return self.trace
 
+    def findings(self) -> dict[str, object]:
+        """As `trace check --json` prints them."""
+        about = {"ok": self.ok, "trace_id": self.trace and self.trace.trace_id, "spans": self.spans}
+        return {**about, "issues": self.issues, "coverage": self.coverage, "steps": self.step_counts()}
+
     def step_counts(self) -> dict[str, int]:
         nodes = walk(self.trace) if self.trace else ()
         counts = Counter(step.type for node in nodes for step in node.trace.steps or ())

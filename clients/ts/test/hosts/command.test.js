@@ -29,6 +29,21 @@ describe("the attest command", () => {
     expect((await attest(project, ["init", "--ci", "jenkins"])).code).toBe(2);
   });
 
+  it("init installs the skills, and enters the server as the package manager starts it", async () => {
+    const other = '{"mcpServers": {"attest": {"command": "mine"}}}';
+    const project = new Project(inject("installed")).write({ "pnpm-lock.yaml": "", ".cursor/mcp.json": other });
+    const outcome = JSON.parse((await attest(project, ["init", "--skills", "--mcp", "--json"])).stdout);
+    expect(outcome.created).toEqual(expect.arrayContaining([".claude/skills/attest/SKILL.md", "attest.policy.yaml"]));
+    expect(outcome.conflict).toEqual([".cursor/mcp.json"]);
+    const { mcpServers } = JSON.parse(readFileSync(project.path(".mcp.json"), "utf8"));
+    expect(mcpServers.attest).toEqual({ command: "pnpm", args: ["exec", "attest", "mcp"] });
+    project.write({ ".mcp.json": "{" });
+    expect(await attest(project, ["init", "--mcp"])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(".mcp.json"),
+    });
+  });
+
   it("init's workflow passes on the sample, and blocks once the agent breaks", async () => {
     const project = new Project(inject("installed"));
     symlinkSync("../vitest/vitest.mjs", project.path("node_modules/.bin/vitest"));

@@ -17,8 +17,8 @@ The other commands need the engine`;
 
 export async function main([command = "help", ...rest]: string[]): Promise<number> {
   try {
-    if (command === "init") return init(rest);
-    if (command === "help" && rest[0] === "init") return init(["--help"]);
+    if (command === "init") return await init(rest);
+    if (command === "help" && rest[0] === "init") return await init(["--help"]);
     return await forward(await resolveEngine(), [command, ...rest]);
   } catch (error) {
     const wantsHelp = ["help", "-h", "--help"].includes(command);
