@@ -93,13 +93,14 @@ def static_file(reports: dict[str, Report], baseline: Sequence[Report], mutation
     shown = list(writer.sections(tests))
     statuses = Counter(test.stored.entry.status for test in tests)
     causes = Counter(title for test in tests for title in test.stored.entry.problems.split("\n") if title)
-    listed = sum(len(report.tests) for report in reports.values())
+    # Rows may name a test that their report does not list.
+    total = sum(len(it.tests) for it in reports.values()) + sum(test.entry.outcome == "unknown" for test in tests)
     html = fill(
         "static",
         _TEXT_BYTES,
         reports=reports,
         figures=statistics_of(sum((counts_of(*counted) for counted in statuses.items()), Counts())),
-        unchecked=listed - sum(test.entry.outcome != "unknown" for test in tests),
+        unchecked=total - len(tests),
         causes=[(title, count) for title, count in causes.most_common(10) if count > 1],
         shown=shown,
         cut_traces=writer.cut_traces,
@@ -107,7 +108,7 @@ def static_file(reports: dict[str, Report], baseline: Sequence[Report], mutation
         mutation=mutation,
         most=_MOST,
     )
-    return Written(html, listed, sum(test.has_failed for test in tests), writer.traces)
+    return Written(html, total, sum(test.has_failed for test in tests), writer.traces)
 
 
 def _compared(baseline: Sequence[Report], reports: Sequence[Report], redaction: Redaction) -> Comparison:

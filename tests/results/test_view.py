@@ -84,6 +84,11 @@ def test_failures_are_kept_first_within_the_caps():
     assert "1,000 of 1,009" in page.html
 
 
+def test_rows_without_a_listed_test_are_counted_and_shown():
+    page = written(report([row("a", "hard_fail", explanation="too slow")]))
+    assert (page.tests, page.failures, "too slow" in page.html) == (1, 1, True)
+
+
 def test_the_size_is_bounded_however_long_the_texts(monkeypatch):
     monkeypatch.setattr("attestd.web.static_file._PAGE_BYTES", 100_000)
     document = run_of(*["Fail"] * 50)
