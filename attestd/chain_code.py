@@ -33,6 +33,7 @@ class _Call(NamedTuple):
     options: dict[str, Any]
 
 
+_MESSAGE = {"target": "output.message"}
 # By type and check. The first that fits a spec is used.
 _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "required_tools"): [_Method("required_tools", "tools")],
@@ -58,9 +59,14 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "states"): [_Method("states", "value")],
     ("trace", "answer_grounded"): [_Method("answer_grounded", "", "allow")],
     ("content", "contains"): [
-        _Method("output_contains", "value", "case_sensitive", {"target": "output.message"}),
+        _Method("output_contains", "value", "case_sensitive", _MESSAGE),
         _Method("output_contains", "value", "target case_sensitive"),
     ],
+    ("content", "not_contains"): [_Method("output_not_contains", "value", "case_sensitive", _MESSAGE)],
+    ("content", "regex_match"): [_Method("output_matches_regex", "value", "", _MESSAGE)],
+    ("content", "keyword_all"): [_Method("output_has_all_keywords", "values", "case_sensitive", _MESSAGE)],
+    ("content", "keyword_any"): [_Method("output_has_any_keyword", "values", "case_sensitive", _MESSAGE)],
+    ("content", "forbidden"): [_Method("output_forbids", "values", "case_sensitive", _MESSAGE, "agent")],
     ("schema", ""): [_Method("output_matches_schema", "schema", "", {"target": "output.structured"}, "")],
     ("constraint", ""): [_Method("cost_under", "value", "", {"field": "metadata.cost_usd", "operator": "lte"}, "soft")],
     ("effect", "changed"): [_Method("changed", "", "created updated deleted")],

@@ -1,6 +1,6 @@
 # The single-file engine must work where there is no Python.
 release=$(mktemp -d)
-python deploy/release.py build --base-url https://releases.invalid/attestd --out "$release"
+python deploy/release.py build --base-url https://releases.invalid/attestd --extras mcp --out "$release"
 built=$(echo "$release"/attest-engine-*)
 BUILT_ENGINE=$built pytest -q tests/daemon/test_built_engine.py
 if [ -d ../shared/conformance ]; then

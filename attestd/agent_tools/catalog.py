@@ -97,9 +97,9 @@ def call(chain: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
             raise ToolError(f"there is no tool {name[:100]!r}{did_you_mean(name, TOOLS)}")
         given = _validated(tool.arguments, arguments)
         with project.confining():
-            return reply(tool.function(project, given), project.redactor, tool.quotes_runs)
+            return reply(tool.function(project, given), project.redaction, tool.quotes_runs)
     except _EXPECTED as error:
-        raise ToolError(safe_text(str(error), project.redactor)) from None
+        raise ToolError(safe_text(str(error), project.redaction)) from None
 
 
 def _validated(model: type[Arguments], arguments: dict[str, Any]) -> Arguments:

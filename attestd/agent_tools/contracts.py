@@ -271,7 +271,7 @@ def mutate(project: Project, given: Mutate) -> dict[str, Any]:
         subjects.append(subject_of_run(found.run.name, found.run.trace, [*map(candidate, own)]))
     choice = _choice(given, [subject.trace for subject in subjects])
     result = score(
-        named_apart(subjects), Options(given.seed, given.max_mutants, choice=choice, secrets=project.secrets)
+        named_apart(subjects), Options(given.seed, given.max_mutants, choice=choice, secrets=project.redaction.known)
     )
     if not result.applicable_specs:
         raise ToolError("nothing was measured: no check passes on any good run. Give `statements` or `suite_path`")

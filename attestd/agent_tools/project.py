@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,17 +14,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from attestd.files import FileProblem, read_bytes
 from attestd.mutation.sources import about
 from attestd.mutation.subjects import snapshots_in
-from attestd.once import once
 from attestd.patterns import Regex
+from attestd.results.keeping import Redaction
 from attestd.traces.formats.catalog import FORMATS
 from attestd.traces.formats.form import Run
 from attestd.traces.formats.lines import only_reading
 from attestd.traces.inputs import files_named, read_records
 from attestd.traces.records import Record, value_of
 from attestd.traces.runs import read_run
-from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.fixture import Fixture, read_fixture
-from attestd.traffic.redaction import Redactor, secrets_in
 from attestd.wire.display import clip, listing
 from attestd.wire.limits import MIB
 from attestd.wire.trace_rules import validate_trace
@@ -95,17 +93,7 @@ class Project:
     def __init__(self, chain: str) -> None:
         self.root = Path.cwd().resolve()
         self.chain: Chain = resolve_name(chain)
-
-    @once
-    def secrets(self) -> list[str]:
-        found = secrets_in(os.environ)
-        with suppress(FileProblem):
-            found += secrets_in_dotenv(self.root)
-        return found
-
-    @once
-    def redactor(self) -> Redactor:
-        return Redactor(self.secrets)
+        self.redaction = Redaction()
 
     def confining(self) -> AbstractContextManager[None]:
         """A log may name other files, such as its sub-agents'. They are held to the same rules."""
@@ -115,6 +103,8 @@ class Project:
         """Relative to the root. Raises FileProblem."""
         if not (path := self._inside(name)).is_file():
             raise FileProblem(f"{name}: {'is not a regular file' if path.exists() else 'no such file'}")
+        if path.name == ".env" or path.name.startswith(".env."):
+            raise FileProblem(f"{name}: holds secrets, which a message about its format could quote")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise FileProblem(f"{name}: is over the limit of {MAX_FILE_BYTES // MIB} MiB")
         return path
@@ -145,7 +135,8 @@ class Project:
             read_fixture(self.file(source.path))
         records = self.records(source.path, source)
         if isinstance(source.run, int):
-            matches = [read(record, source) for record in islice(records, max(source.run - 1, 0), max(source.run, 0))]
+            at_position = (record for position, record in enumerate(records, 1) if position == source.run)
+            matches = [read(record, source) for record in islice(at_position, 1)]
         else:
             runs = (read(record, source) for record in records)
             wanted = (it for it in runs if source.run in (None, it.run.name, it.run.trace.trace_id))

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from attestd.traffic.redaction import Redactor
+from attestd.results.keeping import Redaction
 from attestd.wire.display import clip, printable
 from attestd.wire.values import encode
 
@@ -23,12 +23,12 @@ _SHORTER_TEXT_BYTES = (400, 100)
 _VERBATIM = frozenset({"spec", "statement", "python", "typescript", "suite"})
 
 
-def reply(result: dict[str, Any], redactor: Redactor, quotes_runs: bool) -> dict[str, Any]:
+def reply(result: dict[str, Any], redaction: Redaction, quotes_runs: bool) -> dict[str, Any]:
     found = msgspec.json.decode(encode(({"notice": NOTICE} if quotes_runs else {}) | result))
     omitted: dict[str, int] = {}
     # First, so that no time goes into texts that cannot be shown at any length.
     _shorten_lists(found, 8 * MAX_REPLY_BYTES, omitted)
-    found = _with_texts(found, lambda text: safe_text(text, redactor))
+    found = _with_texts(found, lambda text: safe_text(text, redaction))
     for limit in _SHORTER_TEXT_BYTES:
         if len(encode(found)) > MAX_REPLY_BYTES:
             found = _with_texts(found, lambda text: clip(text, limit))  # noqa: B023
@@ -36,9 +36,8 @@ def reply(result: dict[str, Any], redactor: Redactor, quotes_runs: bool) -> dict
     return {**found, **({"omitted": omitted} if omitted else {})}
 
 
-def safe_text(text: str, redactor: Redactor) -> str:
-    # Twice the length, so that the last cut cannot leave the start of a secret.
-    text = redactor.value(clip(text, 2 * MAX_TEXT_BYTES))
+def safe_text(text: str, redaction: Redaction) -> str:
+    text = redaction.text(clip(text, MAX_TEXT_BYTES))
     return clip("\n".join(map(printable, text.split("\n"))), MAX_TEXT_BYTES)
 
 

@@ -30,8 +30,12 @@ class File(Arguments):
     path: str
 
 
+class Checked(File):
+    run: str | int | None = Field(default=None, description="Of several runs: its id, or its position from 1")
+
+
 class Show(Source):
-    start: int = Field(default=0, ge=0, description="The `next` of the reply before")
+    start: int = Field(default=0, ge=0, lt=2**31, description="The `next` of the reply before")
     full: bool = Field(default=False, description="Cut a text at 2,000 bytes a line, not at 300 in all")
 
 
@@ -46,7 +50,9 @@ def show_run(project: Project, given: Show) -> dict[str, Any]:
         return {"source": given.path, **_page("runs", entries, given.start, _MOST_RUNS_LISTED)}
     run, record = project.chosen(given)
     # Before texts are cut, and while a secret can still be told by the name of its member.
-    trace = msgspec.json.decode(encode(project.redactor.value(msgspec.json.decode(encode(run.trace)))), type=Trace)
+    trace = msgspec.json.decode(
+        encode(project.redaction.redactor.value(msgspec.json.decode(encode(run.trace)))), type=Trace
+    )
     lines = run_lines(replace(run, trace=trace), f"{record.file}:{record.line}", format_of(record).title, given.full)
     shown = (clip(line, MAX_TEXT_BYTES) for line in islice(lines, given.start, None))
     return {"source": given.path, **_page("recorded_text", shown, given.start, _PAGE_BYTES)}
@@ -71,14 +77,14 @@ def _page(name: str, items: Iterable[object], start: int, most: int) -> dict[str
     return {name: page}
 
 
-def trace_check(project: Project, given: File) -> dict[str, Any]:
+def trace_check(project: Project, given: Checked) -> dict[str, Any]:
     """Check the integrity of an OpenTelemetry export or a fixture, and count what its spans lack."""
     records = project.records(given.path, Reading())
     if (first := next(records, None)) is None:
         raise ToolError(f"{given.path}: holds no run")
-    if OPENS_EXPORT.match(first.text):
+    if given.run is None and OPENS_EXPORT.match(first.text):
         return convert(spans_in(chain([first], records), None), None).findings()
-    return conversion_of(project.chosen(Source(trace_path=given.path))).findings()
+    return conversion_of(project.chosen(Source(trace_path=given.path, run=given.run))).findings()
 
 
 def conversion_of(found: Found) -> Conversion:
@@ -91,7 +97,7 @@ def fixture_info(project: Project, given: File) -> dict[str, Any]:
     """Describe a fixture: its source, steps, drafted checks and world, and whether it holds a secret."""
     fixture = read_fixture(project.file(given.path))
     trace = project.chosen(Source(trace_path=given.path)).run.trace
-    hits = [*project.redactor.findings(msgspec.json.decode(encode_fixture(fixture)))]
+    hits = [*project.redaction.redactor.findings(msgspec.json.decode(encode_fixture(fixture)))]
     state = fixture.world.get("state") if isinstance(fixture.world, dict) else None
     world: dict[str, Any] = {"present": fixture.world is not None}
     if isinstance(state, dict):

@@ -85,7 +85,8 @@ def _parser() -> Parser:
     parser = Parser(
         prog="attestd compare",
         description="Compare runs case by case with the first one, and say whether the difference could be noise.",
-        epilog="Example: attestd compare before.json after.json. It exits with 0 whichever is better.",
+        epilog="Example: attestd compare before.json after.json. "
+        "Exit: 0 compared, whichever is better; 2 bad usage or unusable input.",
     )
     parser.add_argument(
         "runs",

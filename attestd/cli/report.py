@@ -62,7 +62,11 @@ def _decision(options: Namespace) -> Decision | None:
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="attestd report", description="Render reports for CI.")
+    parser = Parser(
+        prog="attestd report",
+        description="Render reports for CI.",
+        epilog="Exit: 0 done, 2 bad usage or a file that cannot be used.",
+    )
 
     def command(name: str, run: Callable[[Report, Namespace], None], does: str) -> ArgumentParser:
         added = parser.add_command(name, does)

@@ -58,7 +58,7 @@ class Redaction:
         self.text = lru_cache(1024)(self._text)
 
     @once
-    def _known(self) -> list[str]:
+    def known(self) -> list[str]:
         # Slow to import, and only storing needs them.
         from attestd.traffic.env_file import secrets_in_dotenv, secrets_in_env_text
         from attestd.traffic.redaction import secrets_in
@@ -69,15 +69,15 @@ class Redaction:
         return known
 
     @once
-    def _redactor(self) -> "Redactor":
+    def redactor(self) -> "Redactor":
         from attestd.traffic.redaction import Redactor
 
-        return Redactor(self._known)
+        return Redactor(self.known)
 
     def _text(self, text: str) -> str:
         """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
-        pieces = str(self._redactor.value(text)).split(_CUT)
-        for secret in self._known if len(pieces) > 1 else ():
+        pieces = str(self.redactor.value(text)).split(_CUT)
+        for secret in self.known if len(pieces) > 1 else ():
             head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
             for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
                 before, found, rest = pieces[at].rpartition(head)
@@ -121,10 +121,10 @@ class Redaction:
         """None for a trace that cannot be read, and so cannot be redacted."""
         try:
             value = msgspec.json.decode(trace)
-            redacted = self._redactor.value(value)
+            redacted = self.redactor.value(value)
             # A secret that its place gave away may also stand earlier, where nothing does.
-            if redacted != value and self._redactor.catch_up():
-                redacted = self._redactor.value(value)
+            if redacted != value and self.redactor.catch_up():
+                redacted = self.redactor.value(value)
             return zlib.compress(trace if redacted == value else msgspec.json.encode(redacted), 1)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None

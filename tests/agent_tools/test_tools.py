@@ -1,8 +1,10 @@
 """The tools' rules in process, and the server's own through the SDK's client."""
 
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from random import Random
@@ -148,6 +150,33 @@ def test_statements_give_code_that_makes_the_same_spec(root):
         assert made.spec == result["spec"] | ({"world": WORLD} if "chain_prefix" in result else {})
 
 
+def test_the_typescript_makes_the_same_spec(root):
+    if not (core := ROOT / "clients/ts/packages/core/dist/esm/index.js").exists():
+        pytest.skip("needs the TypeScript client: run `make setup-ts`")
+    texts = [f"output_{name}('a')" for name in ("contains", "not_contains", "matches_regex")]
+    texts += [f"output_{name}(['a'])" for name in ("has_all_keywords", "has_any_keyword", "forbids")]
+    texts += [
+        "output_matches_schema({'type': 'object'})",
+        "cost_under(2)",
+        "no_tool_cycles(2, min_repeats=3, agent='a')",
+    ]
+    texts += [
+        "trajectory_partial_order([['a', 'b']], tools=['c'])",
+        "changed(deleted={'a': ['1']})",
+        "latency_under(5)",
+    ]
+    results = call("run_contract", **BAD, statements=texts)["results"]
+    assert [it["statement"] for it in results if ".assertion(" in it["typescript"]] == texts[-1:]
+    program = f"""import {{ attestExpect, TraceBuilder }} from "{core.as_uri()}";
+        const FIXTURE = {{ world: {json.dumps(WORLD)} }};
+        const trace = new TraceBuilder("a").setOutput({{ message: "" }}).build();
+        console.log(JSON.stringify(attestExpect(trace){"".join(it["typescript"] for it in results)}.assertions));"""
+    made = json.loads(subprocess.check_output(["node", "--input-type=module", "-e", program], env=os.environ))
+    for result, assertion in zip(results, made, strict=True):
+        both = [{"soft": False} | each | {"world": None} for each in (result["spec"], assertion["spec"])]
+        assert both[0] == both[1]
+
+
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
@@ -284,6 +313,12 @@ def test_recorded_text_is_marked_and_loses_its_secrets(root):
     assert sum(line.startswith("assistant:") for line in shown["recorded_text"]) == 1
     text = json.dumps([shown, failed], ensure_ascii=False)
     assert not any(part in text for part in ("from-the-env-file", "hunter2", "\u202e", "\\u001b"))
+
+
+def test_a_file_of_secrets_is_never_quoted(root):
+    (root / ".env.local").write_text("DATABASE=postgres://me:password@db")
+    with pytest.raises(ToolError, match="holds secrets"):
+        call("show_run", trace_path=".env.local")
 
 
 def test_replies_fit_and_say_what_is_left_out(root):

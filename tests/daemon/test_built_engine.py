@@ -16,6 +16,7 @@ import trustme
 from attest._engine import download
 from attestd.cli.main import COMMANDS
 from attestd.engine.methods import METHODS
+from tests.agent_tools.support import connected
 from tests.support.engine import ROOT, isolated_environment
 from tests.support.traces import run, says
 
@@ -32,6 +33,16 @@ def no_python(tmp_path):
 def test_every_command_is_inside(command, cache_dir, no_python):
     environment = isolated_environment(cache_dir, **no_python)
     assert subprocess.check_output([BUILT, command, "--help"], env=environment).startswith(b"usage:")
+
+
+def test_the_manual_the_skills_and_the_mcp_server_are_inside(tmp_path, cache_dir, no_python):
+    environment = isolated_environment(cache_dir, **no_python)
+    assert subprocess.check_output([BUILT, "guide", "mcp"], env=environment) == (ROOT / "docs/agents.md").read_bytes()
+    subprocess.run([BUILT, "init", "--skills", "--mcp"], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / ".claude/skills/attest/SKILL.md").is_file()
+    with connected(ROOT / "docs/examples", environment, [BUILT, "mcp"]) as call:
+        answer = call("run_contract", trace_path="hotel-runs.jsonl", run=1, statements=["grounded(['stay_id'])"])
+    assert answer["summary"]["pass"] == 1
 
 
 def test_every_method_and_library_is_inside(start_daemon, socket_path, provider, no_python):
