@@ -12,6 +12,7 @@ COMMANDS = {
     "approve": ("attestd.cli.approve", "Pin what good recorded runs wrote, for `check --approved`"),
     "suggest": ("attestd.cli.suggest", "Draft a suite of the rules that good recorded runs follow"),
     "mutate": ("attestd.cli.mutate", "Plant faults in good runs, and count how many the specs catch"),
+    "calibrate": ("attestd.cli.calibrate", "Measure how far a judge agrees with your labels"),
     "init": ("attestd.cli.init", "Write a sample test, a policy and a CI workflow"),
     "select": ("attestd.cli.select", "List the test files that a change can affect"),
     "compare": ("attestd.cli.compare", "Say whether one run is better than another, case by case"),

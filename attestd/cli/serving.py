@@ -16,12 +16,15 @@ from attestd.engine.session import Session
 from attestd.results.access import Results
 from attestd.results.upload import Upload
 from attestd.store.baselines import Baselines
+from attestd.store.calibrations import Calibrations
 from attestd.wire.display import clip
 from attestd.wire.errors import EngineFault, InvalidParams
 from attestd.wire.requests import read_params
 from attestd.wire.values import raw
 
-_SERVICES: dict[str, type[Service]] = {kind.__name__: kind for kind in (Results, Upload, Baselines, Caches, Doctor)}
+_SERVICES: dict[str, type[Service]] = {
+    kind.__name__: kind for kind in (Results, Upload, Baselines, Calibrations, Caches, Doctor)
+}
 
 
 class _Call(Struct):

@@ -11,7 +11,7 @@ from attestd.files import FileProblem
 from attestd.gate.decision import Severity
 from attestd.validation_messages import validation_messages
 from attestd.wire.display import did_you_mean
-from attestd.wire.rows import FailureClass
+from attestd.wire.rows import ENOUGH_LABELS, POOR_KAPPA, FailureClass
 
 _LAYER_KEYS: Final = [str(layer) for layer in range(9)]
 _MAX_MISTAKES_SHOWN = 10
@@ -101,6 +101,13 @@ class AgentRule(_Section):
         return self
 
 
+class AgreementRule(_Section):
+    agreement: Annotated[Number, Field(ge=0, le=1)]
+    # A judge that passes everything agrees with labels that are mostly passes, and only kappa shows it.
+    kappa: Annotated[Number, Field(ge=-1, le=1)] = POOR_KAPPA
+    labels: Annotated[int, Field(ge=1)] = ENOUGH_LABELS
+
+
 class Policy(_Section):
     # By layer number, as text; "0" is every layer.
     layers: dict[str, LayerRule] = {}
@@ -116,6 +123,7 @@ class Policy(_Section):
     min_pass_rate: Annotated[PassRateRule | None, Given] = None
     agent: Annotated[AgentRule | None, Given] = None
     min_mutation_score: Annotated[MutationRule | None, Given] = None
+    min_judge_agreement: Annotated[AgreementRule | None, Given] = None
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -176,6 +184,7 @@ def _placed(keys: Sequence[str | int], message: str) -> str:
         "under `min_pass_rate`": PassRateRule,
         "under `agent`": AgentRule,
         "under `min_mutation_score`": MutationRule,
+        "under `min_judge_agreement`": AgreementRule,
     }
     return "unknown key here; it belongs " + next(home for home in homes if keys[-1] in homes[home].model_fields)
 

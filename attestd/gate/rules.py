@@ -12,6 +12,7 @@ from attestd.gate.case_rules import agent_violations, pass_rates, set_changes, s
 from attestd.gate.cases import set_verdicts, tolerated_tests
 from attestd.gate.comparison import Comparison, Rates, Trial, edits_in
 from attestd.gate.decision import Decision, Severity, Violation
+from attestd.gate.judge_agreement import untrusted_judges
 from attestd.gate.mutation import Mutation
 from attestd.gate.policy import Policy
 from attestd.gate.report import Joined
@@ -57,6 +58,9 @@ def decide(
             violations += agent_violations(limits, cases, comparison.tallies(), comparison.tag, severity)
         notes += [edit.note() for edit in edits_in(decision.changed) if edit.loosened]
     violations += _mutation_score(policy, mutation)
+    if least := policy.min_judge_agreement:
+        severity = _inherited(policy, least.severity)
+        violations += [Violation("min_judge_agreement", detail, severity) for detail in untrusted_judges(least, report)]
     decision.violations, decision.exit_code, decision.passed = violations, _exit_code(violations), not violations
     return decision, notes
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from attestd.files import FileProblem
 from attestd.wire.display import excerpt
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 # Found in no text, so that each row is one cell.
 _NO_SEPARATOR = "\x1f"
 # Excel reads this first line as the name of the separator.
@@ -33,16 +33,14 @@ class _Row(NamedTuple):
 
 def read_table(text: str, source: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row under the header, with its line."""
-    if declared := _DECLARED.match(text):
-        separator, text = declared[1], text[declared.end() :]
-    else:
-        separator = max((_NO_SEPARATOR, *_SEPARATORS), key=lambda each: _fit(text, each, source))
-    rows = list(_rows(text, separator, source))
+    separator, text = declared_separator(text)
+    separator = separator or max((_NO_SEPARATOR, *SEPARATORS), key=lambda each: _fit(text, each, source))
+    rows = list(split_rows(text, separator, source))
     if not (table := _from_header(rows)):
         return
     # A file that was typed may have a space after each separator. In any other, such a space is part of the cell.
     if table[0].filled > 1 and all(cell.startswith(" ") for cell in table[0].cells[1:]):
-        table = _from_header(list(_rows(text, separator, source, skip_spaces=True)))
+        table = _from_header(list(split_rows(text, separator, source, skip_spaces=True)))
     header, *body = table
     names = [cell.strip() for cell in header.cells]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -63,7 +61,13 @@ def read_table(text: str, source: str) -> Iterator[tuple[int, dict[str, str]]]:
             yield line, {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
 
 
-def _rows(text: str, separator: str, source: str, skip_spaces: bool = False) -> Iterator[_Row]:
+def declared_separator(text: str) -> tuple[str | None, str]:
+    """With the rest of the text."""
+    found = _DECLARED.match(text)
+    return (found[1], text[found.end() :]) if found else (None, text)
+
+
+def split_rows(text: str, separator: str, source: str, skip_spaces: bool = False) -> Iterator[_Row]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=skip_spaces)
     line = 1
@@ -93,7 +97,7 @@ def _fit(text: str, separator: str, source: str) -> tuple[int, int]:
     """How many of the first rows are as wide as the header, and that width."""
     rows: list[_Row] = []
     with suppress(FileProblem):
-        rows.extend(islice(_rows(text, separator, source), _ROWS_SAMPLED))
+        rows.extend(islice(split_rows(text, separator, source), _ROWS_SAMPLED))
     if not (table := _from_header(rows)) or (width := len(table[0].cells)) == 1:
         return 0, 1
     even = sum([len(row.cells) == width for row in table])

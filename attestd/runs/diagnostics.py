@@ -118,6 +118,9 @@ def _judge(judge: JudgeMetadata) -> str:
     if judge.high_variance:
         parts.append("high variance")
     parts += [f"{probe.name} bias {probe.delta:+.2f}" for probe in judge.bias_probes]
+    if found := judge.calibration:
+        figures = f"agreement={found.agreement:.2f}, κ={found.cohen_kappa:.2f}"
+        parts.append(f"calibrated: {found.label_count} labels, {figures}")
     return ", ".join(filter(None, parts))
 
 

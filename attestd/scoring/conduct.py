@@ -15,10 +15,11 @@ from attestd.once import once
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ChatRequest, Completion, Message, Reply, object_schema
 from attestd.providers.threads import in_thread
-from attestd.scoring.judge import Judging, short_hash
+from attestd.scoring.judge import Judging
 from attestd.scoring.measures import Breach, Text
 from attestd.scoring.prompts import delimited
 from attestd.scoring.quotes import Quotable, is_phrase_of, squeezed
+from attestd.scoring.rubrics import short_hash
 from attestd.scoring.specs import JudgeSpec
 from attestd.scoring.verdicts import JudgeScore, abstained, malformed, sole_answer, whole_characters
 from attestd.wire.display import clip, key_path

@@ -1,9 +1,11 @@
 """Turns a measurement into a status, against a fixed threshold or the bar that the assertion's history sets."""
 
+from msgspec.structs import replace
+
 from attestd.scoring.drift import Baseline
 from attestd.scoring.measures import Measurement
 from attestd.scoring.specs import DEFAULT_THRESHOLD, DIGITS, ScoredSpec
-from attestd.wire.rows import FailureClass, Row
+from attestd.wire.rows import POOR_KAPPA, FailureClass, JudgeAgreement, Row
 
 # A miss by no more than this could be chance.
 _NEAR_MISS = 0.05
@@ -11,6 +13,7 @@ _NEAR_MISS = 0.05
 _ACTIONS: dict[FailureClass, str] = {
     "missing_trace_data": "History could not be read, so the fixed threshold decided. Run `attestd doctor`.",
     "flaky_judge": "The judge's runs disagree. Make the criteria more exact, or use a stronger judge model.",
+    "bad_rubric": "This judge agrees poorly with your labels. Change its rubric, model or threshold.",
     "stochastic_variance": "This miss may be chance. Run several trials before you change the agent.",
     "broken_code": "Read the explanation, and correct the agent's prompt or tools.",
 }
@@ -40,6 +43,16 @@ def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline 
             row.drift = baseline.report(row.assertion_id, score, DEFAULT_THRESHOLD)
     row.failure_class = _failure_class(row, bar)
     row.suggested_action = _ACTIONS[row.failure_class]
+
+
+def add_calibration(row: Row, found: JudgeAgreement | None, has_kappa: bool) -> None:
+    """To a graded row. It can change why the row is said to fail, and never its status."""
+    if row.judge_metadata and row.judge_metadata.calibration != found:
+        # A copy, since other rows and a fixture share the measurement's.
+        row.judge_metadata = replace(row.judge_metadata, calibration=found)
+    is_poor = found and has_kappa and found.cohen_kappa < POOR_KAPPA
+    if is_poor and row.failure_class in ("stochastic_variance", "broken_code"):
+        row.failure_class, row.suggested_action = "bad_rubric", _ACTIONS["bad_rubric"]
 
 
 def _failure_class(row: Row, bar: float) -> FailureClass:

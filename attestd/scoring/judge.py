@@ -5,7 +5,6 @@ measurement in which every run and probe scored is cached.
 """
 
 from functools import partial
-from hashlib import sha256
 from statistics import fmean, median, stdev
 
 from attestd.providers.caller import Caller
@@ -72,10 +71,7 @@ class Judging:
 
     def _identity(self, spec: JudgeSpec) -> tuple[str, str, tuple[str, ...]]:
         """The rubric's name and version, and what is asked, for the cache's key."""
-        asked = (spec.rubric, rubrics.VERSION, self._criteria)
-        if spec.rubric in rubrics.RUBRICS:
-            return spec.rubric, rubrics.VERSION, asked
-        return "custom", short_hash(spec.rubric), asked
+        return *rubrics.identity(spec.rubric), (spec.rubric, rubrics.VERSION, self._criteria)
 
     async def _request(self, caller: Caller, output: str, nonce: str, temperature: float) -> ChatRequest:
         async with caller.hub.prompt_builder:
@@ -111,14 +107,10 @@ class Judging:
             provider=self._provider,
             rubric_name=self._rubric_name,
             rubric_version=self._rubric_version,
-            prompt_hash=short_hash(message.replace(f":{nonce}", "")),
+            prompt_hash=rubrics.short_hash(message.replace(f":{nonce}", "")),
             sample_scores=scores,
             score_mean=round(fmean(scores), DIGITS) or None,
             score_stddev=round(stdev(scores), DIGITS) or None if len(scores) > 1 else None,
             high_variance=round(scores[-1] - scores[0], DIGITS) > _HIGH_SPREAD,
             bias_probes=probes,
         )
-
-
-def short_hash(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:16]

@@ -1,5 +1,7 @@
 """The built-in rubrics. Change VERSION with any wording here or in `prompts`, since scores then shift."""
 
+from hashlib import sha256
+
 VERSION = "attestd-1"
 
 RUBRICS = {
@@ -41,3 +43,12 @@ RUBRICS = {
         "0: rude or hostile."
     ),
 }
+
+
+def identity(rubric: str) -> tuple[str, str]:
+    """The name and version of a built-in rubric, or of a user's own text."""
+    return (rubric, VERSION) if rubric in RUBRICS else ("custom", short_hash(rubric))
+
+
+def short_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]

@@ -45,6 +45,20 @@ class BiasProbe(Struct, gc=False):
     delta: float
 
 
+# A calibration with fewer labels says little, and one with a lower kappa is poor.
+ENOUGH_LABELS: Final = 30
+POOR_KAPPA: Final = 0.4
+
+
+class JudgeAgreement(Struct, gc=False):
+    """How far the judge agrees with the stored labels, at the row's own threshold."""
+
+    label_count: int
+    agreement: float
+    cohen_kappa: float
+    roc_auc: float
+
+
 class JudgeMetadata(Struct, omit_defaults=True):
     provider: str | None = None
     model: str | None = None
@@ -56,6 +70,7 @@ class JudgeMetadata(Struct, omit_defaults=True):
     score_stddev: float | None = None
     high_variance: bool = False
     bias_probes: list[BiasProbe] = []
+    calibration: JudgeAgreement | None = None
 
 
 class DriftReport(Struct, gc=False):

@@ -243,11 +243,21 @@ export interface JudgeMetadata {
   score_stddev?: number;
   high_variance?: boolean;
   bias_probes?: BiasProbe[];
+  calibration?: JudgeAgreement;
 }
 export interface BiasProbe {
   name: string;
   score: number;
   delta: number;
+}
+/**
+ * How far the judge agrees with the stored labels, at the row's own threshold.
+ */
+export interface JudgeAgreement {
+  label_count: number;
+  agreement: number;
+  cohen_kappa: number;
+  roc_auc: number;
 }
 export interface DriftReport {
   assertion_id: string;

@@ -1,0 +1,1 @@
+"""Measures a judge against people's labels, for `attestd calibrate`."""
