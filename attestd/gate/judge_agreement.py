@@ -19,7 +19,7 @@ def untrusted_judges(rule: AgreementRule, report: Report) -> Iterator[str]:
         # A row that failed with no judge's help, as for a missing target, has no calibration to show.
         if is_judged and (judge or row.status == "pass") and (problem := _shortfall(rule, judge.get("calibration"))):
             name = f"{judge.get('model') or 'a judge'} with the rubric {judge.get('rubric_name') or 'unknown'}"
-            found.setdefault(f"{clip(name, 200)} {problem}", {})[row.assertion_id] = None
+            found.setdefault(f"{clip(name, 200)} {problem}", {})[clip(row.label or row.assertion_id, 200)] = None
     for problem, assertions in sorted(found.items()):
         yield f"{problem}; it judged {listing([*assertions])}"
 
