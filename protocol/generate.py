@@ -24,7 +24,7 @@ from attestd.engine import (
 from attestd.gate import pass_rate
 from attestd.results.recording import Recorded
 from attestd.review import findings, inputs
-from attestd.runs import case_file, records, trials
+from attestd.runs import case_file, fault_runs, records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 
@@ -53,6 +53,7 @@ _MESSAGES = (
     verdicts.Explanation,
     trials.TrialsParams,
     trials.TrialsVerdict,
+    fault_runs.FaultRunsParams,
     case_file.CaseFile,
     case_file.Cases,
     pass_rate.CaseCounts,

@@ -1,6 +1,6 @@
 """What a test's `matches_approved()` stands for. The client finds, reads and writes the file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from attestd.approval.document import ApprovedFile
 from attestd.approval.drafting import CannotApprove, Choice
+from attestd.approval.of_world import CHANGES_ID, with_changes
 from attestd.files import FileProblem, text_of
 from attestd.wire.trace import Trace
 
@@ -30,16 +31,21 @@ def approved_for_test(
     command: str,
     approve: Sequence[Trace] = (),
     writes: Sequence[str] | None = None,
-    secrets: Iterable[str] = (),
+    secrets: Sequence[str] = (),
+    world: Any = None,
+    approve_worlds: Sequence[Any] = (),
 ) -> Approved:
     """`text` is the file's, or None if there is none. `command` is how the user approves a run.
 
-    `approve` are the good runs to approve, which have passed `validate_trace`.
+    `approve` are the good runs to approve, which have passed `validate_trace`. `world` is the snapshot of the run
+    that is to be checked, if it has one, and `approve_worlds` are those of the good runs.
     """
     try:
         old = new = ApprovedFile(Path(file), text and text_of(text.encode(errors="replace"), file))
         if approve:
             new, _ = old.approving({None: approve}, Choice.of_only(writes, approve) if writes else None, secrets)
+            if any(approve_worlds):
+                new = with_changes(new, [*zip(approve, approve_worlds, strict=True)], secrets)
     except FileProblem as problem:
         return unapproved(f"{problem}; correct the file, or delete it and approve a run with `{command}`")
     except CannotApprove as refusal:
@@ -47,7 +53,12 @@ def approved_for_test(
     if not new.entries(None):
         found = "is not there" if text is None else "has no `assertions` of its own"
         return unapproved(f"no run is approved: {file} {found}. If this run is good, approve it with `{command}`")
-    specs = [ApprovedSpec(entry["type"], entry["spec"]) for entry in new.entries(None)]
+    if world and not any(entry.get("id") == CHANGES_ID for entry in new.entries(None)):
+        return unapproved(f"the test has a world, but {file} has no `{CHANGES_ID}`; approve a run with `{command}`")
+    specs = [
+        ApprovedSpec(entry["type"], ({"world": world} if entry["type"] == "effect" else {}) | entry["spec"])
+        for entry in new.entries(None)
+    ]
     return Approved(specs, None if new is old else new.text)
 
 

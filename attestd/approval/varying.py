@@ -72,6 +72,18 @@ class Marker:
             elif last_word(self._tool) not in _CLOCKS:
                 self._seen |= fresh
 
+    def learn(self, records: Any) -> None:
+        """Reads the run, and a world's first records, for `fields`."""
+        self._seen |= tokens_in(records)
+        for _ in self.writes():
+            pass
+        self._created = set()
+
+    def fields(self, tool: str, fields: dict[str, Any]) -> dict[str, Any]:
+        """The marked fields of a record, as if this tool had been given them."""
+        self._tool = tool
+        return {key: self._marked(key, value, fields) for key, value in _given(fields)}
+
     def _marked(self, name: str, value: Any, beside: dict[str, Any]) -> Any:
         if isinstance(value, dict):
             return {key: self._marked(key, member, value) for key, member in _given(value)}

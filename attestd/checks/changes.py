@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from attestd.checks.base import Finding, Name, no_evidence
+from attestd.checks.call_patterns import ANY, NEW, Comparer
 from attestd.checks.effect import BadEvidence, EffectCheck, shown
 from attestd.checks.matching import match
 from attestd.checks.world import Record, World
 from attestd.wire.display import clip
-from attestd.wire.values import encode, identity
+from attestd.wire.values import encode, identity, scalars
 
 
 class Changes(NamedTuple):
@@ -56,7 +57,10 @@ def _json(value: Any) -> str:
 
 
 class Changed(EffectCheck):
-    """Exactly these records were created, updated and deleted, in all the world's resources."""
+    """Exactly these records were created, updated and deleted, in all the world's resources.
+
+    In a field's value, `{{any}}` stands for any value or piece of text, and `{{new}}` for the id of a new record.
+    """
 
     # For each new record, some of its fields.
     created: dict[Name, list[Record]] = {}  # noqa: RUF012
@@ -71,12 +75,14 @@ class Changed(EffectCheck):
         if (changes := changes_in(world)) is None:
             hint = "Call world() with no snapshot, or pass it the running world itself."
             return no_evidence("the snapshot lacks the records that the world began with", hint, self.path)
+        new_ids = {key for found in changes.values() for key in found.created}
+        marks = Comparer("meaningful", is_new=lambda value: isinstance(value, str) and value in new_ids)
         problems = [
             (name, problem)
             for name, found in changes.items()
             for problem in (
-                *self._wrongly_created(name, found.created),
-                *self._wrongly_updated(name, found.updated),
+                *self._wrongly_created(name, found.created, marks),
+                *self._wrongly_updated(name, found.updated, marks),
                 *self._wrongly_deleted(name, found.deleted),
             )
         ]
@@ -89,7 +95,7 @@ class Changed(EffectCheck):
         finding.path = f"world.{problems[0][0]}"
         return finding
 
-    def _wrongly_created(self, name: str, created: dict[str, Record]) -> Iterator[str]:
+    def _wrongly_created(self, name: str, created: dict[str, Record], marks: Comparer) -> Iterator[str]:
         wanted, records = self.created.get(name, []), list(created.values())
         # Equal expectations are one kind, and an index finds each kind's records, so long lists stay quick.
         kinds: dict[frozenset[Any], list[Record]] = {}
@@ -99,13 +105,14 @@ class Changed(EffectCheck):
         for position, record in enumerate(records):
             for key, value in record.items():
                 holders.setdefault((key, identity(value)), set()).add(position)
-        candidates = [
-            sorted(set.intersection(*sorted((holders.get(pair, set()) for pair in kind), key=len)))
-            if kind
-            else range(len(records))
-            for kind in kinds
-        ]
-        groups = list(kinds.values())
+        groups, candidates = list(kinds.values()), []
+        for fields, *_ in groups:
+            marked = [key for key, value in fields.items() if _has_mark(value)]
+            sets = [holders.get((key, identity(value)), set()) for key, value in fields.items() if key not in marked]
+            found = sorted(set.intersection(*sorted(sets, key=len))) if sets else range(len(records))
+            if marked:
+                found = [at for at in found if all(_fits(fields[key], records[at].get(key), marks) for key in marked)]
+            candidates.append(found)
         paired = match([len(group) for group in groups], candidates)
         for kind in paired.values():
             groups[kind].pop()
@@ -118,20 +125,32 @@ class Changed(EffectCheck):
         for fields in missing[len(extra) :]:
             yield f"{name} got no {_json(fields)}"
 
-    def _wrongly_updated(self, name: str, updated: dict[str, Record]) -> Iterator[str]:
+    def _wrongly_updated(self, name: str, updated: dict[str, Record], marks: Comparer) -> Iterator[str]:
         wanted = self.updated.get(name, {})
         for key in sorted(updated.keys() | wanted.keys()):
             if key not in updated:
                 yield f"{name} {shown(key)} was not updated (expected {_json(wanted[key])})"
             elif key not in wanted:
                 yield f"{name} {shown(key)} was updated with {_json(updated[key])}, which was not expected"
-            elif identity(updated[key]) != identity(wanted[key]):
+            elif updated[key].keys() != wanted[key].keys() or not all(
+                _fits(value, updated[key][field], marks) for field, value in wanted[key].items()
+            ):
                 yield f"{name} {shown(key)} was updated with {_json(updated[key])} (expected {_json(wanted[key])})"
 
     def _wrongly_deleted(self, name: str, deleted: list[str]) -> Iterator[str]:
         wanted = set(self.deleted.get(name, ()))
         for key in sorted(wanted.symmetric_difference(deleted)):
             yield f"{name} {shown(key)} was {'not deleted' if key in wanted else 'deleted, which was not expected'}"
+
+
+def _has_mark(value: Any) -> bool:
+    return any(isinstance(it, str) and (ANY in it or it == NEW) for it in scalars(value, keys=False))
+
+
+def _fits(wanted: Any, actual: Any, marks: Comparer) -> bool:
+    if _has_mark(wanted):
+        return actual is not None and marks.fits(wanted, actual)
+    return identity(wanted) == identity(actual)
 
 
 def _counts(created: int, updated: int, deleted: int) -> str:

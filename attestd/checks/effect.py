@@ -1,4 +1,4 @@
-"""Layer 3: what the run did to a backend, read from a snapshot. The trace is not read."""
+"""Layer 3: what the run did to a backend, read from a snapshot. The trace matters only if no request came."""
 
 import unicodedata
 from collections.abc import Hashable, Iterator
@@ -86,10 +86,29 @@ class EffectCheck(Check):
             hint = "Take a snapshot after the run and pass it in."
             return no_evidence("no world snapshot was given", hint, self.path)
         try:
-            return self.judge(self.world)
+            return self._unless_bypassed(self.judge(self.world), self.world.uncalled or {}, view)
         except BadEvidence as problem:
             hint = "Check the field names, and what the backend stored."
             return Finding("hard_fail", f"effect evidence: {problem}", "usable records", str(problem), self.path, hint)
+
+    def _unless_bypassed(self, finding: Finding, uncalled: dict[str, str], view: TraceView) -> Finding:
+        """A world that got no request may not be the one that the agent acted on."""
+        variable = next((uncalled[name] for name in uncalled if self.is_about(name)), None)
+        if variable is None or not ((run := view.timeline()).calls or run.gap):
+            return finding
+        doubt = "made tool calls" if run.calls else f"may have made tool calls ({run.gap and run.gap.gap.cause})"
+        cause = f"the world at {variable} never got a request, though the run {doubt}"
+        hint = (
+            f"Have the agent read {variable} each time it runs, not at import. "
+            "If it does, and rightly sent nothing, read one record through the agent's own client."
+        )
+        if finding.verdict == "pass":
+            return no_evidence(cause, hint, self.path)
+        finding.explanation, finding.hint = f"{finding.explanation}; {cause}", hint
+        return finding
+
+    def is_about(self, resource: str) -> bool:
+        return True
 
     def holds(self, fact: str) -> Finding:
         return Finding("pass", f"effect holds: {fact}", path=self.path)
@@ -113,6 +132,9 @@ class ResourceCheck(EffectCheck):
 
     def resources(self) -> list[str]:
         return [self.resource]
+
+    def is_about(self, resource: str) -> bool:
+        return resource == self.resource
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
         """`records` are those that `where` keeps, by their position in the resource."""

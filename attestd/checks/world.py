@@ -30,6 +30,8 @@ class World(Strict):
     faults_fired_count: Count | None = None
     # What each resource held before the run. Upstream's snapshots lack it.
     initial: dict[str, InitialRecords] | None = None
+    # The resources of a world that never got a request, each with the variable that held its address.
+    uncalled: dict[str, Name] | None = None
 
 
 def _as_one_world(value: object, validate: ValidatorFunctionWrapHandler) -> object:
@@ -40,12 +42,14 @@ def _as_one_world(value: object, validate: ValidatorFunctionWrapHandler) -> obje
         return None
     state: dict[str, list[Record]] = {}
     initial: dict[str, InitialRecords] = {}
+    uncalled: dict[str, str] = {}
     for world in worlds:
         if shared := state.keys() & world.state.keys():
             raise ValueError(f"two worlds have the resource '{min(shared)}'; name the world to check")
         state |= world.state
         initial |= world.initial or {}
-    return worlds[0].model_copy(update={"state": state, "initial": initial})
+        uncalled |= world.uncalled or {}
+    return worlds[0].model_copy(update={"state": state, "initial": initial, "uncalled": uncalled})
 
 
 # Several snapshots read as one world, so that a check can span them. Null is a snapshot that was not taken.

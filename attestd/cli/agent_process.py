@@ -55,10 +55,8 @@ def serving_world(path: Path | None) -> "Iterator[ServedWorld | None]":
     from attestd.world.reading import read_definition
     from attestd.world.service import World
 
-    with exit_with(BAD_USAGE, FileProblem):
-        world = World(read_definition(path))
-    with needing_a_port():
-        served = serve(world)
+    with exit_with(BAD_USAGE, FileProblem), needing_a_port():
+        served = serve(World(read_definition(path)))
     try:
         yield served
     finally:

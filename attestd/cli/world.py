@@ -14,7 +14,8 @@ from attestd.files import FileProblem, remove_old, replacing
 def _options(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         prog="attestd world",
-        usage="%(prog)s --file FILE [--state-out FILE] (-- CMD... | --serve)",
+        usage="%(prog)s --file FILE [--state-out FILE] (-- CMD... | --serve)\n"
+        "       %(prog)s init OPENAPI [--out FILE]",
         description="Serve a simulated JSON REST service on this machine, and show what an agent left in it.",
         epilog="Exit: 0 done, 1 CMD failed or the world cannot be served, 2 bad usage or a bad world file.",
     )
@@ -33,6 +34,10 @@ def main(arguments: list[str]) -> int:
 
         host_worlds(sys.stdin.buffer, sys.stdout.buffer)
         return 0
+    if arguments[:1] == ["init"]:
+        from attestd.cli import world_init
+
+        return world_init.main(arguments[1:])
     options, exit_code = _options(arguments), None
     with exit_with(1, FileProblem):
         if options.state_out:

@@ -1,5 +1,7 @@
 """`resolve_approved`: the specs that a test's `matches_approved()` stands for, and the text of its file."""
 
+from typing import Any
+
 from msgspec import Raw, Struct
 
 from attestd.approval.of_test import approved_for_test
@@ -9,7 +11,7 @@ from attestd.traces.deferred import read_deferred
 from attestd.traces.unread_members import note_unread
 from attestd.traffic.env_file import secrets_in_env_text
 from attestd.traffic.redaction import secrets_in
-from attestd.wire.errors import InvalidTrace
+from attestd.wire.errors import InvalidParams, InvalidTrace
 from attestd.wire.messages import TreeParams
 from attestd.wire.requests import read_params
 from attestd.wire.trace import Trace
@@ -27,6 +29,9 @@ class ApprovedParams(Struct, omit_defaults=True):
     approve: list[Raw] = []
     writes: list[str] | None = None
     secrets: Secrets | None = None
+    # The snapshot of the test's worlds, and one for each of `approve`.
+    world: Any = None
+    approve_worlds: list[Any] = []
 
 
 async def resolve_approved(session: Session, sent: Raw) -> Raw:
@@ -38,7 +43,10 @@ def _resolve(sent: Raw) -> Raw:
     given = params.secrets or Secrets()
     secrets = [*secrets_in(given.environ), *secrets_in_env_text(given.dotenv)] if params.approve else []
     traces = [*map(_trace, params.approve)]
-    return raw(approved_for_test(params.file, params.text, params.command, traces, params.writes, secrets))
+    if len(params.approve_worlds) not in (0, len(traces)):
+        raise InvalidParams("approve_worlds needs one snapshot for each trace of approve")
+    worlds = params.world, params.approve_worlds
+    return raw(approved_for_test(params.file, params.text, params.command, traces, params.writes, secrets, *worlds))
 
 
 def _trace(sent: Raw) -> Trace:

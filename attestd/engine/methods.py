@@ -17,6 +17,7 @@ METHODS = {
     "record_run": "attestd.engine.recording",
     "explain_result": "attestd.engine.verdicts",
     "judge_trials": "attestd.engine.verdicts",
+    "judge_faults": "attestd.engine.verdicts",
     "resolve_approved": "attestd.engine.approving",
     "read_cases": "attestd.engine.cases",
     "judge_cases": "attestd.engine.cases",

@@ -1,9 +1,9 @@
-"""`explain_result` and `judge_trials`: the texts and the verdict that a test runner shows."""
+"""`explain_result`, `judge_trials` and `judge_faults`: the texts and verdicts that a test runner shows."""
 
 from msgspec import Raw, Struct
 
 from attestd.engine.session import Session
-from attestd.runs import diagnostics, trials
+from attestd.runs import diagnostics, fault_runs, trials
 from attestd.traces.deferred import read_deferred
 from attestd.wire.requests import read_params
 from attestd.wire.rows import Row
@@ -30,6 +30,10 @@ async def judge_trials(session: Session, sent: Raw) -> Raw:
     return await session.work(_judge, sent)
 
 
+async def judge_faults(session: Session, sent: Raw) -> Raw:
+    return await session.work(_judge_faults, sent)
+
+
 def _explain(sent: Raw) -> Raw:
     params = read_params("explain_result", sent, ExplainParams)
     text = diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))
@@ -38,3 +42,7 @@ def _explain(sent: Raw) -> Raw:
 
 def _judge(sent: Raw) -> Raw:
     return raw(trials.judge(read_params("judge_trials", sent, trials.TrialsParams)))
+
+
+def _judge_faults(sent: Raw) -> Raw:
+    return raw(fault_runs.judge_faults(read_params("judge_faults", sent, fault_runs.FaultRunsParams)))

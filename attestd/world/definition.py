@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 Route = Literal["create", "list", "get", "update", "delete"]
 ROUTES: tuple[Route, ...] = ("create", "list", "get", "update", "delete")
 WRITING_ROUTES: tuple[Route, ...] = ("create", "update", "delete")
+# Below the base URL.
+MCP_PATH = "/_attest/mcp"
 # The longest that a reply is withheld.
 MAX_DELAY_MS = 30_000
 
@@ -70,6 +72,7 @@ class Definition(Struct, frozen=True):
     resources: dict[str, Resource]
     seed: int = 0
     faults: tuple[Fault, ...] = ()
+    mcp_url_env: str | None = None
 
 
 def segments_of(path: str) -> list[str]:

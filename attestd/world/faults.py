@@ -1,10 +1,36 @@
-"""Which fault, if any, strikes each request."""
+"""Which fault, if any, strikes each request, and where else one could."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
 
 from attestd.pcg import Pcg
 from attestd.world.definition import Fault, Route
+
+
+class FaultPlace(Struct, frozen=True):
+    """A fault, and the one request that it is to strike."""
+
+    # The world's `base_url_env`, which is the same in every run of a test.
+    world: str
+    resource: str
+    route: Route
+    number: int
+    fault: Literal[429, 500, "timeout_after_commit"]
+
+    @property
+    def label(self) -> str:
+        return f"{self.fault} on {self.route} {self.resource}, request {self.number} ({self.world})"
+
+
+class FaultReport(Struct):
+    """What a world has seen since `inject`."""
+
+    # Where a fault could have struck, by its label.
+    places: dict[str, FaultPlace]
+    has_struck: bool
 
 
 class Schedule:

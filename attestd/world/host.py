@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 from attestd.files import FileProblem
 from attestd.wire.errors import InvalidParams
 from attestd.wire.replies import error_line, result_line
+from attestd.world.faults import FaultPlace
 from attestd.world.listener import ServedWorld, serve
 from attestd.world.reading import read_definition
 from attestd.world.service import World
@@ -23,11 +24,12 @@ class _Params(Struct, forbid_unknown_fields=True):
     path: str = ""
     url: str = ""
     trials: str = ""
+    place: FaultPlace | None = None
 
 
 class _Request(Struct):
     id: int
-    method: Literal["start", "state", "begin_trial", "stop"]
+    method: Literal["start", "state", "begin_trial", "inject", "end_injection", "stop"]
     params: _Params
 
 
@@ -57,6 +59,11 @@ def _answer(request: _Request, worlds: dict[str, ServedWorld]) -> object:
     if request.method == "begin_trial":
         served.begin_trial(params.trials)
         return {}
+    if request.method == "inject":
+        served.inject(params.place)
+        return {}
+    if request.method == "end_injection":
+        return served.end_injection()
     if request.method == "stop":
         worlds.pop(params.url).stop()
     return Raw(served.snapshot(with_initial=True))

@@ -13,16 +13,23 @@ import threading
 from collections.abc import Hashable
 from copy import deepcopy
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 
 import anyio
 from msgspec.json import decode
 
+from attestd.extras import install_extra
+from attestd.files import FileProblem
 from attestd.loopback import LoopbackServer, Receive, Scope, Send, is_from_a_program, proxy_exemption
-from attestd.world.service import MAX_BODY_BYTES, Reply, Request, World, error_reply
+from attestd.world.definition import MCP_PATH
+from attestd.world.faults import FaultPlace, FaultReport
+from attestd.world.service import MAX_BODY_BYTES, Call, Reply, Request, World, error_reply
 
 # How soon a withheld reply notices that its world has stopped.
 _POLL_S = 0.05
 _STARTING = threading.Lock()
+_NEEDS_MCP = f"to serve a world as MCP tools, {install_extra('mcp')}"
 
 
 class ServedWorld:
@@ -35,6 +42,8 @@ class ServedWorld:
         self._trial_start: tuple[Hashable, World] | None = None
         self.url = f"{url}/{self._token}/world"
         self.env = {world.definition.base_url_env: self.url}
+        if variable := world.definition.mcp_url_env:
+            self.env[variable] = self.url + MCP_PATH
         # More variables for the agent's process, if this one has an HTTP proxy.
         self.proxy_exemption = proxy_exemption(os.environ)
         served[self._token] = self
@@ -42,6 +51,18 @@ class ServedWorld:
     def snapshot(self, *, with_initial: bool = False) -> bytes:
         with self.lock:
             return self.world.snapshot(with_initial=with_initial)
+
+    def perform(self, call: Call) -> Reply:
+        with self.lock:
+            return self.world.perform(call) if self.is_running else error_reply(404, "not_found")
+
+    def inject(self, place: FaultPlace | None) -> None:
+        with self.lock:
+            self.world.inject(place)
+
+    def end_injection(self) -> FaultReport:
+        with self.lock:
+            return self.world.end_injection()
 
     def summary_line(self) -> str:
         snapshot = decode(self.snapshot())
@@ -64,7 +85,9 @@ class ServedWorld:
 
 
 def serve(world: World) -> ServedWorld:
-    """Raises OSError if no port can be had."""
+    """Raises OSError if no port can be had, and FileProblem if it asks for MCP and the SDK is missing."""
+    if world.definition.mcp_url_env and not find_spec("mcp"):
+        raise FileProblem(f"mcp_url_env: {_NEEDS_MCP}")
     with _STARTING:
         listener = _listener(os.getpid())
     return ServedWorld(world, listener.server.url, listener.served)
@@ -93,11 +116,28 @@ class _Listener:
             return None
         query = scope["query_string"].decode(errors="replace")
         request = Request(scope["method"], path.removeprefix("world"), query, headers, body)
-        with served.lock:
-            reply = served.world.answer(request) if served.is_running else error_reply(404, "not_found")
+        if request.path.removesuffix("/") == MCP_PATH:
+            reply = await _answer_mcp(served, scope, body)
+        else:
+            with served.lock:
+                reply = served.world.answer(request) if served.is_running else error_reply(404, "not_found")
         if reply.delay_ms:
             await _withhold(served, reply.delay_ms / 1000, receive)
         return await (self.server.hang_up(scope, receive) if reply.is_lost else _respond(send, reply))
+
+
+async def _answer_mcp(served: ServedWorld, scope: Scope, body: bytes) -> Reply:
+    if len(body) > MAX_BODY_BYTES:
+        return error_reply(413, "body_too_large")
+    if not find_spec("mcp"):
+        return error_reply(501, "mcp_is_not_installed", detail=_NEEDS_MCP)
+    # The SDK takes a second to import, which other worlds' requests must not wait for.
+    await anyio.to_thread.run_sync(import_module, "attestd.world.over_mcp")
+    from attestd.world.over_mcp import answer
+
+    with served.lock:
+        served.world.was_called |= served.is_running
+    return await answer(served.world.definition, served.perform, scope, body)
 
 
 async def _read_body(receive: Receive) -> bytes | None:

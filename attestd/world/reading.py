@@ -20,10 +20,14 @@ from attestd.world.definition import MAX_DELAY_MS, ROUTES, WRITING_ROUTES, Defin
 from attestd.world.values import MAX_DEPTH, MAX_NUMBER, normalized, to_json
 
 MAX_FILE_BYTES = 256 * 1024
+MAX_RESOURCES = 32
+MAX_FILTERS = 16
 # Finding the nearest key is slow, and nobody reads further.
 _MOST_SUGGESTIONS = 100
 _FIELD = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 _SEGMENT = r"/[a-z0-9][A-Za-z0-9._-]{0,63}"
+
+is_field_name = re.compile(_FIELD).fullmatch
 
 Keys = tuple[str | int, ...]
 
@@ -65,11 +69,13 @@ _OBJECT = _Rule(lambda value: type(value) is dict, "an object")
 _NAME = _text(r"[a-z][a-z0-9_]{0,31}", "a name of up to 32 small letters, digits and _ that starts with a letter")
 _FIELD_NAME = _text(_FIELD, "a field's name of up to 64 letters, digits and _ that starts with no digit")
 _ID = _text(r"[A-Za-z0-9._~-]{1,128}", "a string of 1 to 128 letters, digits and ._~- (put a number in quotes)")
+_VARIABLE = _text(r"[A-Z][A-Z0-9_]{0,63}", "a variable's name in capitals, such as SHOP_URL")
 _WORLD = {
     "world_version": _one_of(1).required,
-    "base_url_env": _text(r"[A-Z][A-Z0-9_]{0,63}", "a variable's name in capitals, such as SHOP_URL").required,
+    "base_url_env": _VARIABLE.required,
+    "mcp_url_env": _VARIABLE,
     "seed": _whole(0),
-    "resources": _sized(dict, 1, 32, "resources").required,
+    "resources": _sized(dict, 1, MAX_RESOURCES, "resources").required,
     "faults": _sized(list, 0, 64, "faults"),
 }
 _RESOURCE = {
@@ -80,7 +86,7 @@ _RESOURCE = {
     "routes": _sized(list, 1, len(ROUTES), "routes").required,
     "id_field": _FIELD_NAME,
     "id_format": _text(r"[A-Za-z0-9._-]{0,32}%0?(?:[1-9][0-9]?)?d[A-Za-z0-9._-]{0,32}", "a format such as R-%03d"),
-    "filters": _sized(list, 0, 16, "fields"),
+    "filters": _sized(list, 0, MAX_FILTERS, "fields"),
     "idempotency": _OBJECT,
     "seed": _sized(list, 0, 1000, "records"),
     "schema": _OBJECT,
@@ -195,6 +201,8 @@ class _Checker:
 
     def _check_world(self, value: Any) -> None:
         world = self._members((), value, _WORLD)
+        if world.get("mcp_url_env") and world["mcp_url_env"] == world.get("base_url_env"):
+            self._note(("mcp_url_env",), "must differ from base_url_env")
         routes: dict[str, list[str] | None] = {}
         paths: dict[tuple[str, ...], str] = {}
         for name, given in (world.get("resources") or {}).items():

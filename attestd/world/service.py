@@ -5,7 +5,7 @@ and the caller does the waiting. A stored record is never changed in place, only
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
@@ -24,7 +24,7 @@ from attestd.world.definition import (
     segments_of,
     shape_of,
 )
-from attestd.world.faults import Schedule
+from attestd.world.faults import FaultPlace, FaultReport, Schedule
 from attestd.world.values import Unfit, object_in, to_json
 
 MAX_BODY_BYTES = MIB
@@ -32,10 +32,11 @@ _MAX_STATE_BYTES = MIB
 _MAX_RECORDS = 10_000
 _MAX_KEY_BYTES = 255
 _MOST_LISTED_FAULTS = 1000
+_INJECTED = "attest-faults"
 _STATE_PATH = "/_attest/state"
 _MAY_BE_JSON = re.compile(r"[-0-9\[{]|(?:true|false|null)$").match
-_ON_COLLECTION: Mapping[str, Route] = {"GET": "list", "POST": "create"}
-_ON_RECORD: Mapping[str, Route] = {"DELETE": "delete", "GET": "get", "PATCH": "update", "PUT": "update"}
+ON_COLLECTION: Mapping[str, Route] = {"GET": "list", "POST": "create"}
+ON_RECORD: Mapping[str, Route] = {"DELETE": "delete", "GET": "get", "PATCH": "update", "PUT": "update"}
 
 
 class Request(Struct):
@@ -74,15 +75,6 @@ class Reply(Struct):
     is_lost: bool = False
 
 
-class SeenRequest(NamedTuple):
-    resource: str
-    route: Route
-    # What `on_requests` calls it.
-    number: int
-    # Whether it wrote, so that `timeout_after_commit` could strike it.
-    has_committed: bool
-
-
 class _Refused(Exception):
     def __init__(self, status: int, code: str, **more: str) -> None:
         self.reply = error_reply(status, code, None, **more)
@@ -106,11 +98,13 @@ class _Table:
 
 
 class World:
-    def __init__(self, definition: Definition, extra_faults: Sequence[Fault] = ()) -> None:
-        """`extra_faults` count as the last in the file, so they change no other fault's draws."""
+    def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self.requests: list[SeenRequest] = []
-        self._schedule = Schedule([*definition.faults, *extra_faults], definition.seed)
+        # Whether any request has come, which shows that the agent has this world's address.
+        self.was_called = False
+        self._schedule = Schedule(definition.faults, definition.seed)
+        self._injected: FaultPlace | None = None
+        self._report: FaultReport | None = None
         self._tables = {name: _Table(resource) for name, resource in definition.resources.items()}
         self._names = {shape_of(resource.path): name for name, resource in definition.resources.items()}
         self._fired: list[dict[str, Any]] = []
@@ -119,7 +113,7 @@ class World:
         self._bytes = sum(len(stored.text) for table in self._tables.values() for stored in table.records.values())
 
     def snapshot(self, *, with_initial: bool = False) -> bytes:
-        """JSON. `initial`, which upstream's snapshots lack, has the seed records that changes are counted from."""
+        """JSON. `with_initial` adds what upstream's snapshots lack: the seed records, and whether no request came."""
         state = {name: [Raw(each.text) for each in table.records.values()] for name, table in self._tables.items()}
         snapshot = {"world_version": 1, "definition_sha256": self.definition.sha256, "state": state}
         snapshot |= {"faults_fired": self._fired, "faults_fired_count": self._fired_count}
@@ -128,17 +122,28 @@ class World:
                 name: {"id_field": resource.id_field, "records": list(resource.seed)}
                 for name, resource in self.definition.resources.items()
             }
+            if not self.was_called:
+                snapshot["uncalled"] = dict.fromkeys(self._tables, self.definition.base_url_env)
         return to_json(snapshot)
+
+    def inject(self, place: FaultPlace | None) -> None:
+        """Adds this fault, if it is for this world, and starts a report. A fault of the file goes before it."""
+        self._injected, self._report = place, FaultReport({}, False)
+
+    def end_injection(self) -> FaultReport:
+        report, self._injected, self._report = self._report, None, None
+        return report or FaultReport({}, False)
 
     def answer(self, request: Request) -> Reply:
         if request.path == _STATE_PATH:
             return Reply(200, self.snapshot() + b"\n") if request.method == "GET" else _not_allowed(["GET"])
+        self.was_called = True
         segments = [unquote(segment) for segment in segments_of(request.path)]
         if not all(segments) or (name := self._resource_at(segments)) is None:
             return error_reply(404, "not_found")
         resource = self.definition.resources[name]
         pattern = segments_of(resource.path)
-        routes = _ON_RECORD if len(segments) > len(pattern) else _ON_COLLECTION
+        routes = ON_RECORD if len(segments) > len(pattern) else ON_COLLECTION
         allowed = [method for method, route in routes.items() if route in resource.routes]
         if request.method not in allowed:
             # Upstream knows no route for other methods, so those are never an undeclared route.
@@ -150,7 +155,7 @@ class World:
             Call(
                 name,
                 routes[request.method],
-                segments[-1] if routes is _ON_RECORD else "",
+                segments[-1] if routes is ON_RECORD else "",
                 {field: value for part, value in zip(pattern, segments, strict=False) if (field := field_in(part))},
                 dict(reversed(parse_qsl(request.query, keep_blank_values=True))) if request.query else {},
                 request.body,
@@ -162,18 +167,29 @@ class World:
     def perform(self, call: Call) -> Reply:
         """The route has to be one that the resource declares."""
         number, fault = self._schedule.next_request(call.resource, call.route)
+        if (place := self._injected) and not fault and place == self._place(call, number, place.fault):
+            fault = Fault(call.resource, call.route, place.fault, id=_INJECTED)
         if fault and isinstance(fault.fault, int):
             headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
             reply, has_committed = error_reply(fault.fault, "injected_fault", headers), False
         else:
             reply = self._carry_out(call)
             has_committed = reply.status in (201, 204) or (call.route, reply.status) == ("update", 200)
-        self.requests.append(SeenRequest(call.resource, call.route, number, has_committed))
+        if self._report and not fault:
+            places = [
+                self._place(call, number, kind) for kind in (429, 500, "timeout_after_commit")[: 2 + has_committed]
+            ]
+            self._report.places |= {place.label: place for place in places}
         if fault and (has_committed or fault.fault != "timeout_after_commit"):
             reply.is_lost = fault.fault == "timeout_after_commit"
             reply.delay_ms = MAX_DELAY_MS if reply.is_lost else fault.delay_ms
             self._note(fault, number)
+            if self._report and fault.id == _INJECTED:
+                self._report.has_struck = True
         return reply
+
+    def _place(self, call: Call, number: int, fault: Any) -> FaultPlace:
+        return FaultPlace(self.definition.base_url_env, call.resource, call.route, number, fault)
 
     def _resource_at(self, segments: list[str]) -> str | None:
         """Where two fit, the one with a fixed word wins: /orders/archive is not the order `archive`."""

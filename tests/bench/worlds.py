@@ -12,8 +12,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+import httpx
+
 from attest import start_world
 from attestd.loopback import LoopbackServer
+from attestd.world.openapi import draft_world
 from attestd.world.reading import parse_definition
 from tests.world.support import SHOP
 
@@ -56,6 +59,20 @@ def request_us(method, url, body=b""):
         return (time.process_time() - before) / REQUESTS * 1e6
 
 
+def client_us(send):
+    assert b"4000" in send().content
+    before = time.process_time()
+    for _ in range(REQUESTS):
+        send()
+    return (time.process_time() - before) / REQUESTS * 1e6
+
+
+def described(count):
+    schema = {"properties": {f"field_{n}": {"type": "string"} for n in range(20)}}
+    post = {"post": {"requestBody": {"content": {"application/json": {"schema": schema}}}}}
+    return {"openapi": "3.1.0", "paths": {f"/items{n}": post for n in range(count)}}
+
+
 def main():
     missed, baseline = False, LoopbackServer(empty, "empty").url + "/"
     with TemporaryDirectory() as folder:
@@ -78,6 +95,18 @@ def main():
                     ours, theirs = map(min, zip(*pairs, strict=True))
                     print(f"  {method} {target}: {ours:.0f} µs, {ours / theirs:.2f}× an empty handler")
                     missed |= ours / theirs > MOST_RATIO and "?" not in target
+        for count in (8, 32):
+            (description := Path(folder, "api.json")).write_text(json.dumps(described(count)))
+            before = time.process_time()
+            draft_world(description)
+            print(f"drafts {count} resources at {(time.process_time() - before) / count * 1000:.0f} ms each")
+    with start_world(SHOP) as world:
+        tool = {"name": "get_orders", "arguments": {"order_id": "A-17"}}
+        call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool})
+        with httpx.Client(headers={"accept": "application/json", "content-type": "application/json"}) as client:
+            over_mcp = client_us(lambda: client.post(world.mcp_url, content=call))
+            over_rest = client_us(lambda: client.get(f"{world.base_url}/orders/A-17"))
+        print(f"an MCP call: {over_mcp:.0f} µs with its client, {over_mcp / over_rest:.1f}× the same over REST")
     return int(missed)
 
 

@@ -8,6 +8,7 @@ nothing shows which, so the runs that could have started it get a gap.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,8 +27,10 @@ _CARRY_CONTEXT = (
     f"Start a sub-agent's thread with asyncio.to_thread or contextvars.copy_context().run. If it is none, {_STATE_IT}."
 )
 _RECORD_FAULT = f"Catch the error, and add the call with error=. If it is no tool call, {_STATE_IT}."
+_CARRY_TO_TOOL = "Run the tool with asyncio.to_thread or contextvars.copy_context().run, or record its call."
 # A server's long run may overlap any number of others, and one is enough for a gap.
 _MOST_STRAYS = 1000
+_MOST_COMPARED = 100
 
 _current: ContextVar["AgentRun | None"] = ContextVar("attest_agent", default=None)
 # The runs that are at work and inside no other, with their threads.
@@ -38,6 +41,22 @@ def running_agent() -> "AgentRun | None":
     """A task may outlive the run that made it, and is then inside none."""
     run = _current.get()
     return run if run is not None and run._root in _roots else None
+
+
+@contextmanager
+def record_patched_call(step: Step | None) -> Iterator[None]:
+    """Adds the step of a patched tool to the running agent. The caller fills in its result meanwhile."""
+    if step is None or (run := running_agent()) is None:
+        for root, thread in _roots.copy().items():
+            if step and thread is not threading.current_thread():
+                root._stray_calls[step.name] += 1
+        yield
+        return
+    run._add_patched(step)
+    try:
+        yield
+    finally:
+        del run._pending[id(step)]
 
 
 class AgentRun(TraceBuilder):
@@ -54,6 +73,13 @@ class AgentRun(TraceBuilder):
         self._children: dict[AgentRun, int] = {}
         # The agents that started in another thread with no context, by trace id.
         self._strays: dict[str, str] = {}
+        # An agent may record a patched tool's call itself, before or after it. By the tool's name, these are the
+        # places of the patched calls, and the number of its own records, that have not been paired yet.
+        self._patched: dict[str, list[int]] = {}
+        self._own_calls: Counter[str] = Counter()
+        # The patched calls that have not returned, and those that were made in another thread with no context.
+        self._pending: dict[int, Step] = {}
+        self._stray_calls: Counter[str] = Counter()
 
     @contextmanager
     def running(self) -> Iterator[Self]:
@@ -79,7 +105,26 @@ class AgentRun(TraceBuilder):
             if isinstance(step, Step) and step.sub_trace and (child := self._child(step.sub_trace)):
                 self._trace.steps[self._children.pop(child)] = step
                 return self
+            if isinstance(step, Step) and step.type == "tool_call":
+                if places := self._patched.get(step.name):
+                    steps, recent = self._trace.steps, range(len(places))[-_MOST_COMPARED:]
+                    # The call with the same arguments, or else the latest.
+                    index = places.pop(next((at for at in recent if _is_same(steps[places[at]].args, step.args)), -1))
+                    step.reply_id, steps[index] = step.reply_id or steps[index].reply_id, step
+                    return self
+                self._own_calls[step.name] += 1
             return super().add_step(step)
+
+    def _add_patched(self, step: Step) -> None:
+        with self._lock:
+            if other := next(iter(self._pending.copy().values()), None):  # neither can have seen the other's result
+                step.reply_id = other.reply_id = other.reply_id or f"patched-{len(self._trace.steps)}"
+            self._pending[id(step)] = step
+            if self._own_calls[step.name]:
+                self._own_calls[step.name] -= 1
+            else:
+                self._patched.setdefault(step.name, []).append(len(self._trace.steps))
+                super().add_step(step)
 
     def end_with(self, trace: Trace, *, nested: bool) -> None:
         """Takes the output of a trace that the agent returned, and its steps unless they are here already."""
@@ -90,6 +135,8 @@ class AgentRun(TraceBuilder):
             self.add_step(Step("agent_call", trace.agent_id or "agent", result=trace.output, sub_trace=child))
             self.set_output_dict(trace.output)
         else:
+            if twice := next((step.name for step in trace.steps or () if self._patched.get(step.name)), None):
+                raise ValueError(f"the returned trace has the calls of {twice} too; patch it with record=False")
             self._root._strays.pop(trace.trace_id, None)
             self._merge(trace)
 
@@ -135,12 +182,23 @@ class AgentRun(TraceBuilder):
                 recorded = {each.trace_id for each in TraceTree(trace).flatten()}
                 for name in {name: 0 for trace_id, name in self._strays.copy().items() if trace_id not in recorded}:
                     mark_incomplete(trace, Gap(f"agent {name} ran meanwhile, in another thread", _CARRY_CONTEXT))
+            for name, count in self._stray_calls.copy().items():
+                steps = (step for each in TraceTree(trace).flatten() for step in each.steps)
+                if count > sum(step.name == name for step in steps) - len(self._patched.get(name, ())):
+                    mark_incomplete(trace, Gap(f"{name} was called meanwhile, in another thread", _CARRY_TO_TOOL))
             if self.faults and len(self.faults) > sum(map(_shows_a_fault, trace.steps)):
                 cause = f"an injected fault stopped a call to {self.faults[0]}, and no failed step shows it"
                 mark_incomplete(trace, Gap(cause, _RECORD_FAULT))
             if self._needs_steps and not trace.steps:
                 mark_incomplete(trace, Gap(f"agent {self._name} recorded no step", _RECORD_STEPS))
         return trace
+
+
+def _is_same(one: object, other: object) -> bool:
+    try:
+        return bool(one == other)
+    except ValueError:  # as arrays raise
+        return False
 
 
 def _shows_a_fault(step: Step) -> bool:

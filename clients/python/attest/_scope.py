@@ -74,6 +74,14 @@ class Scope(metaclass=_HasCurrent):
         self.stops: list[BaseException] = []
         # Each ends an `attest_replay` or an `attest_world`. It is told whether the test has raised.
         self.replays: list[Callable[[bool], None]] = []
+        # Whether it runs once for each fault that could strike its worlds, and whether its own marker says so.
+        self.tries_faults = self.needs_faults = False
+        # Told of each world that starts, in a run with an injected fault.
+        self.on_world: Callable[[Any], None] | None = None
+        # How many unnamed `matches_approved()` each trial has met, their files, and those that have been written.
+        self.approval_counts: Counter[int] = Counter()
+        self.approval_files: dict[Any, Any] = {}
+        self.written_files: list[str] = []
 
     def for_trial(self, attempt: Any) -> "Scope":
         """A trial has its own chains and watches, and shares all that ends or limits the test."""

@@ -26,6 +26,7 @@ _MARKERS = (
     "attest_tier(level): deselect this test when --attest-tier is below its level",
     "attest_budget(max_judge_calls=None, max_cost_usd=None): what this test may spend, over all its trials",
     "attest_min_pass_rate(rate): the share of this test's trials that must pass",
+    "attest_faults: run this test once more for each fault that could strike its worlds",
     "attest_cases(file, min_pass_rate=None, concurrency=None, id=None, encoding=None): a test for each row, as `case`",
     "attest_case_id(id): set by attest_cases on each of its tests",
     "attest_concurrency(count): how many of this test's cases or trials run at once",
@@ -93,6 +94,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--attest-approve", action="store_true", help="save each run that meets matches_approved() as the good one")
     add("--attest-mutate", action="store_true", help="plant faults in the tests' runs, and show how many are caught")
     add("--attest-mutation-report", metavar="PATH", help="do that, and write the score as JSON for the gate")
+    add("--attest-faults", action="store_true", help="run each test again for each fault that could strike its worlds")
     add("--attest-unused", action="store_true", help="list the fixtures of watch(replay=True) that no test uses")
 
 
@@ -108,6 +110,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
+    if config.option.attest_faults and (config.option.attest_trials > 1 or config.option.attest_approve):
+        raise pytest.UsageError("--attest-faults cannot go with --attest-trials or --attest-approve")
     config.stash[RUN] = run = Run(config)
     config.pluginmanager.register(run, "attest-run")
     config.pluginmanager.register(run.fixtures, "attest-fixtures")

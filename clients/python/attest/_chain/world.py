@@ -53,7 +53,7 @@ class EffectChecks(Chain):
 
         None, for a snapshot that was not taken, gives `missing_evidence`.
         """
-        taken = _snapshot_of_worlds() if snapshot is ... else getattr(snapshot, "_evidence", lambda: snapshot)()
+        taken = snapshot_of_worlds() if snapshot is ... else getattr(snapshot, "_evidence", lambda: snapshot)()
         if snapshot is ... and not taken:
             raise WorldError("no world is running; start one with attest_world(path), or pass a snapshot to world()")
         self._register()
@@ -62,12 +62,12 @@ class EffectChecks(Chain):
 
     def assertion(self, assertion_type: str, spec: Mapping[str, Any]) -> Self:
         """Adds any assertion that the engine knows. An `effect` with no `world` gets the running ones."""
-        if assertion_type == "effect" and "world" not in spec and (taken := _snapshot_of_worlds()):
+        if assertion_type == "effect" and "world" not in spec and (taken := snapshot_of_worlds()):
             spec = {**spec, "world": taken}
         return super().assertion(assertion_type, spec)
 
 
-def _snapshot_of_worlds() -> object:
+def snapshot_of_worlds() -> object:
     """The engine reads a list of snapshots as one."""
     snapshots = [world._evidence() for world in [*Scope.worlds] if world._owner in (None, CONCURRENT_SCOPE.get())]
     return snapshots[0] if len(snapshots) == 1 else snapshots

@@ -4,7 +4,6 @@ The files are `attest_approved/<test file>/<test>.yaml`, beside the test. The en
 """
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 import pytest
 
 from attest._chain.base import Source
+from attest._chain.world import snapshot_of_worlds
 from attest._environment import own_environment
 from attest._proto.traces import Trace
 from attest._proto.types import Assertion
@@ -34,19 +34,20 @@ class _File:
     # As the test found it.
     text: str | None
     writes: list[str] | None
-    # The runs that have been approved into it, such as those of earlier trials.
-    good: list[Trace] = field(default_factory=list)
+    # The runs that have been approved into it, such as those of earlier trials, each with its worlds' snapshot.
+    good: list[tuple[Trace, object]] = field(default_factory=list)
 
 
 class Approvals:
-    """Those of one attempt at a test."""
+    """Those of a test's body, or of one trial."""
 
     def __init__(self, item: pytest.Item, test: str, scope: Scope, request: Callable[[str, Any], Any]) -> None:
         self._item, self._scope, self._request = item, scope, request
         self._command = f"pytest --attest-approve {quote(test)}"
         self._is_approving = item.config.option.attest_approve
-        self._counts: Counter[int] = Counter()
-        self._files: dict[Path, _File] = {}
+        # Each trial has its own `Approvals`, and all of them add to the same files.
+        self._counts = scope.approval_counts
+        self._files: dict[Path, _File] = scope.approval_files
         # By identity, so that a chain that is evaluated again keeps its file and its ids.
         self._resolved: dict[tuple[int, int], tuple[Assertion, _File, list[Assertion]]] = {}
 
@@ -56,27 +57,28 @@ class Approvals:
         """The third value takes the result, and approves the run if it was asked to and no check has failed."""
         pairs: list[tuple[Assertion, Source]] = []
         files: dict[Path, _File] = {}
+        run = trace, snapshot_of_worlds() or None
         for assertion, source in zip(assertions, sources, strict=True):
             specs = [assertion]
             if stands_for_approved(assertion):
-                file, specs = self._specs_for(assertion, trace)
+                file, specs = self._specs_for(assertion, run)
                 files[file.path] = file
             pairs += [(spec, source) for spec in specs]
 
         def approve(result: AgentResult) -> None:
             if self._is_approving and not result.hard_failures:
                 for file in files.values():
-                    file.good.append(trace)
+                    file.good.append(run)
                     self._write(file)
 
         return [spec for spec, _ in pairs], [source for _, source in pairs], approve
 
-    def _specs_for(self, stand_in: Assertion, trace: Trace) -> tuple[_File, list[Assertion]]:
+    def _specs_for(self, stand_in: Assertion, run: tuple[Trace, object]) -> tuple[_File, list[Assertion]]:
         attempt = self._scope.attempt
         trial = len(attempt.trials) if attempt and attempt.is_in_trial else 0
         if (key := (id(stand_in), trial)) not in self._resolved:
             file = self._file(stand_in.spec.get("name"), stand_in.spec.get("writes"), trial)
-            specs = self._resolve(file, [trace] * self._is_approving)["specs"]
+            specs = self._resolve(file, [run] * self._is_approving, run[1])["specs"]
             self._resolved[key] = stand_in, file, [Assertion("", each["type"], each["spec"]) for each in specs]
         return self._resolved[key][1:]
 
@@ -93,11 +95,15 @@ class Approvals:
                 outcomes.fail(str(problem))
         return self._files[path]
 
-    def _resolve(self, file: _File, approve: list[Trace]) -> Any:
-        shown = str(file.path).removeprefix(f"{self._item.config.invocation_params.dir}{os.sep}")
-        params: dict[str, Any] = {"file": shown, "command": self._command, "text": file.text, "writes": file.writes}
+    def _shown(self, file: _File) -> str:
+        return str(file.path).removeprefix(f"{self._item.config.invocation_params.dir}{os.sep}")
+
+    def _resolve(self, file: _File, approve: list[tuple[Trace, object]], world: object = None) -> Any:
+        params: dict[str, Any] = {"file": self._shown(file), "command": self._command, "text": file.text}
+        params |= {"writes": file.writes, "world": world}
         if approve:
-            params |= {"approve": [trace.to_dict() for trace in approve], "secrets": _secrets()}
+            params |= {"approve": [trace.to_dict() for trace, _ in approve], "secrets": _secrets()}
+            params["approve_worlds"] = [snapshot for _, snapshot in approve]
         return self._request("resolve_approved", params)
 
     def _write(self, file: _File) -> None:
@@ -110,6 +116,7 @@ class Approvals:
                     stream.write(text.encode())
             except FileProblem as error:
                 outcomes.fail(str(error))
+            self._scope.written_files.append(self._shown(file))
 
 
 def _secrets() -> dict[str, Any]:

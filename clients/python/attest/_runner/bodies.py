@@ -1,4 +1,4 @@
-"""Runs a test's body when pytest's one call will not do: as trials, or at the same time as the next cases.
+"""Runs a test's body when pytest's one call will not do: as trials, with faults, or beside the next cases.
 
 With a concurrency of N, a case runs its own body and those of the next N - 1, each in the scope of its own test.
 When pytest comes to one of those, it only hears how the body ended.
@@ -112,6 +112,10 @@ class Bodies:
 
     def _run(self, item: pytest.Item, scope: Scope, has_trials: bool, body: Call, at_once: int = 1) -> None:
         strict = self._engine().strict
+        if scope.tries_faults:
+            from attest._runner.fault_runs import run_faults  # imports the worlds, which most trials do without
+
+            return run_faults(body, scope, strict)
         if has_trials:
             return run_trials(body, scope, self._config.option, strict, at_once)
         scope.function = getattr(item, "function", None)

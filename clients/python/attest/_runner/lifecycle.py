@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _FIXTURES = frozenset({"attest", "attest_engine"})
 _TEST_WITH_FIXTURE = rb"def test\w*\([^)]*\battest(?:_engine)?\b"
 _SELECTORS = ("keyword", "markexpr", "deselect", "lf", "attest_tier")
+_APPROVED = "attest_approved"
 _SCOPE = pytest.StashKey[Scope]()
 _OUTER_SCOPE = pytest.StashKey[Scope | None]()
 
@@ -95,6 +96,12 @@ class Run:
                 scope.marker_mistake = mistake
                 # Its fixtures still run, and must spend nothing.
                 scope.budget = {"max_judge_calls": 0, "max_cost_usd": 0}
+        option = self._config.option
+        may_have_world = uses_attest(item) or "attest_world" in getattr(item, "fixturenames", ())
+        # A run with a fault is never the one to approve.
+        scope.tries_faults = not option.attest_approve and (
+            scope.needs_faults or (option.attest_faults and may_have_world)
+        )
         return scope
 
     def _start_early(self) -> None:
@@ -162,7 +169,7 @@ class Run:
         return _require_evaluated(scope)
 
     def _call(self, item: pytest.Item, scope: Scope) -> Wrapper:
-        has_trials = self._config.option.attest_trials > 1 and uses_attest(item)
+        has_trials = scope.tries_faults or (self._config.option.attest_trials > 1 and uses_attest(item))
         if has_trials or scope.concurrency > 1:
             from attest._runner.bodies import Bodies
 
@@ -216,6 +223,8 @@ class Run:
                 Scope.current = item.stash[_OUTER_SCOPE]
                 del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
                 self._keep_charges(scope)
+                if scope.written_files:
+                    setattr(report, _APPROVED, scope.written_files)
                 if scope.attempt is not None:
                     scope.attempt.offer_traces(scope.is_passing)
                     setattr(report, RECORD, scope.attempt.as_text(self._config.option.attest_diagnostics))
@@ -235,6 +244,13 @@ class Run:
         if self._engine is None and hasattr(report, RECORD) and self._records():
             self._start_early()
         return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._config.option.attest_approve:
+            reports = (report for listed in terminalreporter.stats.values() for report in listed)
+            written = sorted({file for report in reports for file in getattr(report, _APPROVED, ())})
+            for line in [f"wrote {file}" for file in written] or ["no file was written"]:
+                terminalreporter.write_line(f"approved: {line}")
 
     def _records(self) -> bool:
         from attest.config import is_on

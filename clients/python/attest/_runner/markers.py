@@ -58,6 +58,9 @@ def apply_markers(item: pytest.Item, scope: Scope) -> str | None:
     """Puts the markers' limits on the scope. Returns what is wrong with them, if anything is."""
     try:
         _tier_of(item)
+        if (faults := item.get_closest_marker("attest_faults")) and (faults.args or faults.kwargs):
+            raise BadMarker("attest_faults takes no arguments")
+        scope.needs_faults = faults is not None
         if budget := item.get_closest_marker("attest_budget"):
             scope.budget = _budget(budget)
         if rate := item.get_closest_marker("attest_min_pass_rate"):

@@ -17,7 +17,7 @@ from attest._runner.outcomes import fail, skip
 from attest._scope import Scope
 from attest.cli.diagnostics import render_source
 from attest.result import skip_cause_of
-from attestd.runs.trials import Trial, TrialResult, TrialsParams, judge
+from attestd.runs.trials import Trial, TrialResult, TrialsParams, TrialsVerdict, judge
 from attestd.wire.display import clip, printable
 
 
@@ -40,23 +40,34 @@ def run_trials(body: Callable[[], None], scope: Scope, options: Namespace, stric
     while (left := planned - len(attempt.trials)) and not attempt.budget_spent:
         # A cost that is known only afterwards would pass the cap once for each trial that is under way.
         is_alone = at_once == 1 or (has_cap and (not attempt.trials or attempt.has_unreserved_cost()))
-        trials = [scope.for_trial(attempt.start_trial()) for _ in range(1 if is_alone else min(at_once, left))]
-        if is_alone:
-            raised = [error_of(partial(_run_alone, body, trials[0]))]
-        else:
-            raised = run_together([(trial, body) for trial in trials])
-        for trial, error in zip(trials, raised, strict=True):
-            attempt.budget_spent |= trial.attempt.budget_spent
-            if error is None:  # else it had no chance to evaluate its own
-                scope.chains |= trial.chains
-            elif _is_trials_own(error):
-                errors.append(error)
-                trial.attempt.current.error = f"{type(error).__name__}: {printable(clip(str(error)))}"
-                trial.attempt.current.error_source = render_source(*_last_own_line(error))
-        if endings := [error for error in raised if error is not None and not _is_trials_own(error)]:
-            raise min(endings, key=lambda ending: isinstance(ending, pytest.skip.Exception))
+        errors += run_round(body, scope, 1 if is_alone else min(at_once, left), is_alone)
     minimum = options.attest_min_pass_rate if scope.min_pass_rate is None else scope.min_pass_rate
-    verdict = judge(TrialsParams(list(map(_trial_of, attempt.trials)), planned, minimum, strict, "--attest-strict"))
+    verdict = judge(TrialsParams(list(map(trial_of, attempt.trials)), planned, minimum, strict, "--attest-strict"))
+    end_as(verdict, attempt, errors)
+
+
+def run_round(body: Callable[[], None], scope: Scope, count: int, is_alone: bool = True) -> list[Exception]:
+    """Runs this many trials at once, and returns what they raised."""
+    attempt, errors = Attempt.of(scope), list[Exception]()
+    trials = [scope.for_trial(attempt.start_trial()) for _ in range(count)]
+    if is_alone:
+        raised = [error_of(partial(_run_alone, body, trials[0]))]
+    else:
+        raised = run_together([(trial, body) for trial in trials])
+    for trial, error in zip(trials, raised, strict=True):
+        attempt.budget_spent |= trial.attempt.budget_spent
+        if error is None:  # else it had no chance to evaluate its own
+            scope.chains |= trial.chains
+        elif _is_trials_own(error):
+            errors.append(error)
+            trial.attempt.current.error = f"{type(error).__name__}: {printable(clip(str(error)))}"
+            trial.attempt.current.error_source = render_source(*_last_own_line(error))
+    if endings := [error for error in raised if error is not None and not _is_trials_own(error)]:
+        raise min(endings, key=lambda ending: isinstance(ending, pytest.skip.Exception))
+    return errors
+
+
+def end_as(verdict: TrialsVerdict, attempt: Attempt, errors: list[Exception]) -> None:
     attempt.trial_summary = verdict.summary
     if verdict.outcome == "raise" and errors:
         raise errors[0]
@@ -79,7 +90,7 @@ def _run_alone(body: Callable[[], None], trial: Scope) -> None:
             Scope.current = outer
 
 
-def _trial_of(trial: Pass) -> Trial:
+def trial_of(trial: Pass) -> Trial:
     results = [
         TrialResult(it.outcome(), it.not_evaluated_reasons, it.render_diagnostics(), skip_cause=skip_cause_of(it))
         for it in trial.results

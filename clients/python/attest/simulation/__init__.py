@@ -4,6 +4,7 @@ from attest.config import config as configure
 from attest.config import is_simulation_mode
 from attest.simulation.fault_inject import fault_inject
 from attest.simulation.mock_tools import MockToolRegistry, mock_tool
+from attest.simulation.patched_tools import patch_tool
 from attest.simulation.personas import ADVERSARIAL_USER, CONFUSED_USER, COOPERATIVE_USER, FRIENDLY_USER, Persona
 from attest.simulation.repeat import RepeatResult, repeat
 from attest.simulation.scenario import ScenarioConfig, ScenarioResult, scenario
@@ -22,6 +23,7 @@ __all__ = [
     "fault_inject",
     "is_simulation_mode",
     "mock_tool",
+    "patch_tool",
     "repeat",
     "scenario",
 ]

@@ -15,5 +15,5 @@ it.each([
   });
   const args = [`--pool=${pool}`, "--reporter=./outcomes-reporter.js", "--testTimeout=60000"];
   await project.vitest(args, { SHOP_URL: "the real shop" });
-  expect(expectDeclaredOutcomes(project).length).toBe(10);
+  expect(expectDeclaredOutcomes(project).length).toBe(18);
 });

@@ -3,7 +3,7 @@
  * the steps at once, and its trace is filled in when the outer one is built, so its calls are kept however it ends.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
-import { inspect } from "node:util";
+import { inspect, isDeepStrictEqual } from "node:util";
 import { isThenable } from "./json.js";
 import type { Step, StepError, Trace } from "./proto.js";
 import { shared } from "./shared.js";
@@ -17,6 +17,8 @@ const RECORD_STEPS =
 const RECORD_FAULT =
   "Catch the error, and add the call with { error }. " +
   "If it is no tool call, call builder.setMetadata({ tool_calls_recorded: true }).";
+
+const MOST_COMPARED = 100;
 
 /** The builder of the agent that is running. */
 export const activeBuilder = shared("activeBuilder", () => new AsyncLocalStorage<TraceBuilder>());
@@ -34,6 +36,13 @@ export class AgentRun extends TraceBuilder {
   error: StepError | undefined;
   /** The agents that ran inside this one, with the index of each one's step. */
   readonly #children: { run: AgentRun; index: number }[] = [];
+  /**
+   * An agent may record a patched tool's call itself, before or after it. By the tool's name, these are the places of
+   * the patched calls, and the number of its own records, that have not been paired yet.
+   */
+  readonly #patched = new Map<string, number[]>();
+  readonly #ownCalls = new Map<string, number>();
+  readonly #pending = new Set<Step>();
 
   /** The name of each function that an injected fault kept from running, and so from recording its call. */
   readonly faults: string[] = [];
@@ -82,10 +91,35 @@ export class AgentRun extends TraceBuilder {
     this.append(step);
   }
 
+  /** The caller fills in the step's result, and calls what this returns once the call is over. */
+  addPatchedCall(step: Step): () => void {
+    const [other] = this.#pending;
+    if (other) {
+      // Neither can have seen the other's result.
+      other.reply_id ??= `patched-${this.trace.steps.length}`;
+      step.reply_id = other.reply_id;
+    }
+    this.#pending.add(step);
+    const own = this.#ownCalls.get(step.name);
+    if (own) this.#ownCalls.set(step.name, own - 1);
+    else {
+      const places = this.#patched.get(step.name) ?? [];
+      this.#patched.set(step.name, places);
+      places.push(this.trace.steps.length);
+      super.append(step);
+    }
+    return () => this.#pending.delete(step);
+  }
+
   /** Takes the output of a trace that the agent returned, and its steps unless they are here already. */
   endWith(trace: Trace, { nested }: { nested: boolean }): void {
     if (!new TraceTree(this.traceSoFar()).flatten().some((each) => each.trace_id === trace.trace_id)) {
       const sub_trace = { ...trace, parent_trace_id: this.getTraceId() };
+      const twice = !nested && trace.steps.find(({ name }) => this.#patched.get(name)?.length);
+      if (twice)
+        throw new Error(
+          `the trace that ${this.name} returned has the calls of ${twice.name}; patch it with { record: false }`,
+        );
       if (nested)
         this.addStep({ type: "agent_call", name: trace.agent_id ?? "agent", result: trace.output, sub_trace });
       else this.merge(trace);
@@ -116,13 +150,29 @@ export class AgentRun extends TraceBuilder {
     return trace;
   }
 
+  /** The place of the patched call with the same arguments, or else of the latest. */
+  #takePatched({ name, args }: Step): number | undefined {
+    const places = this.#patched.get(name) ?? [];
+    const recent = places.slice(-MOST_COMPARED);
+    const same = recent.findIndex((index) => isDeepStrictEqual(this.trace.steps[index]?.args, args));
+    return places.splice(same < 0 ? -1 : same - recent.length, 1)[0];
+  }
+
   /** A step that holds the trace of an agent that is already nested here takes the place of its step. */
   protected override append(step: Step): void {
     const id = step.sub_trace?.trace_id;
     const position = id === undefined ? -1 : this.#children.findLastIndex(({ run }) => run.getTraceId() === id);
     const [child] = position < 0 ? [] : this.#children.splice(position, 1);
-    if (child) this.trace.steps[child.index] = step;
-    else super.append(step);
+    const isCall = step.type === "tool_call";
+    const index = child?.index ?? (isCall ? this.#takePatched(step) : undefined);
+    if (index === undefined) {
+      if (isCall) this.#ownCalls.set(step.name, (this.#ownCalls.get(step.name) ?? 0) + 1);
+      super.append(step);
+      return;
+    }
+    const { reply_id } = this.trace.steps[index] as Step;
+    if (reply_id && !child) step.reply_id ??= reply_id;
+    this.trace.steps[index] = step;
   }
 }
 

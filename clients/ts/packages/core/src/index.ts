@@ -91,6 +91,7 @@ export * from "./review/review.js";
 export type * as CodeReview from "./review/types.generated.js";
 export { type FaultOptions, faultInject } from "./simulation/faults.js";
 export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";
+export { type PatchedTool, type PatchOptions, patchTool, standIn } from "./simulation/patched-tools.js";
 export {
   ADVERSARIAL_USER,
   CONFUSED_USER,
@@ -115,6 +116,7 @@ export { hostWatches, WatchHost } from "./watch/host.js";
 export { lendPlaceholderKeys } from "./watch/placeholder-keys.js";
 export { type WatchedRun, type WatchOptions, watch } from "./watch/watch.js";
 export type * as Wire from "./wire.generated.js";
-export type { WorldSnapshot } from "./world/running.js";
+export { withFault } from "./world/injection.js";
+export { snapshotOfWorlds, type WorldSnapshot } from "./world/running.js";
 export { hasWorlds, rewindWorlds, startWorld, type WorldOptions, WorldSession } from "./world/session.js";
 export { separateWorlds } from "./world/variables.js";

@@ -107,7 +107,8 @@ export class TraceBuilder {
   addToolCall(name: string, options?: StepOptions): this {
     const given = stepOf("tool_call", name, options);
     const index = this.trace.steps.length;
-    const step = this.addStep(given).trace.steps[index] as Step;
+    const step = copyEvidence(given, `trace.steps[${index}]`);
+    this.append(step);
     try {
       const mocked = mockedResult(name, given.args ?? {});
       if (mocked) step.result = copyEvidence(mocked, `trace.steps[${index}].result`);

@@ -423,6 +423,18 @@ export interface TrialsVerdict {
   message: string;
   summary: string[];
 }
+export interface FaultRunsParams {
+  runs: FaultRun[];
+  places: number;
+  is_required?: boolean;
+  strict?: boolean;
+  strict_name?: string;
+}
+export interface FaultRun {
+  trial: Trial;
+  fault?: string;
+  has_struck?: boolean;
+}
 export interface CaseFile {
   name: string;
   data: string;
@@ -454,6 +466,8 @@ export interface ApprovedParams {
   approve?: unknown[];
   writes?: string[];
   secrets?: Secrets;
+  world?: unknown;
+  approve_worlds?: unknown[];
 }
 export interface Secrets {
   environ?: {

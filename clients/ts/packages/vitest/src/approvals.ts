@@ -12,6 +12,7 @@ import {
   FIXTURE_SUFFIX,
   type JsonObject,
   projectSecrets,
+  snapshotOfWorlds,
   type Trace,
   type Wire,
   writeFixture,
@@ -20,21 +21,30 @@ import type { Attempt, Pass } from "./attempt.js";
 import { fileName, stemOf } from "./fixture-names.js";
 import { worker } from "./worker.js";
 
+interface Run {
+  trace: Trace;
+  /** The snapshot of the test's worlds. */
+  world: unknown;
+}
+
 interface ApprovedFile {
   path: string;
   /** As the test found it. */
   text: string | undefined;
   writes: unknown;
   /** The runs that have been approved into it, such as those of earlier trials. */
-  good: Trace[];
+  good: Run[];
+  isWritten?: boolean;
 }
 
 export const standsForApproved = ({ spec }: Assertion): boolean => spec?.check === "matches_approved";
 
+export const isApproving = (): boolean => worker()?.config.snapshotOptions.updateSnapshot === "all";
+
 /** Those of one attempt at a test. */
 export class Approvals {
   static readonly #ofAttempt = new WeakMap<Attempt, Approvals>();
-  readonly #isApproving = worker()?.config.snapshotOptions.updateSnapshot === "all";
+  readonly #isApproving = isApproving();
   readonly #files = new Map<string, ApprovedFile>();
   /** By its id, so that a chain that is evaluated again keeps its file. */
   readonly #standIns = new Map<Pass, Map<string, { file: ApprovedFile; isNamed: boolean }>>();
@@ -58,12 +68,15 @@ export class Approvals {
   ): () => Promise<AgentResult> {
     // Now, so that files are numbered in the order of the test's calls.
     const files = assertions.map((each) => (standsForApproved(each) ? this.#fileOf(each, pass) : undefined));
+    const snapshot = snapshotOfWorlds();
+    snapshot?.catch(() => {}); // reported below
     return async () => {
+      const run = { trace, world: (await snapshot) ?? null };
       const expanded: Assertion[] = [];
       for (const [index, assertion] of assertions.entries()) {
         const file = files[index];
         if (!file) expanded.push(assertion);
-        for (const { type, spec } of file ? (await this.#resolve(client, file, [trace])).specs : []) {
+        for (const { type, spec } of file ? (await this.#resolve(client, file, [run], run.world)).specs : []) {
           const approved = { assertion_id: "", type, spec: spec as JsonObject };
           pass.ids.assign(approved);
           expanded.push(approved);
@@ -71,7 +84,7 @@ export class Approvals {
       }
       const result = await evaluate(expanded);
       if (this.#isApproving && result.hardFailures.length === 0) {
-        for (const file of new Set(files)) if (file) await this.#approve(client, file, trace);
+        for (const file of new Set(files)) if (file) await this.#approve(client, file, run);
       }
       return result;
     };
@@ -96,17 +109,31 @@ export class Approvals {
     return standIns.get(assertion_id).file;
   }
 
-  async #resolve(client: AttestClient, { path, text, writes }: ApprovedFile, runs: Trace[]): Promise<Wire.Approved> {
+  async #resolve(
+    client: AttestClient,
+    { path, text, writes }: ApprovedFile,
+    runs: Run[],
+    world?: unknown,
+  ): Promise<Wire.Approved> {
     const params = { file: relative(".", path), command: `vitest run -u ${this.attempt.test.file.name}`, text, writes };
-    const approving = this.#isApproving ? { approve: runs, secrets: projectSecrets(true) } : {};
-    return (await client.sendRequest("resolve_approved", { ...params, ...approving })) as Wire.Approved;
+    const approving = this.#isApproving
+      ? {
+          approve: runs.map((run) => run.trace),
+          approve_worlds: runs.map((run) => run.world),
+          secrets: projectSecrets(true),
+        }
+      : {};
+    return (await client.sendRequest("resolve_approved", { ...params, world, ...approving })) as Wire.Approved;
   }
 
-  async #approve(client: AttestClient, file: ApprovedFile, trace: Trace): Promise<void> {
-    file.good.push(trace);
+  async #approve(client: AttestClient, file: ApprovedFile, run: Run): Promise<void> {
+    file.good.push(run);
     const { specs, text } = await this.#resolve(client, file, [...file.good]);
     const problem = (specs[0]?.spec as JsonObject | undefined)?.problem;
     if (problem) throw new AttestError(String(problem));
-    if (text) writeFixture(file.path, text);
+    if (!text) return;
+    writeFixture(file.path, text);
+    if (!file.isWritten) console.log(`approved: wrote ${relative(".", file.path)}`);
+    file.isWritten = true;
   }
 }

@@ -11,6 +11,7 @@ export { type WatchedRun, type WatchOptions, watch } from "@attest-ai/core";
 export type { TestBudget } from "./budget.js";
 export { type CasesOptions, cases } from "./cases.js";
 export { AttestAssertionError, enforceOutcome } from "./enforce.js";
+export { type FaultsOptions, faults } from "./faults.js";
 export {
   AttestEngineFixture,
   attestPlugins,
@@ -24,6 +25,7 @@ export { AttestReporter, type ReporterOptions } from "./reporter.js";
 export { attestGlobalSetup, type SetupOptions } from "./setup.js";
 export { type TrialsOptions, trials } from "./trials.js";
 export { type UseReplayOptions, useReplay } from "./use-replay.js";
+export { useTool } from "./use-tool.js";
 export { useWorld } from "./use-world.js";
 
 export const { evaluate, inspect } = workerFixture;

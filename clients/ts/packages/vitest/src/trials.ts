@@ -29,7 +29,7 @@ export interface TrialsOptions {
   context?: TestContextLike;
 }
 
-interface Trial {
+export interface Trial {
   pass: Pass;
   raised?: { error: unknown };
 }
@@ -90,16 +90,31 @@ async function runTrials(
     attempt.trials = undefined;
   }
 
-  const recorded: Wire.RecordedTrials = { trials: run.map((it) => ({ batches: it.pass.batches, error: errorOf(it) })) };
-  attempt.recordedTrials.push(recorded);
   const params: Wire.TrialsParams = {
-    trials: run.map((trial) => ({ results: resultsOf(trial.pass, options.strict), error: errorOf(trial) })),
+    trials: run.map((trial) => wireTrial(trial, options.strict)),
     planned: n,
     min_pass_rate: minimum,
     strict: isStrict(options.strict),
   };
+  await conclude(attempt, caller, run, "judge_trials", params);
+}
+
+export function wireTrial(trial: Trial, strict: boolean | undefined): Wire.Trial {
+  return { results: resultsOf(trial.pass, strict), error: errorOf(trial) };
+}
+
+/** Records the trials, and ends the test as the engine's `method` judges them. */
+export async function conclude(
+  attempt: Attempt,
+  caller: Caller,
+  run: Trial[],
+  method: string,
+  params: object,
+): Promise<void> {
+  const recorded: Wire.RecordedTrials = { trials: run.map((it) => ({ batches: it.pass.batches, error: errorOf(it) })) };
+  attempt.recordedTrials.push(recorded);
   const client = attempt.client ?? workerFixture.client;
-  const { outcome, message, summary } = (await client.sendRequest("judge_trials", params)) as Wire.TrialsVerdict;
+  const { outcome, message, summary } = (await client.sendRequest(method, params)) as Wire.TrialsVerdict;
   recorded.summary = summary;
   const raised = run.find((trial) => trial.raised)?.raised;
   if (outcome === "raise") throw raised?.error;
@@ -107,7 +122,7 @@ async function runTrials(
   if (outcome === "fail") throw new AttestAssertionError(message, raised && { cause: raised.error });
 }
 
-async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, pass: Pass): Promise<Trial> {
+export async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, pass: Pass): Promise<Trial> {
   const errors: unknown[] = [];
   try {
     await body(pass.trial ?? 1);

@@ -2,7 +2,7 @@ import { WorldError } from "../errors.js";
 import { copyEvidence, isThenable } from "../json.js";
 import { known } from "../options.js";
 import type { JsonObject, Trace } from "../proto.js";
-import { EVIDENCE, fillWhenTaken, snapshotOfWorlds, type WorldSnapshot } from "../world/running.js";
+import { EVIDENCE, fillWhenTaken, snapshotOfWorlds, uncalledIn, type WorldSnapshot } from "../world/running.js";
 import type { WorldSession } from "../world/session.js";
 import { AgentChecks } from "./agents.js";
 import type { List, SoftOptions } from "./base.js";
@@ -57,7 +57,8 @@ export class ExpectChain extends AgentChecks {
     this.reopen();
     taking?.catch(() => {}); // the evaluation reports it
     if (taking) return new WorldChecks((spec) => this.#effect(spec, taking));
-    const world = copyEvidence(snapshot ?? null, "world");
+    const uncalled = snapshot && uncalledIn.get(snapshot);
+    const world = copyEvidence(uncalled ? { ...snapshot, uncalled } : (snapshot ?? null), "world");
     const bytes = Buffer.byteLength(JSON.stringify(world));
     return new WorldChecks((spec) => {
       if (this.#snapshotBytes + bytes > MAX_SNAPSHOT_BYTES) {

@@ -10,19 +10,31 @@ export interface WorldSnapshot {
   faults_fired_count?: number;
   /** The records that each resource began with, which `changed` needs. */
   initial?: Readonly<Record<string, { id_field: string; records: readonly object[] }>>;
+  /** The resources of a world that never got a request, each with the variable that held its address. */
+  uncalled?: Readonly<Record<string, string>>;
+}
+
+export interface FaultReport {
+  /** Where a fault could have struck, by its label. */
+  places: Record<string, object>;
+  has_struck: boolean;
 }
 
 export interface RunningWorld {
   /** The concurrent test that started it. Any other world is there for all code. */
   readonly test: object | undefined;
-  /** The variable that it has set. */
-  readonly variable: string | undefined;
+  /** The variables that it has set. */
+  readonly variables: readonly string[];
   evidence(): Promise<WorldSnapshot>;
   beginTrial(trials: string): Promise<unknown>;
+  /** Returns what ends the injection, which still answers after the world has stopped. */
+  inject(place: object | undefined): Promise<() => Promise<FaultReport>>;
 }
 
 export const EVIDENCE: unique symbol = Symbol.for("attest.worldEvidence");
 export const running = shared("runningWorlds", () => new Set<RunningWorld>());
+/** What a snapshot with upstream's keys leaves unsaid, and a check has to know. */
+export const uncalledIn = shared("uncalledWorlds", () => new WeakMap<object, WorldSnapshot["uncalled"]>());
 const awaited = shared("awaitedSnapshots", () => new WeakMap<object, Promise<unknown>>());
 
 export function visibleWorlds(test = concurrentTest()): RunningWorld[] {

@@ -12,7 +12,16 @@ import { known } from "../options.js";
 import type { Undo } from "../patching.js";
 import { shared } from "../shared.js";
 import { unwatched } from "../watch/context.js";
-import { EVIDENCE, type RunningWorld, running, visibleWorlds, type WorldSnapshot } from "./running.js";
+import { joinInjection } from "./injection.js";
+import {
+  EVIDENCE,
+  type FaultReport,
+  type RunningWorld,
+  running,
+  uncalledIn,
+  visibleWorlds,
+  type WorldSnapshot,
+} from "./running.js";
 import { concurrentTest, lendToTest } from "./variables.js";
 
 const TIMEOUT_MS = 30_000;
@@ -28,29 +37,38 @@ const hosts = shared("worldHosts", () => new Map<string | undefined, Promise<Con
 const trialNames = shared("worldTrials", () => new WeakMap<object, string>());
 
 export class WorldSession {
-  /** The variable that holds `baseUrl`. */
+  /** The variables that hold its addresses. */
   readonly env: Record<string, string>;
   readonly baseUrl: string;
+  /** Serves the same routes as MCP tools, over streamable HTTP. */
+  readonly mcpUrl: string;
   readonly #host: Connection;
   readonly #undo: Undo[] = [];
   #final: Promise<WorldSnapshot> | undefined;
+  #endInjection: (() => Promise<FaultReport>) | undefined;
 
   /** Use `startWorld`. */
   constructor(host: Connection, env: Record<string, string>, lent: Record<string, string>, test: object | undefined) {
     this.#host = host;
     this.env = env;
-    const [[name, url]] = Object.entries(env) as [[string, string]];
-    this.baseUrl = url;
-    const { [name]: lentUrl, ...others } = lent;
+    this.baseUrl = Object.values(env)[0] as string;
+    this.mcpUrl = `${this.baseUrl}/_attest/mcp`;
     const world: RunningWorld = {
       test,
-      variable: lentUrl && name,
+      variables: Object.keys(lent).filter((name) => name in env),
       evidence: () => this[EVIDENCE](),
       beginTrial: (trials) => this.#ask("begin_trial", { trials }),
+      inject: async (place) => {
+        await this.#ask("inject", { place });
+        let report: Promise<FaultReport> | undefined;
+        this.#endInjection = () => (report ??= this.#ask("end_injection"));
+        return this.#endInjection;
+      },
     };
     running.add(world);
-    this.#undo.push(() => running.delete(world), lend(others));
-    if (lentUrl) this.#undo.push(test ? lendToTest(test, name, url) : lend(env));
+    this.#undo.push(() => running.delete(world));
+    for (const [name, value] of Object.entries(lent))
+      this.#undo.push(test && name in env ? lendToTest(test, name, value) : lend({ [name]: value }));
   }
 
   /** A snapshot of the records, and of the faults that have fired. Throws WorldError once it has stopped. */
@@ -62,7 +80,8 @@ export class WorldSession {
   /** Restores the environment, and returns the final snapshot. It may be called again. */
   async stop(): Promise<WorldSnapshot> {
     for (const undo of this.#undo.splice(0)) undo();
-    this.#final ??= this.#ask("stop");
+    const stop = () => this.#ask("stop");
+    this.#final ??= this.#endInjection?.().then(stop) ?? stop();
     return withoutInitial(await this.#final);
   }
 
@@ -87,12 +106,14 @@ export async function startWorld(file: string | URL, options?: WorldOptions): Pr
   const { env, proxy_exemption, problems } = await ask(host, "start", { path });
   if (problems) throw new WorldError(problems);
   const rivals = test ? visibleWorlds(test) : [...running];
-  const taken = setEnv && rivals.find(({ variable }) => variable && variable in env)?.variable;
+  const taken = setEnv && rivals.flatMap(({ variables }) => variables).find((name) => name in env);
   if (taken) {
-    await ask(host, "stop", { url: env[taken] });
+    await ask(host, "stop", { url: Object.values(env)[0] });
     throw new WorldError(`a running world has set ${taken} already; stop it first, or pass { setEnv: false }`);
   }
-  return new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test);
+  const session = new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test);
+  await joinInjection([...running].at(-1) as RunningWorld); // the one that was just added
+  return session;
 }
 
 /** For a test runner's integration. Each trial of the same `trials` starts from the worlds as the first found them. */
@@ -125,6 +146,8 @@ function ask(host: Connection, method: string, params: object): Promise<Loose> {
   });
 }
 
-function withoutInitial({ initial: _, ...snapshot }: WorldSnapshot): WorldSnapshot {
-  return structuredClone(snapshot);
+function withoutInitial({ initial: _, uncalled, ...snapshot }: WorldSnapshot): WorldSnapshot {
+  const copy = structuredClone(snapshot);
+  uncalledIn.set(copy, uncalled);
+  return copy;
 }

@@ -1,0 +1,91 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { agent, attestExpect, patchTool, standIn, TraceBuilder } from "@attest-ai/core";
+import { evaluate, faults, inspect, useTool, useWorld } from "@attest-ai/vitest";
+import { describe, expect, it } from "vitest";
+
+const SHOP = "shop.world.yaml";
+const called = () =>
+  attestExpect(new TraceBuilder("desk").addToolCall("refund", { args: {} }).setOutput({ message: "done" }).build());
+
+async function refundOnce(headers) {
+  const options = { method: "POST", body: "{}", headers };
+  const send = () => fetch(`${process.env.SHOP_URL}/refunds`, { ...options, signal: AbortSignal.timeout(1000) });
+  while (!(await send().catch(() => undefined))?.ok);
+}
+
+describe("faults", () => {
+  it.concurrent("no key refunds twice => passed", async (context) => {
+    const trying = faults(
+      async () => {
+        await useWorld(SHOP);
+        await refundOnce();
+        await evaluate(called().world().count("refunds", { equals: 1 }));
+      },
+      { context },
+    );
+    await expect(trying).rejects.toThrow("1 of 3 faults broke the test:\n  timeout_after_commit on create refunds");
+  });
+
+  it.concurrent("a key fixes it, in a world that began earlier => passed", async (context) => {
+    await useWorld(SHOP);
+    let runs = 0;
+    const body = async () => {
+      await refundOnce({ "Idempotency-Key": `key-${++runs}` });
+      await evaluate(called().world().count("refunds", { equals: 1 }));
+    };
+    await faults(body, { context });
+    expect(runs).toBe(4);
+  });
+});
+
+it("no world got a request => skipped", (context) => faults(() => {}, { context }));
+
+it("a bypassed world is no evidence => passed", async () => {
+  const snapshot = await (await useWorld(SHOP)).state();
+  const result = await inspect(called().world().changed({}).world(snapshot).count("refunds", { equals: 0 }));
+  expect(result.notEvaluatedReasons).toEqual({ missing_evidence: 2 });
+});
+
+it("serves MCP tools => passed", async () => {
+  writeFileSync("mcp.world.yaml", `${readFileSync(SHOP)}mcp_url_env: SHOP_MCP\n`);
+  const world = await useWorld("mcp.world.yaml");
+  expect([process.env.SHOP_URL, process.env.SHOP_MCP]).toEqual([world.baseUrl, world.mcpUrl]);
+  const params = { name: "create_refunds", arguments: { cents: 5 } };
+  await fetch(world.mcpUrl, {
+    method: "POST",
+    headers: { "content-type": "application/json", accept: "application/json, text/event-stream" },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params }),
+  });
+  expect((await world.stop()).state.refunds).toEqual([{ id: "R01", cents: 5 }]);
+  expect(process.env.SHOP_MCP).toBeUndefined();
+});
+
+describe("patched tools", () => {
+  const tools = { refund: async () => "real", add: (a, b) => a + b };
+
+  for (const name of ["one", "two"]) {
+    it.concurrent(`${name} has its own => passed`, async () => {
+      const patched = useTool(tools, "refund", ({ id }) => ({ id, name }));
+      await new Promise((resolve) => setTimeout(resolve));
+      const desk = agent("desk", async (builder) => {
+        await Promise.all([tools.refund({ id: 1 }), tools.refund({ id: 2 })]);
+        builder.addToolCall("refund", { result: await tools.refund({ id: 3 }) });
+      });
+      const { steps } = (await desk()).trace;
+      expect(steps.map((step) => step.result)).toEqual([1, 2, 3].map((id) => ({ id, name })));
+      expect(steps.map((step) => step.reply_id)).toEqual(["patched-1", "patched-1", undefined]);
+      expect(patched.calls.length).toBe(3);
+    });
+  }
+
+  it("are restored, and record failures => passed", async () => {
+    expect(await tools.refund()).toBe("real");
+    const patched = patchTool(tools, "add", () => 0);
+    expect(tools.add(1, 2)).toBe(0);
+    patched.restore();
+    expect([tools.add(1, 2), patched.calls[0].args]).toEqual([3, { args: [1, 2] }]);
+    const failing = standIn("pay", () => Promise.reject(new RangeError("too much")));
+    await expect(failing({})).rejects.toThrow("too much");
+    expect(failing.calls[0].error).toEqual({ type: "RangeError", message: "too much" });
+  });
+});

@@ -1,0 +1,82 @@
+"""`attestd world init`."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from attestd.documents import read_document
+from attestd.files import FileProblem
+from attestd.world.openapi import draft_world
+from attestd.world.reading import parse_definition, read_definition
+from attestd.world.service import World
+from tests.world.support import send
+
+DESCRIPTION = Path(__file__).with_name("shop.openapi.yaml")
+
+
+def drafted(tmp_path, description):
+    (path := tmp_path / "api.json").write_text(json.dumps(description))
+    draft = draft_world(path)
+    return draft, parse_definition(draft.text, Path("it.yaml"))
+
+
+def posting(schema):
+    return {"post": {"requestBody": {"content": {"application/json": {"schema": schema}}}}}
+
+
+def test_the_draft_serves_the_description_and_says_what_it_lacks(attestd, tmp_path):
+    run = attestd("world", "init", DESCRIPTION, "--out", "shop.yaml")
+    assert run.stdout.startswith("wrote shop.yaml: orders, notes\n"), run.stderr
+    for words in (
+        *("DELETE /orders:", "GET /me: its reply is not a list", "/Reports: path: must be", "limit (gets 400)"),
+        *("never the network", "contain themselves", "authentication", "not a bare list", "ids are strings"),
+    ):
+        assert words in run.stdout
+    world = World(read_definition(tmp_path / "shop.yaml"))
+    assert world.definition.base_url_env == "CORNER_SHOP_URL"
+    bodies = [{"cents": 0}, {}, {"cents": 1, "status": "lost"}, {"cents": 1, "status": None}]
+    assert [send(world, "POST /orders", body).status for body in bodies] == [422, 422, 422, 201]
+    assert [send(world, "POST /orders", {"cents": 2, "status": "paid"}, "k").status for _ in "12"] == [201, 200]
+    assert len(json.loads(send(world, "GET /orders?status=paid").body)["orders"]) == 1
+    assert json.loads(send(world, "POST /orders/2/notes", {"replies": [{}]}).body)["order_id"] == "2"
+    again = attestd("world", "init", DESCRIPTION, "--out", "shop.yaml")
+    assert (again.returncode, "--force" in again.stderr) == (2, True)
+
+
+def test_reads_3_1_and_files_beside_it_only(tmp_path):
+    (folder := tmp_path / "api").mkdir()
+    (folder / "parts.yaml").write_text("Body: {properties: {size: {$ref: '#/Size'}}}\nSize: {type: [integer, 'null']}")
+    (tmp_path / "outside.yaml").write_text("const: private")
+    paths = {"/a": posting({"$ref": "parts.yaml#/Body"}), "/b": posting({"$ref": "../outside.yaml"})}
+    draft, definition = drafted(folder, {"openapi": "3.1.0", "paths": paths})
+    assert definition.resources["a"].schema == {"properties": {"size": {"type": ["integer", "null"]}}}
+    assert (definition.resources["b"].schema, "../outside.yaml" in draft.left_out[0]) == (None, True)
+
+
+def test_keeps_within_a_worlds_limits(tmp_path):
+    paths = {f"/v{n}/items": posting({"description": "x" * 20_000}) for n in range(40)}
+    draft, definition = drafted(tmp_path, {"openapi": "3.1.0", "paths": paths})
+    assert (len(definition.resources), sum("at most 32" in note for note in draft.left_out)) == (32, 8)
+    assert any("256 KiB" in note for note in draft.left_out)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "swagger: '2.0'", "openapi: 3.1.0"])
+def test_refuses_what_it_cannot_draft(tmp_path, text):
+    (path := tmp_path / "api.yaml").write_text(text)
+    with pytest.raises(FileProblem, match=r"is not an OpenAPI|has no path"):
+        draft_world(path)
+
+
+def test_a_damaged_description_still_gives_a_draft_that_loads(tmp_path):
+    generator, text = random.Random(1), json.dumps(read_document(DESCRIPTION).value)
+    for _ in range(60):
+        holders = [(description := json.loads(text))["paths"], description["components"]]
+        for holder in holders:
+            holders += [it for it in (holder.values() if type(holder) is dict else holder) if type(it) in (dict, list)]
+        for holder in filter(None, generator.sample(holders, 5)):
+            key = generator.choice([*holder] if type(holder) is dict else range(len(holder)))
+            holder[key] = generator.choice([None, True, 1e99, "2027-01-01", [], [[]], {}, {"$ref": "#/paths"}])
+        description["paths"]["/sound"] = {"get": {}}
+        assert "sound" in drafted(tmp_path, description)[1].resources
