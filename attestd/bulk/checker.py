@@ -19,6 +19,7 @@ import anyio
 from anyio.from_thread import BlockingPortal
 from msgspec import Struct
 
+from attestd import log
 from attestd.bulk.checking import Checked
 from attestd.bulk.chunks import Chunk, Digest, Job, check_chunk, digest_of
 from attestd.bulk.launcher import LAUNCHER
@@ -109,6 +110,8 @@ class Checker:
     def _account(self) -> "Account":
         from attestd.providers.budget import session_account
 
+        if os.environ.get("ATTEST_SOCKET", "").strip():
+            log.warn("check calls models itself, with this shell's keys and caps and not with the daemon's")
         return session_account(self.settings)
 
 

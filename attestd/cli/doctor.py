@@ -18,6 +18,7 @@ from attestd.providers.calls import ModelFailure, Tokens
 from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpoint
 from attestd.providers.prices import price
 from attestd.scoring.similarity import choose_model
+from attestd.server.dialing import NoDaemon
 from attestd.settings import VENDORS, Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.ledger import Cap, Ledger
@@ -79,12 +80,15 @@ def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
         return
     except StoreError as error:
         yield Note("daemon", "problem", str(error))
-    if try_judge and socket:
-        yield Note("probe", "problem", "--judge cannot try the daemon's judge; run it with the daemon's own variables")
-    elif try_judge:
-        from attestd.cli.judge_probe import probe
+        return
+    if try_judge:
+        from attestd.cli.judge_probe import probe, probe_daemon
 
-        yield from (Note("probe", state, detail) for state, detail in probe(Settings.from_environment(environ)))
+        try:
+            findings = probe_daemon(socket) if socket else probe(Settings.from_environment(environ))
+        except NoDaemon as error:
+            findings = [("problem", str(error))]
+        yield from (Note("probe", state, detail) for state, detail in findings)
 
 
 class Doctor(Bound):

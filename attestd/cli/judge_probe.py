@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Literal
 
 import msgspec
 
-from attestd.bulk.judging import judge_runs
+from attestd.bulk.judging import judge_in, judge_runs
+from attestd.cli.daemon_link import DaemonLink
+from attestd.engine.session import Session
 from attestd.scoring.specs import DEFAULT_THRESHOLD
 from attestd.settings import Settings
 from attestd.wire.messages import Assertion
-from attestd.wire.rows import Row
+from attestd.wire.rows import Row, Usage
 from attestd.wire.trace import Trace
 from attestd.wire.values import encode, raw
 
@@ -40,9 +43,22 @@ _PAIRS = (
 
 
 def probe(settings: Settings) -> Iterator[tuple[State, str]]:
-    runs = [_run(question, criteria, answer) for question, criteria, *answers in _PAIRS for answer in answers]
     # A cached score would say nothing of today's key, or of the model that now has this name.
-    rows, usage = judge_runs(settings, runs, fresh=True)
+    return _findings(settings, *judge_runs(settings, _runs(), fresh=True))
+
+
+def probe_daemon(path: str) -> list[tuple[State, str]]:
+    """Raises NoDaemon."""
+    with closing(DaemonLink(path)) as daemon:
+        return msgspec.json.decode(daemon.call("probe_judge", {}), type=list[tuple[State, str]])
+
+
+async def probe_judge(session: Session, _: object) -> list[tuple[State, str]]:
+    """The daemon's side, so that the calls use its key and count against the member's caps."""
+    return [*_findings(session.settings, *await judge_in(session, _runs(), fresh=True))]
+
+
+def _findings(settings: Settings, rows: list[Row], usage: Usage) -> Iterator[tuple[State, str]]:
     cost = "an unknown sum" if usage.unpriced_calls or not usage.input_tokens else f"${usage.cost_usd:.4f}"
     if usage.judge_calls:
         yield "ok", f"asked about {len(rows)} answers, in {usage.judge_calls} calls, for {cost}"
@@ -54,6 +70,10 @@ def probe(settings: Settings) -> Iterator[tuple[State, str]]:
         yield "note", "ATTEST_JUDGE_STRUCTURED=1 makes a server reply in the right form; then run this again"
     if not reasons:
         yield _conclusion(rows[::2], rows[1::2])
+
+
+def _runs() -> list[tuple[Trace, Assertion]]:
+    return [_run(question, criteria, answer) for question, criteria, *answers in _PAIRS for answer in answers]
 
 
 def _run(question: str, criteria: str, answer: str) -> tuple[Trace, Assertion]:

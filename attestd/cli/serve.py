@@ -47,6 +47,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _serve(path: str, group_id: int | None) -> None:
+    from attestd.cli.judge_probe import probe_judge
     from attestd.cli.serving import use_service
     from attestd.engine import WARM_UP
     from attestd.engine.engine import Engine
@@ -78,7 +79,7 @@ def _serve(path: str, group_id: int | None) -> None:
                 import_module(module)
             log.logger()
             sys.setswitchinterval(_THREAD_SLICE_S)
-            loop.run(Daemon(engine, listener, group_id, {"use_service": use_service}).serve)
+            loop.run(Daemon(engine, listener, group_id, {"use_service": use_service, "probe_judge": probe_judge}).serve)
 
 
 def _group_id(name: str) -> int:

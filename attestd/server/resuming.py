@@ -28,8 +28,6 @@ KEEP, FORGET = NOTICE + b'keep","params":', NOTICE + b'forget","params":'
 DONE, ENDED, CLOSING = NOTICE + b'done"}\n', NOTICE + b'ended"}\n', NOTICE + b'closing"}\n'
 
 DEFAULT_WAIT_S = 10.0
-# A first connection waits less, since there may be no daemon at all.
-_FIRST_WAIT_S = 3.0
 _RETRY_S = 0.05
 # Past this the oldest groups are forgotten, and a new daemon refuses the requests that need them.
 _MOST_KEPT_BYTES = 256 * MIB
@@ -50,10 +48,10 @@ class _Lost(Exception):
 
 
 class DaemonSession:
-    """One request at a time. Any thread may `sever` it. Raises NoDaemon."""
+    """One request at a time. Any thread may `sever` it. Raises NoDaemon, after which the next request dials again."""
 
     def __init__(self, path: str, wait_s: float) -> None:
-        self.has_ended = False
+        self.has_ended = self._is_lost = False
         self._path, self._wait_s = path, wait_s
         self._greeting = b'%b%b"]}\n' % (RESUMABLE, os.urandom(16).hex().encode())
         # The first group is the session's own.
@@ -61,24 +59,25 @@ class DaemonSession:
         self._kept_bytes = 0
         self._severed = threading.Event()
         self._waited_s = 0.0
-        self._connect(min(wait_s, _FIRST_WAIT_S))
+        self._connect()
 
     def exchange(self, line: bytes) -> bytes:
         """The reply to one line that is not blank. It is empty for a notification."""
-        self._waited_s, is_resent, is_lost = 0.0, False, False
+        self._waited_s, is_resent = 0.0, False
         while True:
             try:
-                if is_lost:
+                if self._is_lost:
                     self._resume()
             except _Lost:
                 continue
             try:
                 return self._exchange(line, is_resent, self._note)
             except _Lost as lost:
+                self._is_lost = True
                 # A request that two daemons did not survive may be the cause.
                 if self.has_ended or (is_resent and lost.may_have_begun):
                     raise self._closed() from None
-                is_resent, is_lost = is_resent or lost.may_have_begun, True
+                is_resent |= lost.may_have_begun
 
     def sever(self) -> None:
         self._severed.set()
@@ -93,17 +92,18 @@ class DaemonSession:
     def _resume(self) -> None:
         self.close()
         self._pause(self._wait_s, self._closed())
-        self._connect(self._wait_s)
+        self._connect()
         for line in [line for lines in self._kept.values() for line in lines]:
             self._exchange(line, True, lambda *_: None)
+        self._is_lost = False
 
-    def _connect(self, wait_s: float) -> None:
+    def _connect(self) -> None:
         while True:
             try:
                 self._socket = dial(self._path)
                 break
             except NoDaemon as absence:
-                self._pause(wait_s if absence.may_pass else 0, absence)
+                self._pause(self._wait_s if absence.may_pass else 0, absence)
         # With this larger buffer, a large trace crosses in a few writes.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
         self._raw = self._socket.makefile("rb", 0)

@@ -1,9 +1,13 @@
 """With ATTEST_SOCKET set, commands use the daemon's store, and each member only their own part of it."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from attestd.cli.daemon_link import DaemonLink
+from attestd.results.access import Results
+from attestd.store.database import StoreError
 from tests.daemon.support import ANA, BEN, TEAM, needs_root
 from tests.support.engine import ROOT
 
@@ -41,6 +45,32 @@ def test_commands_go_through_the_daemon(start_daemon, provider, attestd, tmp_pat
     assert ["no daemon answers" in done.stdout + done.stderr for done in (run("doctor"), run("results", "list"))] == [
         True
     ] * 2
+
+
+def test_doctor_tries_the_daemons_judge_within_its_caps(start_daemon, provider, attestd):
+    daemon = start_daemon(**provider.environment(), ATTEST_MAX_JUDGE_CALLS=4)
+    done = attestd("doctor", "--judge", ATTEST_SOCKET=daemon.path)
+    assert ("2 of 6 answers got no score (budget_exhausted)" in done.stdout, len(provider.requests)) == (True, 4)
+
+
+def test_check_says_that_its_judge_is_not_the_daemons(daemon, attestd, tmp_path):
+    judged = {"assertion_id": "a", "type": "llm_judge", "spec": {"target": "output.message", "criteria": "Kind?"}}
+    (tmp_path / "s.json").write_text(json.dumps({"assertions": [judged]}))
+    done = attestd("check", RUNS, "--suite", "s.json", ATTEST_SOCKET=daemon.path)
+    assert ("provider_not_configured" in done.stdout, done.stderr.count("not with the daemon's")) == (True, 1)
+
+
+def test_a_page_left_open_works_again_after_a_long_outage(start_daemon, monkeypatch):
+    monkeypatch.setenv("ATTEST_RECONNECT_S", "0.2")
+    daemon = start_daemon()
+    with closing(DaemonLink(str(daemon.path))) as link:
+        results = link.service(Results)
+        daemon.stop()
+        for _ in range(2):
+            with pytest.raises(StoreError, match="no daemon answers"):
+                results.runs(1)
+        start_daemon()
+        assert results.runs(1) == []
 
 
 @needs_root

@@ -1,6 +1,7 @@
 """What only a database on the other end of a connection can do wrong."""
 
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -20,7 +21,7 @@ from tests.daemon.support import eventually
 from tests.models.specs import judge
 from tests.results.runs import run_of
 from tests.support.engine import batch_params, outcome, request_line
-from tests.support.postgres import PASSWORD, sql
+from tests.support.postgres import PASSWORD, PGBOUNCER, sql
 from tests.support.provider import ScriptedProvider
 from tests.support.traces import run, says
 
@@ -245,6 +246,18 @@ def test_shards_share_a_cache_and_a_stored_run(start_engine, attestd, url, tmp_p
         assert len(provider.requests) == 1
     stats = json.loads(attestd("results", "stats", "--run", "ci-1", "--json", ATTEST_STORE_URL=url).stdout)
     assert (stats["total"], stats["failed"]) == (4, 2)
+
+
+@pytest.mark.skipif(not (PGBOUNCER or os.environ.get("REQUIRE_POSTGRES")), reason="needs PgBouncer")
+def test_a_cap_holds_exactly_through_a_pooler(postgres, url, start_engine):
+    with postgres.pooled(url) as pooled, ScriptedProvider() as provider, ThreadPoolExecutor(3) as pool:
+        shared = {"ATTEST_STORE_URL": pooled, "ATTEST_RUN_ID": "ci-1", "ATTEST_MAX_JUDGE_CALLS": 25}
+        engines = [start_engine(**provider.environment(), **shared) for _ in range(3)]
+        batches = pool.map(lambda engine: engine.outcomes(run(), *[judge() for _ in range(12)]), engines)
+        outcomes = [each for batch in batches for each in batch]
+        assert [engine.finish() for engine in engines] == [""] * 3
+    assert (outcomes.count("pass"), outcomes.count("budget_exhausted"), len(provider.requests)) == (25, 11, 25)
+    assert sql(url, "SELECT count(*) FROM history") == [(25,)]
 
 
 def test_eight_engines_keep_to_one_cap_while_the_database_restarts(postgres_server, start_engine, tmp_path):

@@ -24,6 +24,9 @@ def programs():
     return next((Path(path).resolve().parent for path in found if path), None)
 
 
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+
+
 class Postgres:
     def __enter__(self):
         # Not under pytest's folder: a socket's path must be short, and another user must reach it.
@@ -64,6 +67,23 @@ class Postgres:
         sql(self.url(), f"CREATE DATABASE {name} {options}")
         yield self.url(name)
         sql(self.url(), f"DROP DATABASE {name} WITH (FORCE)")
+
+    @contextmanager
+    def pooled(self, url):
+        """The same database through PgBouncer, which gives each transaction one of only two connections."""
+        (self.folder / "users").write_text(f'"tester" "{PASSWORD}"\n')
+        (self.folder / "pool.ini").write_text(
+            f"[databases]\n* = host={self.folder} port=5432\n[pgbouncer]\nunix_socket_dir = {self.folder}\n"
+            "listen_port = 6432\nauth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([PGBOUNCER, "-q", "pool.ini"], **self._as_user) as pooler:
+            try:
+                eventually(lambda: (self.folder / ".s.PGSQL.6432").exists() or pooler.poll() is not None)
+                yield url.replace(":5432/", ":6432/")
+            finally:
+                pooler.kill()
+                (self.folder / ".s.PGSQL.6432").unlink(missing_ok=True)
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()

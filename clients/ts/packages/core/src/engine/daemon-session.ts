@@ -14,8 +14,6 @@ import { messageOf } from "../errors.js";
 import type { Transport } from "./transports.js";
 
 const NOTICE = '{"jsonrpc":"2.0","method":"';
-// A first connection waits less, since there may be no daemon at all.
-const FIRST_WAIT_MS = 3000;
 const RETRY_MS = 50;
 const MOST_KEPT_CHARACTERS = 2 ** 28;
 
@@ -59,7 +57,7 @@ export class DaemonSession implements Transport {
 
   async #request(line: string): Promise<string> {
     this.#waitedMs = 0;
-    if (!this.#link) await this.#connect(Math.min(this.waitMs, FIRST_WAIT_MS));
+    if (!this.#link) await this.#connect();
     for (let isResent = false; ; ) {
       const outcome = await this.#exchange(line, isResent);
       if ("reply" in outcome) {
@@ -76,13 +74,13 @@ export class DaemonSession implements Transport {
   async #resume(): Promise<boolean> {
     this.#link?.socket.destroy();
     await this.#pause(this.waitMs, this.#closed());
-    await this.#connect(this.waitMs);
+    await this.#connect();
     for (const line of [...this.#kept.values()].flat())
       if (!("reply" in (await this.#exchange(line, true)))) return false;
     return true;
   }
 
-  async #connect(waitMs: number): Promise<void> {
+  async #connect(): Promise<void> {
     for (;;) {
       const socket = connect({ path: this.path.replace(/^~(?=\/)/, homedir) }).unref();
       try {
@@ -94,7 +92,7 @@ export class DaemonSession implements Transport {
         const mayPass = ["ENOENT", "ECONNREFUSED", "EAGAIN"].includes((error as NodeJS.ErrnoException).code ?? "");
         const remedy = `run \`attestd serve --socket ${this.path}\`, or unset it`;
         const absence = new Error(`no daemon answers at ATTEST_SOCKET (${messageOf(error)}); ${remedy}`);
-        await this.#pause(mayPass ? waitMs : 0, absence);
+        await this.#pause(mayPass ? this.waitMs : 0, absence);
       }
     }
   }
