@@ -16,10 +16,14 @@ from attestd.server.dialing import NoDaemon
 from attestd.server.forwarding import with_own_settings
 from attestd.server.resuming import DaemonSession, wait_in
 from attestd.store.database import StoreError
+from attestd.wire.limits import MIB
 
 T = TypeVar("T")
 
 FAULTS: dict[str, type[Exception]] = {kind.__name__: kind for kind in (NotFound, Refused, StoreError)}
+# Longer arguments go ahead in parts, since one request's line is limited.
+_PART_BYTES = 4 * MIB
+MAX_ARGUMENT_BYTES = 128 * MIB
 
 
 class Answer(Struct):
@@ -43,7 +47,7 @@ class DaemonLink:
     """Threads may share it. Raises NoDaemon."""
 
     def __init__(self, path: str) -> None:
-        self._session, self._lock = DaemonSession(path, wait_in(os.environ)), threading.Lock()
+        self._session, self._lock = DaemonSession(path, wait_in(os.environ)), threading.RLock()
         self.call("initialize", {"protocol_version": PROTOCOL_VERSION})
 
     def call(self, method: str, params: object) -> Raw:
@@ -60,6 +64,16 @@ class DaemonLink:
                 f"the daemon refused: {reply.error.message}" + f": {detail}" * (detail not in reply.error.message)
             )
         return reply.result
+
+    def use_service(self, call: object) -> Answer:
+        text = msgspec.json.encode(call)
+        if len(text) > MAX_ARGUMENT_BYTES:
+            raise Refused(f"the daemon takes at most {MAX_ARGUMENT_BYTES // MIB} MiB at once; split the report")
+        with self._lock:
+            if is_long := len(text) > _PART_BYTES:
+                for start in range(0, len(text), _PART_BYTES):
+                    self.call("send_ahead", {"start": start, "data": text[start : start + _PART_BYTES]})
+            return msgspec.json.decode(self.call("use_service", {} if is_long else Raw(text)), type=Answer)
 
     def service(self, kind: type[T]) -> T:
         """Has the public methods of `kind`, which run in the daemon on this user's own data. They raise FAULTS."""
@@ -80,7 +94,7 @@ class _StandIn:
         _, *arguments = inspect.signature(method).bind(self, *values, **named).arguments.items()
         params = {"service": self._kind.__name__, "method": method.__name__, "arguments": dict(arguments)}
         try:
-            answer = msgspec.json.decode(self._link.call("use_service", params), type=Answer)
+            answer = self._link.use_service(params)
         except NoDaemon as error:
             raise StoreError(str(error)) from None
         except UnicodeEncodeError:

@@ -48,13 +48,14 @@ def main(arguments: list[str]) -> int:
 
 def _serve(path: str, group_id: int | None) -> None:
     from attestd.cli.judge_probe import probe_judge
-    from attestd.cli.serving import use_service
+    from attestd.cli.serving import send_ahead, use_service
     from attestd.engine import WARM_UP
     from attestd.engine.engine import Engine
     from attestd.engine.methods import METHODS
     from attestd.engine.model_layers import require_priced_judge
     from attestd.server import loop
     from attestd.server.daemon import Daemon
+    from attestd.server.dispatch import Method
     from attestd.server.listener import ListenError, inherited_listener, listen
     from attestd.settings import Settings, SettingsError
     from attestd.worker.job import NoWorker
@@ -79,7 +80,12 @@ def _serve(path: str, group_id: int | None) -> None:
                 import_module(module)
             log.logger()
             sys.setswitchinterval(_THREAD_SLICE_S)
-            loop.run(Daemon(engine, listener, group_id, {"use_service": use_service, "probe_judge": probe_judge}).serve)
+            for_commands: dict[str, Method] = {
+                "use_service": use_service,
+                "send_ahead": send_ahead,
+                "probe_judge": probe_judge,
+            }
+            loop.run(Daemon(engine, listener, group_id, for_commands).serve)
 
 
 def _group_id(name: str) -> int:

@@ -7,6 +7,7 @@ import pytest
 
 from attestd.cli.daemon_link import DaemonLink
 from attestd.results.access import Results
+from attestd.store.baselines import Baselines, Overview
 from attestd.store.database import StoreError
 from tests.daemon.support import ANA, BEN, TEAM, needs_root
 from tests.support.engine import ROOT
@@ -71,6 +72,14 @@ def test_a_page_left_open_works_again_after_a_long_outage(start_daemon, monkeypa
                 results.runs(1)
         start_daemon()
         assert results.runs(1) == []
+
+
+def test_a_baseline_may_be_longer_than_a_request(daemon):
+    document = bytes(range(256)) * 70_000
+    with closing(DaemonLink(str(daemon.path))) as link:
+        baselines = link.service(Baselines)
+        baselines.replace(Overview("main", 1, 1, 0, 0, 0.0, 0, "now"), document)
+        assert baselines.document("main") == document
 
 
 @needs_root
