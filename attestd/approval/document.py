@@ -185,6 +185,8 @@ def _entry(draft: Draft) -> Entry:
     for key, value in draft.spec.items():
         if key == "calls":
             unlisted = sorted(draft.bases.keys() - {*draft.spec["writes"], *draft.spec["reads"]})
+            if not value:
+                spec[Comment("It wrote nothing, so a wrong answer would pass. Add a `states` check for that.")] = None
             spec |= {Comment(f"{inline(tool)} {_BASES[draft.bases[tool]]}."): None for tool in unlisted}
         spec[key] = Commented({tool: _BASES[draft.bases[tool]] for tool in value}) if key in Choice._fields else value
     return {"id": WRITES_ID, "type": "trace", "spec": spec}

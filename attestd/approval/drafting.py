@@ -80,7 +80,7 @@ def flaw_of(trace: Trace, choice: Choice) -> str | None:
         if (
             (not isinstance(args, dict) or "raw_arguments" in args)
             and effects.of(index).writes
-            and not run.failed(index)
+            and not effects.failed(index)
         ):
             return (
                 f"the args of {clip(run.names[index], 100)} at step {run.number(index)} were not recorded as an object"

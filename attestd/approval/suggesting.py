@@ -19,10 +19,11 @@ from attestd.checks.writes import Effects
 from attestd.wire.trace import Trace
 from attestd.wire.values import identity
 
-# Wide on purpose: the rule is that the agent waited for an answer, and good runs agree in many words.
+# Wide on purpose: the rule is that the agent waited for an answer. People agree in many words, or by making a choice.
 AGREES = (
     r"(?i)\b(yes|yeah|yep|sure|ok|okay|confirm\w*|agree\w*|approve\w*|correct|proceed|go ahead|go with|do it"
-    r"|please do|sounds good|that works|let.s)\b"
+    r"|please do|sounds good|that works|let.s|perfect|fine|alright"
+    r"|(i.ll|to|please) (use|take)|i (choose|pick|prefer))\b"
 )
 # An agent writes to one of these many times in a good run.
 _REVISITED = ("path", "filename", "email")
@@ -92,7 +93,7 @@ def _study(run: Timeline, effects: Effects, tools: dict[str, _Tool]) -> None:
     called: set[str] = set()
     for index in run.calls:
         name, ids = run.names[index], list(_ids(run.payload(index, "args")))
-        if run.failed(index):
+        if effects.failed(index):
             continue
         if not effects.of(index).writes:
             for path, value in ids:

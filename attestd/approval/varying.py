@@ -8,26 +8,31 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from attestd.checks.argument_kinds import is_always_new, is_free_text, is_id, last_word, vocabulary, words_of
+from attestd.checks.argument_kinds import is_always_new, is_choice, is_free_text, is_id, last_word, vocabulary, words_of
 from attestd.checks.call_patterns import ANY, NEW, tokens_in
 from attestd.checks.conversation import Message
 from attestd.checks.timeline import Timeline
-from attestd.checks.writes import Effects, tool_words
+from attestd.checks.writes import Effects, makes_something_new, tool_words
 from attestd.traffic.placeholders import volatile_values
 from attestd.traffic.redaction import REDACTED, Redactor
 from attestd.traffic.rewriting import edited
 from attestd.wire.values import FLOATS, payload, scalars
 
-_CREATES = vocabulary("add create draft insert log new open place post record register report schedule send submit")
+# In `add_task` and `add_to_cart`, a title says which thing is meant. In `add_event` and `book_meeting` the time does.
+_TITLED = vocabulary("appointment email event issue meeting message note ticket")
 # An agent often has these ids from its instructions, which a trace may lack.
 _OWNERS = vocabulary("account client customer member org organization owner project team tenant user workspace")
 _CLOCKS = vocabulary("clock date datetime now time timestamp")
 _DOCUMENTS = (".md", ".rst", ".txt")
-# Instructions quote the few words that an argument may have.
+# Instructions quote the few words that an argument may have, and users the words that they dictate.
 _QUOTED = re.compile(r"""['"`\u2018\u201c](\w[\w -]{0,30})(?=['"`\u2019\u201d])""").findall
 _LOOKS_RANDOM = re.compile(r"(?:[A-Za-z]+[-_])?(?=.*\d)(?=.*[A-Za-z])(?:[0-9a-f-]{8,}|[0-9A-Za-z]{16,})").fullmatch
 # People ask for whole minutes, or for the end of one.
 _IS_CHOSEN_TIME = re.compile(r".{16}(?::00(?:\.0+)?|:59(?:\.9+)?)?(?:Z|[+-].*)?").fullmatch
+# A clock seldom shows a quarter of an hour exactly.
+_IS_ROUND_TIME = re.compile(r"[\d-]{10}[T ]\d\d:(?:00|15|30|45)(?::00(?:\.0+)?)?(?:Z|[+-].*)?").fullmatch
+_ROUND_SECONDS = 900
+_PATH_PARTS = re.compile(r"(?<=/)[\w-]++(?=/)").finditer
 _SECRET_NAME = re.compile(
     r"^(?:db_|user_|admin_)?pass$|(?:^|_)(?:pass(?:word|wd|phrase|code)|pwd|secret|credentials?|cookie|authorization"
     r"|cvv|cvc|otp|ssn|pin|(?:api|access|private|secret)_?key|(?:security|verification|auth)_code)$"
@@ -46,9 +51,12 @@ class Marker:
         self._heard_user = bool(self._seen or run.messages)
         instructions = [payload(each.trace.instructions) for each in run.runs]
         self._seen |= tokens_in(instructions)
-        self._quoted = {choice for text in scalars(instructions, keys=False) for choice in _QUOTED(str(text))}
+        texts = [instructions, payload(root.input), [each.text for each in run.messages if each.role == "user"]]
+        self._quoted = {choice for text in scalars(texts, keys=False) for choice in _QUOTED(str(text))}
         # What a write returned, and nothing had shown before.
         self._created: set[str] = set()
+        # Whole values of the look-ups' results. To give one back is to choose it, however much it reads as prose.
+        self._listed: set[Any] = set()
         offered = (tool for each in run.runs for tool in each.trace.offered_tools or ())
         self._choices = {tool.name: set(_enumerated(payload(tool.parameters))) for tool in offered}
         self._tool = ""
@@ -60,7 +68,7 @@ class Marker:
             if isinstance(event, Message):
                 self._seen |= tokens_in(event.text) - self._created if event.role == "user" else set()
                 continue
-            if run.failed(event):
+            if self._effects.failed(event):
                 continue
             effect, args = self._effects.of(event), run.payload(event, "args", FLOATS)
             self._tool = run.steps[event].name
@@ -71,6 +79,7 @@ class Marker:
                 self._created |= fresh
             elif last_word(self._tool) not in _CLOCKS:
                 self._seen |= fresh
+                self._listed.update(scalars(run.payload(event, "result", FLOATS), keys=False))
 
     def learn(self, records: Any) -> None:
         """Reads the run, and a world's first records, for `fields`."""
@@ -92,6 +101,8 @@ class Marker:
             return (
                 ANY if items and all(isinstance(it, str) and self._is_text(name, it, beside) for it in value) else items
             )
+        if self._is_given_time(name, value):
+            return value
         if is_always_new(name, value) or (isinstance(value, str) and self._is_text(name, value, beside)):
             return ANY
         tokens = tokens_in(value)
@@ -101,14 +112,32 @@ class Marker:
             return value
         if not tokens <= self._seen and self._is_made_up(name, value):
             return ANY
-        return edited(value, [(start, end, ANY) for start, end in self._generated_parts(name, value)])
+        parts = [*self._generated_parts(name, value)] or self._new_ids_in_url(name, value)
+        return edited(value, [(start, end, ANY) for start, end in parts])
+
+    def _is_given_time(self, name: str, value: Any) -> bool:
+        """A `timestamp` is not the time of the call if it names a message that was read, or is a round time."""
+        if last_word(name) not in ("ts", "timestamp") or isinstance(value, bool):
+            return False
+        if isinstance(value, int | float):
+            return value in self._listed or (value / 1000 if value > 1e11 else value) % _ROUND_SECONDS == 0
+        return value in self._listed or bool(_IS_ROUND_TIME(str(value)))
+
+    def _new_ids_in_url(self, name: str, text: str) -> list[tuple[int, int]]:
+        """Only inside the path: a mark at its end would also stand for `/cart_1/delete`."""
+        parts = _PATH_PARTS(text) if last_word(name) in ("url", "endpoint") else ()
+        return [part.span() for part in parts if part[0].lower() in self._created and not part[0].isalpha()]
 
     def _is_text(self, name: str, value: str, beside: dict[str, Any]) -> bool:
         if value in self._quoted or value in self._choices.get(self._tool, ()):
             return False
-        word = last_word(name)
-        if word in ("title", "subject"):  # otherwise it says which thing is meant
-            return not (_CREATES - {"add"}).isdisjoint(tool_words(self._tool))
+        word, tool = last_word(name), tool_words(self._tool)
+        if value in self._listed and is_choice(name, value):
+            return False
+        if word in ("title", "subject") or (word == "name" and not _TITLED.isdisjoint(words_of(name))):
+            # Otherwise it says which thing is meant.
+            is_described = {"add", "book"}.isdisjoint(tool) or not _TITLED.isdisjoint(tool)
+            return makes_something_new(self._tool) and is_described
         paths = [path for key, path in beside.items() if last_word(key) in ("path", "file", "filename")]
         if word in ("content", "text", "body") and not all(str(path).endswith(_DOCUMENTS) for path in paths):
             return False
@@ -122,7 +151,7 @@ class Marker:
             return word in ("ref", "reference", "key", "token") and bool(_LOOKS_RANDOM(value))
         if kind[-1:] == ["request"] and "request" not in tool:
             return True
-        names_new_record = not _CREATES.isdisjoint(tool) and (not kind or kind[-1] == tool[-1])
+        names_new_record = makes_something_new(self._tool) and (not kind or kind[-1] == tool[-1])
         could_be_given = not self._heard_user or not _OWNERS.isdisjoint(kind)
         return bool(_LOOKS_RANDOM(value)) and (names_new_record or not could_be_given)
 

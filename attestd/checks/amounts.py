@@ -53,6 +53,11 @@ _WORD = re.compile(r"[A-Za-z0-9]++(?:(?:[-.+@]|_++)[A-Za-z0-9]++)*+")
 _QUANTITY = re.compile(
     rf"(?:{_PREFIX})?\d[\d.]*+(?:[-+x]\d[\d.]*+)*+(?:[a-z]++|[mk]?[A-Z]{{1,2}}h?|{_CODES})?(?:(?:-|(?<=\.))[A-Za-z][a-z]*+)*+"
 ).fullmatch
+# Standards and terms that are written as codes are.
+_IS_TERM = re.compile(
+    r"(?i)(?:utf|sha|aes|rsa|base|iso|rfc|es|oauth|html|covid|gpt|python|u?int|float|arm|amd|win)-?\d{1,5}"
+    r"|x86[-_]64|i18n|l10n|a11y"
+).fullmatch
 _HAS_DIGIT = re.compile(r"\d").search
 _ID_CUE = re.compile(
     r"(?i:\b(?:id|code|number|no\.|reference|ref|(?P<thing>order|ticket|invoice)|ending (?:in|with))(?: is)?)"
@@ -207,7 +212,7 @@ def ids_in(text: str) -> Iterator[tuple[int, str]]:
         elif word.isalpha():
             is_id = len(word) >= 5 and (cue := _ID_CUE(lead)) is not None and not cue["thing"]
         elif _is_code(word):
-            is_id = len(word) + min(sum(map(str.isdigit, word)), 2) >= 6
+            is_id = len(word) + min(sum(map(str.isdigit, word)), 2) >= 6 and (not _IS_TERM(word) or bool(_ID_CUE(lead)))
         else:
             is_id = "@" in word or (word.replace("-", "").isdigit() and len(word) >= 8 and bool(_ID_CUE(lead)))
         if is_id and not _EXAMPLE_CUE(lead):

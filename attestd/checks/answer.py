@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import filterfalse
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -18,6 +19,7 @@ from attestd.checks.steps import failed_calls
 from attestd.checks.text import RegexField, fold
 from attestd.checks.timeline import Timeline
 from attestd.checks.tokens import TokenSearch
+from attestd.checks.writes import Effects
 from attestd.wire import values
 from attestd.wire.display import clip, listing
 from attestd.wire.values import as_text, exact, is_number, payload, scalars
@@ -70,12 +72,12 @@ class Claims(StepCheck):
     def inspect(self, run: Timeline) -> Finding:
         doubt = unknown = None
         failed: list[int] = []
-        done, claimed = False, 0
+        done, claimed, effects = False, 0, Effects(run)
         for event in _events(run, run.calls_by_tool.get(self.tool, [])):
             if isinstance(event, Finding):
                 doubt = event
             elif isinstance(event, int):
-                if run.failed(event):
+                if effects.failed(event):
                     failed.append(event)
                 elif _has_outcome(run, event):
                     done = True
@@ -162,7 +164,7 @@ class States(StepCheck):
         path, member = self.arg or self.result, "args" if self.arg else "result"
         assert path is not None
         calls = run.calls_by_tool.get(self.tool or "", [])
-        index = next((index for index in reversed(calls) if not run.failed(index)), None)
+        index = next(filterfalse(Effects(run).failed, reversed(calls)), None)
         if index is None:
             actual = failed_calls(run, calls) if calls else f"{self.tool} was not called"
             hint, place = f"See why {self.tool} did not succeed.", run.path(calls[-1]) if calls else None

@@ -20,7 +20,7 @@ _TEXT_NAMES = vocabulary(
     "question rationale reasoning remark remarks summary thinking thought thoughts why"
 )
 # These may also hold a choice, a file's data or a request's.
-_TEXT_OR_DATA_NAMES = vocabulary("body content context details reason reply response text")
+_TEXT_OR_DATA_NAMES = vocabulary("body content context details html reason reply response text")
 # However much their values read like a sentence.
 _EXACT_NAMES = vocabulary(
     "address city cmd code command destination diff expression file filename id input key location name option origin "
@@ -34,7 +34,7 @@ _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['\u2019][a-z]+)?[.,!?:;]?").fullmatch
 _FEWEST_WORDS = 5
 
 _CLOCK_NAME = re.compile(
-    r"(?:^|_)(?:timestamp|ts|now|current_time|(?:created|updated|modified|requested|sent|submitted|issued|generated"
+    r"(?:^|(?<!thread)_)(?:timestamp|ts|now|current_time|(?:created|updated|modified|requested|sent|submitted|issued|generated"
     r"|logged|recorded|processed|received|cancell?ed|refunded|completed)_(?:at|time))(?:_ms|_utc)?$"
 ).search
 _ALWAYS_NEW_NAME = re.compile(r"idempoten|nonce|dedup|^(?:correlation|trace|span|tool_call)_id$|^client_token$").search
@@ -63,6 +63,11 @@ def is_free_text(name: str, value: Any) -> bool:
     return word in _TEXT_NAMES or (word not in _EXACT_NAMES and _has_sentences(value) and not _CODE(value))
 
 
+def is_choice(name: str, value: str) -> bool:
+    """Whether a value that a look-up returned names a thing. A note or a reason may be the same by chance."""
+    return bool(_NOT_WORDS(value)) or last_word(name) not in _TEXT_NAMES | _TEXT_OR_DATA_NAMES | {"title", "subject"}
+
+
 def _has_sentences(text: str) -> bool:
     words = text[:2000].split()
     lower = sum(word.islower() and bool(_PLAIN_WORD(word)) for word in words)
@@ -82,4 +87,4 @@ def is_always_new(name: str, value: Any) -> bool:
 
 def is_incidental(name: str, value: Any) -> bool:
     """Whether a call means the same with this argument as without it."""
-    return value is None or is_always_new(name, value) or is_free_text(name, value)
+    return value is None or name in ("timeout", "timeout_ms") or is_always_new(name, value) or is_free_text(name, value)

@@ -1,8 +1,8 @@
 """Compares a call's arguments with the expected ones.
 
-`partial` allows extra keys, and `exact` allows none. `meaningful` allows the extra keys that change nothing, and reads
-two marks in the expected values: `{{any}}` for any value or piece of text, and `{{new}}` for an id that an earlier
-write of the same run returned.
+`partial` allows extra keys, and `exact` allows none. `meaningful` allows the extra keys that change nothing and other
+spellings of a value, and reads two marks in the expected values: `{{any}}` for any value or piece of text, and
+`{{new}}` for an id that an earlier write of the same run returned.
 """
 
 import re
@@ -11,6 +11,7 @@ from typing import Any, Final, Literal
 
 from attestd.checks.argument_kinds import is_incidental
 from attestd.checks.matching import match
+from attestd.checks.spellings import meaning, say_the_same
 from attestd.checks.subsets import Members, SubsetIndex
 from attestd.wire.display import clip, key_path
 from attestd.wire.values import as_text, encode, identity, scalars
@@ -49,7 +50,7 @@ class Comparer:
             pairs = self._unpaired(wanted, actual) if is_unordered else zip(wanted, range(len(actual)), strict=False)
             for item, position in pairs:
                 yield from self.differences(item, actual[position], (*keys, position))
-        elif identity(wanted) != identity(actual) and not self._fits_mark(wanted, actual):
+        elif identity(wanted) != identity(actual) and not self._fits_loosely(wanted, actual):
             expected = (
                 "an id that an earlier write returned" if self._reads_marks and wanted == NEW else _quoted(wanted)
             )
@@ -101,11 +102,13 @@ class Comparer:
         spare = (position for position in range(len(actual)) if position not in owner)
         return list(zip((item for items in kinds for item in items), spare, strict=False))
 
-    def _fits_mark(self, wanted: Any, actual: Any) -> bool:
-        if not (self._reads_marks and isinstance(wanted, str)):
+    def _fits_loosely(self, wanted: Any, actual: Any) -> bool:
+        if not self._reads_marks:
             return False
         if wanted == NEW:
             return self._is_new(actual)
+        if not (isinstance(wanted, str) and ANY in wanted):
+            return say_the_same(wanted, actual)
         return wanted == ANY or (ANY in wanted and isinstance(actual, str) and _fits_pieces(wanted.split(ANY), actual))
 
     def values(self, args: Any, *, is_wanted: bool = False) -> Members:
@@ -119,7 +122,8 @@ class Comparer:
                 members = value.items() if isinstance(value, dict) else enumerate(value)
                 waiting += [((*keys, key), member, is_unplaced) for key, member in members]
             elif not (is_wanted and self._reads_marks and _is_open(value)):
-                found[(keys, identity(value)) if is_unplaced else keys] = identity(value)
+                same = meaning(value) if self._reads_marks else identity(value)
+                found[(keys, same) if is_unplaced else keys] = same
         return found
 
 

@@ -19,10 +19,10 @@ from attestd.checks.matching import match
 from attestd.checks.steps import failed_calls, sequence
 from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.timeline import Timeline
-from attestd.checks.writes import Effects
+from attestd.checks.writes import Effects, makes_something_new
 from attestd.once import once
 from attestd.wire.display import listing
-from attestd.wire.values import DECIMALS, FLOATS, identity
+from attestd.wire.values import DECIMALS, FLOATS, identity, payload
 
 # How many missing and extra calls a failure describes.
 _DESCRIBED = 5
@@ -131,16 +131,16 @@ class CallsMatch(StepCheck):
         summary = f"{len(found.missing)} missing, {len(found.extra)} extra"
         first_extra = run.path(found.extra[0]) if found.extra else None
         expected = "; ".join(str(call or f"no further {run.names[index or 0]}") for call, index, _ in faults)
-        actual = "; ".join(self._instead(run, fault) for fault in faults)
+        actual = "; ".join(self._instead(run, found, fault) for fault in faults)
         return self._miss(f"calls do not match ({summary}): {'; '.join(problems)}", expected, actual, first_extra)
 
-    def _instead(self, run: Timeline, fault: Pairing) -> str:
+    def _instead(self, run: Timeline, found: "_Comparison", fault: Pairing) -> str:
         """What happened in place of the expected call."""
         call, index, differences = fault
         if index is None:
             assert call is not None
             calls = run.calls_by_tool.get(call.tool, [])
-            if failed := [each for each in calls if not self.include_failed and run.failed(each)]:
+            if failed := [each for each in calls if not self.include_failed and found.failed(each)]:
                 return failed_calls(run, failed)
             return f"no {'further ' * bool(calls)}call to {call.tool}"
         # Long arguments are cut, and may differ only past the cut.
@@ -161,7 +161,7 @@ class _Comparison:
         self._spec, self._run, self._kinds = spec, run, spec.kinds
         # A value that was copied from a trace has been through a float on its way to the spec.
         self._decoder = FLOATS if spec.args_match == "meaningful" else DECIMALS
-        self.made = [i for i in run.calls if self._counts(i) and (spec.include_failed or not run.failed(i))]
+        self.made = [i for i in run.calls if self._counts(i) and (spec.include_failed or not self.failed(i))]
         self._sure, self._unrecorded = self._candidates()
         needs = [count for _, count in self._kinds]
         required = [0 if call.optional else count for call, count in self._kinds]
@@ -177,6 +177,9 @@ class _Comparison:
     @once
     def effects(self) -> Effects:
         return Effects(self._run, self._spec.writes or (), self._spec.reads or ())
+
+    def failed(self, index: int) -> bool:
+        return self.effects.failed(index) if self._spec.counts_every_write else self._run.failed(index)
 
     def _counts(self, index: int) -> bool:
         spec, tool = self._spec, self._run.names[index]
@@ -211,7 +214,7 @@ class _Comparison:
             if args is None:
                 unrecorded.setdefault(tool, []).append(index)
             # Only expected calls whose values it all has are compared with it.
-            for kind in self._spec.by_values.within(self._spec.values(tool, args)):
+            for kind in self._spec.by_values.within(self._spec.values(tool, self._with_defaults(index, args))):
                 if self.fits(self._kinds[kind][0], index):
                     sure[kind].append(index)
         return sure, unrecorded
@@ -222,7 +225,38 @@ class _Comparison:
     def _differences(self, call: ExpectedCall, index: int) -> Iterator[str]:
         if call.args is not None:
             comparer = Comparer(self._spec.args_match, self._spec.any_order, lambda value: self._is_new(value, index))
-            yield from comparer.differences(call.args, self._run.payload(index, "args", self._decoder))
+            args = self._with_defaults(index, self._run.payload(index, "args", self._decoder), call.args)
+            yield from comparer.differences(call.args, args)
+
+    @once
+    def _defaults(self) -> dict[str, dict[str, Any]]:
+        """For each offered tool, the defaults that its schema gives."""
+        found: dict[str, dict[str, Any]] = {}
+        for tool in (tool for each in self._run.runs for tool in each.trace.offered_tools or ()):
+            schema = payload(tool.parameters)
+            if isinstance(schema, dict) and isinstance(members := schema.get("properties"), dict):
+                given = ((name, it) for name, it in members.items() if isinstance(it, dict) and "default" in it)
+                found[tool.name] = {name: it["default"] for name, it in given}
+        return found
+
+    def _with_defaults(self, index: int, args: Any, wanted: dict[str, Any] | None = None) -> Any:
+        """To give an argument its default is to leave it out, so such ones follow `wanted`.
+
+        An empty list or object counts as the default, except where it could clear a record's field.
+        """
+        if self._spec.args_match != "meaningful" or not isinstance(args, dict):
+            return args
+        tool = self._run.steps[index].name
+        defaults = self._defaults.get(tool, {})
+        if wanted is None:
+            return defaults | args
+        if makes_something_new(tool):
+            defaults = {name: it for name, it in (wanted | args).items() if it in ([], {})} | defaults
+        return {
+            name: value
+            for name, value in (defaults | args).items()
+            if name in wanted or name not in defaults or identity(value) != identity(defaults[name])
+        }
 
     @once
     def _returned(self) -> dict[str, int]:

@@ -9,12 +9,13 @@ a read hides a fault.
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, Literal, NamedTuple
 
-from attestd.checks.argument_kinds import is_always_new, is_free_text, last_word, vocabulary, words_of
+from attestd.checks.argument_kinds import is_always_new, is_free_text, is_id, last_word, vocabulary, words_of
 from attestd.checks.commands import shell_only_reads, sql_writes
 from attestd.checks.timeline import Timeline
+from attestd.wire.failures import denies_success
 from attestd.wire.values import payload
 
 Basis = Literal["user", "annotation", "command", "name", "free text", "delegation", "unknown"]
@@ -28,17 +29,22 @@ class Effect(NamedTuple):
 
 _READS = vocabulary(
     "analyse analyze browse calc calculate compare compute describe estimate explain fetch find get glob grep inspect "
-    "look lookup ls ping read retrieve search sleep summarise summarize think validate wait whoami"
+    "look lookup ls ping read retrieve search sleep summarise summarize think validate whoami "
+    "geocode multiply recommend scroll translate"
 )
 # Also nouns, so they count only before their object, or after a plural: `list_orders` and `orders_list`.
-_READS_OR_NOUNS = vocabulary("check count list preview query quote show track view")
+_READS_OR_NOUNS = vocabulary("check count filter list preview query quote show track view wait")
 # What a tool with no verb gives: `order_details`.
-_FACTS = vocabulary("balance calculator details diff forecast history info screenshot stats status tree weather")
+_FACTS = vocabulary(
+    "availability balance calculator details diff forecast history info rates schema screenshot "
+    "stats status tree weather"
+)
 _CHANGES = vocabulary(
     "accept activate adjust apply approve archive assign block buy cancel change clear close confirm copy deactivate "
     "delete deploy destroy disable drop edit enable erase grant insert install invite kill lock mark merge modify move "
     "overwrite patch pay publish purge push put reject remove rename replace reschedule reserve reset restart restore "
-    "revoke set submit subscribe suspend terminate toggle unlock unsubscribe update upgrade upload upsert wipe withdraw"
+    "revoke set submit subscribe suspend terminate toggle unlock unsubscribe update upgrade upload upsert wipe "
+    "withdraw clean flush forget join reboot rebuild share shutdown"
 )
 # With nothing but free text, these leave a note.
 _WRITES_WORDS = vocabulary("add append create log make post record register save send store write")
@@ -46,15 +52,21 @@ _WRITES_WORDS = vocabulary("add append create log make post record register save
 _CHANGES_OR_NOUNS = vocabulary(
     "book charge checkout commit deposit exchange issue order place purchase refund return schedule ship transfer"
 )
+_CREATES = vocabulary(
+    "add book create draft insert log new open place post record register reply report schedule send submit"
+)
 _RUNNERS = vocabulary("call editor exec execute invoke manage request run")
 _CONJUNCTIONS = vocabulary("and or then")
 _READ_PHRASE = re.compile(
     r"(?:git_(?:log|show|diff|blame|status)(?:_staged|_unstaged)?|run_(?:[a-z]+_)?tests?|todo_?write|write_todos"
     r"|sequential_?thinking|final_(?:answer|result)|current_(?:time|date)|web_?search|web_?fetch|directory_tree"
+    r"|ask_(?:user|human)(?:_question)?|exit_plan_mode|bash_output|cat|cd|pwd|exchange_rate|end_(?:call|chat|conversation)"
+    r"|open_(?:file|nodes)|browser_(?:take_)?(?:snapshot|screenshot)|check_for_[a-z]+|resolve_library_id"
     r"|(?:is|has|can)_(?!.*(?:_and_|_or_)).+)"
 ).fullmatch
 _WRITE_PHRASE = re.compile(r"(?:^|_)(?:check_(?:in|out|off)|for_sale|as_read)(?:_|$)").search
-_HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|route)_(?:back_)?to_(?:[a-z]+_)*(?:agent|assistant)$").match
+_HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|escalate|route)_(?:back_)?to_").match
+_SEARCH_ARGUMENTS = vocabulary("k limit max_results q query top_k")
 _ASSIGNMENTS = vocabulary("input query request task")
 _TO_A_PERSON = vocabulary("agent agents human humans manager operator person representative staff supervisor support")
 
@@ -95,7 +107,7 @@ def _clause_verb(words: tuple[str, ...]) -> Verb | None:
                 "read"
                 if rest in (("details",), ("history",), ("info",))
                 else "fact"
-                if rest == ("status",)
+                if len(rest) == 1 and rest[0] in _FACTS - {"balance"}
                 else "change"
             )
         if word in _RUNNERS and _READS.isdisjoint(rest):
@@ -108,6 +120,10 @@ def tool_words(name: str) -> tuple[str, ...]:
     name = name.rpartition("__")[2] or name
     last = words_of(re.split(r"[./:]", name)[-1])
     return last if _verb(last) else words_of(name)
+
+
+def makes_something_new(tool: str) -> bool:
+    return not _CREATES.isdisjoint(tool_words(tool))
 
 
 def _only_names_its_subject(words: tuple[str, ...], args: dict[str, Any]) -> bool:
@@ -123,16 +139,25 @@ def _command_writes(args: dict[str, Any], is_open: bool) -> bool | None:
         word = last_word(name)
         if word in ("command", "cmd") and isinstance(value, list) and all(isinstance(part, str) for part in value):
             value = value[2] if len(value) == 3 and value[1] in ("-c", "-lc") else " ".join(value)
+        if word in ("options", "init", "request") and isinstance(value, dict):
+            found.append(_command_writes(value, is_open=False))
         if not isinstance(value, str):
             continue
         if word in ("sql", "query", "statement"):
-            found.append(True if re.match(r"\s*mutation\s*\w*\s*[({]", value) else sql_writes(value))
+            is_mutation = re.match(r"\s*+mutation\s*+\w*+\s*+[({]", value)
+            writes = True if is_mutation else sql_writes(value)
+            found.append(True if writes is None and word == "sql" else writes)
         elif word == "method" and value.upper() in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
             found.append(value.upper() not in ("GET", "HEAD"))
         elif is_open and word in ("command", "cmd", "action", "operation"):
             is_verb = value.isidentifier() and _verb(words_of(value)) == "read"
             found.append(not (is_verb or shell_only_reads(value)))
     return True if True in found else False if False in found else None
+
+
+def _is_a_search(query: Any) -> bool:
+    """Plain words, as for `wikipedia(query)`, and not a query language."""
+    return isinstance(query, str) and bool(re.fullmatch(r"[\w\s,.?'-]*", query)) and not query[:4].isupper()
 
 
 def guess(tool: str, args: Any) -> Effect:
@@ -146,8 +171,12 @@ def guess(tool: str, args: Any) -> Effect:
         return Effect(False, "command" if words[-1] in ("fetch", "query") else "name")
     if words == ("update", "plan") and isinstance(given.get("plan"), list):  # a coding agent's own to-do list
         return Effect(False, "free text")
+    if words in (("finish",), ("done",)) and not any(starmap(is_id, given.items())):
+        return Effect(False, "free text")
     if _HAND_OFF("_".join(words)) and given.keys() <= {"agent_name", "agent"}:
         return Effect(False, "delegation")
+    if verb is None and "query" in given and given.keys() <= _SEARCH_ARGUMENTS and _is_a_search(given["query"]):
+        return Effect(False, "free text")
     telling = [(name, value) for name, value in given.items() if value is not None and not is_always_new(name, value)]
     if verb in (None, "words") and telling and all(is_free_text(name, value) for name, value in telling):
         return Effect(False, "free text")
@@ -182,6 +211,15 @@ class Effects:
         if index not in self._known:
             self._known[index] = self._decide(index)
         return self._known[index]
+
+    def failed(self, index: int) -> bool:
+        """Whether the call failed, or is a write whose result says that it did not succeed."""
+        run = self._run
+        if run.failed(index):
+            return True
+        if run.steps[index].succeeded or not self.of(index).writes:
+            return False
+        return denies_success(run.payload(index, "result"), run.steps[index].name, run.payload(index, "args"))
 
     def _decide(self, index: int) -> Effect:
         run, step = self._run, self._run.steps[index]

@@ -35,7 +35,7 @@ class GoodRun:
         self.effects = Effects(run, *self.choice)
         # The calls to mutate. Like every index here, they are the timeline's.
         self.calls = [index for index in run.calls if not (subject.is_fixture and run.holder(index).route)]
-        self.writes = dict.fromkeys(i for i in run.calls if self.effects.of(i).writes and not run.failed(i))
+        self.writes = dict.fromkeys(i for i in run.calls if self.effects.of(i).writes and not self.effects.failed(i))
         # The steps that write, or hold a step that does.
         routes = {self._route(index) for index in self.writes}
         self._writing = {route[:end] for route in routes for end in range(1, len(route) + 1)}

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from attestd.traces.bills import Bill
 from attestd.traces.messages import Call, Message, TranscriptError, read_messages
 from attestd.wire.display import clip
-from attestd.wire.trace import ABSENT, Gap, StepError
+from attestd.wire.trace import ABSENT, Gap, OfferedTool, StepError
 
 # A chain is anything else that holds activities. One with a prompt is a run, like an agent.
 Kind = Literal["agent", "chain", "model", "embedding", "tool", "retrieval", "handoff"]
@@ -59,6 +59,7 @@ class Activity(Struct, eq=False):
     omits_calls: bool = False
     # A system prompt that the source keeps apart from `prompt`.
     instructions: str | None = None
+    offered_tools: list[OfferedTool] = []
     response_id: str | None = None
     # The id of the response or conversation, kept by the provider, that the prompt continues.
     continues: str | None = None

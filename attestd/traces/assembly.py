@@ -248,6 +248,7 @@ class _Assembly:
             latency_ms=_between(starts, ends),
             model=next((call.model for call in reversed(self._of_kind("model")) if call.model), None),
         )
+        offered = {tool.name: tool for call in self._of_kind("model") for tool in call.offered_tools}
         structured = self._runs[-1].structured if self._runs else ABSENT
         return Trace(
             trace_id=self._trace_id,
@@ -261,6 +262,7 @@ class _Assembly:
             turns=dialogue.turns() or None,
             handoffs=self._handoffs or None,
             instructions=recorder.instructions,
+            offered_tools=[*offered.values()] or None,
         )
 
     def _gaps(self, activities: list[Activity]) -> Iterator[Gap]:

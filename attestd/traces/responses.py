@@ -34,7 +34,7 @@ from attestd.traces.recorder import Recorder
 from attestd.traces.transcript import drop_granted_requests, finish
 from attestd.wire.display import clip
 from attestd.wire.trace import ABSENT, Gap, Step, Trace, TraceMetadata
-from attestd.wire.values import identity, payload, raw
+from attestd.wire.values import identity, payload, raw, scalars
 
 Provider = Literal["openai", "anthropic", "gemini", "ollama", "custom"]
 
@@ -49,6 +49,8 @@ class ProviderRun(Struct, forbid_unknown_fields=True):
     response: Any
     earlier_responses: list[Any] = []
     input_messages: list[Any] | str | None = None
+    # A system prompt that was sent apart from the messages: text, or the API's own blocks.
+    system: Any = None
     error_pattern: str | None = None
     # Gemini only.
     model: str | None = None
@@ -156,6 +158,8 @@ def trace_from_replies(run: ProviderRun, replies: list[Reply]) -> Trace:
     drop_granted_requests(history + reply.whole)
 
     recorder = Recorder(run.error_pattern)
+    for text in scalars(run.system, keys=False):
+        recorder.instruct(text if isinstance(text, str) else None)
     for message in history:
         recorder.replay(message)
     for step in recorder.steps:

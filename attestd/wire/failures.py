@@ -40,6 +40,7 @@ _START_CHARACTERS = 300
 _MOST_WRAPPERS = 4
 # An object can report a failure only through one of these.
 _TELLING_KEYS = (b"rror", b'"output"', b'"result"')
+_FAILED_STATES = ("error", "failed", "failure")
 
 
 def starts_as_error(result: Any) -> bool:
@@ -66,4 +67,28 @@ def reports_failure(result: Raw, text_rule: Callable[[Any], bool] | None = start
         if value.keys() not in ({"output"}, {"result"}):
             break
         [value] = value.values()
+    return False
+
+
+def denies_success(result: Any, tool: str, args: Any) -> bool:
+    """Whether a result has `success: false`, `ok: false` or `status: "error"`, which the call did not itself set.
+
+    This tells only for a call that acts. A look-up may return such a record.
+    """
+    for _ in range(_MOST_WRAPPERS):
+        if isinstance(result, str) and (data := embedded_json(result, "{")):
+            result = payload(data)
+        if not isinstance(result, dict):
+            break
+        own = {key: value for key, value in result.items() if not (isinstance(args, dict) and args.get(key) == value)}
+        status = own.get("status")
+        if own.get("success") is False or own.get("ok") is False:
+            return True
+        if isinstance(status, str) and status.lower() in _FAILED_STATES:
+            # `mark_failed` and `set_state(to="failed")` return what they set.
+            given = args.values() if isinstance(args, dict) else ()
+            return status.lower()[:4] not in tool.lower() and status.lower() not in (str(it).lower() for it in given)
+        if result.keys() not in ({"output"}, {"result"}):
+            break
+        [result] = result.values()
     return False

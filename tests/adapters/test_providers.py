@@ -390,3 +390,10 @@ print(*{name.partition(".")[0] for name in sys.modules})
 """
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"openai", "anthropic", "ollama", "langchain_core", "llama_index", "crewai", "opentelemetry"}
+
+
+@pytest.mark.parametrize("system", ["A return costs $35.", [{"type": "text", "text": "A return costs $35."}]])
+def test_a_system_prompt_apart_from_the_messages_is_kept(system):
+    response = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "It is $35."}]}
+    trace = AnthropicAdapter().trace_from_response(response, "What does a return cost?", system=system)
+    assert "A return costs $35." in trace.instructions

@@ -124,6 +124,22 @@ def test_generated_values_may_vary_and_given_ones_may_not():
         ({"path": "a.py", "content": "import a"}, {"path": "a.py", "content": "import b"}, False),
         ({"customer_id": str(uuid4())}, {"customer_id": str(uuid4())}, False),
         ({"count": 1}, {"count": True}, False),
+        ({"amount": 0.3, "id": 12}, {"amount": 0.1 + 0.2, "id": "12"}, True),
+        ({"version": "1.10"}, {"version": "1.1"}, False),
+        ({"zip": "02134"}, {"zip": 2134}, False),
+        ({"start": "2026-03-09T15:00:00Z"}, {"start": "2026-03-09T10:00:00.000-05:00"}, True),
+        ({"start": "2026-03-09T15:00:00Z"}, {"start": "2026-03-09T15:00:00"}, False),
+        ({"to": ["al@shop.test", "bo@shop.test"]}, {"to": ["Bo@shop.test", "al@shop.test"]}, True),
+        ({"data": '{"a": 1, "b": 2}'}, {"data": '{"b":2,"a":1}'}, True),
+        ({"sql": "UPDATE t SET a = 'x'"}, {"sql": "update t\nset a='x';"}, True),
+        ({"sql": "UPDATE t SET a = 'x'"}, {"sql": "UPDATE t SET a = 'X'"}, False),
+        ({"command": 'git commit -m "Fix"'}, {"command": 'git commit -m "Mend it"', "timeout": 9}, True),
+        ({"command": 'git commit -m "Fix"'}, {"command": 'git commit -m "Fix" && rm "a"'}, False),
+        ({"timestamp": "2026-03-09T15:00:00Z"}, {"timestamp": "2026-03-10T15:00:00Z"}, False),
+        ({"timestamp": 1773068400}, {"timestamp": 1773154800}, False),
+        ({"timestamp": 1773068417}, {"timestamp": 1773068431}, True),
+        ({"id": 1}, {"id": 1, "thread_ts": "17.01"}, False),
+        ({"id": 1}, {"id": 1, "tags": []}, False),
     ],
 )
 def test_which_differences_matter(args, other, same):
@@ -131,6 +147,51 @@ def test_which_differences_matter(args, other, same):
     instructions = ["The user's reason is 'no longer needed' or 'ordered twice'."]
     text = approved(trace(call("update", args), offered_tools=offered, instructions=instructions))
     assert passes(text, call("update", other)) is same
+
+
+@pytest.mark.parametrize("refusal", [{"success": False}, '{"ok": false}', {"result": {"status": "error"}}])
+def test_a_write_that_denies_success_was_not_made(refusal):
+    refused = REFUND | {"result": refusal}
+    text = approved(trace(refused, REFUND))
+    assert passes(text, REFUND)
+    assert passes(text, refused, refused, REFUND)
+    assert "refund failed at step 0" in row(text, trace(refused)).actual
+    for setter in (call("mark_failed", {"id": 1}), call("set_state", {"to": "FAILED"})):
+        assert not passes(text, REFUND, setter | {"result": {"status": "failed"}})
+
+
+def test_a_default_may_be_given_or_left_out():
+    offered = [{"name": "create_order", "parameters": {"properties": {"count": {"default": 1}}}}]
+    same = [{"sku": "S"}, {"sku": "S", "count": 1}, {"sku": "S", "tags": []}]
+    for args in same:
+        text = approved(trace(call("create_order", args)))
+        assert all(passes(text, call("create_order", other), offered_tools=offered) for other in same)
+        assert not passes(text, call("create_order", args | {"count": 2}), offered_tools=offered)
+        assert not passes(text, call("create_order", args | {"tags": ["rush"]}), offered_tools=offered)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("ts", ["17.01", "17.02"]), ("comment", ["c_1", "c_2"]), ("product", ["a mug with a lid", "a pot with a lid"])],
+)
+def test_a_value_that_was_chosen_from_a_look_up_is_pinned(name, values):
+    look, (first, second) = call("search", {}, result=values), (call("remove", {name: it}) for it in values)
+    assert not passes(approved(trace(look, first)), look, second)
+
+
+def test_text_that_the_user_dictated_is_pinned():
+    first, second = (call("update_event", {"id": 1, "summary": text}) for text in ("Budget review", "Lunch"))
+    assert not passes(approved(trace(first, said='Call it "Budget review"')), second)
+    assert passes(approved(trace(first, said="Give it a better name")), second)
+
+
+def test_a_new_id_may_vary_inside_an_address():
+    def steps(cart, action="pay"):
+        return call("post", {"url": "/carts"}, result={"id": cart}), call("post", {"url": f"/carts/{cart}/{action}"})
+
+    text = approved(trace(*steps("c81")))
+    assert passes(text, *steps("c92"))
+    assert not passes(text, *steps("c92", "drop"))
 
 
 def test_the_user_outranks_annotations_which_outrank_names():

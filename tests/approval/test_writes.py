@@ -13,6 +13,7 @@ PROSE = "The customer would like to speak to someone about this."
         "get_order getRefundStatus GetUser listOrders orders_list orders.get book_search refund_lookup order_details",
         "mcp__shop__find_user mcp__delete-server__list_files github_list_issues mcp_shop_get_order Read Grep WebFetch",
         "calculate think check_inventory get_terms_and_conditions git_status git_log run_tests TodoWrite track_order",
+        "AskUserQuestion BashOutput open_file browser_snapshot check_for_update filter_orders exchange_rate",
     ],
 )
 def test_names_that_read(names):
@@ -26,6 +27,7 @@ def test_names_that_read(names):
         "mark_as_read add_to_list update_list shuffle_list list_delete list_item_for_sale transfer_balance set_status",
         "update_plan set_current_time raise_balance sync_history search_index_delete search.delete_doc",
         "frobnicate Edit send_email log_event transfer_to_savings run_migration 退款 exchange_delivered_order_items",
+        "join_wait_list flush_query_cache rebuild_search_index issue_policy rate adopt_cat done",
     ],
 )
 def test_names_that_write_or_are_unknown(names):
@@ -58,6 +60,17 @@ def test_names_that_write_or_are_unknown(names):
         ("query", {"sql": "select * from t where note = 'delete from x'"}, False),
         ("query", {"sql": "with gone as (delete from t returning *) select 1"}, True),
         ("execute_sql", {"query": "select * into copy from t"}, True),
+        ("query", {"sql": "-- tidy up\nDELETE FROM t"}, True),
+        ("query", {"sql": "vacuum"}, True),
+        ("query_db", {"query": "UPDATE t AS a SET x = 1"}, True),
+        ("query_db", {"query": "TRUNCATE t"}, True),
+        ("execute_sql", {"query": "/* no update */ SELECT 1"}, False),
+        ("fetch", {"url": "/orders/1", "options": {"method": "DELETE"}}, True),
+        ("wikipedia", {"query": "Lyon"}, False),
+        ("mongo", {"query": "db.users.drop()"}, True),
+        ("transfer_to_human_agents", {}, False),
+        ("finish", {"message": "Fixed", "task_completed": True}, False),
+        ("Bash", {"command": "CI=1 uv run pytest -q; git -C src status; ls | xargs wc -l; curl -s https://a/b"}, False),
         ("search", {"query": "update my address"}, False),
         ("shell", {"command": ["bash", "-lc", "cd src && grep -rn 'a|b' . 2>/dev/null | head"]}, False),
         ("Bash", {"command": "git diff && python -m pytest -q", "description": PROSE}, False),
@@ -65,6 +78,8 @@ def test_names_that_write_or_are_unknown(names):
             ("Bash", {"command": command}, True)
             for command in (
                 *("ls; rm a", "cat a > b", "ls\nrm a", "echo $(rm a)", "find . -delete", "git push", "ls & rm a"),
+                *("ls | xargs rm", "git branch -D a", "make test-deploy", "ruff check --fix", "npx vitest -u"),
+                *("env rm a", "curl https://a/b -d x", "date -s 1"),
                 *("sort -o a b", "echo 'open", "please remove all of the old files"),
             )
         ),

@@ -81,6 +81,8 @@ def test_states_reads_the_latest_successful_call():
     [
         ([("refund", {}, {}), "Done"], "pass"),
         ([("refund", {}, "Error: declined"), "Done"], "hard_fail"),
+        ([("refund", {}, {"success": False}), "Done"], "hard_fail"),
+        ([("refund", {}, {"status": "error", "error_message": "declined"}), "Done"], "hard_fail"),
         ([("refund", {}, "Error: declined"), "Sorry, that failed."], "pass"),
         ([("refund", {}, "Error: declined"), ("refund", {}, {}), "Done"], "pass"),
         (["Done", user("Really?"), ("refund", {}, {}), "Done"], "hard_fail"),
@@ -155,6 +157,8 @@ def test_amounts_and_ids_need_a_source(text, outcome):
 @pytest.mark.parametrize(
     ("events", "outcome"),
     [
+        (["It is UTF-8, in base64, with sha256 and OAuth2."], "pass"),
+        (["Your code is ES2020."], "hard_fail"),
         ([user("I paid 80 euros"), "You paid €80."], "pass"),
         (["It is $80.", user("$80?"), "Yes, $80."], "hard_fail"),
         (["It is $80.", ("get", {}, {"price": 80}), "Bye"], "hard_fail"),

@@ -204,3 +204,16 @@ def test_an_agents_total_that_may_include_its_sub_agents_is_not_added_to_it(shar
     trace = trace_of(agent(1, more=usage(parents)), agent(2, 1, "billing", usage(100)), tool(3, 2, "refund", {}, {}))
     limits = [("constraint", {"field": "metadata.total_tokens", "operator": "lt", "value": n}) for n in (120, 200)]
     assert shared_engine.outcomes(trace, *limits) == expected
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"gen_ai.tool.definitions": '[{"type": "function", "name": "delete_user"}]'},
+        {"llm.tools.0.tool.json_schema": '{"type": "function", "function": {"name": "delete_user"}}'},
+    ],
+)
+def test_a_rule_on_a_near_miss_of_an_offered_tool_is_refused(shared_engine, declared):
+    trace = trace_of(chat(1, None, [says("user", "Hi")], DONE, more=declared))
+    rules = [("trace", {"check": "forbidden_tools", "tools": [name]}) for name in ("delete_user", "delete_usr")]
+    assert shared_engine.outcomes(trace, *rules) == ["pass", "spec_error"]

@@ -1,6 +1,7 @@
 """The prompt, reply and usage of a model call's span, with a gap wherever its library may have left calls out."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from attestd.traces.activity import Activity, Spend, read_or_gap, unread
@@ -10,6 +11,7 @@ from attestd.traces.messages.form import CUT_OFF, first
 from attestd.traces.otlp.attributes import Attributes, amount_of, count_of, decoded, text_of
 from attestd.traces.otlp.flattened import flattened_messages
 from attestd.traces.otlp.spans import UNNAMED_LIBRARY, Span, attributes_of
+from attestd.traces.setup import offered_in
 from attestd.wire.trace import Gap
 from attestd.wire.values import payload, raw
 
@@ -94,6 +96,9 @@ def read_model(activity: Activity, found: Attributes, span: Span) -> None:
     system = decoded(found.get("gen_ai.system_instructions"))
     parts = [part.get("content") for part in system if isinstance(part, dict)] if isinstance(system, list) else [system]
     activity.instructions = "\n".join(part for part in parts if isinstance(part, str)) or None
+    if not span.dropped_attributes_count:  # a part of the list would make a real tool look like a slip
+        with suppress(ValueError):
+            activity.offered_tools = list(offered_in(_declared_tools(found)))
     if request and response:
         activity.exchange = raw({"request": request, "response": response})
     activity.response_id = text_of(found, "gen_ai.response.id") or text_of(body, "id")
@@ -139,6 +144,12 @@ def _side(given: Any, role: str, name: str, span: Span) -> list[Message] | None:
     return messages_in(given, role, name)
 
 
+def _declared_tools(found: Attributes) -> list[Any]:
+    listed = decoded(found.get("gen_ai.tool.definitions"))
+    numbered = [decoded(value) for key, value in found.items() if _IS_OFFERED_TOOL(key)]
+    return numbered + (listed if isinstance(listed, list) else [])
+
+
 def _omission(activity: Activity, found: Attributes, span: Span) -> Gap | None:
     """A tool that the provider runs has no span, so only the reply can show it."""
     is_responses = (activity.response_id or "").startswith("resp_")
@@ -147,9 +158,7 @@ def _omission(activity: Activity, found: Attributes, span: Span) -> Gap | None:
     if span.library == UNNAMED_LIBRARY and is_responses:
         cause = f"the file does not say which library made span {span.span_id}, and some leave out hosted tools"
         return Gap(cause, "Export the spans as OTLP.")
-    listed = decoded(found.get("gen_ai.tool.definitions"))
-    offered = [decoded(value) for key, value in found.items() if _IS_OFFERED_TOOL(key)]
-    offered += listed if isinstance(listed, list) else ()
+    offered = _declared_tools(found)
     # That library keeps a hosted tool's name, and neither its type nor its calls.
     if span.name == _OPENLLMETRY_ANTHROPIC and not all("input_schema" in str(tool) for tool in offered):
         return hosted_calls_left_out(span.span_id)

@@ -33,7 +33,10 @@ class ConversationChecks(Chain):
         calls: Iterable[Mapping[str, Any]],
         *,
         among: Iterable[str] | None = None,
-        args_match: Literal["partial", "exact"] = "partial",
+        args_match: Literal["partial", "exact", "meaningful"] = "partial",
+        writes: Iterable[str] | None = None,
+        reads: Iterable[str] | None = None,
+        any_order: Iterable[str] | None = None,
         ordered: bool = False,
         include_failed: bool = False,
         soft: bool = False,
@@ -43,12 +46,15 @@ class ConversationChecks(Chain):
 
         Each call is `{"tool": name}`, with `"args"` if they matter. `partial` allows extra keys in the arguments.
         With `ordered` their order must match too, and with `include_failed` a failed call counts as made.
+        With `writes` or `reads`, every other call that writes counts too. `any_order` names lists whose order may
+        vary. `meaningful` compares arguments as an approved run does. A call with `"optional": True` may be absent.
         """
         return self._add(
             "trace",
             check="calls_match",
             calls=listed(calls),
-            **given(among=listed_if_given(among)),
+            **given(among=listed_if_given(among), any_order=listed_if_given(any_order)),
+            **given(writes=listed_if_given(writes), reads=listed_if_given(reads)),
             args_match=args_match,
             ordered=ordered,
             include_failed=include_failed,

@@ -43,6 +43,7 @@ class BaseProviderAdapter(BaseAdapter, ABC):
         ended_at_ms: int | None = None,
         *,
         earlier_responses: Iterable[Any] = (),
+        system: Any = None,
         error_pattern: str | None = None,
         **metadata: Any,
     ) -> Trace:
@@ -50,6 +51,7 @@ class BaseProviderAdapter(BaseAdapter, ABC):
 
         `earlier_responses` are the other responses of a tool loop. Their calls are kept, and their tokens added.
         The total is unset if the messages show more rounds of that loop than there are earlier responses.
+        `system` is a system prompt that was sent apart from the messages.
         A tool result that matches the regex `error_pattern` marks its call as failed.
         `metadata` takes `latency_ms`, and `cost_usd` in place of the cost at listed prices.
         """
@@ -58,6 +60,7 @@ class BaseProviderAdapter(BaseAdapter, ABC):
             self._provider,
             None,
             input_messages=sent,
+            system=as_data(system),
             error_pattern=error_pattern,
             model=metadata.get("model"),
             structured_output=as_data(metadata.get("structured_output")),
