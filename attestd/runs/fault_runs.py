@@ -35,7 +35,7 @@ def judge_faults(params: FaultRunsParams) -> TrialsVerdict:
         verdict = judge(TrialsParams([first.trial], 1, 1, params.strict, params.strict_name))
         return TrialsVerdict(verdict.outcome, verdict.message, [])
     broken = [run for run in runs if run.trial.error or any(it.outcome == "fail" for it in run.trial.results)]
-    summary = [f"{len(broken)} of {len(runs)} faults broke the test"]
+    summary = [f"{len(broken)} of {len(runs)} faults broke the test"] if runs else []
     if broken:
         lines = [f"  {run.fault}{_remark(run)}" for run in broken]
         details = ["\n".join([f"With {run.fault}:", *_details(run.trial)]) for run in broken[:_MOST_EXPLAINED]]

@@ -6,6 +6,7 @@ files before it is kept, so the draft always loads. Whatever is dropped, or answ
 
 import io
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ class _Drafter:
         if not re.match(r"3\.[01](\.|$)", str(root.get("openapi"))):
             advice = "convert Swagger 2 first" if "swagger" in root else "it needs `openapi: 3.0.x` or `3.1.x`"
             raise FileProblem(f"{self._path}: is not an OpenAPI 3.0 or 3.1 description; {advice}")
-        variable = _snake(str(self._follow(root.get("info")).get("title", "")), "service").upper() + "_URL"
+        variable = _snake(str(self._follow(root.get("info")).get("title") or ""), "service").upper() + "_URL"
         top = {"world_version": 1, "base_url_env": variable}
         resources: Object = {}
         room = MAX_FILE_BYTES - 1000
@@ -230,6 +231,7 @@ class _Drafter:
 
 
 def _snake(text: str, otherwise: str) -> str:
+    text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", text).lower())
     return "_".join(words).lstrip("0123456789_")[:28].rstrip("_") or otherwise
 

@@ -50,7 +50,8 @@ def test_reads_3_1_and_files_beside_it_only(tmp_path):
     (folder / "parts.yaml").write_text("Body: {properties: {size: {$ref: '#/Size'}}}\nSize: {type: [integer, 'null']}")
     (tmp_path / "outside.yaml").write_text("const: private")
     paths = {"/a": posting({"$ref": "parts.yaml#/Body"}), "/b": posting({"$ref": "../outside.yaml"})}
-    draft, definition = drafted(folder, {"openapi": "3.1.0", "paths": paths})
+    draft, definition = drafted(folder, {"openapi": "3.1.0", "info": {"title": "Café Zürich"}, "paths": paths})
+    assert definition.base_url_env == "CAFE_ZURICH_URL"
     assert definition.resources["a"].schema == {"properties": {"size": {"type": ["integer", "null"]}}}
     assert (definition.resources["b"].schema, "../outside.yaml" in draft.left_out[0]) == (None, True)
 
