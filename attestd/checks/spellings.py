@@ -21,12 +21,12 @@ _COMMIT_MESSAGE = re.compile(r"""(\bgit commit(?: -a)? -a?m )(?:"[^"$`\\]*+"|'[^
 
 def meaning(value: Any) -> Hashable:
     """Values that say the same thing have the same meaning. `say_the_same` has the last word."""
-    if isinstance(value, float) and not value.is_integer():
+    if isinstance(value, float | Decimal) and not float(value).is_integer():
         return Decimal(f"{value:.15g}")  # 0.1 + 0.2 is 0.3
     if not isinstance(value, str):
         return identity(value)
     if _IS_NUMBER(value):
-        return Decimal(value)
+        return meaning(Decimal(value))
     if _IS_TIME(value):
         with suppress(ValueError):
             return datetime.fromisoformat(value)

@@ -125,6 +125,7 @@ def test_generated_values_may_vary_and_given_ones_may_not():
         ({"customer_id": str(uuid4())}, {"customer_id": str(uuid4())}, False),
         ({"count": 1}, {"count": True}, False),
         ({"amount": 0.3, "id": 12}, {"amount": 0.1 + 0.2, "id": "12"}, True),
+        ({"amount": 0.1 + 0.2}, {"amount": "0.30000000000000004"}, True),
         ({"version": "1.10"}, {"version": "1.1"}, False),
         ({"zip": "02134"}, {"zip": 2134}, False),
         ({"start": "2026-03-09T15:00:00Z"}, {"start": "2026-03-09T10:00:00.000-05:00"}, True),
