@@ -2,8 +2,8 @@
 import { execFileSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { hostname } from "node:os";
-import { isMainThread } from "node:worker_threads";
 import type { EngineOptions } from "@attest-ai/core";
 import type { Vitest } from "vitest/node";
 import { worker } from "./worker.js";
@@ -46,6 +46,7 @@ export function runId(): string | undefined {
   const given = process.env.ATTEST_RUN_ID?.trim() || worker()?.providedContext.attestRunId;
   if (given || !worker()) return given;
   // Without the global setup or the reporter, all that workers have in common is the process that started them.
+  const { isMainThread } = createRequire(import.meta.url)("node:worker_threads"); // loaded only when needed
   mainProcessId ??= identify(isMainThread ? process.ppid : process.pid);
   return mainProcessId;
 }

@@ -3,7 +3,8 @@
  * until the worker has passed the reply on. The session is opened on first use, and ends with the process.
  */
 import { homedir } from "node:os";
-import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
+import type { MessagePort } from "node:worker_threads";
+import { builtin } from "../builtin.js";
 import { environmentNumber } from "../config.js";
 import { reconnectMs } from "../engine/daemon-session.js";
 import { installedEngine } from "../engine/discovery.js";
@@ -67,6 +68,7 @@ function requestOnce(method: string, params: object): unknown {
 
 function connect(): Relay {
   const socket = process.env.ATTEST_SOCKET?.trim().replace(/^~(?=\/)/, homedir) || runEngineOfThread.socket;
+  const { MessageChannel, Worker } = builtin("worker_threads");
   const { port1, port2 } = new MessageChannel();
   const replies = new Int32Array(new SharedArrayBuffer(4));
   const workerData = { port: port2, replies, socket, engine: socket ? undefined : installedEngine() };
@@ -85,7 +87,7 @@ function exchange({ port, replies }: Relay, method: string, params: object): unk
   port.postMessage(`${JSON.stringify({ jsonrpc: "2.0", id: 1, method, params })}\n`);
   const timedOut = Atomics.wait(replies, 0, 0, timeoutMs) === "timed-out";
   Atomics.sub(replies, 0, 1);
-  const { line, lost } = receiveMessageOnPort(port)?.message ?? {};
+  const { line, lost } = builtin("worker_threads").receiveMessageOnPort(port)?.message ?? {};
   const { result, error } = line ? JSON.parse(line) : { result: undefined, error: undefined };
   if (timedOut || lost || (error && method === "initialize")) disconnect();
   if (timedOut) throw new EngineTimeoutError(method, timeoutMs);

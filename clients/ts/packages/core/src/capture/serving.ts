@@ -1,9 +1,9 @@
 /** `attest capture --serve` or `attest replay --serve`, and this process's variables pointed at it. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
 import { clearTimeout, setTimeout } from "node:timers";
 import type { Loose } from "../adapters/values.js";
+import { builtin } from "../builtin.js";
 import { resolveEngine } from "../engine/discovery.js";
 import { lend, ownEnvironment } from "../environment.js";
 import type { AttestError } from "../errors.js";
@@ -40,7 +40,7 @@ export async function serve(
     spawn(path, [command, ...args, "--serve"], { env: ownEnvironment(), windowsHide: true }),
   );
   const closed = once(child, "close").catch(() => {});
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const lines = builtin("readline").createInterface(child.stdout)[Symbol.asyncIterator]();
   let said = "";
   let restore = () => {};
   child.stdin.on("error", () => {});

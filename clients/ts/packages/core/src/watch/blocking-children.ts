@@ -5,8 +5,9 @@
  */
 import childProcess from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
+import type { MessagePort } from "node:worker_threads";
 import type { Loose } from "../adapters/values.js";
+import { builtin } from "../builtin.js";
 import { AttestError } from "../errors.js";
 import { type Undo, type Wrapped, wrap } from "../patching.js";
 import { shared } from "../shared.js";
@@ -85,6 +86,7 @@ function runBlocking(run: Wrapped, command: unknown, ...rest: Loose[]): unknown 
 
 function collect(messages: MessagePort, state: WatchState, wasRefused: boolean): void {
   const calls = new Map<number, { call: Call; at: number; isWhole?: boolean }>();
+  const { receiveMessageOnPort } = builtin("worker_threads");
   for (let next = receiveMessageOnPort(messages); next; next = receiveMessageOnPort(messages)) {
     const { id, at, request, status, headers, chunk, isWhole } = next.message;
     if (request && wasRefused) {
@@ -102,6 +104,7 @@ function collect(messages: MessagePort, state: WatchState, wasRefused: boolean):
 }
 
 function startForwarder(): { messages: MessagePort; port: number } {
+  const { MessageChannel, Worker } = builtin("worker_threads");
   const { port1, port2 } = new MessageChannel();
   const address = new Int32Array(new SharedArrayBuffer(4));
   const workerData = { port: port2, address };

@@ -1,6 +1,6 @@
 /** One model call on its way, whichever library carries it. */
 
-import zlib from "node:zlib";
+import { builtin } from "../builtin.js";
 import { isProviderHost } from "../egress.js";
 import { AttestError, messageOf, ReplayError, ReplayMissError } from "../errors.js";
 import type { Exchange, Gap, ReplayedCall } from "../wire.generated.js";
@@ -135,6 +135,7 @@ export function refusal(message: string): Reply {
 
 /** A stream that broke off keeps its beginning. What cannot be decoded stays as it is, and the engine finds a gap. */
 function decompress(content: Buffer, encoding: string): Buffer {
+  const zlib = builtin("zlib");
   const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH } = zlib.constants;
   try {
     if (/^(?:(?:x-)?gzip|deflate)$/.test(encoding)) return zlib.unzipSync(content, { finishFlush: Z_SYNC_FLUSH });

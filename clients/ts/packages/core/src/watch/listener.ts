@@ -4,10 +4,11 @@
  */
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { type ClientRequest, createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { ClientRequest, IncomingMessage, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { builtin } from "../builtin.js";
 import { shared } from "../shared.js";
 import { Call, intercept } from "./call.js";
 import { current } from "./context.js";
@@ -38,7 +39,7 @@ export const listener = shared<Listening>("watchListener", () => ({ port: 0, rou
 /** Once for each thread. It does not keep Node alive. */
 export function startListener(): Promise<void> {
   listener.started ??= current.run(undefined, async () => {
-    const server = createServer({ keepAliveTimeout: 0, noDelay: true }, (request, response) =>
+    const server = builtin("http").createServer({ keepAliveTimeout: 0, noDelay: true }, (request, response) =>
       serve(request, response).catch(() => response.destroy()),
     );
     server.on("connection", (socket) => socket.unref());

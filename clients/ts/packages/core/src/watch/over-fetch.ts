@@ -3,9 +3,9 @@
  * copy of undici, Node's included, looks up the global dispatcher for each request, and so the hook is on that.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
-import { STATUS_CODES } from "node:http";
 import { buffer } from "node:stream/consumers";
 import type { Loose } from "../adapters/values.js";
+import { builtin } from "../builtin.js";
 import { type Undo, type Wrapped, wrap } from "../patching.js";
 import { shared } from "../shared.js";
 import type { Gap } from "../wire.generated.js";
@@ -144,12 +144,12 @@ function give({ status, headers, body }: Reply, handler: Loose): void {
   const control = controller(raw);
   if (handler.onRequestStart) {
     handler.onRequestStart(control, {});
-    handler.onResponseStart?.(control, status, headers, STATUS_CODES[status]);
+    handler.onResponseStart?.(control, status, headers, builtin("http").STATUS_CODES[status]);
     handler.onResponseData?.(control, Buffer.from(body));
     handler.onResponseEnd?.(control, {});
   } else {
     handler.onConnect?.(control.abort);
-    handler.onHeaders?.(status, raw, control.resume, STATUS_CODES[status]);
+    handler.onHeaders?.(status, raw, control.resume, builtin("http").STATUS_CODES[status]);
     handler.onData?.(Buffer.from(body));
     handler.onComplete?.([]);
   }

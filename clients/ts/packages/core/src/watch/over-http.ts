@@ -2,10 +2,10 @@
  * node:http and node:https, under axios, node-fetch and older SDKs. A model call takes a detour through the listener,
  * which sends it on with the caller's own options, and so with its agent, proxy and certificates.
  */
-import http, { type ClientRequest } from "node:http";
-import https from "node:https";
+import type { ClientRequest } from "node:http";
 import { urlToHttpOptions } from "node:url";
 import type { Loose } from "../adapters/values.js";
+import { builtin } from "../builtin.js";
 import { type Undo, type Wrapped, wrap } from "../patching.js";
 import { current } from "./context.js";
 import { addRoute, listener } from "./listener.js";
@@ -14,6 +14,7 @@ import { isModelSocket, mayBeModelCall } from "./requests.js";
 import { noteUnseen } from "./state.js";
 import { WEBSOCKET } from "./unseen.js";
 
+const [http, https] = [builtin("http"), builtin("https")];
 export const PLAIN_REQUEST = { "http:": http.request, "https:": https.request };
 const toListener = new http.Agent({ keepAlive: true });
 

@@ -1,7 +1,7 @@
 /** Ways to reach a model that cannot be copied. Such a call is a gap, and is stopped under a replay or a budget. */
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import http2 from "node:http2";
 import type { Loose } from "../adapters/values.js";
+import { builtin } from "../builtin.js";
 import { type Undo, type Wrapped, wrap } from "../patching.js";
 import { shared } from "../shared.js";
 import type { Gap } from "../wire.generated.js";
@@ -28,7 +28,7 @@ export function watchForUnseen(): Undo[] {
   return [
     listen("undici:request:create", onUndiciRequest),
     listen("http.client.request.start", onHttpRequest),
-    wrap(http2, "connect", (connect, ...args) => {
+    wrap(builtin("http2"), "connect", (connect, ...args) => {
       const session = connect(...args);
       wrap(session, "request", (request, ...more) => onHttp2Request(`${args[0]}`, request, more));
       return session;
