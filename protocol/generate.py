@@ -16,6 +16,7 @@ from attestd.engine import (
     conversion,
     finishing,
     recording,
+    selecting,
     simulated_user,
     verdicts,
     watch_log,
@@ -47,6 +48,8 @@ _MESSAGES = (
     simulated_user.UserMessage,
     conversion.ConvertParams,
     conversion.ConvertResult,
+    selecting.SelectParams,
+    selecting.Selected,
     recording.RecordParams,
     Recorded,
     verdicts.ExplainParams,
@@ -99,8 +102,10 @@ def _assertion() -> dict[str, Any]:
     _, schema = models_json_schema([(model, "validation") for _, _, model in entries])
     alternatives = []
     for kind, check, model in entries:
+        definition = schema["$defs"][model.__name__]
+        if kind != "plugin":
+            definition["properties"]["not"] = {"type": "boolean"}
         if check is not None:
-            definition = schema["$defs"][model.__name__]
             definition["properties"] = {"check": {"const": check}, **definition["properties"]}
             definition["required"] = ["check", *definition.get("required", [])]
         alternatives.append({"properties": {"type": {"const": kind}, "spec": {"$ref": f"#/$defs/{model.__name__}"}}})

@@ -23,6 +23,7 @@ SPECS: Mapping[str, str | Mapping[str, str]] = {
         "failure_streak": "checks.call_order:FailureStreak",
         "tool_cardinality": "checks.call_arguments:ToolCardinality",
         "arg_predicate": "checks.call_arguments:ArgPredicate",
+        "called": "checks.called:Called",
         "calls_match": "checks.calls_match:CallsMatch",
         "matches_approved": "checks.approved:Unapproved",
         "precondition": "checks.precondition:Precondition",

@@ -8,13 +8,15 @@ from attestd.checks.base import Finding, no_evidence
 from attestd.checks.json_schema import JsonSchema, Undecidable
 from attestd.checks.targeted import TargetedCheck
 from attestd.checks.targets import Value
+from attestd.checks.validators import Validated
 from attestd.wire.display import clip, key_path
 from attestd.wire.values import encode
 
 _EXPECTED = "valid against the schema"
+_FIX = "Fix the value where the agent builds it, or loosen this rule of the schema."
 
 
-class SchemaCheck(TargetedCheck):
+class SchemaCheck(TargetedCheck, Validated):
     can_be_soft: ClassVar[bool] = False
     reads_every_step: ClassVar[bool] = True
     reads_null: ClassVar[bool] = True
@@ -37,16 +39,21 @@ class SchemaCheck(TargetedCheck):
         if violation is None and _is_broken_json(found):
             hint = "Read the call: the model wrote broken JSON, or the log cut it short."
             return no_evidence(f"{found.path} could not be parsed, so its members are not known", hint, found.path)
+        if violation is None and self.validator and (verdict := self.verdict_on(found.value, found.path)):
+            if isinstance(verdict, Finding):
+                return verdict
+            explanation = f"{found.path} breaks the schema: {clip(verdict)}"
+            return Finding("miss", explanation, _EXPECTED, clip(found.opening()), found.path, _FIX)
         if violation is None:
             return Finding("pass", _EXPECTED, _EXPECTED, "valid", found.path)
         path = key_path([found.path, *violation.keys])
         return Finding(
-            "hard_fail",
+            "miss",
             f"{path} breaks the schema: {clip(violation.message)}",
             clip(violation.rule),
             clip(encode(violation.instance).decode()),
             path,
-            "Fix the value where the agent builds it, or loosen this rule of the schema.",
+            _FIX,
         )
 
 

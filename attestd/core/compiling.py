@@ -1,6 +1,7 @@
 """Turns the bytes of specs into checks that can run. Each distinct spec is compiled once in a process."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from attestd.checks.reading import read_spec
 from attestd.checks.view import TraceView
 from attestd.core.guard import Guard, crashed, unguarded
 from attestd.core.labels import label_of
+from attestd.core.negation import evaluate_negated
 from attestd.wire.canonical import spec_hash
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.limits import MAX_KEPT_SPEC_BYTES, MIB
@@ -43,6 +45,7 @@ class Compiled(Struct, gc=False):
     spec_hash: str | None = None
     label: str | None = None
     soft: bool = False
+    negated: bool = False
     # The row's path when its check names no better one.
     path: str | None = None
 
@@ -101,10 +104,15 @@ def _fill_in(compiled: Compiled, text: bytes) -> None:
         raise ValueError("it must be an object")
     place = fields.get("target") or fields.get("field") or f"trace.{fields.get('check', kind)}"
     compiled.path = clip(place) if type(place) is str else None
-    compiled.label = label_of(kind, fields)
+    compiled.negated = fields.pop("not", False)
+    compiled.label = label_of(kind, fields, compiled.negated is True)
     spec = read_spec(kind, fields)
+    if type(compiled.negated) is not bool:
+        raise ValueError("not: must be true or false")
+    if compiled.negated and (kind == "plugin" or getattr(spec, "threshold", None) == "dynamic"):
+        raise ValueError("not: cannot be used with a plugin or a dynamic threshold")
     if isinstance(spec, Check):
-        compiled.evaluate = spec.evaluate
+        compiled.evaluate = partial(evaluate_negated, spec) if compiled.negated else spec.evaluate
         compiled.soft = spec.soft and spec.can_be_soft
     else:
         compiled.spec = spec

@@ -9,10 +9,10 @@ _MAX_BYTES = 80
 _SUBJECTS = ("target", "field", "check", "operator")
 # These need no name beside their value.
 _OBJECTS = frozenset({"value", "values", "tool", "tools", "criteria", "prompt", "reference", "plugin_id"})
-_LEFT_OUT = frozenset({*_SUBJECTS, "soft", "case_sensitive", "schema", "world", "config"})
+_LEFT_OUT = frozenset({*_SUBJECTS, "soft", "case_sensitive", "schema", "world", "config", "verdicts"})
 
 
-def label_of(kind: str, fields: dict[str, Any]) -> str:
+def label_of(kind: str, fields: dict[str, Any], negated: bool = False) -> str:
     """For example: output.message contains "refund"."""
     words = [word for key in _SUBJECTS if type(word := fields.get(key)) is str]
     if "check" not in fields and "operator" not in fields:
@@ -30,4 +30,4 @@ def label_of(kind: str, fields: dict[str, Any]) -> str:
         else:
             named.append(f"{key}={encode(value).decode()}")
     # Sorted, so that the label does not depend on the order in which a client wrote the keys.
-    return clip(" ".join(words + sorted(named)), _MAX_BYTES)
+    return clip(" ".join(["not"] * negated + words + sorted(named)), _MAX_BYTES)

@@ -29,6 +29,8 @@ class Question(Struct, gc=False):
     given: str = ""
     # For a judge of conduct: the path of each message and call of the conversation.
     places: tuple[str, ...] = ()
+    # Whether the score must miss the threshold.
+    negated: bool = False
 
 
 def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguarded) -> list[Question]:
@@ -70,7 +72,7 @@ def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguar
             return stand_in(question, crashed(error))
 
     blank = [
-        Question(index, spec)
+        Question(index, spec, negated=compiled.negated)
         for index, (_, compiled) in enumerate(suite)
         if isinstance(spec := compiled.spec, TargetedSpec) and rows[index].reason == "missing_evidence"
     ]

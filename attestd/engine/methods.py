@@ -14,6 +14,7 @@ METHODS = {
     "shutdown": "attestd.engine.core_methods",
     "generate_user_message": "attestd.engine.simulated_user",
     "convert_trace": "attestd.engine.conversion",
+    "select_values": "attestd.engine.selecting",
     "record_run": "attestd.engine.recording",
     "explain_result": "attestd.engine.verdicts",
     "judge_trials": "attestd.engine.verdicts",

@@ -184,7 +184,7 @@ class _Batch:
     def _grade(self, row: Row, question: Question, measured: Measurement) -> None:
         row.status, row.reason = "pass", None
         row.score, row.explanation = measured.score, clip(measured.explanation, 2000)
-        grade(row, _spec(question), measured, self._baselines.get(row.assertion_id))
+        grade(row, _spec(question), measured, self._baselines.get(row.assertion_id), question.negated)
         quoted = question.excerpt if row.status == "pass" else clip(question.text, 400)
         row.actual = f"{measured.score:g} for: {quoted}"
         if (breach := measured.breach) and row.status != "pass" and 0 <= breach.step < len(question.places):

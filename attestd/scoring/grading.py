@@ -19,7 +19,7 @@ _ACTIONS: dict[FailureClass, str] = {
 }
 
 
-def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline | None) -> None:
+def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline | None, negated: bool = False) -> None:
     """Fills in a row that starts as a pass. `baseline` is None if the threshold is fixed or history is unreadable."""
     score = measured.score
     if spec.threshold != "dynamic":
@@ -30,8 +30,8 @@ def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline 
     else:
         bar, row.threshold_source = baseline.bar(DEFAULT_THRESHOLD), "dynamic"
     row.threshold, row.judge_metadata = bar, measured.judge_metadata
-    row.expected = f"{'score' if measured.judge_metadata else 'similarity'} >= {bar:g}"
-    if score >= bar:
+    row.expected = f"{'score' if measured.judge_metadata else 'similarity'} {'<' if negated else '>='} {bar:g}"
+    if (score < bar and not measured.broken) if negated else score >= bar:
         return
     row.status = "soft_fail" if spec.soft and not measured.broken else "hard_fail"
     if baseline and baseline.active:
@@ -60,6 +60,6 @@ def _failure_class(row: Row, bar: float) -> FailureClass:
         return "missing_trace_data"
     if row.judge_metadata and row.judge_metadata.high_variance:
         return "flaky_judge"
-    if row.status == "soft_fail" or round(bar - row.score, DIGITS) <= _NEAR_MISS:
+    if row.status == "soft_fail" or round(abs(bar - row.score), DIGITS) <= _NEAR_MISS:
         return "stochastic_variance"
     return "broken_code"

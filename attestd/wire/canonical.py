@@ -26,9 +26,10 @@ def canonical_json(value: Any) -> bytes:
 
 
 def canonical_spec(assertion_type: str, spec: Any) -> bytes:
-    """The bytes that identify a spec. An effect's snapshot is its evidence, so it is left out."""
-    if assertion_type == "effect" and isinstance(spec, dict):
-        spec = {key: value for key, value in spec.items() if key != "world"}
+    """The bytes that identify a spec. An effect's snapshot and a validator's verdicts are evidence, so left out."""
+    evidence = "world" if assertion_type == "effect" else "verdicts"
+    if isinstance(spec, dict) and evidence in spec:
+        spec = {key: value for key, value in spec.items() if key != evidence}
     return canonical_json({} if spec is None else spec)
 
 

@@ -82,7 +82,7 @@ it("an id ignores the order of keys, and nothing else", () => {
 it.each([
   [() => chain().costUnder(Number.NaN), "spec.value is NaN"],
   [() => chain().outputContains("😀".slice(0, 1)), "spec.value holds a lone surrogate"],
-  [() => chain().outputMatchesRegex(/a/i), "spec.value is a RegExp"],
+  [() => chain().outputContains(/a/i), "spec.value is a RegExp"],
   [() => chain().outputMatchesSchema(new Order()), "spec.schema is a Order, not plain JSON"],
   [() => chain().callsMatch([{ tool: "pay", args: { to: undefined } }]), "spec.calls[0].args.to is undefined"],
   [

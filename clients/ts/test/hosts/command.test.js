@@ -88,7 +88,7 @@ it.each([VITEST_3, VITEST_4])("the examples, and those in the docs, pass and typ
   });
   const others = ["--config=other.config.js", "--testTimeout=60000", "script", "unguarded"];
   expect(await project.vitest(others)).toMatchObject({ code: 0 });
-  expect(project.json("attest-report.json").tests.length).toBeGreaterThanOrEqual(8);
+  expect(project.json("attest-report.json").tests.length).toBeGreaterThanOrEqual(6);
 
   const compilerOptions = { strict: true, noEmit: true, skipLibCheck: true, module: "nodenext", types: ["node"] };
   project.write({

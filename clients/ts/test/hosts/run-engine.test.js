@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
 import { startJudge } from "../support/judge.js";
 import { isAlive } from "../support/processes.js";
-import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
+import { Project, VITEST_3, VITEST_4, WORKSPACE } from "../support/project.js";
 
 const testFile = (body) => `
   import { randomUUID } from "node:crypto";
@@ -57,6 +57,17 @@ describe.each([
     expect(await isAlive(project.enginePids[0])).toBe(false);
     expect(existsSync(dirname(project.json("socket.json")))).toBe(false);
   });
+});
+
+it("the run's engine offers the acp judge", async () => {
+  const project = projectOf(VITEST_4, { acp: 'expect(await judged()).toBe("pass")' });
+  const agent = join(WORKSPACE, "../../tests/support/acp_agent.py");
+  const { code, stdout, stderr } = await project.vitest([], {
+    ATTEST_JUDGE_PROVIDER: "acp",
+    ATTEST_JUDGE_ACP_COMMAND: `python ${agent} ${project.path("agent.log")}`,
+    CI: undefined,
+  });
+  expect([code, project.enginePids.length], stdout + stderr).toEqual([0, 1]);
 });
 
 it("the engine ends when the runner is killed", async () => {

@@ -66,6 +66,7 @@ export { assertionIdOf, IdScope } from "./ids.js";
 export { copyEvidence, requestText } from "./json.js";
 export { ManualAdapter } from "./manual-adapter.js";
 export { known as knownOptions, requireCount, requireRange } from "./options.js";
+export type { Pattern } from "./pattern.js";
 export {
   type AttestPlugin,
   executePluginAssertion,

@@ -368,6 +368,14 @@ export interface Issue {
   message: string;
   span_id?: string;
 }
+export interface SelectParams {
+  trace: Trace;
+  target: string;
+  agent?: string;
+}
+export interface Selected {
+  values: {};
+}
 /**
  * `report` is report-v2 with some of the run's tests, rows and traces. No row comes later than its test.
  */

@@ -2,6 +2,7 @@ import { runEngineOfThread, type Tiered } from "@attest-ai/core";
 import { installCases } from "./cases.js";
 import { type AttestEngineFixture, workerFixture } from "./fixture.js";
 import { installGuard } from "./guard.js";
+import { installMatchers } from "./matchers.js";
 import { runSocket } from "./run.js";
 import { installWorlds } from "./use-world.js";
 import { installWatching } from "./watching.js";
@@ -21,6 +22,7 @@ export {
   type InspectOptions,
 } from "./fixture.js";
 export type { TestContextLike } from "./guard.js";
+export type { AttestMatchers } from "./matchers.js";
 export { AttestReporter, type ReporterOptions } from "./reporter.js";
 export { attestGlobalSetup, type SetupOptions } from "./setup.js";
 export { type TrialsOptions, trials } from "./trials.js";
@@ -47,6 +49,7 @@ export function filterByTier<Item extends { name: string; fn?: object }>(
 if (worker()) {
   runEngineOfThread.socket = runSocket();
   await installGuard();
+  installMatchers(await import("vitest"));
   installWorlds();
   await installWatching();
   await installCases();

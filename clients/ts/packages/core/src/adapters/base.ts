@@ -1,5 +1,6 @@
 import { copyEvidence, isThenable } from "../json.js";
 import { known } from "../options.js";
+import { patternText } from "../pattern.js";
 import type { JsonObject, Trace } from "../proto.js";
 import { TraceBuilder } from "../trace-builder.js";
 import { unreadTrace } from "./unread.js";
@@ -134,10 +135,4 @@ export abstract class BaseProviderAdapter<Response = unknown> extends ResponseAd
     const output = this.buildOutput(response, this.extractCompletion(response) ?? "", options);
     return { input: this.extractInput(sent), output };
   }
-}
-
-export function patternText(pattern: RegExp | string): string {
-  if (typeof pattern === "string") return pattern;
-  const flags = pattern.flags.replace(/[^ims]/g, "");
-  return flags ? `(?${flags})${pattern.source}` : pattern.source;
 }

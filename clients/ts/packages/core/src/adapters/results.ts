@@ -1,8 +1,9 @@
 /** Frameworks whose finished run has everything that a trace needs. The engine's `traces/finished.py` reads it. */
 import { isThenable } from "../json.js";
 import { known } from "../options.js";
+import { patternText } from "../pattern.js";
 import type { Trace } from "../proto.js";
-import { BaseAdapter, patternText } from "./base.js";
+import { BaseAdapter } from "./base.js";
 import { unreadTrace } from "./unread.js";
 import { asData, type Loose, runState } from "./values.js";
 

@@ -4,6 +4,7 @@ import { copySpec } from "../json.js";
 import { known } from "../options.js";
 import type { Assertion, JsonObject, Trace } from "../proto.js";
 import { shared } from "../shared.js";
+import { type Validator, validators } from "./validators.js";
 
 export type List<T> = readonly T[];
 
@@ -28,6 +29,7 @@ export function observeChains(observer: (chain: Chain) => void): void {
 export class Chain {
   readonly #assertions: Assertion[] = [];
   #evaluated = false;
+  #isNegated = false;
 
   constructor(readonly trace: Trace) {
     this.reopen();
@@ -44,8 +46,16 @@ export class Chain {
 
   /** Adds any assertion that the engine knows, with its spec exactly as given. */
   assertion(type: string, spec: JsonObject): this {
-    this.#assertions.push({ assertion_id: randomId("assert_", 8), type, spec: copySpec(spec) });
+    if (this.#isNegated && spec.check === "matches_approved") throw new TypeError("an approved run has no .not");
+    const copy = copySpec(this.#isNegated ? { ...spec, not: true } : spec);
+    this.#assertions.push({ assertion_id: randomId("assert_", 8), type, spec: copy });
     this.reopen();
+    return this;
+  }
+
+  /** For `.not`: each check that is added from now on must fail. One that was not evaluated still does not pass. */
+  negateAll(): this {
+    this.#isNegated = true;
     return this;
   }
 
@@ -70,6 +80,16 @@ export class Chain {
   protected addOnSteps(type: string, spec: JsonObject, options: CallOptions | undefined): this {
     const { soft, agent } = known(options, "soft", "agent");
     return this.add(type, { ...spec, agent }, { soft });
+  }
+
+  protected get isNegated(): boolean {
+    return this.#isNegated;
+  }
+
+  /** Gives the check that was added last its validator. */
+  protected validatedBy(validator: Validator | undefined): this {
+    if (validator) validators.set(this.#assertions.at(-1)?.spec as object, validator);
+    return this;
   }
 
   protected reopen(): void {

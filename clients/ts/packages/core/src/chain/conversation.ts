@@ -1,12 +1,15 @@
 /** Checks that understand a conversation: ask before you write, and act only on what you looked up. */
 import { known } from "../options.js";
+import { type Pattern, patternText } from "../pattern.js";
 import type { Assertion } from "../proto.js";
 import type { CallOptions, List } from "./base.js";
 import type { CaseOptions } from "./output.js";
 import { type Operator, ToolChecks, type ToolsOptions } from "./tools.js";
+import { needsValidator, validatorOf } from "./validators.js";
 
 export const CONVERSATION_CAPABILITY = "conversation_checks";
 const CHECKS: List<unknown> = [
+  "called",
   "calls_match",
   "confirmed",
   "precondition",
@@ -20,6 +23,8 @@ const CHECKS: List<unknown> = [
 /** What in this assertion an engine without the capability would not understand. */
 export function conversationFeature({ type, spec }: Assertion): string | undefined {
   if (type === "trace" && CHECKS.includes(spec?.check)) return String(spec.check);
+  if (spec?.not) return ".not";
+  if (spec?.validator) return "a Standard Schema";
   if (spec?.target === "conversation") return 'target "conversation"';
   return spec?.if_present ? "ifPresent" : undefined;
 }
@@ -36,6 +41,8 @@ export interface CallsMatchOptions extends CallOptions {
   ordered?: boolean;
   includeFailed?: boolean;
 }
+
+export type ToolCalledOptions = Omit<CallsMatchOptions, "among" | "ordered">;
 
 /** `arg` is a path in the call's arguments, and `result` a path in the source's result. */
 export type Clause =
@@ -63,6 +70,19 @@ export interface AnswerGroundedOptions extends CallOptions {
 }
 
 export class ConversationChecks extends ToolChecks {
+  /**
+   * Some successful call to the tool has these arguments. They may be a Standard Schema, or hold such schemas, regexes
+   * and matchers like `expect.any(Number)`. Under `.not`, a call that failed counts too: the agent did try.
+   */
+  toolCalled(tool: string, args?: object, options?: ToolCalledOptions): this {
+    const given = known(options, "argsMatch", "includeFailed", "soft", "agent");
+    const { soft, agent, argsMatch = "partial", includeFailed = this.isNegated } = given;
+    const validator = needsValidator(args) ? validatorOf(args, argsMatch === "exact") : undefined;
+    const wanted = validator ? { validator: validator.name } : { args };
+    const spec = { check: "called", tool, ...wanted, args_match: argsMatch, include_failed: includeFailed };
+    return this.addOnSteps("trace", spec, { soft, agent }).validatedBy(validator);
+  }
+
   /** The successful calls are exactly these. */
   callsMatch(calls: List<ExpectedCall>, options?: CallsMatchOptions): this {
     const given = known(options, "among", "argsMatch", "ordered", "includeFailed", "soft", "agent");
@@ -72,8 +92,8 @@ export class ConversationChecks extends ToolChecks {
   }
 
   /** Before each call to these tools, the user answered the assistant with a message that matches the regex. */
-  confirmed(tools: List<string>, pattern: string, options?: CallOptions): this {
-    return this.addOnSteps("trace", { check: "confirmed", tools, pattern }, options);
+  confirmed(tools: List<string>, pattern: Pattern, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "confirmed", tools, pattern: patternText(pattern) }, options);
   }
 
   /** Each successful call meets the clauses, given the latest earlier call to a `source` tool. */
@@ -92,7 +112,7 @@ export class ConversationChecks extends ToolChecks {
   messages(
     role: "user" | "assistant",
     check: ContentCheck,
-    value: string | List<string>,
+    wanted: Pattern | List<string>,
     options?: MessagesOptions,
   ): this {
     const {
@@ -101,14 +121,15 @@ export class ConversationChecks extends ToolChecks {
       quantifier = "all",
       caseSensitive = false,
     } = known(options, "quantifier", "caseSensitive", "soft", "agent");
+    const value = check === "regex_match" ? patternText(wanted as Pattern) : wanted;
     const takesList = typeof value !== "string" || ["keyword_all", "keyword_any", "forbidden"].includes(check);
     const content = { check, ...(takesList ? { values: [value].flat() } : { value }), case_sensitive: caseSensitive };
     return this.addOnSteps("trace", { check: "messages", role, quantifier, content }, { soft, agent });
   }
 
   /** An assistant message that matches the regex comes after a successful call to the tool. */
-  claims(pattern: string, tool: string, options?: CallOptions): this {
-    return this.addOnSteps("trace", { check: "claims", pattern, tool }, options);
+  claims(pattern: Pattern, tool: string, options?: CallOptions): this {
+    return this.addOnSteps("trace", { check: "claims", pattern: patternText(pattern), tool }, options);
   }
 
   /** The answer gives this value whole, however a number is written: 49.9 is in "49,90 €" but not in "149.90". */

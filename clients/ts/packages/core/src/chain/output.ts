@@ -1,8 +1,11 @@
 /** Checks of what the agent said: schemas, text, similarity and judges. */
 import { known } from "../options.js";
+import { type Pattern, patternText } from "../pattern.js";
 import type { JsonObject } from "../proto.js";
 import { type AgentOptions, Chain, type List, type SoftOptions } from "./base.js";
+import { isStandardSchema, validatorOf } from "./validators.js";
 
+/** A JSON Schema, or a Standard Schema such as Zod's. */
 export type JsonSchema = object | boolean;
 
 export interface StepTargetOptions extends AgentOptions {
@@ -48,7 +51,7 @@ export class OutputChecks extends Chain {
 
   /** This field of the output (a dotted path) is valid against the JSON Schema. */
   outputFieldMatchesSchema(field: string, schema: JsonSchema): this {
-    return this.assertion("schema", { target: `output.${field}`, schema });
+    return this.#schema({ target: `output.${field}` }, schema);
   }
 
   /** The arguments of every call to the tool are valid. It must be called, unless `ifPresent`. */
@@ -74,10 +77,10 @@ export class OutputChecks extends Chain {
     return this.outputContains(value, { ...known(options, "soft", "caseSensitive", "ifPresent", "agent"), target });
   }
 
-  /** The RE2 pattern matches somewhere. Start it with `(?i)` to ignore case. */
-  outputMatchesRegex(pattern: string, options?: SoftOptions & TargetOptions): this {
+  /** The regex matches somewhere. A string is an RE2 pattern, which `(?i)` makes ignore case. */
+  outputMatchesRegex(pattern: Pattern, options?: SoftOptions & TargetOptions): this {
     const { soft, ...target } = known(options, ...TARGETED, "soft");
-    return this.add("content", { ...aim(target), check: "regex_match", value: pattern }, { soft });
+    return this.add("content", { ...aim(target), check: "regex_match", value: patternText(pattern) }, { soft });
   }
 
   outputHasAllKeywords(keywords: List<string>, options?: TextOptions): this {
@@ -122,7 +125,13 @@ export class OutputChecks extends Chain {
   }
 
   #stepSchema(target: string, schema: JsonSchema, options: StepTargetOptions | undefined): this {
-    return this.assertion("schema", { ...aim({ ...known(options, "ifPresent", "agent"), target }), schema });
+    return this.#schema(aim({ ...known(options, "ifPresent", "agent"), target }), schema);
+  }
+
+  #schema(aimed: JsonObject, schema: JsonSchema): this {
+    const validator = isStandardSchema(schema) ? validatorOf(schema) : undefined;
+    const spec = { ...aimed, schema: validator ? true : schema, validator: validator?.name };
+    return this.assertion("schema", spec).validatedBy(validator);
   }
 
   #text(spec: JsonObject, options: TextOptions | undefined): this {

@@ -1,4 +1,5 @@
 import { CONVERSATION_CAPABILITY, conversationFeature } from "../chain/conversation.js";
+import { withVerdicts } from "../chain/validators.js";
 import { environmentFlag, isSimulationMode } from "../config.js";
 import { AttestError, ProtocolDesyncError } from "../errors.js";
 import { randomId } from "../ids.js";
@@ -49,6 +50,7 @@ export class AttestClient {
     const sent = assertions.map((each) =>
       each.assertion_id ? each : { ...each, assertion_id: randomId("assert_", 8) },
     );
+    for (const [at, each] of sent.entries()) if (each.spec?.validator) sent[at] = await withVerdicts(each, trace, this);
     // A NaN would be sent as null, which means no limit.
     const params = { trace, assertions: sent, budget: copyDocument(budget, "budget"), context, test };
     const kept = keptAnswers.get(trace?.trace_id);
