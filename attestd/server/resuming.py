@@ -31,6 +31,8 @@ DEFAULT_WAIT_S = 10.0
 _RETRY_S = 0.05
 # Past this the oldest groups are forgotten, and a new daemon refuses the requests that need them.
 _MOST_KEPT_BYTES = 256 * MIB
+# Sockets that this process has waited for in vain. It does not wait again, or every test would.
+_given_up: set[str] = set()
 
 
 def wait_in(environ: Mapping[str, str]) -> float:
@@ -101,9 +103,10 @@ class DaemonSession:
         while True:
             try:
                 self._socket = dial(self._path)
+                _given_up.discard(self._path)
                 break
             except NoDaemon as absence:
-                self._pause(self._wait_s if absence.may_pass else 0, absence)
+                self._pause(self._wait_s if absence.may_pass and self._path not in _given_up else 0, absence)
         # With this larger buffer, a large trace crosses in a few writes.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
         self._raw = self._socket.makefile("rb", 0)
@@ -115,7 +118,10 @@ class DaemonSession:
     def _pause(self, wait_s: float, problem: NoDaemon) -> None:
         """This counts ticks and reads no clock, since tests often freeze those."""
         self._waited_s += _RETRY_S
-        if self._waited_s > wait_s or self._severed.wait(_RETRY_S):
+        if self._waited_s > wait_s:
+            _given_up.add(self._path)
+            raise problem
+        if self._severed.wait(_RETRY_S):
             raise problem
 
     def _exchange(self, line: bytes, is_resent: bool, on_notice: Callable[[bytes, bytes], None]) -> bytes:

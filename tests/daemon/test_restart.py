@@ -3,10 +3,13 @@
 import base64
 import json
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from attestd.server import resuming
+from attestd.server.dialing import NoDaemon
 from tests.daemon.support import ANA, BEN, TEAM, eventually, needs_root
 from tests.support.engine import BIN, batch_params, isolated_environment, outcome, request_line
 from tests.support.provider import Say
@@ -100,6 +103,16 @@ def test_running_pytest_tests_outlive_two_restarts(start, provider, tmp_path, ca
             daemon.stop()
             daemon = start()
     assert ("12 passed" in running.result().stdout, len(provider.requests)) == (True, 12), running.result().stdout
+
+
+def test_a_missing_daemon_is_waited_for_in_full_and_only_once(monkeypatch, socket_path):
+    tries, dial = [], resuming.dial
+    monkeypatch.setattr(resuming, "dial", lambda path: tries.append(path) or dial(path))
+    monkeypatch.setattr(threading.Event, "wait", lambda *_: False)
+    for expected in (200, 201):
+        with pytest.raises(NoDaemon, match="no daemon answers"):
+            resuming.DaemonSession(str(socket_path), 9.99)
+        assert len(tries) == expected
 
 
 @needs_root

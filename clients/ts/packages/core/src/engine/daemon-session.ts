@@ -16,6 +16,8 @@ import type { Transport } from "./transports.js";
 const NOTICE = '{"jsonrpc":"2.0","method":"';
 const RETRY_MS = 50;
 const MOST_KEPT_CHARACTERS = 2 ** 28;
+// Sockets that this process has waited for in vain. It does not wait again, or every test would.
+const givenUp = new Set<string>();
 
 export function reconnectMs(environment?: Environment): number {
   return 1000 * (environmentNumber("ATTEST_RECONNECT_S", environment) ?? 10);
@@ -85,6 +87,7 @@ export class DaemonSession implements Transport {
       const socket = connect({ path: this.path.replace(/^~(?=\/)/, homedir) }).unref();
       try {
         await once(socket, "connect");
+        givenUp.delete(this.path);
         this.#link = { socket, nextLine: linesOf(socket), unsent: this.#greeting };
         if (this.#hasEnded) socket.destroy();
         return;
@@ -92,13 +95,14 @@ export class DaemonSession implements Transport {
         const mayPass = ["ENOENT", "ECONNREFUSED", "EAGAIN"].includes((error as NodeJS.ErrnoException).code ?? "");
         const remedy = `run \`attestd serve --socket ${this.path}\`, or unset it`;
         const absence = new Error(`no daemon answers at ATTEST_SOCKET (${messageOf(error)}); ${remedy}`);
-        await this.#pause(mayPass ? this.waitMs : 0, absence);
+        await this.#pause(mayPass && !givenUp.has(this.path) ? this.waitMs : 0, absence);
       }
     }
   }
 
   async #pause(waitMs: number, problem: Error): Promise<void> {
     this.#waitedMs += RETRY_MS;
+    if (this.#waitedMs > waitMs) givenUp.add(this.path);
     if (this.#waitedMs > waitMs || this.#hasEnded) throw problem;
     await setTimeout(RETRY_MS);
   }
