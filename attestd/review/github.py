@@ -36,7 +36,7 @@ def as_output(comment: dict[str, Any], pr: PullRequest) -> dict[str, Any]:
     return {"output_type": "issue" if "path" in output else "group_summary", "text": comment["body"], **output}
 
 
-def review_of(kept: Iterable[ReviewOutput]) -> GitHubReview:
+def review_of(kept: Iterable[ReviewOutput], unchecked: int) -> GitHubReview:
     """That request takes comments on lines only, so the other outputs make up its body."""
     comments, paragraphs = [], []
     for output in kept:
@@ -51,6 +51,8 @@ def review_of(kept: Iterable[ReviewOutput]) -> GitHubReview:
         else:
             about = output.path or (next(iter(output.diffs), None) if output.output_type == "diff_summary" else None)
             paragraphs.append(f"{_code(about)}\n\n{output.text}" if about else output.text)
+    if unchecked:  # or a missing key or a spent budget would read as a clean review
+        paragraphs.append(f"This review is incomplete: {unchecked} of the reviewer's comments could not be checked.")
     # GitHub refuses an empty body.
     body = "\n\n".join(paragraphs) or f"{len(comments) or 'No'} comment{'s' * (len(comments) != 1)} on this change."
     return GitHubReview(event="COMMENT", body=body, comments=comments)

@@ -63,6 +63,7 @@ class Review:
             injection = await check.run(outputs)
         decisions = await to_thread.run_sync(lambda: [self._decide(*each, injection) for each in enumerate(outputs)])
         not_checked = self._note_failures()
+        kept = [outputs[decision.index] for decision in decisions if decision.keep]
         return ReviewResult(
             decisions=decisions,
             injection=injection,
@@ -73,7 +74,7 @@ class Review:
             outputs=written,
             not_written=self._not_written,
             not_checked=not_checked,
-            github_review=review_of(outputs[decision.index] for decision in decisions if decision.keep),
+            github_review=review_of(kept, sum(cause is not None for cause in self._failures.values())),
             usage=asdict(await self._judge.usage()),
         )
 

@@ -50,6 +50,7 @@ def test_with_no_judge_the_library_drops_and_warns(monkeypatch, caplog):
     assert (result.kept, result.not_checked.reason) == ([1], "simulation")
     assert result.warnings[0].startswith("1 output was dropped unchecked")
     assert "no output could be checked" in caplog.text
+    assert result.github_review["body"].endswith("incomplete: 1 of the reviewer's comments could not be checked.")
 
 
 @pytest.mark.usefixtures("client_environment")
