@@ -8,6 +8,7 @@ from zlib import crc32
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder, Encoder
 
+from attestd.checks.argument_kinds import is_free_text
 from attestd.checks.timeline import Timeline
 from attestd.checks.totals import Total, total_of
 from attestd.wire.display import clip
@@ -65,7 +66,9 @@ def _arguments(sent: Raw) -> str:
             if (kind := _kind_of(name)) == "other" or len(words) == _MOST_ARGUMENTS:
                 others[name] = None if kind == "secret" else value
             else:
-                words.append(name if kind == "secret" else f"{name}={_checksum(value)}")
+                words.append(
+                    name if kind == "secret" else f"{name}={'~' * is_free_text(name, value)}{_checksum(value)}"
+                )
         return ",".join([*words, f"*={_checksum(others)}"] if others else words)
     except (DecodeError, UnicodeError, RecursionError):
         return "?"

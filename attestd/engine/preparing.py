@@ -14,7 +14,6 @@ import msgspec
 
 from attestd import core
 from attestd.checks.plugin import PluginSpec
-from attestd.core.agent_facts import agent_facts
 from attestd.engine.evaluated import Evaluated
 from attestd.runs.budget import open_batch
 from attestd.traces.deferred import read_deferred
@@ -63,6 +62,8 @@ def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluate
     suite, rows, questions = run_checks(batch)
     allowance = open_batch(batch.test, batch.trace, batch.budget) if batch.test else None
     if batch.test and rows:
+        from attestd.core.agent_facts import agent_facts
+
         rows[0].agent = agent_facts(batch.trace)
         rows[0].agent.trace_id = clip(batch.trace.trace_id or "", 256)
     kept = None

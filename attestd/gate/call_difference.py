@@ -1,5 +1,6 @@
 """Where two runs of a case first part ways, from the outlines of their calls that `core.agent_facts` makes."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 
 from attestd.gate.case_results import CaseRun
@@ -8,11 +9,14 @@ _UNKNOWN = "?"
 
 
 def first_difference(one: CaseRun, other: CaseRun, names: tuple[str, str]) -> str | None:
-    """A phrase for people. None if either run does not show its calls."""
+    """A phrase for people. None if either run does not show its calls.
+
+    Two runs seldom word a thought or a summary alike, so free text is named only if nothing else differs.
+    """
     if not (one.facts and other.facts):
         return None
     (calls, is_cut), (other_calls, is_other_cut) = _calls(one), _calls(other)
-    are_arguments_known = True
+    are_arguments_known, reworded = True, None
     for number, (call, other_call) in enumerate(zip_longest(calls, other_calls), 1):
         if (call is None and is_cut) or (other_call is None and is_other_cut):
             break
@@ -23,12 +27,19 @@ def first_difference(one: CaseRun, other: CaseRun, names: tuple[str, str]) -> st
             return f"call {number}: {names[0]} called {tool}, {names[1]} called {other_tool}"
         if _UNKNOWN in arguments or _UNKNOWN in other_arguments:
             are_arguments_known = False
-        elif differing := sorted({word.partition("=")[0] for word in arguments ^ other_arguments}):
-            named = ", ".join(name if name != "*" else "its arguments" for name in differing)
-            return f"call {number}: {tool} differs in {named}"
+        elif differing := arguments ^ other_arguments:
+            if exact := [word for word in differing if "=~" not in word]:
+                return f"call {number}: {tool} differs in {_names(exact)}"
+            reworded = reworded or f"call {number}: {tool} differs in the wording of {_names(differing)}"
+    if reworded:
+        return reworded
     if is_cut or is_other_cut or not are_arguments_known:
         return "no difference in the calls, as far as they are recorded"
     return "no difference in the calls" if calls else "neither called a tool"
+
+
+def _names(arguments: Iterable[str]) -> str:
+    return ", ".join(sorted({word.partition("=")[0].replace("*", "its arguments") for word in arguments}))
 
 
 def _calls(run: CaseRun) -> tuple[list[str], bool]:

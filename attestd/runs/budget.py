@@ -73,7 +73,7 @@ def close_batch(allowance: Allowance, result: BatchResult, simulated: bool) -> N
 
 
 def total(charges: Iterable[Charge]) -> Charge:
-    """Attest's own part of the charges, as one. A report leaves the agent's cost out."""
+    """Attest's own part of the charges, as one."""
     usage, usd, summed = Usage(), _ZERO, Charge()
     for charge in charges:
         summed.simulated |= charge.simulated

@@ -90,6 +90,7 @@ class AgentFacts(Struct, omit_defaults=True, gc=False):
     tokens: Amount | None = None
     latency_ms: Amount | None = None
     # Each as `tool(name=checksum,...)`. `*` stands for the arguments that are not named, and `?` for unknown ones.
+    # `~` marks the checksum of free text.
     calls: list[str] = []
     # Whether it may have made others.
     more_calls: bool = False

@@ -90,6 +90,8 @@ def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):
     [
         ({"calls": ["a()", "b(x=1,y=2)"]}, {"calls": ["a()", "b(x=1,y=3,z=4)"]}, "call 2: b differs in y, z"),
         ({"calls": ["a(?)", "b()"]}, {"calls": ["a(x=1)", "c()"]}, "call 2: A called b, B called c"),
+        ({"calls": ["a(t=~1)", "b(x=1)"]}, {"calls": ["a(t=~2)", "b(x=2)"]}, "call 2: b differs in x"),
+        ({"calls": ["a(t=~1)"]}, {"calls": ["a(t=~2)"]}, "call 1: a differs in the wording of t"),
         ({}, {"calls": ["f(o)(*=1)"]}, "call 1: only B called f(o)"),
         ({"more_calls": True}, {"calls": ["a()"]}, "no difference in the calls, as far as they are recorded"),
         ({"calls": ["a(x=1)"]}, {"calls": ["a(x=1)"]}, "no difference in the calls"),
@@ -113,6 +115,7 @@ def test_an_outline_holds_no_value_and_a_figure_is_whole_or_absent():
 
     assert found == AgentFacts(cost_usd=None, tokens=7, latency_ms=None, calls=found.calls)
     assert "ann" not in found.calls[0]
+    assert facts({"thought": "the user wants this order to be refunded"}).calls[0].startswith("pay(thought=~")
     assert found.calls == facts({"ann@example.com": 1, "pin": 9999, "to": {"a": "ann", "b": 1}}).calls
     assert found.calls != facts({"ann@example.com": 2, "pin": 1234, "to": {"a": "ann", "b": 1}}).calls
 

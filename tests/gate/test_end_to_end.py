@@ -80,7 +80,9 @@ def test_the_verdict_follows_a_worsening_agent(attestd, tmp_path, cache_dir):
         luck = random.Random("later")
         passes = sum(luck.random() < reliability for _ in range(TRIALS))
         assert [(trial["passes"], trial["evaluated"]) for trial in decision["trials"]] == [(passes, TRIALS)]
-        assert bool(re.search(r"test_agent.py::test_refund .* trials would settle it", done.stderr)) == (code == 2)
+        assert bool(re.search(r"test_agent.py::test_refund: output.* trials would settle it", done.stderr)) == (
+            code == 2
+        )
 
     (tmp_path / "decision.json").write_text(done.stdout)
     summary = attestd("report", "summary", "--report", "pytest.json", "--policy-result", "decision.json").stdout
