@@ -153,3 +153,14 @@ test("a subclass describes another provider's response", async () => {
   expect(trace).toMatchObject({ output: { message: "Done", vendor: "acme" }, metadata: { total_tokens: 9 } });
   expect(calls(trace)).toMatchObject([{ args: { order: "A7" }, error: { message: "No" } }]);
 });
+
+test("a system prompt apart from the messages grounds the answer", async () => {
+  const response = { type: "message", role: "assistant", content: [{ type: "text", text: "It is $35." }] };
+  const read = (options) =>
+    new attest.AnthropicAdapter().traceFromResponse(response, { inputMessages: "?", ...options });
+  const writes = attest.attestExpect(read({})).callsMatch([{ tool: "pay", optional: true }], { reads: ["look"] });
+  const checks = [rule("answer_grounded"), ...writes.assertions.map(({ type, spec }) => ({ type, spec }))];
+  expect(checks[1].spec.reads).toEqual(["look"]);
+  expect(await verdicts(read({ system: "A return costs $35." }), ...checks)).toEqual(["pass", "pass"]);
+  expect(await verdicts(read({}), ...checks)).toEqual(["hard_fail", "pass"]);
+});

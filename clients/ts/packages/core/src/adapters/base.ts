@@ -10,6 +10,8 @@ export interface ResponseOptions {
   inputMessages?: readonly unknown[] | string;
   /** The responses of a tool loop before this one, whose calls and tokens are added. With too few, the total is unset. */
   earlierResponses?: readonly unknown[];
+  /** A system prompt that was sent apart from the messages. */
+  system?: unknown;
   /** RE2. A tool result that matches marks its call as failed. */
   errorPattern?: RegExp | string;
   costUsd?: number;
@@ -33,7 +35,7 @@ export interface ExtractedCall {
 
 const OPTIONS = [
   ...(["inputMessages", "earlierResponses", "errorPattern", "costUsd", "latencyMs"] as const),
-  ...(["startedAtMs", "endedAtMs", "model", "structuredOutput"] as const),
+  ...(["startedAtMs", "endedAtMs", "model", "structuredOutput", "system"] as const),
 ];
 
 export class BaseAdapter {
@@ -70,6 +72,7 @@ export abstract class ResponseAdapter<Response = unknown> extends BaseAdapter {
       response: take(response),
       earlier_responses: (earlierResponses as Response[]).map(take),
       input_messages: sent,
+      system: given.system,
       error_pattern: errorPattern ? patternText(errorPattern) : undefined,
       model: given.model,
       structured_output: given.structuredOutput,

@@ -32,12 +32,18 @@ export function conversationFeature({ type, spec }: Assertion): string | undefin
 export interface ExpectedCall {
   tool: string;
   args?: object;
+  optional?: boolean;
 }
 export interface CallsMatchOptions extends CallOptions {
   /** The tools whose calls are compared. By default, those listed. */
   among?: List<string>;
-  /** "partial", the default, allows extra keys in the arguments. */
-  argsMatch?: "partial" | "exact";
+  /** "partial", the default, allows extra keys in the arguments. "meaningful" compares as an approved run does. */
+  argsMatch?: "partial" | "exact" | "meaningful";
+  /** With either list, every other call that writes counts too. */
+  writes?: List<string>;
+  reads?: List<string>;
+  /** The names of lists whose order may vary. */
+  anyOrder?: List<string>;
   ordered?: boolean;
   includeFailed?: boolean;
 }
@@ -85,10 +91,12 @@ export class ConversationChecks extends ToolChecks {
 
   /** The successful calls are exactly these. */
   callsMatch(calls: List<ExpectedCall>, options?: CallsMatchOptions): this {
-    const given = known(options, "among", "argsMatch", "ordered", "includeFailed", "soft", "agent");
+    const lists = ["among", "writes", "reads", "anyOrder"] as const;
+    const given = known(options, ...lists, "argsMatch", "ordered", "includeFailed", "soft", "agent");
     const { soft, agent, among, argsMatch = "partial", ordered = false, includeFailed = false } = given;
     const spec = { check: "calls_match", calls, among, args_match: argsMatch, ordered, include_failed: includeFailed };
-    return this.addOnSteps("trace", spec, { soft, agent });
+    const { writes, reads, anyOrder } = given;
+    return this.addOnSteps("trace", { ...spec, writes, reads, any_order: anyOrder }, { soft, agent });
   }
 
   /** Before each call to these tools, the user answered the assistant with a message that matches the regex. */
