@@ -104,7 +104,8 @@ def _engine(settings: Settings) -> Iterator[Note]:
     if cap := Cap(settings.max_judge_calls, settings.budget_usd):
         yield Note("budget", "ok", f"{_limits(cap)} for each {'run' if settings.run_id else 'session or run'}")
     elif not settings.dollar_caps:
-        yield Note("budget", "off", "no cap; set ATTEST_BUDGET_USD, ATTEST_MAX_JUDGE_CALLS or ATTEST_DAILY_BUDGET_USD")
+        dollars = "" if settings.judge_provider == "acp" else ", ATTEST_BUDGET_USD or ATTEST_DAILY_BUDGET_USD"
+        yield Note("budget", "off", f"no cap; set ATTEST_MAX_JUDGE_CALLS{dollars}")
     yield Note("pace", "ok", _pace(settings))
 
 
