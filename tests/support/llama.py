@@ -25,6 +25,8 @@ def llama_server(log):
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --parallel 1 --threads 1 --ctx-size 2048 --no-webui --no-warmup"
     options += " --repeat-penalty 1.2"  # or the model says one sentence over and over, up to its token limit
+    # A build for any processor has no half-precision instructions, so the default cache makes replies 3 times slower.
+    options += " --flash-attn on --cache-type-k q8_0 --cache-type-v q8_0"
     command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LLAMA_MODEL"], *options.split()]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}  # its BLAS library has threads of its own
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output, env=environment) as server:
