@@ -4,6 +4,7 @@ The runs of a check are made at once, and their median is its score. Bias probes
 measurement in which every run and probe scored is cached.
 """
 
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean, median, stdev
 
@@ -27,6 +28,7 @@ _PRECEDENCE = ("provider_auth", "provider_unavailable", "judge_malformed", "judg
 
 class Judging:
     kind: Kind = "judge"
+    _middle: Callable[[list[float]], float] = staticmethod(median)
 
     def __init__(self, caller: Caller, spec: JudgeSpec, given: Text, output: Text) -> None:
         """Raises ModelFailure."""
@@ -53,7 +55,7 @@ class Judging:
         if len(verdicts) * 2 <= self._runs:
             raise self._failure([outcome for outcome in outcomes if isinstance(outcome, ModelFailure)])
         scores = sorted(verdict.score for verdict in verdicts)
-        score = round(median(scores), DIGITS)
+        score = round(self._middle(scores), DIGITS)
         nearest = min(verdicts, key=lambda verdict: (abs(verdict.score - score), not verdict.breach))
         explanation = nearest.explanation or "the judge gave no reason"
         if len(scores) < self._runs:
