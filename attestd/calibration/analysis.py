@@ -12,8 +12,8 @@ from attestd.store.calibrations import counts_of
 from attestd.wire.display import clip
 from attestd.wire.rows import ENOUGH_LABELS, POOR_KAPPA
 
-# Of passes, and of failures.
-_ENOUGH_OF_EACH = 10
+# Of passes, and of failures. The gate asks the same share.
+_ENOUGH_OF_EACH = ENOUGH_LABELS // 3
 _WORST_SHOWN = 10
 
 
@@ -46,6 +46,7 @@ def analyse(sample: Sample) -> tuple[dict[str, object], list[str]]:
         "judge_model": judge.model,
         "rubric_name": judge.rubric_name,
         "rubric_version": judge.rubric_version,
+        "criteria_hash": judge.criteria_hash,
         "threshold": threshold,
         **asdict(agreement_of(counts, threshold)),
         "missing_judge": sample.missing,

@@ -30,7 +30,7 @@ class _Judged(Struct):
     evaluated: int = 1
 
 
-def read_reviews(results: Results, project: str | None) -> list[Sample]:
+def read_reviews(results: Results, project: str) -> list[Sample]:
     """One sample for each judge, at the commonest threshold of its checks. A text that was judged twice counts once."""
     examples: dict[Judge, dict[str, Example]] = defaultdict(dict)
     thresholds: dict[Judge, Counter[float]] = defaultdict(Counter)
@@ -56,7 +56,7 @@ def read_reviews(results: Results, project: str | None) -> list[Sample]:
     return samples
 
 
-def _reviewed(results: Results, project: str | None) -> Iterator[Result]:
+def _reviewed(results: Results, project: str) -> Iterator[Result]:
     before = None
     while True:
         page = results.find(Filters(reviewed=True, project=project), _PAGE, None, before)

@@ -1,6 +1,7 @@
 """`attestd calibrate`: how far a judge agrees with people. Each option imports what it alone needs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from attestd.scoring import rubrics
 from attestd.store.calibrations import Calibration, Calibrations, Judge
 from attestd.store.database import StoreError
 from attestd.wire.display import did_you_mean, printable
+from attestd.wire.origin import found_project
 from attestd.wire.rows import Usage
 
 if TYPE_CHECKING:
@@ -29,11 +31,11 @@ S = TypeVar("S", bound="Service")
 _LABELS_THRESHOLD = 0.5
 # Each option that only some sources take, and those sources.
 _SOURCES_OF = {
-    **dict.fromkeys(("suite", "criteria", "format", "at"), ("runs",)),
+    **dict.fromkeys(("suite", "format", "at"), ("runs",)),
     **dict.fromkeys(("judge_provider", "rubric_version"), ("labels", "reviews")),
-    **dict.fromkeys(("judge_model", "rubric", "threshold", "persist"), ("labels", "runs", "reviews")),
+    "criteria_hash": ("reviews",),
+    **dict.fromkeys(("judge_model", "rubric", "criteria", "threshold", "persist"), ("labels", "runs", "reviews")),
     "assertion": ("suite",),
-    "project": ("reviews",),
     "replace": ("persist", "import"),
 }
 
@@ -56,7 +58,8 @@ def _is_measuring(options: argparse.Namespace) -> bool:
 def _calibrate(options: argparse.Namespace) -> tuple[object, list[str]]:
     usage: Usage | None = None
     if options.labels:
-        judge = Judge(options.judge_provider or "", options.judge_model or "", *_rubric(options))
+        asked = *_rubric(options), rubrics.short_hash(options.criteria or "")
+        judge = Judge(options.judge_provider or "", options.judge_model or "", *asked)
         sample = read_labels(options.labels, judge, options.threshold or _LABELS_THRESHOLD)
     elif options.runs:
         from attestd.cli.calibrate_runs import judge_labelled_runs
@@ -70,9 +73,16 @@ def _calibrate(options: argparse.Namespace) -> tuple[object, list[str]]:
     figures, notes = analyse(sample)
     stored = None
     if options.persist:
+        if not sample.judge.criteria_hash:
+            raise CommandError("these results do not say which criteria were judged; run and review the tests again")
+        calibration = Calibration(sample.judge, [it.label for it in sample.examples])
         with _opened(Calibrations) as store:
-            [stored] = store.add([Calibration(sample.judge, [it.label for it in sample.examples])], options.replace)
-        notes.append(f"rows of this judge now carry the figures of {stored} labels, each at its own check's threshold")
+            [stored] = store.add(options.project, [calibration], options.replace)
+        criteria = "no criteria" if sample.judge.criteria_hash == rubrics.short_hash("") else "these criteria"
+        notes.append(
+            f"in the project {options.project}, checks with this judge, this rubric and {criteria} now carry "
+            f"the figures of {stored} labels, each at its own threshold"
+        )
     return figures | {"usage": usage, "persisted": options.persist, "stored_labels": stored, "notes": notes}, notes
 
 
@@ -94,15 +104,21 @@ def _reviewed(options: argparse.Namespace) -> Sample:
     with _opened(Results) as results:
         samples = read_reviews(results, options.project)
     if not samples:
-        raise CommandError("no stored review is about a judge's score; review some in `attestd ui`")
+        raise CommandError(
+            f"no stored review in the project {options.project} is about a judge's score; review some in `attestd ui`"
+        )
     rubric = options.rubric, options.rubric_version
     if options.rubric and len(options.rubric.split()) > 1:
         rubric = _rubric(options)
-    wanted = options.judge_provider, options.judge_model, *rubric
+    criteria = rubrics.short_hash(options.criteria) if options.criteria else options.criteria_hash
+    wanted = options.judge_provider, options.judge_model, *rubric, criteria
     chosen = [it for it in samples if all(x in (None, y) for x, y in zip(wanted, astuple(it.judge), strict=True))]
     if len(chosen) != 1:
-        flags = "  --judge-provider {} --judge-model {} --rubric {} --rubric-version {}  (labels: {})"
-        choices = [flags.format(*astuple(it.judge), len(it.examples)) for it in chosen or samples]
+        flags = "  --judge-provider {} --judge-model {} --rubric {} --rubric-version {} --criteria-hash {!r}"
+        choices = [
+            f"{flags.format(*astuple(it.judge))}  (labels: {len(it.examples)}, as in {it.examples[0].place})"
+            for it in chosen or samples
+        ]
         raise CommandError("\n".join(["choose one of the judges that were reviewed:", *choices]), BAD_USAGE)
     return chosen[0]
 
@@ -112,12 +128,12 @@ def _move(options: argparse.Namespace) -> object:
 
     with _opened(Calibrations) as store:
         if not options.export:
-            totals = store.add(judges := read_exported(vars(options)["import"]), options.replace)
-        elif judges := store.everything():
+            totals = store.add(options.project, judges := read_exported(vars(options)["import"]), options.replace)
+        elif judges := store.everything(options.project):
             write_exported(options.export, judges)
             totals = [len(it.labels) for it in judges]
         else:
-            raise CommandError("no labels are stored; calibrate with --persist first")
+            raise CommandError(f"no labels are stored for the project {options.project}; use --persist first")
     return {"judges": [asdict(it.judge) | {"stored_labels": total} for it, total in zip(judges, totals, strict=True)]}
 
 
@@ -182,10 +198,11 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("--judge-model", type=_text, metavar="NAME")
     add("--rubric", type=_text, metavar="NAME", help="a built-in rubric, or the text of your own; default: default")
     add("--rubric-version", type=_text, metavar="V", help="needed with any other name")
-    add("--project", type=_text, metavar="NAME", help="with --reviews: only this project's")
+    add("--criteria", type=_text, metavar="TEXT", help="what the check asks of each answer, word for word")
+    add("--criteria-hash", type=_text, metavar="HASH", help="with --reviews: in place of --criteria, as rows have it")
+    add("--project", type=_text, metavar="NAME", help="whose reviews and stored labels; default: this folder's")
     add("--json", action="store_true", help="changes nothing: the output is always JSON")
     add = parser.add_argument_group("with --runs").add_argument
-    add("--criteria", type=_text, metavar="TEXT", help="what to ask of each run's answer")
     add("--suite", type=Path, metavar="FILE", help="take the llm_judge assertion from this suite")
     add("--assertion", metavar="ID", help="which one, if it has several")
     add("--format", type=_format, metavar="NAME", help="as for `attestd check`")
@@ -197,4 +214,5 @@ def _options(arguments: list[str]) -> argparse.Namespace:
             parser.error(f"--{name.replace('_', '-')} goes only with --{' or --'.join(sources)}")
     if options.labels and options.persist and not (options.judge_provider and options.judge_model):
         parser.error("--persist needs --judge-provider and --judge-model, to know whose scores these are")
+    options.project = options.project or os.environ.get("ATTEST_PROJECT", "").strip() or found_project()
     return options

@@ -28,9 +28,16 @@ def _shortfall(rule: AgreementRule, written: object) -> str | None:
     try:
         measured = msgspec.convert(written, JudgeAgreement)
     except msgspec.ValidationError:
-        return "is not calibrated (run `attestd calibrate` with --persist or --import before the tests)"
+        return (
+            "is not calibrated for its check's criteria "
+            "(run `attestd calibrate` in this project, with --persist or --import, before the tests)"
+        )
     if measured.label_count < rule.labels:
         return f"has {measured.label_count} labels (minimum {rule.labels})"
+    # With hardly any bad runs among the labels, nothing shows that the judge would catch one.
+    passes, of_each = measured.label_count - measured.fail_labels, rule.labels // 3
+    if min(passes, measured.fail_labels) < of_each:
+        return f"has labels of {passes} passes and {measured.fail_labels} failures (minimum {of_each} of each)"
     if measured.agreement < rule.agreement:
         return f"has an agreement of {measured.agreement:g} at its check's threshold (minimum {rule.agreement:g})"
     if measured.cohen_kappa < rule.kappa:

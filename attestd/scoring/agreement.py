@@ -63,8 +63,10 @@ def rounded(figure: float) -> float:
 def agreement_of(counts: Counts, threshold: float) -> JudgeAgreement:
     table = confusion(counts, threshold)
     total = sum(table)
-    return JudgeAgreement(int(total), rounded(table.agreed / total), rounded(table.kappa), rounded(roc_auc(counts)))
+    agreement, kappa, auc = map(rounded, (table.agreed / total, table.kappa, roc_auc(counts)))
+    return JudgeAgreement(int(total), agreement, kappa, auc, int(table.bad))
 
 
 def judge_of(found: JudgeMetadata) -> Judge:
-    return Judge(found.provider or "", found.model or "", found.rubric_name or "", found.rubric_version or "")
+    names = found.provider, found.model, found.rubric_name, found.rubric_version, found.criteria_hash
+    return Judge(*(name or "" for name in names))

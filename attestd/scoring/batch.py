@@ -17,16 +17,15 @@ from attestd.core import Question
 from attestd.providers.caller import Caller
 from attestd.providers.calls import ModelFailure
 from attestd.providers.endpoint import require_judge
-from attestd.scoring.agreement import agreement_of, confusion, judge_of
+from attestd.scoring.calibrated import add_calibrations
 from attestd.scoring.conduct import ConductJudging
 from attestd.scoring.drift import BASELINE_SCORES, Baseline
-from attestd.scoring.grading import add_calibration, grade
+from attestd.scoring.grading import grade
 from attestd.scoring.judge import Judging
 from attestd.scoring.kept import Kept
 from attestd.scoring.measures import Measure, Measurement, Text
 from attestd.scoring.similarity import Similarity, choose_model
 from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
-from attestd.store.calibrations import stored_counts
 from attestd.store.history import History, ReusedRow
 from attestd.store.model_cache import KINDS
 from attestd.wire.display import clip
@@ -96,19 +95,7 @@ class _Batch:
                 self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
-        await self._add_calibrations([self._rows[question.index] for question in questions])
-
-    async def _add_calibrations(self, rows: list[Row]) -> None:
-        """A calibration is no part of a measurement, so a cached or replayed score gets today's, for its own judge."""
-        if not (judged := [(row, judge_of(row.judge_metadata)) for row in rows if row.judge_metadata]):
-            return
-        caller, judges = self._caller, {judge for _, judge in judged}
-        counts = await caller.use_store(lambda: stored_counts(caller.hub.store, caller.owner, judges)) or {}
-        figures = cache(lambda judge, threshold: agreement_of(counts[judge], threshold) if judge in counts else None)
-        # Labels of one kind give a kappa of 0 whatever the judge does.
-        telling = {judge for judge, found in counts.items() if (table := confusion(found, 0)).good and table.bad}
-        for row, judge in judged:
-            add_calibration(row, figures(judge, row.threshold), judge in telling)
+        await add_calibrations([(self._rows[each.index], each.spec) for each in questions], self._caller)
 
     def _look_up(self, question: Question, kept: Kept) -> bool:
         """Whether the question needs no model. Raises ModelFailure if it does, and none may be asked."""

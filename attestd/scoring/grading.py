@@ -1,7 +1,5 @@
 """Turns a measurement into a status, against a fixed threshold or the bar that the assertion's history sets."""
 
-from msgspec.structs import replace
-
 from attestd.scoring.drift import Baseline
 from attestd.scoring.measures import Measurement
 from attestd.scoring.specs import DEFAULT_THRESHOLD, DIGITS, ScoredSpec
@@ -45,12 +43,12 @@ def grade(row: Row, spec: ScoredSpec, measured: Measurement, baseline: Baseline 
     row.suggested_action = _ACTIONS[row.failure_class]
 
 
-def add_calibration(row: Row, found: JudgeAgreement | None, has_kappa: bool) -> None:
-    """To a graded row. It can change why the row is said to fail, and never its status."""
-    if row.judge_metadata and row.judge_metadata.calibration != found:
-        # A copy, since other rows and a fixture share the measurement's.
-        row.judge_metadata = replace(row.judge_metadata, calibration=found)
-    is_poor = found and has_kappa and found.cohen_kappa < POOR_KAPPA
+def add_calibration(row: Row, found: JudgeAgreement | None) -> None:
+    """To a graded row with its own metadata. It can change why the row is said to fail, and never its status."""
+    assert row.judge_metadata
+    row.judge_metadata.calibration = found
+    # Labels of one kind give a kappa of 0 whatever the judge does.
+    is_poor = found and 0 < found.fail_labels < found.label_count and found.cohen_kappa < POOR_KAPPA
     if is_poor and row.failure_class in ("stochastic_variance", "broken_code"):
         row.failure_class, row.suggested_action = "bad_rubric", _ACTIONS["bad_rubric"]
 

@@ -57,6 +57,8 @@ class JudgeAgreement(Struct, gc=False):
     agreement: float
     cohen_kappa: float
     roc_auc: float
+    # How many of the labels are failures.
+    fail_labels: int = 0
 
 
 class JudgeMetadata(Struct, omit_defaults=True):
@@ -71,6 +73,7 @@ class JudgeMetadata(Struct, omit_defaults=True):
     high_variance: bool = False
     bias_probes: list[BiasProbe] = []
     calibration: JudgeAgreement | None = None
+    criteria_hash: str | None = None
 
 
 class DriftReport(Struct, gc=False):

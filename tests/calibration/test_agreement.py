@@ -25,7 +25,7 @@ def noisy(seed, count=60, gap=0.3):
 
 def analysed(found, threshold=0.5):
     examples = [Example(label, f"line {n}", "") for n, label in enumerate(found)]
-    return analyse(Sample(Judge("", "", "", ""), threshold, examples))
+    return analyse(Sample(Judge("", "", "", "", ""), threshold, examples))
 
 
 def textbook_kappa(both, human_only, judge_only, neither):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -36,6 +37,7 @@ def provider():
 def command(tmp_path, cache_dir, monkeypatch, capsys):
     """Runs `calibrate` in this process. Gives its output, or else its exit code and message."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ATTEST_PROJECT", "shop")
     monkeypatch.setenv("ATTEST_CACHE_DIR", str(cache_dir))
     for name in ("ATTEST_SOCKET", "ATTEST_STORE_URL"):
         monkeypatch.delenv(name, raising=False)
@@ -80,7 +82,7 @@ def printed(done):
         ("--labels l.csv --rubric ton", 2, "did you mean 'tone'"),
         ("--labels l.csv --threshold 1", 2, "below 1"),
         ("--labels l.csv --threshold nan", 2, "below 1"),
-        ("--labels l.csv --criteria c", 2, "only with --runs"),
+        ("--labels l.csv --suite s", 2, "only with --runs"),
         ("--labels l.csv --replace", 2, "only with --persist or --import"),
         ("--labels l.csv", 1, "cannot be read"),
         ("--runs r.jsonl --rubric ton", 2, "unknown rubric"),
@@ -105,7 +107,8 @@ def test_labels_are_pooled_for_one_judge_once_and_all_or_none(command, tmp_path,
     assert command("--labels", label_file(tmp_path, [1, 7], [], "bad.csv"), "--persist", *WHOSE)[0] == 1
     assert [stored(first), stored(first), stored(second)] == [3, 3, 5]
     assert [stored(second, "--rubric", "tone"), stored(second, "--rubric-version", "v2")] == [2, 2]
-    assert stored(first, "--replace") == 3
+    assert [stored(second, "--project", "bank"), stored(first, "--replace")] == [2, 3]
+    assert command("--export", "out.json", "--project", "bank")["judges"][0]["stored_labels"] == 2
     exported = command("--export", "out.json")
     assert [it["stored_labels"] for it in exported["judges"]] == [3, 2, 2]
     assert command("--import", "out.json") == exported
@@ -123,16 +126,19 @@ def test_rows_carry_their_own_judges_figures_at_their_own_threshold(command, tmp
     command("--labels", label_file(tmp_path, [0.9], [], "one.csv"), "--persist", *WHOSE, "--rubric", "safety")
     command("--labels", lenient, "--persist", *WHOSE, "--rubric", "tone", "--rubric-version", "v2")
     command("--labels", lenient, "--persist", *WHOSE[2:], "--rubric", "tone", "--judge-provider", "gemini")
-    engine = start_engine(**provider.environment())
-    checks = [judge(criteria="c", threshold=bar) for bar in (0.8, 0.6, 0.2)]
-    checks += [judge(rubric=own), judge(rubric="safety"), judge(rubric="tone"), judge(model="gpt-4o")]
+    command("--labels", lenient, "--persist", *WHOSE, "--criteria", "c")
+    command("--labels", lenient, "--persist", *WHOSE, "--rubric", "tone", "--project", "bank")
+    engine = start_engine(**provider.environment(), ATTEST_PROJECT="shop")
+    checks = [judge(criteria="c", threshold=0.8), judge(criteria="", prompt="c", threshold=0.6)]
+    others = {"threshold": 0.2}, {"rubric": own}, {"rubric": "safety"}, {"rubric": "tone"}, {"model": "gpt-4o"}
+    checks += [*(judge(criteria="", **other) for other in others), judge(criteria="Another question.")]
     rows = engine.rows(run("worth 0.3"), *checks)
     found = [row["judge_metadata"].get("calibration") for row in rows]
-    assert found[1] == {"label_count": 5, "agreement": 0.6, "cohen_kappa": 0, "roc_auc": 1}
-    assert [it and it["agreement"] for it in found] == [1, 0.6, 0.6, 1, 1, None, None]
-    assert [row.get("failure_class") for row in rows] == ["broken_code", "bad_rubric", None, *["broken_code"] * 4]
+    assert found[1] == {"label_count": 5, "agreement": 0.6, "cohen_kappa": 0, "roc_auc": 1, "fail_labels": 2}
+    assert [it and it["agreement"] for it in found] == [1, 0.6, 0.6, 1, 1, None, None, None]
+    assert [row.get("failure_class") for row in rows] == ["broken_code", "bad_rubric", None, *["broken_code"] * 5]
     # A cached score gets today's figures.
-    command("--labels", "one.csv", "--persist", *WHOSE)
+    command("--labels", "one.csv", "--persist", *WHOSE, "--criteria", "c")
     asked, [row] = len(provider.requests), engine.rows(run("worth 0.3"), checks[0])
     assert (row["judge_metadata"]["calibration"]["label_count"], len(provider.requests)) == (6, asked)
 
@@ -140,7 +146,7 @@ def test_rows_carry_their_own_judges_figures_at_their_own_threshold(command, tmp
 def test_from_a_laptop_to_a_ci_with_no_key_and_an_empty_store(command, tmp_path, provider, start_engine, attestd):
     command("--labels", label_file(tmp_path, [0.9] * 20, [0.2] * 9 + [0.9]), "--persist", *WHOSE)
     command("--export", "calibration.json")
-    batch = batch_params(run("worth 0.9"), judge(), answers={})
+    batch = batch_params(run("worth 0.9"), judge(criteria=""), answers={})
     answers = start_engine(**provider.environment()).result("evaluate_batch", batch)["answers"]
     assert "calibration" not in json.dumps(answers)
     ci = {"ATTEST_CACHE_DIR": str(tmp_path / "ci")}
@@ -161,16 +167,18 @@ def test_from_a_laptop_to_a_ci_with_no_key_and_an_empty_store(command, tmp_path,
 @pytest.mark.parametrize(
     ("figures", "rule", "problem"),
     [
-        ((30, 0.8, 0.4), {}, None),
-        ((29, 1, 1), {}, "has 29 labels (minimum 30)"),
-        ((5, 1, 1), {"labels": 5}, None),
-        ((99, 0.799, 1), {}, "agreement of 0.799"),
-        ((99, 0.95, 0), {}, "kappa of 0"),
-        (("many", 1, 1), {}, "not calibrated"),
+        ((30, 10, 0.8, 0.4), {}, None),
+        ((29, 10, 1, 1), {}, "has 29 labels (minimum 30)"),
+        ((99, 9, 1, 1), {}, "90 passes and 9 failures (minimum 10 of each)"),
+        ((30, 21, 1, 1), {}, "9 passes and 21 failures"),
+        ((5, 1, 1, 1), {"labels": 5}, None),
+        ((99, 10, 0.799, 1), {}, "agreement of 0.799"),
+        ((99, 10, 0.95, 0), {}, "kappa of 0"),
+        (("many", 10, 1, 1), {}, "not calibrated"),
     ],
 )
 def test_the_policys_minimum(tmp_path, figures, rule, problem):
-    calibration = dict(zip(("label_count", "agreement", "cohen_kappa"), figures, strict=True), roc_auc=1)
+    calibration = dict(zip(("label_count", "fail_labels", "agreement", "cohen_kappa"), figures, strict=True), roc_auc=1)
     rows = [reports.row(name, type="llm_judge", judge_metadata={"calibration": calibration}) for name in "ab"]
     rows += [reports.row("c", type="embedding"), reports.row("no target", "hard_fail", type="llm_judge")]
     policy = Policy.model_validate({"min_judge_agreement": {"agreement": 0.8, "severity": "warn", **rule}})
@@ -226,7 +234,8 @@ def test_reviews_are_labels_where_they_are_about_the_judge(attestd, command, tmp
         "- {id: tone, type: llm_judge, spec: {target: output.message, rubric: tone, threshold: 0.45}}"
     )
     name = runs_file(tmp_path, *((text, None) for text in texts))
-    assert attestd("check", name, "--suite", "suite.yaml", "-j1", **provider.environment()).returncode == 1
+    variables = provider.environment() | {"ATTEST_PROJECT": "shop"}
+    assert attestd("check", name, "--suite", "suite.yaml", "-j1", **variables).returncode == 1
     results = Results(store := SqliteDatabase(cache_dir / "attestd.db"), "")
     ids = {it.metrics["kind"]["score"]: it.id for it in results.find(Filters(), 99).results}
     kind = Target("metric", "kind")
@@ -237,9 +246,20 @@ def test_reviews_are_labels_where_they_are_about_the_judge(attestd, command, tmp
     results.undo_reviews(ids[0.6], "all", "Ada")
     store.close()
     code, choices = command("--reviews")
-    assert (code, "--rubric tone --rubric-version attestd-1  (labels: 2)" in choices) == (2, True)
+    flags = re.search(r"(.*--rubric tone.*)  \(labels: 2, as in result", choices)[1]
+    assert (code, command("--reviews", *shlex.split(flags))["label_count"]) == (2, 2)
+    assert command("--reviews", "--rubric", "tone", "--criteria", "Another question.")[0] == 2
     found = command("--reviews", "--rubric", "default", "--persist")
     # 0.3 failed two checks, so its review may be about either. 0.5 failed only this one.
     assert (found["stored_labels"], found["threshold"], found["agreement"]) == (5, 0.8, 0.6)
     assert [(it["judge_score"], it["label"]) for it in found["worst_disagreements"]] == [(0.9, "fail"), (0.4, "pass")]
     assert command("--reviews", "--project", "another")[0] == 1
+
+
+def test_the_page_shows_a_rows_calibration(attestd, tmp_path):
+    calibration = {"label_count": 44, "agreement": 0.614, "cohen_kappa": 0, "roc_auc": 0.9}
+    test = reports.case("test_kind", "failed")
+    row = reports.row("a", "hard_fail", judge_metadata={"calibration": calibration}, **reports.place(test))
+    reports.save(tmp_path / "r.json", reports.report([row], [test]))
+    assert attestd("view", "r.json").returncode == 0
+    assert "agreement 0.614 and kappa 0, on 44 labels" in (tmp_path / "attest-report.html").read_text()

@@ -9,7 +9,7 @@ from attestd.store.calibrations import Judge
 def read(tmp_path):
     def written(text, name="labels.csv"):
         (tmp_path / name).write_bytes(text.encode())
-        return read_labels(tmp_path / name, Judge("", "", "", ""), 0.5)
+        return read_labels(tmp_path / name, Judge("", "", "", "", ""), 0.5)
 
     return written
 

@@ -86,6 +86,7 @@ class JudgeAgreement(Record):
     agreement: float = 0.0
     cohen_kappa: float = 0.0
     roc_auc: float = 0.0
+    fail_labels: int = 0
 
 
 @dataclass
@@ -101,6 +102,7 @@ class JudgeMetadata(Record):
     high_variance: bool = False
     bias_probes: list[BiasProbe] = field(default_factory=list)
     calibration: JudgeAgreement | None = None
+    criteria_hash: str | None = None
 
     _nested = ("bias_probes", "calibration")
     _optional_lists = ("sample_scores", "bias_probes")

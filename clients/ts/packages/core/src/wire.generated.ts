@@ -244,6 +244,7 @@ export interface JudgeMetadata {
   high_variance?: boolean;
   bias_probes?: BiasProbe[];
   calibration?: JudgeAgreement;
+  criteria_hash?: string;
 }
 export interface BiasProbe {
   name: string;
@@ -258,6 +259,7 @@ export interface JudgeAgreement {
   agreement: number;
   cohen_kappa: number;
   roc_auc: number;
+  fail_labels?: number;
 }
 export interface DriftReport {
   assertion_id: string;
