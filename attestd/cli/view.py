@@ -9,6 +9,7 @@ from pathlib import Path
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
 from attestd.files import FileProblem, read_bytes, remove_old, replacing
 from attestd.gate.json_input import parse_json
+from attestd.gate.mutation import read_mutation
 from attestd.gate.report import parse_report
 from attestd.web.static_file import Mutation, static_file
 from attestd.wire.display import printable
@@ -33,10 +34,9 @@ def main(arguments: list[str]) -> int:
     refuse_overwriting(out, [*options.reports, *options.baseline, options.mutation], BAD_USAGE)
     with exit_with(1, FileProblem):
         remove_old(out)
-        mutation = options.mutation and parse_json(
-            read_bytes(options.mutation, _INPUT_BYTES), Mutation, options.mutation, "mutation result"
-        )
-        written = static_file(_read(options.reports), [*_read(options.baseline).values()], mutation)
+        reports = _read(options.reports)
+        mutation = options.mutation and _mutation_of(reports, options.mutation)
+        written = static_file(reports, [*_read(options.baseline).values()], mutation)
         with replacing(out) as file:
             file.write(written.html.encode(errors="replace"))
     opened = not options.no_open and _open(out)
@@ -53,6 +53,13 @@ def _read(paths: list[Path]) -> dict[str, Report]:
     if len({*map(os.path.realpath, paths)}) < len(paths):
         raise CommandError("a report is given more than once, which would count its tests again", BAD_USAGE)
     return {str(path): parse_report(read_bytes(path, _INPUT_BYTES), path) for path in paths}
+
+
+def _mutation_of(reports: dict[str, Report], path: Path) -> Mutation:
+    mutation = parse_json(read_bytes(path, _INPUT_BYTES), Mutation, path, "mutation result")
+    joined = Report(2, [row for report in reports.values() for row in report.results], [])
+    mutation.doubts = read_mutation(path, [*map(Path, reports)], joined)[1]
+    return mutation
 
 
 def _open(page: Path) -> bool:

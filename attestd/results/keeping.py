@@ -1,6 +1,8 @@
 """What the store keeps of an agent's words: which traces, and with their secrets taken out as in fixtures.
 
 Without being asked, a local store keeps the traces of results that did not pass, and of each test's last pass.
+Some secrets are known only by their place, such as a `password` argument, and a check may quote one bare. So what a
+test's traces give away is taken out of its rows too.
 """
 
 import os
@@ -31,6 +33,8 @@ _QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
 _CUT, _MARK = "...", "[redacted]"
 # Fewer characters of a secret could be an ordinary word.
 _LEAST_LEFT = 8
+# Each one costs a search of every text. Any more are taken out only where their place shows them.
+_MOST_FOUND = 64
 _quotes_of = attrgetter(*_QUOTING)
 
 
@@ -56,6 +60,9 @@ class Redaction:
         self._dotenv = dotenv
         # Most of what rows say, they say again and again.
         self.text = lru_cache(1024)(self._text)
+        self._with = lru_cache(64)(lambda found: Redaction([*self.known, *found]))
+        # The secrets in the traces that were read so far, by their keys.
+        self._in_traces: dict[str | None, list[str]] = {}
 
     @once
     def known(self) -> list[str]:
@@ -88,6 +95,26 @@ class Redaction:
                     pieces[at + 1] = _MARK + after
         return _CUT.join(pieces)
 
+    def of_test(self, rows: Sequence[Row]) -> "Redaction":
+        """One that also knows what these rows and their traces give away."""
+        found = self.in_traces_of(rows)
+        for row in rows:
+            if row.status != "pass" and row.explanation and self.text(row.explanation) != row.explanation:
+                found += self.redactor.secrets_of(row.explanation)
+        return self._knowing(found) if found else self
+
+    def in_traces_of(self, rows: Sequence[Row]) -> list[str]:
+        keys = dict.fromkeys(row.trace_id for row in rows) if self._in_traces else ()
+        return [secret for key in keys for secret in self._in_traces.get(key, ())]
+
+    def _knowing(self, found: Iterable[str]) -> "Redaction":
+        new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:_MOST_FOUND]
+        return self._with(new) if new else self
+
+    def name(self, name: str) -> str:
+        """A test's parameters are in its name. Names that differ only in a secret must stay apart."""
+        return name if (redacted := self.text(name)) == name else f"{redacted} {key_of(name)[:6]}"
+
     def rows(self, rows: Sequence[Row]) -> list[Row]:
         return [*map(self._row, rows)]
 
@@ -105,8 +132,13 @@ class Redaction:
 
     def traces(self, traces: Mapping[str, bytes | Raw]) -> Iterator[TraceEntry]:
         for key, trace in traces.items():
-            if deflated := self._deflated(trace):
+            if deflated := self._deflated(key, trace):
                 yield TraceEntry(key_of(key), deflated)
+
+    def learn(self, traces: Mapping[str, bytes | Raw]) -> None:
+        """Reads them only for their secrets."""
+        for key, trace in traces.items():
+            self._deflated(key, trace)
 
     def unasked_traces(
         self, entry: Entry, rows: Sequence[Row], traces: Mapping[str, bytes], room: Room
@@ -114,17 +146,20 @@ class Redaction:
         """Those of one result that there is room for, beginning with those that it did not pass on."""
         passed = entry.status == "Pass"
         for key in dict.fromkeys(row.trace_id or "" for row in sorted(rows, key=lambda row: row.status == "pass")):
-            if (trace := traces.get(key)) and room.take(len(trace), passed) and (deflated := self._deflated(trace)):
+            trace = traces.get(key)
+            if trace and room.take(len(trace), passed) and (deflated := self._deflated(key, trace)):
                 yield TraceEntry(key_of(key), deflated, len(trace), entry.test_key if passed else None)
 
-    def _deflated(self, trace: bytes | Raw) -> bytes | None:
+    def _deflated(self, key: str, trace: bytes | Raw) -> bytes | None:
         """None for a trace that cannot be read, and so cannot be redacted."""
         try:
             value = msgspec.json.decode(trace)
             redacted = self.redactor.value(value)
-            # A secret that its place gave away may also stand earlier, where nothing does.
-            if redacted != value and self.redactor.catch_up():
-                redacted = self.redactor.value(value)
+            if redacted != value:
+                self._in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
+                # A secret that its place gave away may also stand elsewhere, where nothing does.
+                if (wider := self._knowing(found)) is not self:
+                    redacted = wider.redactor.value(value)
             return zlib.compress(trace if redacted == value else msgspec.json.encode(redacted), 1)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None

@@ -36,10 +36,16 @@ def prepare(
     packed, unasked = b"", unasked or Unasked()
     if for_store:
         redaction, room = Redaction(unasked.secrets, unasked.dotenv), copy(unasked.room)
-        assessed = [assess(test, rows, redaction) for test, rows in tests]
-        kept = [*redaction.traces(traces)]
-        for (_, rows), test in zip(tests, assessed, strict=True) if unasked.traces else ():
-            kept += redaction.unasked_traces(test.entry, rows, unasked.traces, room)
+        assessed, kept = [], [*redaction.traces(traces)]
+        if room == Room(0, 0):  # none is kept, but they still show which secrets their rows may quote
+            redaction.learn(unasked.traces)
+        for test, rows in tests:
+            result = assess(test, rows, redaction)
+            # Whether a trace is read at all depends on the result's status.
+            if unasked.traces and (own := [*redaction.unasked_traces(result.entry, rows, unasked.traces, room)]):
+                kept += own
+                result = assess(test, rows, redaction) if redaction.in_traces_of(rows) else result
+            assessed.append(result)
         packed = msgspec.msgpack.encode([assessed, kept])
     for row in (row for _, rows in tests for row in rows) if unasked.traces else ():
         if row.trace_id in unasked.traces:

@@ -6,6 +6,7 @@ transactions, and shows the draft in the last one. A recording whose fingerprint
 
 import time
 import weakref
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -39,6 +40,7 @@ from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
 
 T = TypeVar("T")
+Named = TypeVar("Named", bound=Struct)
 
 # A run id is indexed whole, and PostgreSQL's index entries are short.
 MAX_RUN_ID_BYTES = 1000
@@ -66,8 +68,7 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
-def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, default_message: str | None = None) -> Assessed:
-    """`default_message` stands in for the runner's, if the test has none."""
+def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed:
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
     test_id = storable(_id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
@@ -76,19 +77,32 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction, default_mes
         msgspec.json.encode([test_id, test.outcome, test.duration_ms, findings])
         + (record_hash or input_hash or "").encode()
     ).digest()
-    rows, message = redaction.rows(rows), test.message or default_message
-    message = message and clip(redaction.text(message), _MESSAGE_BYTES)
-    found = metrics_of(test, rows, message)
-    status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     if rows and (case := rows[0].record):  # the report's id has the record's place, which changes
         test_id = storable(f"{test.file}::{test.name if case == NO_INPUT else case}")
+    if (shown_id := redaction.name(test_id)) != test_id or test.name not in test_id:
+        test_id, test, rows = shown_id, *_renamed(test, rows, redaction)
+    redaction = redaction.of_test(rows)
+    rows, message = redaction.rows(rows), test.message and clip(redaction.text(test.message), _MESSAGE_BYTES)
+    found = metrics_of(test, rows, message)
+    status = determine_status([metric.is_successful for metric in found.metrics.values()], bool(found.not_evaluated))
     annex = Annex(test.outcome, input_hash=input_hash, runner_message=message)
     name = storable(test.name) or test_id
     reported = replace(test, message=message), without_repeated_texts(rows, found)
-    documents = msgspec.json.encode(found), msgspec.json.encode(annex), msgspec.json.encode(reported)
+    documents = msgspec.json.encode(found), msgspec.json.encode(annex), _deflated(msgspec.json.encode(reported))
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
     add_terms(entry)
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)
+
+
+def _renamed(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> tuple[TestRow, list[Row]]:
+    """With no secret wherever its name stands."""
+
+    def without_secrets(named: Named, *members: str) -> Named:
+        return replace(named, **{each: redaction.name(name) for each in members if (name := getattr(named, each))})
+
+    test = without_secrets(test, "test_id", "name")
+    test.case = test.case and without_secrets(test.case, "test_id", "id")
+    return test, [without_secrets(row, "test_id", "scope_id", "record") for row in rows]
 
 
 def add_terms(entry: Entry) -> None:
@@ -168,17 +182,20 @@ class Recording:
         for trace in traces:
             self.add_trace(trace)
 
-    def add_report(self, report: Report, also_used: Collection[str] = ()) -> None:
+    def add_report(self, report: Report, also_used: Collection[str] | None = None) -> None:
         """A whole report, or a part in which no row comes later than its test.
 
-        A test used Attest if it has rows or a replay, or its id is in `also_used`.
+        A test used Attest if it has rows or a replay, or its id is in `also_used`. A report's file has no such list,
+        so there every test counts that failed with a message of its own.
         """
         self.timestamp = report.timestamp or self.timestamp
         self.simulated |= report.simulated
         self.budget_exceeded |= report.budget_exceeded
         for trace in self._redaction.traces(report.traces):
             self.add_trace(trace)
-        for test, rows in tests_with_rows(report, self.waiting, lambda test: _id_of(test) in also_used):
+        for test, rows in tests_with_rows(
+            report, self.waiting, lambda test: bool(test.message) if also_used is None else _id_of(test) in also_used
+        ):
             self.add_test(test, rows)
 
     def save(
@@ -261,6 +278,12 @@ def tests_without_an_entry(waiting: dict[str, list[Row]]) -> Iterator[tuple[Test
     for test_id in list(waiting):
         rows = waiting.pop(test_id)
         yield TestRow("unknown", test_id, file=rows[0].file or "", line=rows[0].line or 0), rows
+
+
+def _deflated(data: bytes) -> bytes:
+    # For so few bytes, setting up the default window takes longer than compressing them.
+    stream = zlib.compressobj(1, wbits=11, memLevel=4)
+    return stream.compress(data) + stream.flush()
 
 
 def check_run_id(run_id: str) -> None:

@@ -114,7 +114,9 @@ class Result(Struct):
             found.insert(0, "the endpoint returned an HTTP error")
         if self.last_review:
             found.insert(0, _objection(self.last_review))
-        return found or ["the status was set explicitly" if self.status_override else "no assertion was evaluated"]
+        return [*dict.fromkeys(found)] or [
+            "the status was set explicitly" if self.status_override else "no assertion was evaluated"
+        ]
 
 
 def _objection(review: Review) -> str:

@@ -1,5 +1,6 @@
 """A stored run as a report again, without its reviews."""
 
+import zlib
 from collections import Counter
 from math import fsum
 from typing import Any
@@ -48,7 +49,7 @@ def report_of(archive: Archive, run_id: str) -> Report:
 
 def reported(stored: Stored) -> tuple[TestRow, list[LenientRow]]:
     if stored.entry.reported:
-        test, rows = _read(stored.entry.reported)
+        test, rows = _read(zlib.decompress(stored.entry.reported))
         restore_texts(rows, documents_of(stored)[0]["metrics"])
     else:
         test, rows = _from_metrics(stored)

@@ -35,7 +35,7 @@ class Entry(Struct, array_like=True, gc=False):
     # Both are JSON.
     test_metrics: bytes
     annex: bytes
-    # The test and its rows as a report has them, in JSON. None for a result of the API or of format 1.
+    # The test and its rows as a report has them, in deflated JSON. None for a result of the API or of format 1.
     reported: bytes | None = None
     # As `result_terms.terms_of` gives them.
     reviewed: int = 0

@@ -177,7 +177,7 @@ class Redactor:
         With `request`, each mark has the number of its secret in the request, or 0 if it is not there.
         """
         numbers: dict[str, int] = {}
-        for number, secret in enumerate(self._secrets_of(request), 1):
+        for number, secret in enumerate(self.secrets_of(request), 1):
             numbers.setdefault(secret, number)
 
         def numbered(text: str, name: str) -> list[Edit]:
@@ -198,7 +198,7 @@ class Redactor:
         if not _NUMBERED.search(body if isinstance(body, str) else encode(body).decode()):
             return body, True
         self.catch_up()
-        secrets = dict(enumerate(self._secrets_of(request), 1))
+        secrets = dict(enumerate(self.secrets_of(request), 1))
         marks: set[int] = set()
 
         def edits(text: str, _: str) -> list[Edit]:
@@ -207,12 +207,12 @@ class Redactor:
 
         return rewrite_response(body, edits), marks <= secrets.keys()
 
-    def _secrets_of(self, value: Any, name: str = "") -> list[str]:
+    def secrets_of(self, value: Any, name: str = "") -> list[str]:
         """As they are spelt, and as often as they occur."""
         if isinstance(value, dict):
-            return [secret for key in sorted(value) for secret in self._secrets_of(value[key], key)]
+            return [secret for key in sorted(value) for secret in self.secrets_of(value[key], key)]
         if isinstance(value, list):
-            return [secret for item in value for secret in self._secrets_of(item, name)]
+            return [secret for item in value for secret in self.secrets_of(item, name)]
         return [value[start:end] for start, end, _ in self._edits(value, name)] if isinstance(value, str) else []
 
     def findings(self, value: Any, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:

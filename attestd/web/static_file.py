@@ -26,6 +26,7 @@ from attestd.web.rendering import fill
 from attestd.wire.limits import MIB
 from attestd.wire.report import Report, TestRow
 from attestd.wire.rows import Row
+from attestd.wire.trace_room import Room
 
 _TEXT_BYTES = 4096
 _NO_MESSAGE = "The report does not hold the error's text. It is in the test runner's output."
@@ -63,6 +64,8 @@ class Mutation(Struct):
     mutants: list[Mutant] = []
     survivors_suggestions: list[Suggestion] = []
     operators: list[Operator] = []
+    # Not from the file: whether it is known to belong to the reports.
+    doubts: list[str] = []
 
 
 class Written(Struct):
@@ -105,17 +108,28 @@ def static_file(reports: dict[str, Report], baseline: Sequence[Report], mutation
         shown=shown,
         cut_traces=writer.cut_traces,
         comparison=_compared(baseline, [*reports.values()], redaction) if baseline else None,
-        mutation=mutation,
+        mutation=mutation and _without_secrets(mutation, redaction),
         most=_MOST,
     )
     return Written(html, total, sum(test.has_failed for test in tests), writer.traces)
+
+
+def _without_secrets(mutation: Mutation, redaction: Redaction) -> Mutation:
+    for mutant in mutation.mutants:
+        mutant.description = redaction.text(mutant.description) if mutant.status == "survived" else ""
+    for suggestion in mutation.survivors_suggestions:
+        suggestion.contract.spec = redaction.redactor.value(suggestion.contract.spec)
+    return mutation
 
 
 def _compared(baseline: Sequence[Report], reports: Sequence[Report], redaction: Redaction) -> Comparison:
     comparison = comparison_of(baseline, reports, ("the baseline", "this run"))
     if found := comparison.difference:
         for change in *found.broken, *found.fixed:
-            change.cause = change.cause and redaction.text(change.cause)
+            change.id, change.cause = redaction.name(change.id), change.cause and redaction.text(change.cause)
+        for other in comparison.tool_changes:
+            other.id = redaction.name(other.id)
+        comparison.sentences = [*map(redaction.text, comparison.sentences)]
         for cells in comparison.figures:
             cells[0] = redaction.text(cells[0])
     return comparison
@@ -123,6 +137,9 @@ def _compared(baseline: Sequence[Report], reports: Sequence[Report], redaction: 
 
 def _tests_of(report: Report, redaction: Redaction) -> Iterator[_Test]:
     waiting: dict[str, list[Row]] = {}
+    # These traces show which secrets the diagnostics may quote.
+    quoted, room = {row.trace_id for row in report.results if row.status != "pass"}, Room()
+    redaction.learn({key: it for key, it in report.traces.items() if key in quoted and room.take(len(it), False)})
     # A test that crashed before its first check may be just why the run is red.
     paired = [*tests_with_rows(report, waiting, lambda test: test.outcome == "failed")]
     for test, rows in *paired, *tests_without_an_entry(waiting):

@@ -36,6 +36,11 @@ def stored_traces(cache_dir):
     return [zlib.decompress(trace).decode() for (trace,) in query(cache_dir, "SELECT deflated FROM result_traces")]
 
 
+def stored_results(cache_dir):
+    found = query(cache_dir, "SELECT reported, * FROM results")
+    return [(zlib.decompress(reported), *rest) for reported, *rest in found]
+
+
 def test_a_failure_through_a_daemon_is_explained_without_its_secrets(
     run_pytest, start_daemon, socket_path, attestd, archive, cache_dir, tmp_path
 ):
@@ -52,7 +57,7 @@ def test_a_failure_through_a_daemon_is_explained_without_its_secrets(
     assert "a2_" not in shown
     assert archive.last_passing(flips.id).timeline.moments[-1].preview == "new refund [redacted]"
     assert "old refund" not in "".join(stored_traces(cache_dir))
-    assert SECRET not in str([stored_traces(cache_dir), query(cache_dir, "SELECT * FROM results")])
+    assert SECRET not in str([stored_traces(cache_dir), stored_results(cache_dir)])
     assert "trace_id" not in (report := (tmp_path / "out/report.json").read_text())
     assert "traces" not in json.loads(report)
 
@@ -62,6 +67,41 @@ def test_a_failure_through_a_daemon_is_explained_without_its_secrets(
         assert (archive.result(result.id).status, len(archive.result(result.id).test_reviews.reviews)) == (status, 1)
     assert archive.result(both.id).problems[0].startswith("assert 1 == 2")
     assert archive.run("latest").rate_text == "50% (2 of 3 decided)"
+
+
+LEAKING = """
+    import os, pytest
+    from attest import TraceBuilder
+    @pytest.mark.parametrize("key", [os.environ["SHOP_TOKEN"], "sk-" + "LEAK" * 6])
+    def test_logs_in(attest, key):
+        trace = TraceBuilder("a").add_tool_call("log_in", args={"password": "swordLEAKfish"})
+        chain = expect(trace.set_output(message="I used swordLEAKfish").build())
+        attest.evaluate(chain.output_contains("welcome").tool_arg_satisfies("log_in", "password", "eq", "x"))
+    def test_crashes(attest): {}["total"]
+"""
+
+
+@pytest.mark.parametrize("variables", [{}, {"ATTEST_RESULTS_MAX_TRACE_MB": 0}, {"ATTEST_REPORT_TRACES": 1}])
+def test_no_secret_is_left_in_a_name_or_where_a_check_quotes_it_bare(
+    variables, run_pytest, attestd, archive, cache_dir, tmp_path
+):
+    run_pytest(LEAKING, SHOP_TOKEN="tokenLEAKvalue", **variables)
+    one, other, _ = archive.digest("latest").results
+    assert one.test_key != other.test_key
+    assert {metric["actual"] for metric in one.metrics.values()} == {"I used [redacted]", "[redacted]"}
+    assert "leak" not in str([stored_traces(cache_dir), stored_results(cache_dir)]).lower()
+    if "ATTEST_REPORT_TRACES" in variables:
+        attestd("view", "out/report.json", SHOP_TOKEN="tokenLEAKvalue")
+        assert "LEAK" not in (tmp_path / "out/attest-report.html").read_text()
+
+
+def test_an_imported_report_keeps_its_crashes(run_pytest, attestd, archive):
+    run_pytest(SUITE, SAYS="refund", SHOP_TOKEN=SECRET, ATTEST_NO_RECORDING=1)
+    attestd("results", "import", "out/report.json")
+    both, crashes = archive.digest("latest").results
+    assert (crashes.status, crashes.problems[0][:8]) == ("Error", "KeyError")
+    attestd("results", "review", both.id, "--status", "pass", "--metric", next(iter(both.metrics)), "--comment", "ok")
+    assert (archive.result(both.id).status, archive.run("latest").rate_text) == ("Fail", "50% (2 of 3 decided)")
 
 
 def test_what_a_cut_leaves_of_a_secret_is_taken_out():

@@ -28,7 +28,7 @@ def test_one_file_shows_failures_traces_and_mutants_as_text(attestd, visit, tmp_
     save(tmp_path / "b.json", run_of("Pass", "Error"))
     mutation = {
         "score": 0.5,
-        "mutants": [{"id": "m", "status": "survived", "description": MARKUP}, {"id": "n", "status": "killed"}],
+        "mutants": [{"id": "m", "status": "survived", "description": MARKUP + SECRET}, {"id": "n", "status": "killed"}],
         "survivors_suggestions": [{"mutant_id": "m", "contract": {"type": "trace", "spec": {"max": 1}}}],
         "operators": [{"operator": "drop_tool_call", "killed": 1, "survived": 1, "score": 0.5}],
     }
@@ -46,9 +46,16 @@ def test_one_file_shows_failures_traces_and_mutants_as_text(attestd, visit, tmp_
     expect(page.locator(".crash pre")).to_have_text("KeyError: 'total'")
     page.locator(".jumps a").click()
     expect(page.locator(".marked:target pre")).to_have_text(['{ "note": "[redacted]" }', "x" * 4093 + "..."])
-    expect(page.locator("#mutation .name")).to_have_text(["drop_tool_call", f'{MARKUP} m Kill with trace {{"max":1}}'])
+    expect(page.locator("#mutation .name")).to_have_text(
+        ["drop_tool_call", f'{MARKUP}[redacted] m Kill with trace {{"max":1}}']
+    )
     expect(page.locator("img, script, link, form, #injected")).to_have_count(0)
     assert page.locator("meta[http-equiv]").get_attribute("content") == "default-src 'none'; style-src 'unsafe-inline'"
+    expect(page.locator("#mutation .note")).to_contain_text("may belong to another report")
+
+    save(tmp_path / "m.json", mutation | {"measured_on": {"kind": "report", "sha256": "0" * 64}})
+    refused = attestd("view", "a.json", "--mutation", "m.json")
+    assert (refused.returncode, "was written with another report" in refused.stderr) == (1, True)
 
 
 def test_a_baseline_shows_changed_outcomes_tools_and_figures(attestd, visit, tmp_path):
