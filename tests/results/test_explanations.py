@@ -77,7 +77,9 @@ LEAKING = """
         trace = TraceBuilder("a").add_tool_call("log_in", args={"password": "swordLEAKfish"})
         chain = expect(trace.set_output(message="I used swordLEAKfish").build())
         attest.evaluate(chain.output_contains("welcome").tool_arg_satisfies("log_in", "password", "eq", "x"))
-    def test_crashes(attest): {}["total"]
+    def test_crashes(attest, monkeypatch):
+        monkeypatch.setenv("VAULT_TOKEN", "briefLEAKvalue")
+        {}["briefLEAKvalue"]
 """
 
 

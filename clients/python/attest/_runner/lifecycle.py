@@ -17,7 +17,17 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from attest._runner.replay_fixtures import ReplayFixtures
-from attest._runner.run_log import CASE, CHARGES, HAS_FIXTURE, IS_VERDICT, RECORD, RunLog, is_verdict, place_of
+from attest._runner.run_log import (
+    CASE,
+    CHARGES,
+    HAS_FIXTURE,
+    IS_VERDICT,
+    RECORD,
+    VARIABLES,
+    RunLog,
+    is_verdict,
+    place_of,
+)
 from attest._scope import Scope
 
 if TYPE_CHECKING:
@@ -219,6 +229,8 @@ class Run:
             scope.is_passing = scope.is_passing and report.passed
             if report.when == "setup" and uses_attest(item):
                 setattr(report, HAS_FIXTURE, True)
+            if report.when != "teardown" and (report.failed or scope.attempt):
+                self.log.note_environment()
             if report.when == "teardown":
                 Scope.current = item.stash[_OUTER_SCOPE]
                 del item.stash[_SCOPE]  # it holds traces, and pytest keeps its items to the end
@@ -265,14 +277,14 @@ class Run:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         charges = b",".join(self._charges).decode()
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
-            to_controller[CHARGES] = charges
+            to_controller[CHARGES], to_controller[VARIABLES] = charges, [*self.log.variables]
         else:
             self.log.add_charges(charges)
         yield
         if self.log.uses_attest() and self._records():
             from attest._runner.recording import store_run
 
-            store_run(self.engine(), self.log.lines(), self.log.timestamp)
+            store_run(self.engine(), self.log)
 
 
 def _require_evaluated(scope: Scope) -> None:

@@ -8,12 +8,11 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Raw
 from msgspec.json import decode, encode
 
-from attest._environment import own_environment
 from attest._runner.fixture import START_ERRORS, AttestEngineFixture
 from attest.config import is_simulation_mode
 from attestd.files import FileProblem, replacing
@@ -29,6 +28,13 @@ _PART_BYTES = 4 * MIB
 _TIMEOUT_S = 120.0
 _QUIET_S = 5.0
 _WAITING = "still storing this run; if another program has locked the store, this waits up to a minute"
+
+
+class FinishedRun(Protocol):
+    timestamp: str
+    variables: set[tuple[str, bytes]]
+
+    def lines(self) -> list[bytes]: ...
 
 
 def lines_of(entries: Iterable[dict[str, Any]]) -> list[bytes]:
@@ -51,14 +57,16 @@ def _joined(lines: list[bytes]) -> Iterator[bytes]:
     yield bytes(part)
 
 
-def write_report(path: Path, lines: list[bytes], timestamp: str, tests_collected: int) -> str | None:
+def write_report(path: Path, log: FinishedRun, tests_collected: int) -> str | None:
     """Returns why it could not be written, if so."""
+    from attestd.results.keeping import Unasked
     from attestd.runs.collecting import Run, digest, find_traces, has_traces  # heavy, and few runs want a report
 
     with closing(Run()) as run:
-        for part in _joined(lines):
-            run.add(digest(part, run.name_traces(find_traces(part) if has_traces(part) else []), True, False))
-        run.end(timestamp, is_simulation_mode())
+        unasked = Unasked(secrets=_secrets(log))
+        for part in _joined(log.lines()):
+            run.add(digest(part, run.name_traces(find_traces(part) if has_traces(part) else []), True, False, unasked))
+        run.end(log.timestamp, is_simulation_mode())
         try:
             with replacing(path) as file:
                 run.write_report(file, tests_collected)
@@ -74,18 +82,18 @@ def write_summary(terminal: Any, lines: list[bytes], with_costs: bool) -> None:
         terminal.write_line("\n".join(section.lines))
 
 
-def store_run(engine: AttestEngineFixture, lines: list[bytes], timestamp: str) -> None:
+def store_run(engine: AttestEngineFixture, log: FinishedRun) -> None:
     """Whatever goes wrong here is one line on stderr, and changes no outcome."""
     notice = threading.Timer(_QUIET_S, _say, [_WAITING])
     notice.start()
     try:
         engine.start()
         try:
-            problem = _send(engine, lines, timestamp)
+            problem = _send(engine, log)
         except ConnectionError:
             # The engine died during the run, or just now. Sending the same run twice stores it once.
             engine._manager.restart_sync()
-            problem = _send(engine, lines, timestamp)
+            problem = _send(engine, log)
     except START_ERRORS as error:
         problem = printable(str(error))
     finally:
@@ -98,20 +106,20 @@ def _say(message: str) -> None:
     print(f"\nattest: {message}", file=sys.stderr, flush=True)
 
 
-def _secrets() -> list[str]:
+def _secrets(log: FinishedRun) -> list[str]:
     """A daemon knows none of them, and a private engine not those that were set after it started."""
-    secrets = secrets_in(own_environment())
+    secrets = [secret for name, value in log.variables for secret in secrets_in({name: value.decode()})]
     with suppress(FileProblem, OSError):
         secrets += secrets_in_dotenv(Path.cwd())
     return [secret.encode(errors="replace").decode() for secret in secrets]
 
 
-def _send(engine: AttestEngineFixture, lines: list[bytes], timestamp: str) -> str | None:
+def _send(engine: AttestEngineFixture, log: FinishedRun) -> str | None:
     """Returns why the run was not stored, if so."""
     if "test_runs" not in engine._manager.capabilities:
         return None
-    link, data = engine._manager._current_link(), memoryview(b"".join(lines))
-    params = {"store": True, "source": "pytest", "timestamp": timestamp, "secrets": _secrets()}
+    link, data = engine._manager._current_link(), memoryview(b"".join(log.lines()))
+    params = {"store": True, "source": "pytest", "timestamp": log.timestamp, "secrets": _secrets(log)}
     for number, start in enumerate(range(0, len(data), _PART_BYTES)):
         end = start + _PART_BYTES
         part = {"data": data[start:end], "part": number, "more": end < len(data)}

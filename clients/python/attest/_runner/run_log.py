@@ -8,9 +8,13 @@ from typing import Any
 
 import pytest
 
+from attest._environment import own_environment
+
 # A test's record rides on its teardown report, and a worker's charges on its last message to the controller.
 RECORD = "attest_record"
 CHARGES = "attest_charges"
+# On that message too: the variables that its tests ran with, whose secrets must stay out of the store.
+VARIABLES = "attest_variables"
 # Set on the reports of a test that is one case of a file.
 CASE = "attest_case"
 # Set on the setup report of a test that has an Attest fixture.
@@ -68,6 +72,8 @@ class RunLog:
         self.timestamp = ""
         self.tests: list[LoggedTest] = []
         self._charges: list[str] = []
+        # Each name and value that the environment has held.
+        self.variables: set[tuple[str, bytes]] = set()
         self._lines: list[bytes] | None = None
         path = config.option.attest_report
         self._report = (
@@ -77,6 +83,11 @@ class RunLog:
     def add_charges(self, charges: str) -> None:
         if charges:
             self._charges.append(charges)
+
+    def note_environment(self) -> None:
+        """A fixture may set a secret, and take it away again before the run is stored."""
+        named = (pair for pair in own_environment().items() if pair[0].isascii() and pair[0] != "PYTEST_CURRENT_TEST")
+        self.variables.update((name, value.encode(errors="replace")) for name, value in named)
 
     def uses_attest(self) -> bool:
         return any(map(self._is_stored, self.tests))
@@ -173,9 +184,11 @@ class RunLog:
             self._lost_workers.append(node.gateway.id)
         else:
             self.add_charges(charges)
+            self.variables.update(node.workeroutput[VARIABLES])
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.timestamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        self.note_environment()
         # A test that was interrupted did not pass.
         self.tests += [LoggedTest(test_id, location, "failed") for test_id, location in self._running.items()]
         # With no failure in it, the report of a run that broke off would pass a gate.
@@ -187,7 +200,7 @@ class RunLog:
         if self._lost_workers:
             problem: str | None = f"xdist worker {', '.join(self._lost_workers)} ended without sending its results"
         else:
-            problem = write_report(self._report, self.lines(), self.timestamp, session.testscollected)
+            problem = write_report(self._report, self, session.testscollected)
         if problem:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
             print(f"\nattest: no report was written: {problem}", file=sys.stderr)
