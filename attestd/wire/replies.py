@@ -50,6 +50,9 @@ def error_line(request_id: RequestId, refusal: Refusal) -> bytes:
 
 
 def _shrunk(row: Row, limit: int) -> Row:
+    judge = row.judge_metadata
+    if judge and limit == _SHRINK_STEPS[-1] and len(judge.sample_scores) == 1:
+        judge = replace(judge, sample_scores=[], score_mean=None)  # both only repeat the row's score
     # Quoted values give way first: the explanation and the path are what a reader needs most.
     return replace(
         row,
@@ -60,4 +63,5 @@ def _shrunk(row: Row, limit: int) -> Row:
         label=row.label and clip(row.label, max(limit, 32)),
         other_paths=row.other_paths[: limit // 32] or None if row.other_paths else None,
         suggested_action=row.suggested_action if limit > 32 else None,
+        judge_metadata=judge,
     )
