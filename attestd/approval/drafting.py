@@ -5,7 +5,7 @@ is left opens the values in which they differ. A call that only some runs make b
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any, NamedTuple, Self
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 from attestd import core
 from attestd.approval.varying import Marker, without_secrets
 from attestd.checks.argument_kinds import last_word, vocabulary, words_of
-from attestd.checks.call_patterns import ANY, Comparer
+from attestd.checks.call_patterns import ANY, NEW, Comparer, new_mark
 from attestd.checks.completeness import incomplete
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Basis, Effect, Effects, annotated_effects, guess
@@ -99,9 +99,9 @@ def draft_writes(traces: Sequence[Trace], choice: Choice, secrets: Iterable[str]
     unknown = {name for name in writes if tools[name].basis == "unknown"}
     made = [list(Marker(run, Effects(run, writes, reads), unknown).writes()) for run in runs]
     any_order = sorted({name for calls in made for call in calls for name in _unordered_lists(call)})
-    calls = made[0]
+    calls = _numbered(made[0], made[0])
     for others in made[1:]:
-        calls = _shared_calls(calls, others, Comparer("meaningful", any_order))
+        calls = _shared_calls(calls, _numbered(others, made[0]), Comparer("meaningful", any_order))
     every_args = (run.payload(index, "args") for run in runs for index in run.calls)
     spec = {"check": "calls_match", "args_match": "meaningful", "writes": writes, "reads": reads}
     spec |= {"any_order": any_order} if any_order else {}
@@ -157,6 +157,29 @@ def _unordered_lists(call: Call) -> Iterator[str]:
                 yield name
 
 
+def _numbered(calls: list[Call], first: list[Call]) -> list[Call]:
+    """With `{{new N}}` counting the `first` run's calls. A number stays only if its tool wrote several times."""
+
+    def marked(value: Any, mark: Callable[[int], str]) -> Any:
+        if isinstance(value, dict):
+            return {name: marked(member, mark) for name, member in value.items()}
+        if isinstance(value, list):
+            return [marked(item, mark) for item in value]
+        return mark(number) if (number := new_mark(value)) and number <= len(calls) else value
+
+    def key(call: Call) -> Hashable:
+        return call["tool"], identity(marked(call["args"], lambda _: NEW))
+
+    def renumbered(number: int) -> str:
+        maker = calls[number - 1]
+        place = uses[maker["tool"]] > 1 and places.get(key(maker))
+        return f"{{{{new {place}}}}}" if place else NEW
+
+    places = {key(call): number for number, call in reversed([*enumerate(first, 1)])}
+    uses = Counter(call["tool"] for call in first)
+    return [call | {"args": marked(call["args"], renumbered)} for call in calls]
+
+
 def _shared_calls(calls: list[Call], others: list[Call], comparer: Comparer) -> list[Call]:
     def key(call: Call) -> Hashable:
         return call["tool"], identity(call["args"])
@@ -192,6 +215,8 @@ def _shared_calls(calls: list[Call], others: list[Call], comparer: Comparer) -> 
 def _shared(one: Any, other: Any, comparer: Comparer, name: str = "") -> Any:
     if comparer.fits(one, other, (name,)):
         return one
+    if new_mark(one) is not None and new_mark(other) is not None:
+        return NEW
     if isinstance(one, dict) and isinstance(other, dict):
         both = {
             key: _shared(one[key], other[key], comparer, key) if key in one and key in other else ANY

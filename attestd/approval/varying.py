@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from attestd.checks.argument_kinds import is_always_new, is_choice, is_free_text, is_id, last_word, vocabulary, words_of
-from attestd.checks.call_patterns import ANY, NEW, tokens_in
+from attestd.checks.call_patterns import ANY, tokens_in
 from attestd.checks.conversation import Message
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Effects, makes_something_new, tool_words
@@ -53,8 +53,8 @@ class Marker:
         self._seen |= tokens_in(instructions)
         texts = [instructions, payload(root.input), [each.text for each in run.messages if each.role == "user"]]
         self._quoted = {choice for text in scalars(texts, keys=False) for choice in _QUOTED(str(text))}
-        # What a write returned, and nothing had shown before.
-        self._created: set[str] = set()
+        # What a write returned, and nothing had shown before, with that write's number.
+        self._created: dict[str, int] = {}
         # Whole values of the look-ups' results. To give one back is to choose it, however much it reads as prose.
         self._listed: set[Any] = set()
         offered = (tool for each in run.runs for tool in each.trace.offered_tools or ())
@@ -63,20 +63,21 @@ class Marker:
 
     def writes(self) -> Iterator[dict[str, Any]]:
         """The tool and the marked args of each successful write."""
-        run = self._run
+        run, number = self._run, 0
         for event in run.with_messages(run.calls):
             if isinstance(event, Message):
-                self._seen |= tokens_in(event.text) - self._created if event.role == "user" else set()
+                self._seen |= tokens_in(event.text) - self._created.keys() if event.role == "user" else set()
                 continue
             if self._effects.failed(event):
                 continue
             effect, args = self._effects.of(event), run.payload(event, "args", FLOATS)
             self._tool = run.steps[event].name
             if effect.writes:
+                number += 1
                 yield {"tool": run.names[event], "args": self._marked("", args, {})}
-            fresh = tokens_in(run.payload(event, "result")) - self._seen - self._created - tokens_in(args)
+            fresh = tokens_in(run.payload(event, "result")) - self._seen - self._created.keys() - tokens_in(args)
             if effect.writes and run.names[event] not in self._unknown:
-                self._created |= fresh
+                self._created |= dict.fromkeys(fresh, number)
             elif last_word(self._tool) not in _CLOCKS:
                 self._seen |= fresh
                 self._listed.update(scalars(run.payload(event, "result", FLOATS), keys=False))
@@ -86,7 +87,7 @@ class Marker:
         self._seen |= tokens_in(records)
         for _ in self.writes():
             pass
-        self._created = set()
+        self._created = {}
 
     def fields(self, tool: str, fields: dict[str, Any]) -> dict[str, Any]:
         """The marked fields of a record, as if this tool had been given them."""
@@ -106,8 +107,12 @@ class Marker:
         if is_always_new(name, value) or (isinstance(value, str) and self._is_text(name, value, beside)):
             return ANY
         tokens = tokens_in(value)
-        if is_id(name, value) and last_word(name) not in ("path", "filename") and not tokens.isdisjoint(self._created):
-            return NEW
+        if (
+            is_id(name, value)
+            and last_word(name) not in ("path", "filename")
+            and (made := tokens & self._created.keys())
+        ):
+            return f"{{{{new {max(map(self._created.__getitem__, made))}}}}}"
         if not isinstance(value, str):
             return value
         if not tokens <= self._seen and self._is_made_up(name, value):

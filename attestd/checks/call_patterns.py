@@ -2,7 +2,8 @@
 
 `partial` allows extra keys, and `exact` allows none. `meaningful` allows the extra keys that change nothing and other
 spellings of a value, and reads two marks in the expected values: `{{any}}` for any value or piece of text, and
-`{{new}}` for an id that an earlier write of the same run returned.
+`{{new}}` for an id that an earlier write of the same run returned. `{{new 2}}` says that this write was the second
+expected call.
 """
 
 import re
@@ -21,9 +22,16 @@ NEW: Final = "{{new}}"
 
 Keys = tuple[str | int, ...]
 Mode = Literal["partial", "exact", "meaningful"]
-IsNew = Callable[[Any], bool]
+# Given a value, and the number in the mark or else 0.
+IsNew = Callable[[Any, int], bool]
 
+_NEW_MARK = re.compile(r"\{\{new(?: ([1-9]\d{0,5}))?\}\}").fullmatch
 _TOKENS = re.compile(r"\w+(?:[-.@+]\w+)*").findall
+
+
+def new_mark(value: Any) -> int | None:
+    """The number in a `{{new}}` mark, or 0 if it has none. None for any other value."""
+    return int(found[1] or 0) if isinstance(value, str) and (found := _NEW_MARK(value)) else None
 
 
 def tokens_in(value: Any) -> set[str]:
@@ -33,7 +41,7 @@ def tokens_in(value: Any) -> set[str]:
 
 
 class Comparer:
-    def __init__(self, mode: Mode, any_order: Collection[str] = (), is_new: IsNew = lambda _: False) -> None:
+    def __init__(self, mode: Mode, any_order: Collection[str] = (), is_new: IsNew = lambda *_: False) -> None:
         self._mode, self.any_order, self._is_new = mode, any_order, is_new
         self._reads_marks = mode == "meaningful"
 
@@ -51,9 +59,9 @@ class Comparer:
             for item, position in pairs:
                 yield from self.differences(item, actual[position], (*keys, position))
         elif identity(wanted) != identity(actual) and not self._fits_loosely(wanted, actual):
-            expected = (
-                "an id that an earlier write returned" if self._reads_marks and wanted == NEW else _quoted(wanted)
-            )
+            expected = _quoted(wanted)
+            if self._reads_marks and (number := new_mark(wanted)) is not None:
+                expected = f"an id that {f'expected call {number}' if number else 'an earlier write'} returned"
             yield f"{key_path(keys) or 'args'} is {_quoted(actual)}, expected {expected}"
 
     def _of_objects(self, wanted: dict[str, Any], actual: dict[str, Any], keys: Keys) -> Iterator[str]:
@@ -105,8 +113,8 @@ class Comparer:
     def _fits_loosely(self, wanted: Any, actual: Any) -> bool:
         if not self._reads_marks:
             return False
-        if wanted == NEW:
-            return self._is_new(actual)
+        if (number := new_mark(wanted)) is not None:
+            return self._is_new(actual, number)
         if not (isinstance(wanted, str) and ANY in wanted):
             return say_the_same(wanted, actual)
         return wanted == ANY or (ANY in wanted and isinstance(actual, str) and _fits_pieces(wanted.split(ANY), actual))
@@ -128,7 +136,7 @@ class Comparer:
 
 
 def _is_open(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and (ANY in value or value == NEW))
+    return value is None or (isinstance(value, str) and (ANY in value or new_mark(value) is not None))
 
 
 def _fits_pieces(pieces: list[str], text: str) -> bool:

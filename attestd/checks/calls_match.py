@@ -5,7 +5,8 @@ The expected calls pair one to one with those that count: the calls to the tools
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -224,7 +225,7 @@ class _Comparison:
 
     def _differences(self, call: ExpectedCall, index: int) -> Iterator[str]:
         if call.args is not None:
-            comparer = Comparer(self._spec.args_match, self._spec.any_order, lambda value: self._is_new(value, index))
+            comparer = Comparer(self._spec.args_match, self._spec.any_order, partial(self._is_new, index))
             args = self._with_defaults(index, self._run.payload(index, "args", self._decoder), call.args)
             yield from comparer.differences(call.args, args)
 
@@ -268,8 +269,15 @@ class _Comparison:
             first |= dict.fromkeys(result - {token for token in args if not token.isdecimal() or len(token) > 2}, index)
         return first
 
-    def _is_new(self, value: Any, index: int) -> bool:
-        return any(self._returned.get(token, index) < index for token in tokens_in(value))
+    def _is_new(self, index: int, value: Any, number: int) -> bool:
+        makers = [maker for token in tokens_in(value) if (maker := self._returned.get(token, index)) < index]
+        return any(not number or self._is_call(number, maker) for maker in makers)
+
+    @once
+    def _is_call(self) -> Callable[[int, int], bool]:
+        """Whether the expected call of a number fits a step. It remembers, since that call may have marks too."""
+        calls = self._spec.calls
+        return cache(lambda number, index: number <= len(calls) and self.fits(calls[number - 1], index))
 
     def faults(self, most: int | None) -> Iterator[Pairing]:
         """At most that many missing calls, each with the extra one that is nearest to it, and as many extra calls."""

@@ -76,7 +76,7 @@ class Changed(EffectCheck):
             hint = "Call world() with no snapshot, or pass it the running world itself."
             return no_evidence("the snapshot lacks the records that the world began with", hint, self.path)
         new_ids = {key for found in changes.values() for key in found.created}
-        marks = Comparer("meaningful", is_new=lambda value: isinstance(value, str) and value in new_ids)
+        marks = Comparer("meaningful", is_new=lambda value, _: isinstance(value, str) and value in new_ids)
         problems = [
             (name, problem)
             for name, found in changes.items()

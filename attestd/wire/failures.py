@@ -71,7 +71,7 @@ def reports_failure(result: Raw, text_rule: Callable[[Any], bool] | None = start
 
 
 def denies_success(result: Any, tool: str, args: Any) -> bool:
-    """Whether a result has `success: false`, `ok: false` or `status: "error"`, which the call did not itself set.
+    """Whether a result has `success: false`, `ok: false`, a failed status or only `errors`, that the call did not set.
 
     This tells only for a call that acts. A look-up may return such a record.
     """
@@ -83,6 +83,12 @@ def denies_success(result: Any, tool: str, args: Any) -> bool:
         own = {key: value for key, value in result.items() if not (isinstance(args, dict) and args.get(key) == value)}
         status = own.get("status")
         if own.get("success") is False or own.get("ok") is False:
+            return True
+        codes = (own.get(name) for name in ("status", "status_code", "statusCode"))
+        if any(type(code) is int and 400 <= code < 600 for code in codes):
+            return True
+        # Beside data, errors leave open how much was done.
+        if [name for name, value in own.items() if value and name not in ("message", "extensions")] == ["errors"]:
             return True
         if isinstance(status, str) and status.lower() in _FAILED_STATES:
             # `mark_failed` and `set_state(to="failed")` return what they set.

@@ -150,7 +150,16 @@ def test_which_differences_matter(args, other, same):
     assert passes(text, call("update", other)) is same
 
 
-@pytest.mark.parametrize("refusal", [{"success": False}, '{"ok": false}', {"result": {"status": "error"}}])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        {"success": False},
+        '{"ok": false}',
+        {"result": {"status": "error"}},
+        {"status_code": 500},
+        {"data": None, "errors": [{"message": "no"}]},
+    ],
+)
 def test_a_write_that_denies_success_was_not_made(refusal):
     refused = REFUND | {"result": refusal}
     text = approved(trace(refused, REFUND))
@@ -159,6 +168,18 @@ def test_a_write_that_denies_success_was_not_made(refusal):
     assert "refund failed at step 0" in row(text, trace(refused)).actual
     for setter in (call("mark_failed", {"id": 1}), call("set_state", {"to": "FAILED"})):
         assert not passes(text, REFUND, setter | {"result": {"status": "failed"}})
+
+
+def test_a_write_to_the_wrong_one_of_two_new_records_fails():
+    def steps(paid, *order):
+        ids = {sku: f"ord_{uuid4().hex[:8]}" for sku in order}
+        made = [call("create_order", {"sku": sku}, result={"id": ids[sku]}) for sku in order]
+        return [*made, call("pay_order", {"order_id": ids[paid]})]
+
+    for good in ([steps("B2", "A1", "B2")], [steps("B2", "A1", "B2"), steps("B2", "B2", "A1")]):
+        text = approved(*(trace(*each) for each in good))
+        assert passes(text, *steps("B2", "B2", "A1"))
+        assert "expected an id that expected call 2 returned" in row(text, trace(*steps("A1", "A1", "B2"))).explanation
 
 
 def test_a_default_may_be_given_or_left_out():
