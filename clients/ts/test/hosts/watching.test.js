@@ -31,11 +31,12 @@ describe.each([
 
   it("records once, and replays under CI with no key and no model", async () => {
     const [project, judge] = [projectOn(vitest).watchEngines(), await startJudge()];
+    if (vitest === VITEST_4) project.withGlobalSetup();
     const recording = await project.vitest(args("replayed"), judge.env);
     expect(project.json("outcomes.json").tests.filter(({ state }) => state !== "passed")).toEqual([]);
     expect(recording.stdout).toContain("attest replay: 0 replayed · 20 live model calls · $0.01");
-    // One in the worker, and one that sums up the run.
-    expect(project.enginePids).toHaveLength(2);
+    // The run's engine, or else one in the worker and one that sums up the run.
+    expect(project.enginePids).toHaveLength(vitest === VITEST_4 ? 1 : 2);
     const calls = [model.requests.length, judge.calls];
     const folder = "attest_fixtures/replayed.test";
     const files = () => readdirSync(project.path(folder)).map((name) => [name, project.json(`${folder}/${name}`)]);

@@ -37,6 +37,11 @@ export class Project {
     return existsSync(this.path(name)) ? JSON.parse(readFileSync(this.path(name), "utf8")) : undefined;
   }
 
+  /** Its workers then share the run's engine. */
+  withGlobalSetup() {
+    return this.write({ "vitest.config.js": 'export default { test: { globalSetup: "@attest-ai/vitest/setup" } };' });
+  }
+
   /** Notes the process id of each engine that starts. */
   watchEngines() {
     const script = `#!/bin/sh\n[ "$1" = version ] || echo $$ >> "${this.path("pids")}"\nexec attest-engine "$@"\n`;
