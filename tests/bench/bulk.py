@@ -52,7 +52,11 @@ def measure(folder, *commands):
 def compare(folder, size, address):
     halves = [write_runs(folder / f"{seed}.jsonl", size // 2, seed).name for seed in range(2)]
     both = " ".join(halves)
-    ways = {"two independent": halves, "--jobs 2": [f"{both} --jobs 2"], "one process": [both]}
+    ways = {
+        "two independent": [f"{half} --jobs 1" for half in halves],
+        "--jobs 2": [f"{both} --jobs 2"],
+        "one process": [f"{both} --jobs 1"],
+    }
     if address:
         ways["--cluster, 2 workers"] = [f"{both} --cluster {address}"]
     measured = {name: measure(folder, *commands) for name, commands in ways.items()}
