@@ -96,7 +96,7 @@ def store_variables(request, monkeypatch, cache_dir):
     with store.read():  # makes the tables, for a test that looks before anything is stored
         pass
     for module in [*MODULES, import_module("attestd.store.opening")]:
-        monkeypatch.setattr(module, "SqliteDatabase", lambda path, read_only: store, raising=False)
+        monkeypatch.setattr(module, "SqliteDatabase", lambda path, read_only=False: store, raising=False)
         monkeypatch.setattr(module, "sqlite3", SimpleNamespace(connect=lambda path: Session(url)), raising=False)
     cache_dir.mkdir()
     (cache_dir / "attestd.db").touch(0o600)
