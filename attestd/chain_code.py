@@ -19,6 +19,8 @@ class _Method(NamedTuple):
     fixed: Mapping[str, Any] = {}
     # The options that most methods have. No effect has them.
     usual: str = "soft agent"
+    # If it takes only a part of the target: a regex for the whole, with that part as its group.
+    target: str = ""
 
 
 class _Related(NamedTuple):
@@ -33,7 +35,16 @@ class _Call(NamedTuple):
     options: dict[str, Any]
 
 
-_MESSAGE = {"target": "output.message"}
+def _on_text(name: str, positional: str, options: str = "", usual: str = "soft agent") -> list[_Method]:
+    """Its target is the message, unless an option names another."""
+    return [
+        _Method(name, positional, f"{options} if_present", {"target": "output.message"}, usual),
+        _Method(name, positional, f"target {options} if_present", {}, usual),
+    ]
+
+
+_STEP = r"steps\[\?name=='([^']+)'\]"
+_LIMITS = {"cost_under": "cost_usd", "latency_under": "latency_ms", "tokens_under": "total_tokens"}
 # By type and check. The first that fits a spec is used.
 _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "required_tools"): [_Method("required_tools", "tools")],
@@ -50,25 +61,69 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "cycle"): [_Method("no_tool_cycles", "period", "min_repeats")],
     ("trace", "failure_streak"): [_Method("max_tool_failure_streak", "max")],
     ("trace", "arg_predicate"): [_Method("tool_arg_satisfies", "tool arg op value")],
-    ("trace", "calls_match"): [_Method("calls_match", "calls", "among ordered include_failed")],
+    ("trace", "loop_detection"): [_Method("no_tool_loops", "tool max_repetitions")],
+    ("trace", "no_duplicates"): [_Method("no_duplicate_tools", "", "tools")],
+    ("trace", "calls_match"): [
+        _Method("calls_match", "calls", "among args_match writes reads any_order ordered include_failed")
+    ],
     ("trace", "confirmed"): [_Method("confirmed", "tools pattern")],
     ("trace", "precondition"): [_Method("precondition", "tool", "source require on")],
     ("trace", "grounded"): [_Method("grounded", "args", "tools case_sensitive")],
-    ("trace", "messages"): [_Method("messages", "role content.check content.value", "quantifier")],
-    ("trace", "claims"): [_Method("claims", "pattern tool")],
-    ("trace", "states"): [_Method("states", "value")],
-    ("trace", "answer_grounded"): [_Method("answer_grounded", "", "allow")],
-    ("content", "contains"): [
-        _Method("output_contains", "value", "case_sensitive", _MESSAGE),
-        _Method("output_contains", "value", "target case_sensitive"),
+    ("trace", "messages"): [
+        _Method("messages", f"role content.check content.{key}", "quantifier content.case_sensitive:case_sensitive")
+        for key in ("value", "values")
     ],
-    ("content", "not_contains"): [_Method("output_not_contains", "value", "case_sensitive", _MESSAGE)],
-    ("content", "regex_match"): [_Method("output_matches_regex", "value", "", _MESSAGE)],
-    ("content", "keyword_all"): [_Method("output_has_all_keywords", "values", "case_sensitive", _MESSAGE)],
-    ("content", "keyword_any"): [_Method("output_has_any_keyword", "values", "case_sensitive", _MESSAGE)],
-    ("content", "forbidden"): [_Method("output_forbids", "values", "case_sensitive", _MESSAGE, "agent")],
-    ("schema", ""): [_Method("output_matches_schema", "schema", "", {"target": "output.structured"}, "")],
-    ("constraint", ""): [_Method("cost_under", "value", "", {"field": "metadata.cost_usd", "operator": "lte"}, "soft")],
+    ("trace", "claims"): [_Method("claims", "pattern tool")],
+    ("trace", "states"): [_Method("states", "value"), _Method("states", "", "tool arg result")],
+    ("trace", "answer_grounded"): [_Method("answer_grounded", "", "allow")],
+    **{
+        ("trace_tree", check): [_Method(check, positional, usual="soft")]
+        for check, positional in {
+            "agent_called": "agent_id",
+            "delegation_depth": "max_depth",
+            "cross_agent_data_flow": "from_agent to_agent field",
+            "follows_transitions": "transitions",
+            "all_tools_called": "tools",
+            "agent_ordered_before": "agent_a agent_b",
+            "agents_overlap": "agent_a agent_b",
+            "ordered_agents": "groups",
+        }.items()
+    },
+    **{
+        ("trace_tree", check): [_Method(f"{check}_under", "value", "", {"operator": "lte"}, "soft")]
+        for check in ("aggregate_cost", "aggregate_tokens", "aggregate_latency")
+    },
+    ("trace_tree", "agent_output_contains"): [
+        _Method("agent_output_contains", "agent_id value", "case_sensitive", usual="soft")
+    ],
+    ("trace_tree", "agent_wall_time_under"): [_Method("agent_wall_time_under", "agent_id max_ms", usual="soft")],
+    ("content", "contains"): _on_text("output_contains", "value", "case_sensitive"),
+    ("content", "not_contains"): _on_text("output_not_contains", "value", "case_sensitive"),
+    ("content", "regex_match"): _on_text("output_matches_regex", "value"),
+    ("content", "keyword_all"): _on_text("output_has_all_keywords", "values", "case_sensitive"),
+    ("content", "keyword_any"): _on_text("output_has_any_keyword", "values", "case_sensitive"),
+    ("content", "forbidden"): _on_text("output_forbids", "values", "case_sensitive", "agent"),
+    ("embedding", ""): _on_text("output_similar_to", "reference", "threshold model"),
+    ("llm_judge", ""): [
+        *_on_text("passes_judge", "criteria", "rubric threshold model repeat meta_eval bias_probes"),
+        _Method("follows_policy", "policy", "model repeat", {"target": "conversation"}),
+    ],
+    ("schema", ""): [
+        _Method("output_matches_schema", "schema", "", {"target": "output.structured"}, ""),
+        _Method("output_field_matches_schema", "target schema", usual="", target=r"output\.(.+)"),
+        _Method("tool_args_match_schema", "target schema", "if_present", usual="agent", target=rf"{_STEP}\.args"),
+        _Method("tool_result_matches_schema", "target schema", "if_present", usual="agent", target=rf"{_STEP}\.result"),
+    ],
+    ("constraint", ""): [
+        *(
+            _Method(name, "value", "", {"field": f"metadata.{field}", "operator": "lte"}, "soft")
+            for name, field in _LIMITS.items()
+        ),
+        _Method("tokens_between", "min max", "", {"field": "metadata.total_tokens", "operator": "between"}, "soft"),
+        _Method("step_count", "operator value", "", {"field": "steps.length"}, "soft"),
+        _Method("tool_call_count", "operator value", "", {"field": "steps[?type=='tool_call'].length"}),
+        _Method("constraint", "field operator", "value min max"),
+    ],
     ("effect", "changed"): [_Method("changed", "", "created updated deleted")],
     ("effect", "count"): [_Method("count", "resource", "equals at_least at_most where")],
     ("effect", "unique"): [_Method("unique", "resource", "fields:by where")],
@@ -114,9 +169,11 @@ def _call(assertion_type: str, spec: Mapping[str, Any], snapshot: str) -> _Call:
         keys = [*method.options.split(), *(() if is_effect else method.usual.split())]
         options = {key.partition(":")[0]: key.rpartition(":")[2] for key in keys}
         has_fixed = all(fields.get(key) == value for key, value in method.fixed.items())
-        if has_fixed and {*positional} <= fields.keys() <= {*positional, *options, *method.fixed}:
-            given = {option: fields[key] for key, option in options.items() if key in fields}
-            return _Call(f"world({snapshot})." * is_effect + method.name, [fields[key] for key in positional], given)
+        aimed = re.fullmatch(method.target or "(?s)(.*)", str(fields.get("target", "")))
+        if has_fixed and aimed and {*positional} <= fields.keys() <= {*positional, *options, *method.fixed}:
+            given = {option: fields[key] for key, option in options.items() if fields.get(key) is not None}
+            arguments = [aimed[1] if key == "target" else fields[key] for key in positional]
+            return _Call(f"world({snapshot})." * is_effect + method.name, arguments, given)
     return _Call("assertion", [assertion_type, {**spec, **({"world": _Code(snapshot)} if is_effect else {})}], {})
 
 

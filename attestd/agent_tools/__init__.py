@@ -6,6 +6,7 @@ does the work and fits the reply to a model's context. So whatever runs away, on
     command.py   the command line
     server.py    the MCP SDK's side: time limits, and calls at once
     catalog.py   every tool, and the job that runs one
+    shared.py    the little that the server and the tools both import
     project.py   the root, and the runs in its files
     replies.py   what happens to every reply: secrets out, recorded text marked, size bounded
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, get_type_hints
 from pydantic import ValidationError
 
 from attestd.agent_tools import contracts, failures, runs
-from attestd.agent_tools.project import Arguments, Project, ToolError
+from attestd.agent_tools.project import Arguments, Project
 from attestd.agent_tools.replies import reply, safe_text
+from attestd.agent_tools.shared import ToolError
 from attestd.approval.drafting import CannotApprove
 from attestd.files import FileProblem
 from attestd.gate.difference import NothingToCompare
@@ -70,7 +71,7 @@ TOOLS = {
         Tool(contracts.run_contract, "source summary results"),
         Tool(contracts.evaluate, "summary results"),
         Tool(contracts.draft_contract, "source expect_fail verified trace_check contracts; relational_capped"),
-        Tool(contracts.suggest, "good_runs incomplete_runs rules; suite"),
+        Tool(contracts.suggest, "good_runs incomplete_runs rules; suite hint"),
         Tool(contracts.mutate, "score scores operators excluded survivors", steps_share_time=False),
         Tool(failures.list_failures, "run failures causes recent_runs; next"),
         Tool(
@@ -106,8 +107,14 @@ def _validated(model: type[Arguments], arguments: dict[str, Any]) -> Arguments:
     try:
         return model.model_validate(arguments)
     except ValidationError as error:
-        messages = validation_messages(error, model.model_fields)
-        raise ToolError(listing([f"{key_path(keys)}: {message}" for keys, message in messages], "; ")) from None
+        problems = listing([f"{key_path(keys)}: {message}" for keys, message in validation_messages(error)], "; ")
+        raise ToolError(f"{problems}. The arguments are {', '.join(sorted(model.model_fields))}") from None
+
+
+def overview() -> tuple[list[dict[str, Any]], set[str]]:
+    """The tools' descriptions, and the names of those whose checks each have a time of their own."""
+    apart = {name for name, tool in TOOLS.items() if not tool.steps_share_time}
+    return [tool.description() for tool in TOOLS.values()], apart
 
 
 def warm_up() -> None:

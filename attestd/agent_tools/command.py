@@ -1,6 +1,7 @@
 """`attestd mcp`: serve the tools, list them, or enter the server in the coding agents' settings."""
 
 import argparse
+import gc
 import json
 import os
 from contextlib import closing
@@ -11,6 +12,7 @@ from attestd.cli import mcp_install
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
 from attestd.cli.project_files import print_outcome
 from attestd.extras import install_extra
+from attestd.heap import tune_heap
 from attestd.worker.job import NoWorker
 from attestd.worker.launch import Forker
 
@@ -81,10 +83,13 @@ def _serve(root: Path | None) -> None:
         raise CommandError(f"needs the MCP SDK: {install_extra('mcp')}")
     with closing(Forker("attestd.agent_tools.catalog:warm_up")) as launcher:
         launcher.prepare()  # first, so that the workers load the tools while this process loads the SDK
+        gc.disable()  # the SDK builds hundreds of classes, and none of them is garbage
         import anyio
 
         from attestd.agent_tools.server import serve
         from attestd.settings import Settings, SettingsError
 
+        tune_heap()
+        gc.enable()
         with exit_with(1, SettingsError, NoWorker):
             anyio.run(serve, launcher, CHAIN, Settings.from_environment(os.environ).engine_timeout)

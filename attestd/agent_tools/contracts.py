@@ -10,17 +10,9 @@ from msgspec import Raw
 from pydantic import Field
 
 from attestd import core
-from attestd.agent_tools.project import (
-    MAX_PATTERN_BYTES,
-    Arguments,
-    Project,
-    Reading,
-    Source,
-    ToolError,
-    as_json,
-    read,
-)
+from attestd.agent_tools.project import MAX_PATTERN_BYTES, Arguments, Project, Reading, Source, read
 from attestd.agent_tools.runs import conversion_of
+from attestd.agent_tools.shared import ToolError, as_json
 from attestd.approval import suggesting
 from attestd.approval.drafting import Choice
 from attestd.bulk.checking import assertions_for
@@ -45,6 +37,7 @@ _MAX_SPEC_BYTES = 64 * 1024
 _SNAPSHOT = "FIXTURE.world"
 _WORLD = f".world({_SNAPSHOT})"
 _STATEMENTS = 'Calls of the expect chain with literal arguments, such as required_tools(["refund"]); see list_checks'
+_NO_RULES = {"hint": "These runs show no rule. Give more runs, name the tools that `writes`, or try draft_contract."}
 # The same in every row here, or of use only to a report.
 _UNINFORMATIVE = ("cost", "duration_ms", "spec_hash", "threshold_source")
 
@@ -168,6 +161,7 @@ def evaluate(project: Project, given: Evaluate) -> dict[str, Any]:
         found = project.chosen(given)
     else:
         found = read(Record("trace", 1, as_json(given.trace), format=given.format or "", at=given.at), given)
+        project.learn_secrets(found)
     world, assertions = project.world(given.world_path, found), {}
     for position, each in enumerate(given.assertions):
         with about(f"assertions[{position}]"):
@@ -239,7 +233,7 @@ def suggest(project: Project, given: Suggest) -> dict[str, Any]:
         "good_runs": len(traces),
         "incomplete_runs": sum(Timeline.of(trace).gap is not None for trace in traces),
         "rules": [msgspec.to_builtins(rule) | _Check("trace", rule.spec).code() for rule in rules],
-    } | ({"suite": suggesting.suite_text(rules, len(traces), given.error_pattern)} if rules else {})
+    } | ({"suite": suggesting.suite_text(rules, len(traces), given.error_pattern)} if rules else _NO_RULES)
 
 
 def _choice(given: GoodRuns, traces: list[Trace]) -> Choice | None:
@@ -274,17 +268,18 @@ def mutate(project: Project, given: Mutate) -> dict[str, Any]:
         named_apart(subjects), Options(given.seed, given.max_mutants, choice=choice, secrets=project.redaction.known)
     )
     if not result.applicable_specs:
-        raise ToolError("nothing was measured: no check passes on any good run. Give `statements` or `suite_path`")
+        tried = "Try them with run_contract" if checks or suite.assertions else "Give `statements` or `suite_path`"
+        raise ToolError(f"nothing was measured: no check passes on any good run. {tried}")
     result.excluded.bad_runs = len(runs) - len(subjects)
     killers = {it.mutant_id: _Check(it.contract.type, it.contract.spec).code() for it in result.survivors_suggestions}
-    survivors = [
-        {"id": it.id, "operator": it.operator, "group": it.group, "description": it.description}
-        | killers.get(it.id, {})
-        for it in result.mutants
-        if it.status == "survived"
-    ]
+    # Runs that are alike have the same survivors, and a long reply loses its end, so writes come first.
+    survivors: dict[str, dict[str, Any]] = {}
+    for it in sorted((it for it in result.mutants if it.status == "survived"), key=lambda it: it.group != "writes"):
+        entry = {"id": it.id, "operator": it.operator, "group": it.group, "description": it.description, "count": 0}
+        entry |= killers.get(it.id, {})
+        survivors.setdefault(f"{it.description} {entry.get('statement')}", entry)["count"] += 1
     figures = {name: getattr(result, name) for name in ("score", "scores", "operators", "excluded")}
-    return figures | {"survivors": survivors}
+    return figures | {"survivors": [*survivors.values()]}
 
 
 def _suite(project: Project, name: str | None) -> Suite:

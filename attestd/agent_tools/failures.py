@@ -8,10 +8,11 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field
 
-from attestd.agent_tools.project import Arguments, Project, ToolError
+from attestd.agent_tools.project import Arguments, Project
+from attestd.agent_tools.shared import ToolError
 from attestd.cli.services import open_service
 from attestd.gate import difference
-from attestd.gate.difference_text import render
+from attestd.gate.difference_text import caveats, headline, verdict
 from attestd.gate.findings import findings
 from attestd.gate.report import read_report
 from attestd.results import terminal
@@ -133,6 +134,7 @@ def explain_failure(project: Project, given: Explain) -> dict[str, Any]:
     if given.report_path is None or given.result_id is not None:
         raise ToolError("give either report_path, with test_id if you like, or result_id")
     report = read_report(project.file(given.report_path))
+    project.redaction = project.redaction.of_test(report.results)
     if given.test_id not in {None, *(it.test_id for it in report.tests), *(it.test_id for it in report.results)}:
         raise ToolError(f"{given.report_path}: has no test {given.test_id!r}")
     rows = [msgspec.to_builtins(row) for row in report.results if row.status != "pass"]
@@ -182,7 +184,7 @@ def compare(project: Project, given: Compare) -> dict[str, Any]:
     """Say which cases broke and which were fixed between two runs of the tests, and whether that could be noise."""
     before, after = (_report(project, name, given) for name in (given.before, given.after))
     found = difference.compare(before, after, ("before", "after"), by_group=given.by_group)
-    return {"verdict": render([found], False, 0).splitlines(), **msgspec.to_builtins(found)}
+    return {"verdict": [headline(found), verdict(found), *caveats(found)], **msgspec.to_builtins(found)}
 
 
 def _report(project: Project, name: str, given: Stored) -> Report:

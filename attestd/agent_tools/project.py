@@ -1,6 +1,5 @@
 """The folder that the tools may read, and the runs in its files."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -9,8 +8,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, NamedTuple, Protocol
 
+import msgspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from attestd.agent_tools.shared import ToolError
 from attestd.files import FileProblem, read_bytes
 from attestd.mutation.sources import about
 from attestd.mutation.subjects import snapshots_in
@@ -26,13 +27,10 @@ from attestd.traffic.fixture import Fixture, read_fixture
 from attestd.wire.display import clip, listing
 from attestd.wire.limits import MIB
 from attestd.wire.trace_rules import validate_trace
+from attestd.wire.values import encode
 
 MAX_FILE_BYTES = 32 * MIB
 MAX_PATTERN_BYTES = 4096
-
-
-class ToolError(Exception):
-    """Its message is the tool's answer."""
 
 
 class Chain(Protocol):
@@ -127,6 +125,7 @@ class Project:
 
     def runs(self, names: list[str], how: Reading) -> list[Found]:
         if found := [read(record, how) for name in names for record in self.records(name, how)]:
+            self.learn_secrets(*found)
             return found
         raise ToolError(f"there is no run in {listing(names)}")
 
@@ -142,12 +141,17 @@ class Project:
             wanted = (it for it in runs if source.run in (None, it.run.name, it.run.trace.trace_id))
             matches = [*islice(wanted, 2)]
         if len(matches) == 1:
+            self.learn_secrets(*matches)
             return matches[0]
         which = "" if source.run is None else f" as {clip(repr(source.run), 100)}"
         raise ToolError(
             f"{source.path}: holds {'several runs' if matches else 'no run'}{which}. "
             "show_run lists the runs; choose one with `run`"
         )
+
+    def learn_secrets(self, *runs: Found) -> None:
+        """Some are known only by their place, such as a `password` argument, and a check may quote one bare."""
+        self.redaction = self.redaction.of_values(msgspec.json.decode(encode(it.run.trace)) for it in runs)
 
     def world(self, name: str | None, found: Found) -> Any:
         """The snapshot in the named file, or else that of the run's fixture."""
@@ -168,8 +172,3 @@ def read(record: Record, how: Reading) -> Found:
         run = read_run(record, how.error_pattern)
         validate_trace(run.trace)
     return Found(run, record)
-
-
-def as_json(value: Any) -> bytes:
-    """The standard encoder keeps NaN, so that a spec with one is refused rather than changed."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

@@ -8,8 +8,9 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import Field
 
-from attestd.agent_tools.project import Arguments, Found, Project, Reading, Source, ToolError, read
+from attestd.agent_tools.project import Arguments, Found, Project, Reading, Source, read
 from attestd.agent_tools.replies import MAX_REPLY_BYTES, MAX_TEXT_BYTES
+from attestd.agent_tools.shared import ToolError
 from attestd.cli.trace_show import run_lines
 from attestd.files import FileProblem
 from attestd.traces.otlp.conversion import Conversion, convert
@@ -84,7 +85,11 @@ def trace_check(project: Project, given: Checked) -> dict[str, Any]:
         raise ToolError(f"{given.path}: holds no run")
     if given.run is None and OPENS_EXPORT.match(first.text):
         return convert(spans_in(chain([first], records), None), None).findings()
-    return conversion_of(project.chosen(Source(trace_path=given.path, run=given.run))).findings()
+    found = project.chosen(Source(trace_path=given.path, run=given.run))
+    # Otherwise a record with calls missing would be `ok`, for want of spans to find fault with.
+    if not (OPENS_EXPORT.match(found.record.text) or found.fixture):
+        raise ToolError(f"{given.path}: is neither an OTLP/JSON export nor a fixture. show_run says what it lacks")
+    return conversion_of(found).findings()
 
 
 def conversion_of(found: Found) -> Conversion:

@@ -9,15 +9,16 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from attestd import __version__
-from attestd.agent_tools import catalog
-from attestd.agent_tools.project import ToolError, as_json
-from attestd.agent_tools.replies import NOTICE
+from attestd.agent_tools.shared import NOTICE, ToolError, as_json
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 from attestd.worker.job import Job, NoWorker, Stopped
 from attestd.worker.launch import Forker
 from attestd.worker.pool import Pool
 
+# Only the workers import it.
+_CATALOG = "attestd.agent_tools.catalog"
 _CALLS_AT_ONCE = 4
+_OVERVIEW_SECONDS = 30
 # Of a call's time, in processor time. A runaway check is then stopped early enough to cost only its own row.
 _SHARE_FOR_CHECKS = 0.5
 _INSTRUCTIONS = (
@@ -31,16 +32,23 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, op
 async def serve(launcher: Forker, chain: str, seconds: float) -> None:
     """The root is the working directory. A call may take `seconds` once it has its turn."""
     turns = anyio.Semaphore(_CALLS_AT_ONCE)
+    known: Any = None
+
+    async def overview() -> Any:
+        nonlocal known
+        known = known or await pool.run(Job(f"{_CATALOG}:overview", (), _OVERVIEW_SECONDS), "")
+        return known
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        described = (tool.description() for tool in catalog.TOOLS.values())
+        described, _ = await overview()
         return types.ListToolsResult(tools=[types.Tool(**each, annotations=_READ_ONLY) for each in described])
 
     async def run(name: str, arguments: dict[str, Any]) -> Any:
         if len(as_json(arguments)) > MAX_LINE_BYTES:
             raise ToolError(f"the arguments are over {MAX_LINE_BYTES // MIB} MiB; name a file instead")
-        shares_time = name not in catalog.TOOLS or catalog.TOOLS[name].steps_share_time
-        job = Job(catalog.call, (chain, name, arguments), seconds * _SHARE_FOR_CHECKS, steps_share_time=shares_time)
+        _, timed_apart = await overview()
+        given, share = (chain, name, arguments), seconds * _SHARE_FOR_CHECKS
+        job = Job(f"{_CATALOG}:call", given, share, steps_share_time=name not in timed_apart)
         async with turns:
             with anyio.move_on_after(seconds):
                 return await pool.run(job, "")

@@ -103,6 +103,10 @@ class Redaction:
                 found += self.redactor.secrets_of(row.explanation)
         return self._knowing(found) if found else self
 
+    def of_values(self, values: Iterable[object]) -> "Redaction":
+        """One that also knows what these JSON values give away."""
+        return self._knowing(secret for value in values for secret in self.redactor.secrets_of(value))
+
     def in_traces_of(self, rows: Sequence[Row]) -> list[str]:
         keys = dict.fromkeys(row.trace_id for row in rows) if self._in_traces else ()
         return [secret for key in keys for secret in self._in_traces.get(key, ())]

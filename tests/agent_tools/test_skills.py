@@ -72,14 +72,13 @@ def shop(tmp_path_factory):
     write_runs(folder)
     (folder / "tests").mkdir()
     (folder / "tests/test_shop.py").write_text(OWN_TEST)
-    (folder / "pytest.ini").write_text("[pytest]\npythonpath = .\naddopts = -p attest.plugin\n")
+    (folder / "pytest.ini").write_text("[pytest]\naddopts = -p attest.plugin\n")
     with ScriptedProvider(model) as provider:
         environment = isolated_environment(
             folder.parent / "cache",
             PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
             OPENAI_BASE_URL=f"{provider.url}/v1",
             PYTEST_DISABLE_PLUGIN_AUTOLOAD=1,
-            PYTHONDONTWRITEBYTECODE=1,
         )
         shop = Shop(folder, environment)
         shop.run("attest init --skills --mcp")
