@@ -157,7 +157,7 @@ ARGUMENTS = {
     "'a'": "output_contains output_not_contains output_matches_regex agent_called states idempotent passes_judge "
     "output_similar_to",
     "'Refund an order only once.'": "follows_policy",
-    "'a', target=\"steps[?name=='b'].args\", if_present=True, soft=True": "output_not_contains output_matches_regex passes_judge",
+    "'a', target=\"steps[?name=='b'].args\", if_present=True, soft=True": "output_not_contains passes_judge",
     "['a']": "output_has_all_keywords output_has_any_keyword output_forbids required_tools forbidden_tools trajectory "
     "tools_called_in_order tools_called_exactly all_tools_called grounded",
     "2": "cost_under latency_under tokens_under aggregate_cost_under aggregate_tokens_under aggregate_latency_under "
