@@ -10,8 +10,10 @@ from pydantic import model_validator
 
 from attestd.checks.base import Count, Finding, Name, Names, Number, Strict, no_evidence
 from attestd.checks.check import Check
+from attestd.checks.timeline import Timeline
 from attestd.checks.view import TraceView
 from attestd.checks.world import Record, Snapshots, World
+from attestd.checks.writes import Effects
 from attestd.wire.display import did_you_mean
 from attestd.wire.values import as_text, exact, identity, is_number
 
@@ -48,6 +50,19 @@ def _amount(value: Any, name: str) -> Decimal:
 
 def _plain(amount: Decimal) -> str:
     return shown(f"{amount.normalize(_EXACT):f}")
+
+
+def _way_round(run: Timeline) -> str | None:
+    """Why a run may have acted on something else than its world. None if it is complete, and only read."""
+    effects = Effects(run)
+    for index in run.calls:
+        name, effect = shown(run.names[index]), effects.of(index)
+        # A note or a message counts as no write elsewhere, but may be a record here.
+        if effect.writes or effect.basis == "free text":
+            return f"called {name}, which may write"
+        if run.failed(index):  # as it does at a wrong address, and the agent then gives up
+            return f"called {name}, which failed"
+    return f"may have made tool calls ({run.gap.gap.cause})" if run.gap else None
 
 
 class Related(Strict):
@@ -94,9 +109,8 @@ class EffectCheck(Check):
     def _unless_bypassed(self, finding: Finding, uncalled: dict[str, str], view: TraceView) -> Finding:
         """A world that got no request may not be the one that the agent acted on."""
         variable = next((uncalled[name] for name in uncalled if self.is_about(name)), None)
-        if variable is None or not ((run := view.timeline()).calls or run.gap):
+        if variable is None or (doubt := _way_round(view.timeline())) is None:
             return finding
-        doubt = "made tool calls" if run.calls else f"may have made tool calls ({run.gap and run.gap.gap.cause})"
         cause = f"the world at {variable} never got a request, though the run {doubt}"
         hint = (
             f"Have the agent read {variable} each time it runs, not at import. "

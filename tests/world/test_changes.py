@@ -71,6 +71,25 @@ def test_several_worlds_are_one_and_each_must_show_its_beginning(row_of, snapsho
     assert row_of(world=[snapshot, snapshot], **ALL)[0] == "spec_error"
 
 
+@pytest.mark.parametrize(
+    ("calls", "wanted"),
+    [
+        ([], "pass"),
+        ([("check_refund_policy", {"days": 40}, {"allowed": False}), ("search", {"query": "late"}, [])], "pass"),
+        ([("get_policy", {}, {}), ("refund", {"cents": 5}, {})], "missing_evidence"),
+        ([("get_order", {"id": "A-17"}, {"error": "not_found"})], "missing_evidence"),
+        ([("add_note", {"text": "The customer asked too late."}, {})], "missing_evidence"),
+        ([("frobnicate", {"id": 1}, {})], "missing_evidence"),
+        (None, "missing_evidence"),
+    ],
+)
+def test_a_world_with_no_request_passes_only_after_reads_that_worked(shared_engine, calls, wanted):
+    steps = calls and [{"type": "tool_call", "name": name, "args": args, "result": it} for name, args, it in calls]
+    spec = {"check": "changed", "world": json.loads(shop().snapshot(with_initial=True))}
+    params = batch_params({"trace_id": "t", "steps": steps, "output": {"message": "no"}}, ("effect", spec))
+    assert outcome(shared_engine.result("evaluate_batch", params)["results"][0]) == wanted
+
+
 def test_related_resources_give_drafts(snapshot):
     assert [draft.id for draft in relational_drafts(snapshot["state"])] == [
         "relational-sum-refunds-cents-per-order_id",
