@@ -16,6 +16,9 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("description", type=Path, help="YAML or JSON; $ref never reads the network")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.world.yaml, in the current folder")
+    parser.add_argument(
+        "--path", action="append", default=[], metavar="PREFIX", help="only this path and those below it; repeatable"
+    )
     parser.add_argument("--force", action="store_true", help="replace the file if it is there")
     options = parser.parse_args(arguments)
     out = options.out or Path(f"{options.description.stem}.world.yaml")
@@ -25,7 +28,7 @@ def main(arguments: list[str]) -> int:
     if out.exists() and not options.force:
         raise CommandError(f"{out} is there already; pass --force to replace it, or --out", BAD_USAGE)
     with exit_with(BAD_USAGE, FileProblem):
-        draft = draft_world(options.description)
+        draft = draft_world(options.description, options.path)
         with replacing(out) as file:
             file.write(draft.text.encode())
     print(printable(f"wrote {out}: {', '.join(draft.resources)}"))

@@ -25,6 +25,19 @@ class Idempotency(Struct, frozen=True):
     field: str
 
 
+class Paging(Struct, frozen=True):
+    """The names of a list's query parameters."""
+
+    size: str | None = None
+    # Counted from 1.
+    page: str | None = None
+    offset: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.size, self.page, self.offset) if name]
+
+
 class Resource(Struct, frozen=True, dict=True):
     # Such as /orders or /orders/{order_id}/refunds.
     path: str
@@ -32,6 +45,7 @@ class Resource(Struct, frozen=True, dict=True):
     id_field: str = "id"
     id_format: str = "%d"
     filters: tuple[str, ...] = ()
+    paging: Paging = Paging()
     idempotency: Idempotency | None = None
     seed: tuple[Record, ...] = ()
     # A JSON Schema for a record, without the fields that the server sets.

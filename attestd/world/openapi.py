@@ -7,6 +7,7 @@ files before it is kept, so the draft always loads. Whatever is dropped, or answ
 import io
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,12 @@ Object = dict[str, Any]
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE")
 _WITH_BODY: tuple[Route, ...] = ("create", "update")
 _IS_PARAMETER = re.compile(r"\{[^{}]+\}").fullmatch
+# The usual names of paging parameters, in small letters alone.
+_PAGING = {
+    **dict.fromkeys(("limit", "perpage", "pagesize", "pagelimit", "maxresults", "top"), "size"),
+    **dict.fromkeys(("page", "pagenumber"), "page"),
+    **dict.fromkeys(("offset", "skip", "pageoffset"), "offset"),
+}
 
 
 class Draft(NamedTuple):
@@ -44,17 +51,20 @@ class _Operation(NamedTuple):
     id_parameter: str
 
 
-def draft_world(path: Path) -> Draft:
-    """Raises FileProblem if the file is no OpenAPI 3 description, or has nothing that a world can serve."""
+def draft_world(path: Path, prefixes: Sequence[str] = ()) -> Draft:
+    """From the paths at or below `prefixes`, or else from all.
+
+    Raises FileProblem if the file is no OpenAPI 3 description, or has nothing that a world can serve.
+    """
     try:
-        return _Drafter(path).draft()
+        return _Drafter(path, prefixes).draft()
     except RecursionError:
         raise FileProblem(f"{path}: is nested too deeply") from None
 
 
 class _Drafter:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, prefixes: Sequence[str]) -> None:
+        self._path, self._prefixes = path, prefixes
         self._left_out: dict[str, None] = {}
         self._differences: list[str] = []
         self._references = References(path, self._leave_out)
@@ -72,11 +82,13 @@ class _Drafter:
         top = {"world_version": 1, "base_url_env": variable}
         resources: Object = {}
         room = MAX_FILE_BYTES - 1000
-        for path, operations in self._collections(root):
-            name = _free_name(path, resources)
+        collections = self._collections(root)
+        for position, (path, operations) in enumerate(collections):
             if len(resources) == MAX_RESOURCES:
-                self._leave_out(f"{path}: a world has at most {MAX_RESOURCES} resources")
-                continue
+                rest = f"{path} and all after it ({len(collections) - position} paths)"
+                self._leave_out(f"{rest}: a world has at most {MAX_RESOURCES} resources; choose them with --path")
+                break
+            name = _free_name(path, resources)
             # Each later resource keeps room for all but its schema.
             spare, noted = room - 3000 * (MAX_RESOURCES - 1 - len(resources)), len(self._differences)
             if resource := self._loadable(top, name, self._resource(name, path, operations), spare):
@@ -95,9 +107,18 @@ class _Drafter:
         parse_definition(text, Path("draft.yaml"))
         return Draft(text, [*resources], [*self._left_out], [*map(printable, self._differences)])
 
+    def _chosen(self, paths: Object) -> Object:
+        chosen: Object = {}
+        for prefix in self._prefixes:
+            below = {path: item for path, item in paths.items() if f"{path}/".startswith(f"{prefix.rstrip('/')}/")}
+            if not below:
+                raise FileProblem(printable(f"{self._path}: has no path at or below {prefix}"))
+            chosen |= below
+        return chosen or paths
+
     def _collections(self, root: Object) -> list[tuple[str, dict[Route, _Operation]]]:
         found: dict[tuple[str, ...], tuple[str, dict[Route, _Operation]]] = {}
-        for path, given in self._follow(root.get("paths")).items():
+        for path, given in self._chosen(self._follow(root.get("paths"))).items():
             item = {} if path.startswith("x-") else self._follow(given)
             parent, _, last = path.rstrip("/").rpartition("/")
             id_parameter = last[1:-1] if _IS_PARAMETER(last) else ""
@@ -136,6 +157,8 @@ class _Drafter:
             if found and found[0] != name:
                 shape = f'{{"{found[0]}": […]}}' if found[0] else "a bare list"
                 self._differences.append(f'{listing.label}: the reply is {{"{name}": […]}}, not {shape}')
+            if "paging" in resource:
+                self._differences.append(f"{listing.label}: a page has no default size, total or link to the next")
         if (create := operations.get("create")) and len(operations) == 1 and path_fields:
             self._differences.append(f"{create.label}: stores a record in {name}, and changes nothing else")
         set_by_server = [id_field, *path_fields, resource.get("idempotency", {}).get("field")]
@@ -145,9 +168,13 @@ class _Drafter:
 
     def _read_parameters(self, resource: Object, route: Route, operation: _Operation, record: Object) -> None:
         unread = []
-        for place, name in dict.fromkeys((str(it.get("in")), str(it.get("name"))) for it in operation.parameters if it):
+        parameters = {(str(it.get("in")), str(it.get("name"))): it for it in operation.parameters if it}
+        for (place, name), parameter in parameters.items():
+            role = self._paging_role(parameter) if (place, route) == ("query", "list") and name not in record else None
             is_filter = (place, route) == ("query", "list") and is_field_name(name) and name in (record or [name])
-            if is_filter and len(resource.get("filters", ())) < MAX_FILTERS:
+            if role and role not in resource.get("paging", ()):
+                resource.setdefault("paging", {})[role] = name
+            elif is_filter and len(resource.get("filters", ())) < MAX_FILTERS:
                 resource.setdefault("filters", []).append(name)
             elif (place, route) == ("header", "create") and "idempoten" in name.lower():
                 resource["idempotency"] = {"header": name, "field": "idempotency_key"}
@@ -155,6 +182,13 @@ class _Drafter:
                 unread.append(name + " (gets 400)" * ((place, route) == ("query", "list")))
         if unread:
             self._leave_out(f"{operation.label}: the parameters {', '.join(unread)}")
+
+    def _paging_role(self, parameter: Object) -> str | None:
+        name, schema = str(parameter.get("name")), self._follow(parameter.get("schema"))
+        role = _PAGING.get(re.sub(r"^\$|(?<=[a-z])[]_.[-]", "", name.lower()))
+        # A world's pages are numbers, counted from 1.
+        is_other = schema.get("type") == "string" or 0 in (schema.get("minimum"), schema.get("default"))
+        return None if role == "page" and is_other else role
 
     def _record_fields(self, operations: dict[Route, _Operation]) -> Object:
         for route in ("get", "create", "update", "list"):

@@ -80,21 +80,26 @@ _WORLD = {
 }
 _RESOURCE = {
     "path": _text(
-        rf"(?=/[a-z]){_SEGMENT}(?:(?:/\{{{_FIELD}\}})?{_SEGMENT}){{0,7}}",
+        rf"(?=/[a-z]){_SEGMENT}(?:(?:/\{{{_FIELD}\}}){{0,3}}{_SEGMENT}){{0,7}}",
         "a path such as /orders or /orders/{order_id}/refunds",
     ).required,
     "routes": _sized(list, 1, len(ROUTES), "routes").required,
     "id_field": _FIELD_NAME,
     "id_format": _text(r"[A-Za-z0-9._-]{0,32}%0?(?:[1-9][0-9]?)?d[A-Za-z0-9._-]{0,32}", "a format such as R-%03d"),
     "filters": _sized(list, 0, MAX_FILTERS, "fields"),
+    "paging": _OBJECT,
     "idempotency": _OBJECT,
     "seed": _sized(list, 0, 1000, "records"),
     "schema": _OBJECT,
 }
+_PAGING = dict.fromkeys(
+    ("size", "page", "offset"), _text(r"[A-Za-z_$][A-Za-z0-9_.\[\]-]{0,63}", "a query parameter's name, such as limit")
+)
 _IDEMPOTENCY = {
     "header": _text(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "a header's name, such as Idempotency-Key").required,
     "field": _FIELD_NAME.required,
 }
+_NEEDED_ROUTES = {"filters": ["list"], "paging": ["list"], "idempotency": ["create"], "schema": ["create", "update"]}
 _FAULT = {
     "resource": _NAME.required,
     "route": _one_of(*ROUTES).required,
@@ -220,7 +225,13 @@ class _Checker:
 
     def _check_resource(self, keys: Keys, resource: dict[str, Any], routes: list[str]) -> None:
         self._distinct((*keys, "filters"), resource.get("filters"), _FIELD_NAME)
-        for key, needed in (("filters", ["list"]), ("idempotency", ["create"]), ("schema", ["create", "update"])):
+        if resource.get("paging") is not None:
+            taken = [*(resource.get("filters") or ())]
+            for key, name in self._members((*keys, "paging"), resource["paging"], _PAGING).items():
+                if name and name in taken:
+                    self._note((*keys, "paging", key), f"{name} is a filter or a paging parameter already")
+                taken.append(name)
+        for key, needed in _NEEDED_ROUTES.items():
             if resource.get(key) and set(needed).isdisjoint(routes):
                 self._note((*keys, key), f"needs the route {' or '.join(needed)}")
         id_field, in_path = resource.get("id_field", "id"), fields_in(resource.get("path") or "")

@@ -16,6 +16,7 @@ from attestd.world.definition import (
     MAX_DELAY_MS,
     Definition,
     Fault,
+    Paging,
     Record,
     Resource,
     Route,
@@ -239,9 +240,9 @@ class World:
         return stored
 
     def _require_parents(self, resource: Resource, path_fields: Mapping[str, str]) -> None:
-        """A field of the path that follows another resource's path has to be the id of one of its records."""
+        """A lone field of the path that follows another resource's path has to be the id of one of its records."""
         shape, values = shape_of(resource.path), list(path_fields.values())
-        for position in (position for position, word in enumerate(shape) if not word):
+        for position in (position for position, word in enumerate(shape) if not word and shape[position + 1]):
             if parent := self._names.get(shape[:position]):
                 fields = fields_in(self.definition.resources[parent].path)
                 self._find(parent, values[len(fields)], dict(zip(fields, values, strict=False)))
@@ -284,15 +285,32 @@ def _not_allowed(methods: list[str]) -> Reply:
 
 
 def _list(call: Call, resource: Resource, table: _Table) -> Reply:
-    if unknown := call.filters.keys() - resource.filters:
+    filters = {name: value for name, value in call.filters.items() if name not in resource.paging.names}
+    if unknown := filters.keys() - resource.filters:
         raise Unfit(f"unknown_filter_{re.sub(r'[^A-Za-z0-9_]', '_', min(unknown)[:32])}")
     kept = list(table.records.values())
-    for field, wanted in [*call.path_fields.items(), *call.filters.items()]:
+    for field, wanted in [*call.path_fields.items(), *filters.items()]:
         values = [each.record.get(field) for each in kept]
         if _MAY_BE_JSON(wanted):  # else only a string can match, and writing the others out is slow
             values = [value if type(value) is str else to_json(value).decode() for value in values]
         kept = [each for each, value in zip(kept, values, strict=True) if value == wanted]
+    kept = _page(kept, resource.paging, call.filters)
     return Reply(200, b'{"%b":[%b]}\n' % (call.resource.encode(), b",".join([each.text for each in kept])))
+
+
+def _page(records: list[_Stored], paging: Paging, query: Mapping[str, str]) -> list[_Stored]:
+    """With no size, the first page has all the records."""
+
+    def number(name: str | None, least: int, default: int) -> int:
+        if name is None or name not in query:
+            return default
+        if not (re.fullmatch(r"[0-9]{1,16}", query[name]) and int(query[name]) >= least):
+            raise Unfit(f"{name}_must_be_a_whole_number_from_{least}")
+        return int(query[name])
+
+    size = number(paging.size, 1, _MAX_RECORDS)
+    start = number(paging.offset, 0, 0) + (number(paging.page, 1, 1) - 1) * size
+    return records[start : start + size]
 
 
 def _server_fields(resource: Resource) -> dict[str, str]:

@@ -11,7 +11,7 @@ from attestd.world.values import Unfit, normalized, to_json
 
 _DESCRIPTIONS: dict[Route, str] = {
     "create": "Add a record to {}, and return it.",
-    "list": "List the records of {}. Each argument keeps those with that value.",
+    "list": "List the records of {}. Each filter keeps those with that value.",
     "get": "Return one record of {}.",
     "update": "Change the given fields of one record of {}, and return it. Null removes a field.",
     "delete": "Delete one record of {}.",
@@ -42,6 +42,7 @@ class Tool(NamedTuple):
             schema["properties"] = fields
         elif self.route == "list":
             schema["properties"] = {field: {"type": "string"} for field in resource.filters}
+            schema["properties"] |= {name: {"type": "integer"} for name in resource.paging.names}
         properties = schema.get("properties", {}) | {field: {"type": "string"} for field in required}
         return schema | {
             "type": "object",

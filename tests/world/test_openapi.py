@@ -30,7 +30,7 @@ def test_the_draft_serves_the_description_and_says_what_it_lacks(attestd, tmp_pa
     run = attestd("world", "init", DESCRIPTION, "--out", "shop.yaml")
     assert run.stdout.startswith("wrote shop.yaml: orders, notes\n"), run.stderr
     for words in (
-        *("DELETE /orders:", "GET /me: its reply is not a list", "/Reports: path: must be", "limit (gets 400)"),
+        *("DELETE /orders:", "GET /me: its reply is not a list", "/Reports: path: must be", "no default size"),
         *("never the network", "contain themselves", "authentication", "not a bare list", "ids are strings"),
     ):
         assert words in run.stdout
@@ -56,10 +56,27 @@ def test_reads_3_1_and_files_beside_it_only(tmp_path):
     assert (definition.resources["b"].schema, "../outside.yaml" in draft.left_out[0]) == (None, True)
 
 
+def test_a_list_below_two_fields_has_pages(tmp_path):
+    names = ("per_page", "page", "offset", "limit")
+    issues = posting({}) | {"get": {"parameters": [{"in": "query", "name": name} for name in names]}}
+    paths = {"/repos": posting({}), "/repos/{owner}/{repo}/issues": issues}
+    world = World(drafted(tmp_path, {"openapi": "3.1.0", "paths": paths})[1])
+    for repo in "aaaaab":
+        send(world, f"POST /repos/me/{repo}/issues", {})
+    for query, ids in {"": "12345", "page=2": "", "per_page=2&page=3": "5", "per_page=2&offset=1": "23"}.items():
+        assert [it["id"] for it in json.loads(send(world, f"GET /repos/me/a/issues?{query}").body)["issues"]] == [*ids]
+    for query in ("page=0", "per_page=x", "offset=-1", "cursor=1"):
+        assert send(world, f"GET /repos/me/a/issues?{query}").status == 400
+
+
 def test_keeps_within_a_worlds_limits(tmp_path):
     paths = {f"/v{n}/items": posting({"description": "x" * 20_000}) for n in range(40)}
     draft, definition = drafted(tmp_path, {"openapi": "3.1.0", "paths": paths})
-    assert (len(definition.resources), sum("at most 32" in note for note in draft.left_out)) == (32, 8)
+    assert len(definition.resources) == 32
+    assert any(note.startswith("/v32/items and all after it (8 paths)") for note in draft.left_out)
+    assert draft_world(tmp_path / "api.json", ["/v3", "/v39/items/"]).resources == ["items", "v39_items"]
+    with pytest.raises(FileProblem, match="no path at or below /v40"):
+        draft_world(tmp_path / "api.json", ["/v3", "/v40"])
     assert any("256 KiB" in note for note in draft.left_out)
 
 
