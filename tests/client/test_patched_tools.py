@@ -1,6 +1,7 @@
 """Mocks that run in place of a tool's function."""
 
 import asyncio
+import functools
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,21 @@ def test_closures_and_methods():
     for function, mock in [(bound, print), (refund, look_up), (refund, None), (lambda: (yield), print)]:
         with pytest.raises(TypeError):
             patch_tool(function, mock)
+
+
+def test_class_methods_and_decorated_async_functions():
+    class Shop:
+        @classmethod
+        def price(cls, item):
+            return "real"
+
+    async def mock(order_id):
+        return order_id
+
+    decorated = functools.wraps(look_up)(lambda *args: look_up(*args))
+    with patch_tool(Shop.price, lambda cls, item: 4), patch_tool(decorated, mock) as patched:
+        assert (Shop.price("hat"), asyncio.run(decorated("A"))) == (4, "A")
+    assert (patched.calls[0].result, Shop.price("hat"), asyncio.run(decorated("A"))) == ("A", "real", "real")
 
 
 def test_async_calls_reach_the_agents_trace_as_parallel():

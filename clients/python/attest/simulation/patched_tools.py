@@ -38,6 +38,8 @@ class patch_tool:
     def __init__(
         self, function: Callable[..., Any], mock: Callable[..., Any], *, name: str | None = None, record: bool = True
     ) -> None:
+        if inspect.ismethod(function) and isinstance(function.__self__, type):  # a class method
+            function = function.__func__
         if not isinstance(function, FunctionType):
             raise TypeError(
                 f"patch_tool takes a function, not {type(function).__name__}: "
@@ -46,8 +48,10 @@ class patch_tool:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{function.__name__} is a generator, whose result cannot be recorded")
         if not callable(mock) or mock is function:
-            raise TypeError("the mock must be another function, as in patch_tool(refund, lambda **_: {'ok': True})")
-        if inspect.iscoroutinefunction(mock) and not inspect.iscoroutinefunction(function):
+            raise TypeError("the mock must be another function, as in patch_tool(refund, lambda order_id: {})")
+        self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(mock)
+        # A decorator's plain wrapper may hand on the coroutine of an async function.
+        if self._is_async and not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
             raise TypeError(f"{function.__name__} is not async, so its mock cannot be")
         self.name = name or function.__name__
         self.calls: list[Step] = []
@@ -103,7 +107,7 @@ class _Patches:
 
     def __init__(self, function: FunctionType) -> None:
         self.active: list[patch_tool] = []
-        self._function, self._is_async = function, inspect.iscoroutinefunction(function)
+        self._function = function
         self._own_signature = vars(function).get("__signature__")
         real = self._real = FunctionType(
             function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
@@ -111,7 +115,7 @@ class _Patches:
         real.__kwdefaults__ = function.__kwdefaults__
         vars(function)["__signature__"] = inspect.signature(function)  # frameworks make a tool's schema from it
         function.__kwdefaults__ = {**(real.__kwdefaults__ or {}), "_attest_choose": self._choose}
-        function.__code__ = _forwarding_code(len(function.__closure__ or ()), self._is_async)
+        function.__code__ = _forwarding_code(len(function.__closure__ or ()), inspect.iscoroutinefunction(function))
 
     def restore(self) -> None:
         self._function.__code__, self._function.__kwdefaults__ = self._real.__code__, self._real.__kwdefaults__
@@ -125,7 +129,7 @@ class _Patches:
         fitting = [each for each in _entered.get() if each in active]
         fitting = fitting or [each for each in active if each._owner in (None, scope)]
         if fitting:
-            return fitting[-1]._call_async if self._is_async else fitting[-1]._call
+            return fitting[-1]._call_async if fitting[-1]._is_async else fitting[-1]._call
         if active and scope is None:
             raise AttestError(
                 f"{active[0].name} is patched, and was called from a thread of none of the concurrent cases or trials; "
