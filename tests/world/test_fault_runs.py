@@ -2,6 +2,7 @@
 
 import shutil
 
+from tests.support.agent_model import AgentModel, Reply
 from tests.support.engine import ROOT
 from tests.world.support import SHOP
 
@@ -91,6 +92,33 @@ def test_the_example_refunds_twice_without_a_key(run_pytest, tmp_path):
     assert "2 refunds for A-17 (expected 1)" in run.output
 
 
+WATCHED = """
+    import httpx
+    from attest import watch
+
+    def test_it(attest, attest_world):
+        shop = attest_world("shop.world.yaml")
+        with watch(replay=True) as run:
+            order = httpx.get(shop.base_url + "/orders/A-17", verify=False).status_code
+            body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": str(order)}]}
+            httpx.post("URL/chat/completions", json=body, verify=False)
+        attest.evaluate(expect(run).world().changed())
+"""
+
+
+def test_fault_runs_and_trials_keep_their_own_recordings(run_pytest, tmp_path):
+    shutil.copy(SHOP, tmp_path)
+    with AgentModel(*[Reply("ok")] * 4) as model:
+        source = WATCHED.replace('"URL', f'"{model.url}')
+        assert run_pytest(source, "--attest-trials=2", "--attest-record=once").outcomes == {"test_it": "passed"}
+        missing = run_pytest(source, "--attest-faults", "--attest-record=none").output
+        assert "`pytest --attest-faults --attest-record=once`" in missing
+        assert "broke the test" not in missing
+        assert run_pytest(source, "--attest-faults", "--attest-record=once").outcomes == {"test_it": "passed"}
+    assert len([*tmp_path.glob("attest_fixtures/*/test_it--fault-*-on-get-orders-*")]) == 2
+    assert len(model.exchanges) == 4
+
+
 def test_outcomes(run_pytest, tmp_path):
     shutil.copy(SHOP, tmp_path)
     run = run_pytest(TESTS)
@@ -100,7 +128,7 @@ def test_outcomes(run_pytest, tmp_path):
         "without_a_fault_failed": "it fails with no fault injected",
         "other_requests_skipped": "never struck",
         "no_world_skipped": "no world got a request",
-        "bypassed_skipped": "the world at SHOP_URL never got a request, though the run made tool calls",
+        "bypassed_skipped": "the world at SHOP_URL never got a request, though the run called refund, which may write",
         "bypassed_failed": "not at import",
     }.items():
         assert words in run.messages[f"test_{test}"]

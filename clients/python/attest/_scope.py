@@ -76,6 +76,8 @@ class Scope(metaclass=_HasCurrent):
         self.replays: list[Callable[[bool], None]] = []
         # Whether it runs once for each fault that could strike its worlds, and whether its own marker says so.
         self.tries_faults = self.needs_faults = False
+        # The label of the fault that is injected into this run.
+        self.fault = ""
         # Told of each world that starts, in a run with an injected fault.
         self.on_world: Callable[[Any], None] | None = None
         # How many unnamed `matches_approved()` each trial has met, their files, and those that have been written.

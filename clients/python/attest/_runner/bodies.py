@@ -61,6 +61,10 @@ class Bodies:
             if name := unshareable(item, scope):
                 cause = f"they run one at a time, since each needs its own `{name}`"
                 advice = "give that fixture a wider scope, or make its value in the test"
+                if name in ("world", "attest_world"):
+                    advice = (
+                        "start it in the test, in `with start_world(file, set_env=False)`, and pass on its base_url"
+                    )
                 warnings.warn(f"{item.originalname} asks for concurrent runs, but {cause}; {advice}", stacklevel=1)
             elif with_others and (others := self._next_cases(item, scope)):
                 return self._running_cases([item, *others], scope, has_trials)

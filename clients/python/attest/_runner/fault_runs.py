@@ -6,6 +6,8 @@ Each run is a trial, so it has worlds of its own or rewound ones.
 from collections.abc import Callable
 from typing import Any
 
+import pytest
+
 from attest._runner.attempt import Attempt
 from attest._runner.trials import end_as, run_round, trial_of
 from attest._scope import CONCURRENT_SCOPE, Scope
@@ -27,7 +29,7 @@ class _Injection:
 
     def run(self, body: Callable[[], None]) -> None:
         assert Scope.current
-        Scope.current.on_world = self.join
+        Scope.current.on_world, Scope.current.fault = self.join, self._place.label if self._place else ""
         for world in [*Scope.worlds]:
             if world._owner in (None, CONCURRENT_SCOPE.get()):
                 self.join(world)
@@ -44,6 +46,8 @@ def run_faults(body: Callable[[], None], scope: Scope, strict: bool) -> None:
     def run(place: FaultPlace | None) -> tuple[FaultRun, list[FaultReport]]:
         injection = _Injection(place)
         errors.extend(run_round(lambda: injection.run(body), scope, 1))
+        if failures := [stop for stop in scope.stops if not isinstance(stop, pytest.skip.Exception)]:
+            raise failures[0]  # such as a replay miss, which says nothing of how the agent takes the fault
         has_struck = any(report.has_struck for report in injection.reports)
         return FaultRun(trial_of(attempt.trials[-1]), place.label if place else "", has_struck), injection.reports
 

@@ -9,7 +9,7 @@ import pytest
 FOLDER = "attest_fixtures"
 SUFFIX = ".attest.json"
 # A whole path has to fit in Windows's 260 characters.
-_LONGEST_STEM, _LONGEST_LABEL = 80, 24
+_LONGEST_STEM, _LONGEST_LABEL, _LONGEST_FAULT = 80, 24, 40
 
 
 def folder_of(test_file: Path) -> Path:
@@ -38,13 +38,14 @@ def shared_stem(fixture_name: str, param_index: int) -> str:
     return _slug(f"fixture_{fixture_name}" + (f"_{param_index}" if param_index else ""), _LONGEST_STEM)
 
 
-def file_name(stem: str, label: str | None, number: int, trial: int) -> str:
+def file_name(stem: str, label: str | None, number: int, trial: int, fault: str = "") -> str:
+    """A run with a fault is named for that, since it says other things to its model than the trial of its number."""
     name = f"{stem}.{_slug(label, _LONGEST_LABEL)}" if label else stem
-    return name + f"--{number}" * (number > 1) + f"--trial{trial}" * (trial > 1) + SUFFIX
+    run = f"--fault-{_slug(fault, _LONGEST_FAULT)}" if fault else f"--trial{trial}" * (trial > 1)
+    return name + f"--{number}" * (number > 1) + run + SUFFIX
 
 
-def parts_of(path: Path) -> tuple[str, int]:
-    """The stem and the trial of a fixture's file."""
+def parts_of(path: Path) -> tuple[str, bool]:
+    """The stem of a fixture's file, and whether it is of a later trial or a run with a fault."""
     name = path.name.removesuffix(SUFFIX)
-    trial = re.search(r"--trial(\d+)$", name)
-    return re.split(r"\.|--", name)[0], int(trial[1]) if trial else 1
+    return re.split(r"\.|--", name)[0], bool(re.search(r"--trial\d+$|--fault-", name))

@@ -119,7 +119,7 @@ class ReplayFixtures:
         return sorted({path for folder in folders for path in fixtures_in(Path(os.path.normpath(folder)))})
 
     def _is_unused(self, path: Path) -> bool:
-        found, folder, (stem, trial) = self._found, path.parent, parts_of(path)
+        found, folder, (stem, is_later_trial) = self._found, path.parent, parts_of(path)
         tests, test = folder.parent.parent, str(folder / stem)
         if str(path) in self.opened:
             return False
@@ -129,7 +129,7 @@ class ReplayFixtures:
             return False
         if test in found["collected"]:
             # A budget may end the trials early, so later ones prove nothing.
-            return test in found["passed"] and trial == 1
+            return test in found["passed"] and not is_later_trial
         is_selective = "::" in "".join(self._config.args) or getattr(self._config.option, "lf", False)
         return str(folder) in found["whole"] and not is_selective
 

@@ -28,9 +28,6 @@ __tracebackhide__ = True
 
 
 class PytestHost(Host):
-    record_missing = "record it with `pytest --attest-record=once`"
-    add_answers = "add them with `pytest --attest-record=once`"
-
     def __init__(
         self, item: pytest.Item, scope: Scope, engine: Callable[[], AttestEngineFixture], fixtures: ReplayFixtures
     ) -> None:
@@ -39,7 +36,9 @@ class PytestHost(Host):
         test = str(item.path).removeprefix(f"{item.config.invocation_params.dir}{os.sep}")
         test += "::" + item.nodeid.partition("::")[2]
         self.approvals = Approvals(item, test, scope, self.request)
-        self.rerecord = f"record it with `pytest --attest-record=all {quote(test)}`"
+        command = f"pytest {'--attest-faults ' * bool(scope.fault)}--attest-record"
+        self.rerecord = f"record it with `{command}=all {quote(test)}`"
+        self.record_missing, self.add_answers = f"record it with `{command}=once`", f"add them with `{command}=once`"
         self._numbers = scope.watch_counts
         self._numbering = threading.Lock()
 
@@ -57,7 +56,7 @@ class PytestHost(Host):
             # Every trial counts on from the watches of the test's pytest fixtures, as a test without trials does.
             self._numbers[stem, label, trial] += 1
             number = self._numbers[stem, label, trial] + (self._numbers[stem, label, 0] if trial else 0)
-        return folder / fixture_names.file_name(stem, label, number, trial)
+        return folder / fixture_names.file_name(stem, label, number, trial, self._scope.fault)
 
     def attach(self, trace: Trace | None, file: Any) -> None:
         if trace is None:

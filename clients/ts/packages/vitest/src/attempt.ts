@@ -38,6 +38,8 @@ export class Pass {
     testId: string,
     /** Counted from 1. */
     readonly trial?: number,
+    /** The label of the fault that is injected into it. */
+    readonly fault?: string,
   ) {
     this.ids = new IdScope(testId);
   }

@@ -29,7 +29,7 @@ async function runFaults(body: () => unknown, options: FaultsOptions, caller: Ca
 
   const run = async (fault: string, place?: object) => {
     await rewindWorlds(round);
-    const pass = new Pass(attempt.testId, runs.length + 1);
+    const pass = new Pass(attempt.testId, runs.length + 1, fault);
     const [trial, report] = await withFault(place, () =>
       attempt.inTrial(pass, true, () => runTrial(attempt, body, pass)),
     );

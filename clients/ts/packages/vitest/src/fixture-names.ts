@@ -9,7 +9,7 @@ import { type Test, testIdOf } from "./worker.js";
 export const FOLDER = "attest_fixtures";
 /** Stands for the test's name where a hook such as `beforeAll` watches. No test's stem can be this. */
 export const SHARED_STEM = "Shared";
-const [LONGEST_STEM, LONGEST_LABEL] = [80, 24];
+const [LONGEST_STEM, LONGEST_LABEL, LONGEST_FAULT] = [80, 24, 40];
 
 export function folderOf(testFile: string): string {
   return join(dirname(testFile), FOLDER, parse(testFile).name);
@@ -42,14 +42,16 @@ export function stemOf(test: Test): string {
   return stems.get(test) ?? "";
 }
 
-export function fileName(stem: string, label: string | undefined, number: number, trial: number): string {
-  const numbers = (number > 1 ? `--${number}` : "") + (trial > 1 ? `--trial${trial}` : "");
+/** A run with a fault is named for that, since it says other things to its model than the trial of its number. */
+export function fileName(stem: string, label: string | undefined, number: number, trial: number, fault = ""): string {
+  const run = fault ? `--fault-${slug(fault, LONGEST_FAULT)}` : trial > 1 ? `--trial${trial}` : "";
+  const numbers = (number > 1 ? `--${number}` : "") + run;
   return stem + (label ? `.${slug(label, LONGEST_LABEL)}` : "") + numbers + FIXTURE_SUFFIX;
 }
 
 export function partsOf(path: string): { stem: string; isLaterTrial: boolean } {
   const name = basename(path, FIXTURE_SUFFIX);
-  return { stem: name.split(/\.|--/)[0] ?? "", isLaterTrial: /--trial\d+$/.test(name) };
+  return { stem: name.split(/\.|--/)[0] ?? "", isLaterTrial: /--trial\d+$|--fault-/.test(name) };
 }
 
 /** A hash keeps texts apart that differ only in what a file's name cannot hold, or in case. */

@@ -56,7 +56,7 @@ class TestHost extends HookHost {
     const { test } = this.attempt;
     const number = (this.pass.fixtureCounts.get(label) ?? 0) + 1;
     this.pass.fixtureCounts.set(label, number);
-    const name = fileName(stemOf(test), label, number, this.pass.trial ?? 1);
+    const name = fileName(stemOf(test), label, number, this.pass.trial ?? 1, this.pass.fault);
     return join(folderOf(test.file.filepath), name);
   }
 
