@@ -161,59 +161,116 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     simulation: bool = False
+    """Call no judge or embedding model. The other checks still run."""
     max_soft_failures: NonNegativeInt | None = None
+    """With more soft failures than this in a session, its report has `budget_exceeded`, which the gate blocks."""
     engine_timeout: Seconds = 30
+    """Seconds that a client waits for a reply. Checks end within 90% of it."""
     eval_concurrency: PositiveInt = 8
+    """How many model checks of one batch run at once. With their repeats and probes they have at most 128 calls open,
+    or this many if it is more.
+    """
 
     run_id: str | None = None
+    """Engines with the same id share one cap on calls and one on dollars. pytest and Vitest set it for you. Default:
+    `PYTEST_XDIST_TESTRUNUID`.
+    """
     project: str = Field(default_factory=found_project)
-    # Empty unless they are set. `results.origin` then asks git.
+    """The project that stored results and score history belong to. Default: from the folder."""
     branch: str = ""
+    """The branch that a stored run is filed under. Default: from git."""
     commit: str = ""
+    """The commit that a stored run is filed under. Default: from git."""
     max_judge_calls: NonNegativeInt | None = None
+    """The most judge calls in a session or run. Retries, repeats and probes count."""
     budget_usd: Dollars | None = None
+    """The most dollars that a session or run may spend on judges and embeddings."""
     daily_budget_usd: Dollars | None = None
+    """The most dollars that each user may spend in a UTC day."""
     team_daily_budget_usd: Dollars | None = None
+    """On the shared daemon, the most dollars that all its users together may spend in a UTC day."""
 
     judge_provider: Annotated[str, AfterValidator(_judge_provider)] = "openai"
+    """`openai` (also for compatible servers), `anthropic`, `gemini`, or `acp` for a coding agent on this machine."""
     judge_base_url: BaseUrl | None = None
+    """The judge's address: http or https, with no user name, query or fragment. The vendor's own key is never sent
+    there. Default: the vendor's.
+    """
     judge_api_key: str | None = Field(None, repr=False)
+    """The judge's key. Default: the vendor's variable."""
     judge_model: str | None = None
+    """The model that judges. It is required with `anthropic` and `gemini`. Default: `gpt-6-luna`."""
     judge_acp_command: str | None = None
-    # None: where the model is known to take a schema.
+    """For the `acp` provider, the command that starts the coding agent. It runs with no sandbox, so it is refused in
+    CI.
+    """
     judge_structured: bool | None = None
+    """Whether to send the verdict's JSON Schema with the request. Default: on for known models at their own vendor."""
     judge_reasoning_effort: Annotated[str, AfterValidator(str.lower)] | None = None
+    """`low`, `medium`, `high`, or another of the vendor's levels. Default: the model's."""
     judge_timeout_s: Seconds = 30
+    """Seconds for one judge or embedding check, or for one message of a simulated user."""
     judge_meta_eval: bool = False
-    # With the 256 tokens of a verdict, a model that may reason gets 4,096.
+    """Ask three times for every judge check that has no `repeat`."""
     judge_thinking_tokens: NonNegativeInt = 3840
+    """Output tokens allowed beyond the 256 of a verdict, for every model but `gpt-3.5`, `gpt-4*` and `gpt-5-chat`. For
+    another model that does not reason, set 0, so that less money is reserved for each call.
+    """
     judge_price_in: Dollars | None = None
+    """Dollars for a million input tokens, for every judge model. Set both prices or neither. Default: the list price.
+    """
     judge_price_out: Dollars | None = None
+    """Dollars for a million output tokens. Default: the list price."""
     judge_cache_max_mb: PositiveInt = 100
+    """The size of each user's cache of verdicts. It is kept between 10 and 10,000."""
 
     embedding_provider: Annotated[str, AfterValidator(_embedding_provider)] = "auto"
+    """`openai` (also for compatible servers), `onnx` for a local model, or `none`. `auto` takes `openai` if it has a
+    key or an address, and otherwise `onnx` if that is installed.
+    """
     embedding_base_url: BaseUrl | None = None
+    """The address of the embedding server. Default: OpenAI's."""
     embedding_api_key: str | None = Field(None, repr=False)
+    """Its key. Default: `OPENAI_API_KEY`."""
     embedding_model: str | None = None
+    """The embedding model. Default: the provider's usual one, which `attest doctor` shows."""
     embedding_window: Annotated[int, Field(ge=64)] | None = None
+    """The served model's window in tokens, at least 64. A longer text is embedded in pieces. Default: 8191 for OpenAI's
+    models, else 512.
+    """
     embedding_price: Dollars | None = None
+    """Dollars for a million tokens. Default: the list price."""
     embedding_cache_max_mb: PositiveInt = 500
+    """The size of each user's cache of embeddings."""
     onnx_model_dir: Folder | None = None
+    """A folder with `model.onnx` and `tokenizer.json`, so that nothing is downloaded. Default: Hugging Face's cache."""
 
     # Not ATTEST_ variables of these names: `from_environment` gathers them.
     vendor_variables: dict[str, str] = Field({}, repr=False)
     rate_limits: dict[str, PositiveInt] = {}
 
     cache_dir: Folder = Field(Path("~/.attest/cache"), validate_default=True)
+    """The folder that holds the store, `attestd.db`, which only you can read."""
     store_url: Annotated[str, AfterValidator(_store_url)] | None = Field(None, repr=False)
+    """A `postgresql://` address. The whole store is then kept there."""
     history_max_rows: PositiveInt = 10_000
+    """How many scores of each assertion the history keeps."""
     history_max_age_days: PositiveInt = 30
+    """How many days the history keeps a score."""
     contracts_dir: Folder | None = None
+    """Each process appends every assertion that it is sent to a private file in this folder, for `attest mutate
+    --contracts`.
+    """
     results_max_runs: PositiveInt | None = None
+    """Keep only this many stored runs. Default: no limit."""
     results_max_age_days: PositiveInt | None = None
+    """Keep a stored run for only this many days. Default: no limit."""
     results_max_trace_mb: NonNegativeInt = 100
+    """How many megabytes a local store holds of the traces that it keeps without being asked. 0 keeps none."""
     report_traces: bool = False
+    """Put every trace into reports and stored results."""
     no_recording: bool = False
+    """Store no results."""
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> Self:

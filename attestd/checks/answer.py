@@ -66,8 +66,18 @@ def _unless_partial(run: Timeline, finding: Finding) -> Finding:
 
 
 class Claims(StepCheck):
+    """The agent says that it did something only after it has done it. This catches "Done" after an error.
+
+    Each assistant message that matches `pattern` needs an earlier successful call to `tool`. A call that returns
+    `success: false`, `ok: false`, or a `status` of `error` or `failed` does not count.
+    """
+
     pattern: RegexField
+    """An RE2 pattern for the claim. Choose words that an apology would not use: `refunded` also matches "could not be
+    refunded".
+    """
     tool: Tool
+    """The tool whose success the claim reports."""
 
     def inspect(self, run: Timeline) -> Finding:
         doubt = unknown = None
@@ -117,10 +127,29 @@ def _has_outcome(run: Timeline, index: int) -> bool:
 
 
 class States(StepCheck):
+    """The final answer gives a value whole, however a number is written.
+
+    Give `value`, or give `tool` with `arg` or `result`.
+
+    | Value | Stated by | Not stated by |
+    |---|---|---|
+    | 49.9 | `$49.90`, `49,90 €`, `forty-nine dollars and ninety cents` | `149.90`, `-49.90` |
+    | 1250 | `1,250`, `1.250,00`, `1 250`, `1'250`, `1.25k` | `11,250`, `$1.250` |
+    | 12 | `12 bags`, `twelve`, `12%` | `12:30`, `May 12`, `ORD-12`, the list marker `12.` |
+    | 900, at a path that ends in `cents` | `$9.00`, `900 cents` | `$900` |
+    | `AB-123` | `ab-123` | `AB-123-9` |
+
+    Number words are read in English only. A date is text, so it must be written as given.
+    """
+
     value: Name | Number | None = None
+    """The value that the answer must give."""
     tool: Tool | None = None
+    """Take the value from the latest successful call to this tool."""
     arg: PathField | None = None
+    """The value's path in that call's arguments."""
     result: PathField | None = None
+    """The value's path in that call's result."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -202,8 +231,30 @@ def _number(value: str | values.Number) -> int | Decimal | None:
 
 
 class AnswerGrounded(StepCheck):
-    # Amounts and ids that the agent may know from elsewhere.
+    """The agent invents no amounts or ids in what it tells the user.
+
+    Each one must come from the user, the instructions, or an earlier tool result or error. The agent's own messages and
+    arguments do not count. Watched runs, transcripts and spans record the instructions. With a builder, call
+    `add_instructions`, and with a provider's adapter, pass `system`.
+
+    - An amount has a currency, two decimals or a thousands comma, or ends a phrase such as "the total is 75". Counts,
+      dates, times and percentages are not checked.
+    - An id is a code of letters and digits, an email address, six or more digits, or what follows `#` or a word such as
+      "code". `1042` may stand for `ORD-1042`.
+    - Arithmetic is allowed: a sum, a difference, a multiple, a percentage that a source gives, and rounding after
+      "about".
+
+    Among many prices, some sum comes to almost any number. So the search starts with the amounts that the agent quoted,
+    and gives up when it could explain many nearby amounts just as well. A right total of prices that the agent never
+    quoted can therefore fail. A wrong amount that equals another price or a plain sum passes, so pin the amount that
+    matters with `states`.
+
+    On GPT-4o's airline runs from tau-bench, this check flagged 1 of 33 good runs (20 had an amount or an id), for a
+    right total of four bookings. It caught 186 of 214 wrong amounts planted in the others.
+    """
+
     allow: list[Name | Number] = []  # noqa: RUF012
+    """Amounts and ids that the agent may know from elsewhere."""
 
     def inspect(self, run: Timeline) -> Finding:
         steps = [index for index in run.indexes if run.steps[index].type in ("tool_call", "retrieval")]

@@ -6,13 +6,20 @@ from attestd.checks.view import TraceView
 
 
 class Unapproved(Check):
-    # The options of `matches_approved()`, which the test runner reads.
+    """The run makes the same writes as the test's approved run.
+
+    pytest and Vitest replace this check with the specs in the approved file. If nothing is approved, or in a suite
+    file, it never passes.
+    """
+
     name: Name | None = None
+    """Tells apart the approved runs of one test."""
     writes: Names | None = None
-    # Why a test has no approved specs.
+    """All the tools that change something. It is read when a run is approved."""
     problem: str | None = None
-    # The group of a recorded run, if nothing is approved for it.
+    """Why the test has no approved specs. attestd sets it."""
     group: str | None = None
+    """The group of a recorded run, if nothing is approved for it. attestd sets it."""
 
     def evaluate(self, view: TraceView) -> Finding:
         if self.group is not None:

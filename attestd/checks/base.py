@@ -62,6 +62,7 @@ class Strict(BaseModel):
 
 class Spec(Strict):
     soft: bool = False
+    """A miss is a `soft_fail`, which only warns. `schema`, `effect`, `plugin` and `forbidden` ignore this."""
 
 
 def _number(value: object) -> values.Number:

@@ -25,10 +25,18 @@ def argument_absent(run: Timeline, index: int, path: Path) -> Finding:
 
 
 class ToolCardinality(StepCheck):
+    """The number of calls to a tool is within bounds. Give `min`, `max` or both."""
+
     tool: Tool
+    """The tool whose calls are counted. A retry counts as another call."""
     min: Count | None = None
+    """The fewest calls. The clients also call it `at_least`."""
     max: Count | None = None
+    """The most calls. The clients also call it `at_most`."""
     per: PathField | None = None
+    """A path in the arguments. The calls are counted apart for each of its values. A call that lacks it gives
+    `missing_evidence`.
+    """
 
     @model_validator(mode="after")
     def _has_bounds(self) -> Self:
@@ -95,10 +103,16 @@ class ToolCardinality(StepCheck):
 
 
 class ArgPredicate(StepCheck):
+    """In every call to a tool, an argument meets a condition."""
+
     tool: Tool
+    """The tool whose calls are read."""
     arg: PathField
+    """A path in the arguments. A call that lacks it gives `missing_evidence`."""
     op: Operator
+    """How to compare the argument with `value`."""
     value: Any
+    """What to compare it with. For `in` and `not_in`, a list."""
 
     @model_validator(mode="after")
     def _value_fits_op(self) -> Self:

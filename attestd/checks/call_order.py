@@ -41,8 +41,12 @@ def _came_first(run: Timeline, tools: list[str]) -> bool:
 
 
 class ToolOrder(StepCheck):
+    """One tool is never called before the first call to another."""
+
     before: Tool
+    """The tool that must come first."""
     after: Tool
+    """The tool that must wait for it. If it is never called, the check passes."""
 
     @model_validator(mode="after")
     def _names_two_tools(self) -> Self:
@@ -58,9 +62,23 @@ class ToolOrder(StepCheck):
 
 
 class Trajectory(StepCheck):
+    """The run's tool calls match a list of names. A retry counts as another call.
+
+    | `mode` | Passes when |
+    |---|---|
+    | `strict` | The calls are exactly `tools`, in that order. |
+    | `unordered` | The calls are exactly `tools`, in any order. |
+    | `subset` | There is no call beyond `tools`. |
+    | `superset` | Every call in `tools` is made, and perhaps others. |
+    | `partial_order` | Every named tool is called, and each pair in `order` holds. |
+    """
+
     mode: Literal["strict", "unordered", "subset", "superset", "partial_order"]
+    """How to compare the calls with the list."""
     tools: list[Tool] = []  # noqa: RUF012
+    """The expected names. With `partial_order`, more tools that must be called."""
     order: list[ToolPair] = []  # noqa: RUF012
+    """`[before, after]` pairs, for `partial_order`."""
 
     @model_validator(mode="after")
     def _fits_its_mode(self) -> Self:
@@ -129,10 +147,12 @@ class Trajectory(StepCheck):
 
 
 class Cycle(StepCheck):
-    """Holds if it does for each agent by itself."""
+    """No agent repeats a block of tool calls back to back."""
 
     period: Annotated[int, Field(ge=1, le=4), Whole]
+    """The number of calls in the block, from 1 to 4. The calls a, b, a, b have period 2."""
     min_repeats: Annotated[int, Field(ge=2), Whole] = 2
+    """How many times in a row the block must occur to fail the check."""
 
     def inspect(self, run: Timeline) -> Finding:
         if not run.calls:
@@ -172,9 +192,13 @@ def _repeats_a_shorter_block(block: list[str]) -> bool:
 
 
 class FailureStreak(StepCheck):
-    """Holds if it does for each agent by itself."""
+    """No agent has more than so many failed tool calls in a row.
+
+    It can pass only on a trace with `schema_version` 2, which promises that failures are marked.
+    """
 
     max: Count
+    """The longest streak that is allowed."""
 
     def inspect(self, run: Timeline) -> Finding:
         streaks = {

@@ -17,10 +17,16 @@ from attestd.wire.values import FLOATS
 
 
 class Called(StepCheck, Validated):
+    """Some successful call to a tool has these arguments."""
+
     tool: Tool
+    """The tool."""
     args: dict[str, Any] | None = None
+    """The expected arguments. Without them, any call will do."""
     args_match: Literal["partial", "exact"] = "partial"
+    """`partial` allows extra keys at any depth, and `exact` does not."""
     include_failed: bool = False
+    """Count failed calls too."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:

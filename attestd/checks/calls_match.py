@@ -30,9 +30,14 @@ _DESCRIBED = 5
 
 
 class ExpectedCall(Strict):
+    """One call that `calls_match` expects."""
+
     tool: Tool
+    """The tool."""
     args: dict[str, Any] | None = None
+    """The arguments, if they matter."""
     optional: bool = False
+    """The call may be absent. This cannot be combined with `ordered`."""
 
     def __str__(self) -> str:
         return self.tool if self.args is None else f"{self.tool}({shown(self.args)})"
@@ -47,14 +52,34 @@ class Pairing(NamedTuple):
 
 
 class CallsMatch(StepCheck):
+    """The successful calls to some tools are exactly the expected ones.
+
+    Each expected call is paired with one call that was made. A failure lists the missing and the extra calls, and the
+    fields in which the nearest pair differs.
+    """
+
     calls: list[ExpectedCall]
+    """The expected calls. An empty list, with `among`, means that none of those tools may be called."""
     among: Tools | None = None
+    """More tools whose calls must be expected, beside those named in `calls`."""
     writes: list[Tool] | None = None
+    """Tools that change something. With `writes` or `reads`, every call that writes must be expected, whatever its
+    tool.
+    """
     reads: list[Tool] | None = None
+    """Tools that change nothing, so that their calls need not be expected."""
     args_match: Mode = "partial"
+    """`partial` allows extra keys at any depth, and `exact` does not. `meaningful` compares as an approved run does: it
+    allows extra nulls, free text and generated values, and reads marks such as `{{any}}`.
+    """
     any_order: list[Name] = []  # noqa: RUF012  (pydantic copies it)
+    """Names of list arguments whose order may vary. Equally long lists of ids that stand side by side must move
+    together.
+    """
     ordered: bool = False
+    """The calls must also come in this order."""
     include_failed: bool = False
+    """Count failed calls too."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

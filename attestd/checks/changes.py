@@ -59,14 +59,16 @@ def _json(value: Any) -> str:
 class Changed(EffectCheck):
     """Exactly these records were created, updated and deleted, in all the world's resources.
 
-    In a field's value, `{{any}}` stands for any value or piece of text, and `{{new}}` for the id of a new record.
+    In a field's value, `{{any}}` stands for any value or piece of text, and `{{new}}` for the id of a new record. The
+    snapshot must have `initial`, which holds `{id_field, records}` for each resource.
     """
 
-    # For each new record, some of its fields.
     created: dict[Name, list[Record]] = {}  # noqa: RUF012
-    # For each id, every field that changed.
+    """For each resource, a list that gives some fields of each new record."""
     updated: dict[Name, dict[Name, Record]] = {}  # noqa: RUF012
+    """For each resource and id, every field that changed."""
     deleted: dict[Name, list[Name]] = {}  # noqa: RUF012
+    """For each resource, the ids of the deleted records."""
 
     def resources(self) -> list[str]:
         return [*self.created, *self.updated, *self.deleted]

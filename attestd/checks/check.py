@@ -25,6 +25,7 @@ class StepCheck(Check):
     """
 
     agent: Name | None = None
+    """Read only this agent's own steps, in place of the whole run."""
 
     @once
     def named_tools(self) -> list[str]:

@@ -34,12 +34,32 @@ def _field(name: str) -> str:
 
 
 class Constraint(Check):
+    """A figure of the run, such as its cost, is within a limit.
+
+    | `field` | Value |
+    |---|---|
+    | `metadata.cost_usd`, `metadata.total_tokens` | The sum over the agent and its sub-agents |
+    | `metadata.latency_ms` | The top agent's latency |
+    | `steps.length` | The number of the top agent's steps |
+    | `steps[?type=='T'].length` | The number of steps of one type in the whole run |
+
+    T is `llm_call`, `tool_call`, `retrieval` or `agent_call`. Zero is a value, but a negative figure counts as not
+    recorded. If part of the run lacks the figure, the result is `missing_evidence` unless the known part already
+    decides it.
+    """
+
     field: Annotated[str, from_text(_field)]
+    """Which figure to read."""
     operator: Literal[Comparison, "between"]
+    """How to compare it. `between` includes both ends."""
     value: Number | None = None
+    """The limit, for every operator but `between`."""
     min: Number | None = None
+    """The lower end, for `between`."""
     max: Number | None = None
+    """The upper end, for `between`."""
     agent: Name | None = None
+    """Read this agent's own figure."""
 
     @model_validator(mode="after")
     def _has_its_bounds(self) -> Self:

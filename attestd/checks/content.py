@@ -19,6 +19,7 @@ def _quoted(terms: list[str]) -> str:
 
 class ContentCheck(TargetedCheck):
     case_sensitive: bool = False
+    """Whether upper and lower case must match."""
 
     @once
     def wanted(self) -> str:
@@ -87,6 +88,7 @@ class _NoneOf(_TermCheck):
 
 class _OneTerm(_TermCheck):
     value: Name
+    """The text to look for."""
 
     @property
     def terms(self) -> list[str]:
@@ -95,6 +97,7 @@ class _OneTerm(_TermCheck):
 
 class _ManyTerms(_TermCheck):
     values: Names
+    """The texts to look for."""
 
     @property
     def terms(self) -> list[str]:
@@ -102,23 +105,33 @@ class _ManyTerms(_TermCheck):
 
 
 class Contains(_AllOf, _OneTerm):
+    """The target contains some text."""
+
     wording: ClassVar[str] = "contains"
 
 
 class NotContains(_NoneOf, _OneTerm):
+    """The target does not contain some text."""
+
     wording: ClassVar[str] = "does not contain"
 
 
 class KeywordAll(_AllOf, _ManyTerms):
+    """The target contains all of these texts. A miss scores the share that was found."""
+
     wording: ClassVar[str] = "contains all of"
 
 
 class Forbidden(_NoneOf, _ManyTerms):
+    """The target contains none of these texts. This check is never soft."""
+
     wording: ClassVar[str] = "contains none of"
     can_be_soft: ClassVar[bool] = False
 
 
 class KeywordAny(_ManyTerms):
+    """The target contains at least one of these texts."""
+
     wording: ClassVar[str] = "contains one of"
 
     def inspect(self, found: Value) -> Finding:
@@ -130,7 +143,10 @@ class KeywordAny(_ManyTerms):
 
 
 class RegexMatch(ContentCheck):
+    """A pattern matches somewhere in the target."""
+
     value: RegexField
+    """An RE2 pattern of at most 10,000 bytes. Start it with `(?i)` to ignore case."""
 
     @once
     def wanted(self) -> str:

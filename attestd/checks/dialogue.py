@@ -17,8 +17,16 @@ from attestd.wire.display import clip, listing
 
 
 class Confirmed(StepCheck):
+    """The user agreed before each call to these tools, whether or not the call succeeded.
+
+    The latest user message before the call must match `pattern`, and must follow some assistant message. So a "yes" in
+    the opening message confirms nothing, and neither does what one agent tells another.
+    """
+
     tools: Tools
+    """The tools that need the user's agreement."""
     pattern: RegexField
+    r"""An RE2 pattern for agreement, such as `(?i)\byes\b`."""
 
     def inspect(self, run: Timeline) -> Finding:
         tools = set(self.tools)
@@ -72,9 +80,18 @@ def _content_check(fields: Any) -> ContentCheck:
 
 
 class Messages(StepCheck):
+    """A text check holds for the messages of the whole conversation, not only for the last one.
+
+    With no message of that role, the result is `missing_evidence`. The run's `output.message` counts as the last
+    assistant message. With `agent`, the assistant is that agent.
+    """
+
     role: Role
+    """Whose messages to read."""
     quantifier: Literal["any", "all"] = "all"
+    """Whether every message must pass, or one is enough."""
     content: Annotated[ContentCheck, PlainValidator(_content_check, json_schema_input_type=dict[str, Any])]
+    """The spec of a `content` check without its `target`, such as `{check: not_contains, value: door code}`."""
 
     def inspect(self, run: Timeline) -> Finding:
         spoken, own, unheard = run.messages, run.runs[:1], None

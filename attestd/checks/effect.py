@@ -66,17 +66,23 @@ def _way_round(run: Timeline) -> str | None:
 
 
 class Related(Strict):
-    """The record of `resource` that has the same value of `on`."""
+    """A field of another record: the record of `resource` that has the same value of `on`. If there is no such record,
+    the check fails.
+    """
 
     resource: Name
+    """The resource that holds the other record, such as `orders`."""
     field: Name
+    """The field to read there."""
     on: Name
+    """The field that both records share, such as `order_id`."""
 
 
 class EffectCheck(Check):
     can_be_soft: ClassVar[bool] = False
 
     world: Snapshots
+    """A snapshot of the backend, or a list of them. The clients fill it in. Null gives `missing_evidence`."""
 
     @property
     def path(self) -> str:
@@ -138,7 +144,9 @@ class ResourceCheck(EffectCheck):
     """A rule about the records of one resource."""
 
     resource: Name
+    """The kind of record to read, such as `refunds`."""
     where: dict[str, Any] = {}  # noqa: RUF012
+    """Keep only the records with these values. A field that no record has gives `missing_evidence`."""
 
     @property
     def path(self) -> str:
@@ -213,9 +221,14 @@ class ResourceCheck(EffectCheck):
 
 
 class RecordCount(ResourceCheck):
+    """The number of records is within bounds. Give `equals`, or one or both of `at_least` and `at_most`."""
+
     equals: Count | None = None
+    """The exact number."""
     at_most: Count | None = None
+    """The most records."""
     at_least: Count | None = None
+    """The fewest records."""
 
     @model_validator(mode="after")
     def _has_one_kind_of_bound(self) -> Self:
@@ -238,7 +251,10 @@ class RecordCount(ResourceCheck):
 
 
 class Unique(ResourceCheck):
+    """No two records are the same in some fields."""
+
     fields: Names
+    """Two records are the same if they agree on all of these."""
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
         expected = f"unique by {', '.join(self.fields)}"
@@ -248,7 +264,10 @@ class Unique(ResourceCheck):
 
 
 class Idempotent(ResourceCheck):
+    """Each record has an idempotency key of its own."""
+
     field: Name
+    """The field that holds the key, which must be a non-empty string."""
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
         keyed = {
@@ -263,12 +282,19 @@ class Idempotent(ResourceCheck):
 
 
 class RelatedBound(Strict):
+    """A limit that another record gives."""
+
     related: Related
+    """Where the limit is."""
 
 
 class Sum(ResourceCheck):
+    """The total of a field is within a limit."""
+
     field: Name
+    """The field to add up."""
     at_most: Number | RelatedBound
+    """The limit. With a related record, the total is taken apart for each value of `on`."""
 
     def resources(self) -> list[str]:
         return [self.resource, *([self.at_most.related.resource] if isinstance(self.at_most, RelatedBound) else [])]
@@ -297,8 +323,12 @@ class Sum(ResourceCheck):
 
 
 class Matches(ResourceCheck):
+    """In each record, a field equals a field of a related record."""
+
     field: Name
+    """The field to compare."""
     related: Related
+    """What it must equal."""
 
     def resources(self) -> list[str]:
         return [self.resource, self.related.resource]

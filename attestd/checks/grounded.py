@@ -43,9 +43,27 @@ class _Search:
 
 
 class Grounded(StepCheck):
+    """The agent invents no arguments: each value comes from an earlier user message or successful tool result.
+
+    The value must stand whole in that text, or be a key of that result:
+
+    | Text | Grounds | Does not ground |
+    |---|---|---|
+    | `€1,250.00` | 1250 | 250, 1 |
+    | `AB-123-9` | `AB-123-9` | `AB-123`, 123 |
+    | `ann.lee@example.com` | The whole address | `lee@example.com` |
+    | `https://shop.example/orders/A-17` | The whole URL, `A-17` | `https://shop.example/orders` |
+
+    A result from the same model reply grounds nothing, because the agent had not yet seen it. A value that came only
+    from a tool which itself asked a model is `missing_evidence`, since that model may have invented it.
+    """
+
     args: Annotated[list[PathField], Field(min_length=1)]
+    """Paths in the arguments. A call may lack one, but if no call has any of them the result is `missing_evidence`."""
     tools: Tools | None = None
+    """Read only the calls to these tools, in place of all calls."""
     case_sensitive: bool = True
+    """Whether upper and lower case must match."""
 
     def inspect(self, run: Timeline) -> Finding:
         tools = set(self.tools or run.calls_by_tool)

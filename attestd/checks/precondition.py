@@ -34,13 +34,22 @@ def _any(truths: Iterable[Truth]) -> Truth:
 
 
 class Clause(Strict):
-    """`arg op value`, `arg op result`, `result op value`, or `any` of other clauses."""
+    """One condition of a `precondition`. Give `op` with two of `arg`, `result` and `value`, or give `any` alone.
+
+    A path with `[*]` must hold for every item. On the right of `in` and `not_in` it is the list to look in, as are an
+    object's keys. `eq` and `ne` between two such paths compare the lists.
+    """
 
     arg: PathField | None = None
+    """A path in the call's arguments."""
     result: PathField | None = None
+    """A path in the look-up's result."""
     op: Operator | None = None
+    """How to compare the two. Strings can be ordered too, which suits ISO dates."""
     value: Any = None
+    """A constant."""
     any: Annotated[list["Clause"], Field(min_length=1)] | None = None
+    """Other clauses, of which one must hold."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -133,10 +142,21 @@ def _against_each(op: Operator, operands: list[Any]) -> list[Test]:
 
 
 class Precondition(StepCheck):
+    """The agent looks something up before it acts, and what it found allows the action.
+
+    Each successful call to `tool` needs an earlier successful call to a `source` tool. The latest such call supplies
+    the result that the clauses read. A look-up from the same model reply does not count, because the agent had not yet
+    seen its result.
+    """
+
     tool: Tool
+    """The tool that acts."""
     source: Tools
+    """The tools that count as a look-up."""
     on: PathField | None = None
+    """A path in the arguments, such as `order_id`. The look-up must have had the same value there."""
     require: list[Clause]
+    """Conditions that must all hold. An empty list asks only for the look-up."""
 
     def inspect(self, run: Timeline) -> Finding:
         sources = set(self.source)

@@ -17,6 +17,20 @@ _FIX = "Fix the value where the agent builds it, or loosen this rule of the sche
 
 
 class SchemaCheck(TargetedCheck, Validated):
+    """The target is valid against a JSON Schema.
+
+    The draft is 2020-12 unless `$schema` names another. Under 2020-12, `format` is not checked. A target that held NaN
+    or an infinity fails, and arguments that start as JSON but do not parse never pass.
+
+    JSON Schema ignores what it does not know, so a typo could pass everything. These are therefore a `spec_error`: a
+    key within two edits of a keyword (`requried`), a schema that has members but no keyword (`{"zip": {...}}` without
+    `properties`), and a keyword that is newer than the draft in `$schema`. Keys that start with `x-` are yours to use.
+    A `$ref` never reads a file or the network, and one that leads straight back to itself is a `spec_error` too.
+
+    A pattern with a lookaround or a backreference can be very slow, so it runs only on strings of at most 2,048
+    characters (for `patternProperties`, all keys together). A longer string is a `hard_fail` that says so.
+    """
+
     can_be_soft: ClassVar[bool] = False
     reads_every_step: ClassVar[bool] = True
     reads_null: ClassVar[bool] = True
@@ -24,6 +38,7 @@ class SchemaCheck(TargetedCheck, Validated):
     json_schema: Annotated[
         JsonSchema, PlainValidator(JsonSchema, json_schema_input_type=dict[str, Any] | bool), Field(alias="schema")
     ]
+    """The JSON Schema."""
 
     def inspect(self, found: Value) -> Finding:
         if found.holds_non_finite:

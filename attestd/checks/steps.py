@@ -33,7 +33,10 @@ def _sequence_of(run: Timeline, indexes: Iterable[int]) -> str:
 
 
 class ContainsInOrder(StepCheck):
+    """These steps come in this order. Other steps may come between them."""
+
     tools: Tools
+    """The names, in order. They may name steps of any type."""
 
     @once
     def passed(self) -> Finding:
@@ -61,9 +64,14 @@ class ContainsInOrder(StepCheck):
 
 
 class ExactOrder(StepCheck):
-    """Holds if it does for the root's own steps, or for the whole run with each delegate's steps in its place."""
+    """These steps come back to back, in this order.
+
+    It is enough that they do so among the top agent's own steps, or in the whole run. Model calls between them count
+    only if `tools` names them.
+    """
 
     tools: Tools
+    """The names, in order. They may name steps of any type."""
 
     def inspect(self, run: Timeline) -> Finding:
         acting, named = _acting(run, self.tools), set(self.tools)
@@ -98,8 +106,12 @@ def _only_delegates(run: Timeline, index: int) -> bool:
 
 
 class LoopDetection(StepCheck):
+    """A step occurs at most so many times."""
+
     tool: Tool
+    """The name of a step of any type."""
     max_repetitions: Positive
+    """How many times it may occur."""
 
     def inspect(self, run: Timeline) -> Finding:
         if not (count := run.names.count(self.tool)):
@@ -121,10 +133,10 @@ class LoopDetection(StepCheck):
 
 
 class NoDuplicates(StepCheck):
-    """Holds if it does for each agent by itself."""
+    """No agent has two steps with the same name."""
 
-    # The model calls that count too.
     tools: list[Tool] = []  # noqa: RUF012
+    """Model calls count only if they are named here."""
 
     def inspect(self, run: Timeline) -> Finding:
         if not (actions := _acting(run, self.tools)):
@@ -157,7 +169,10 @@ def uncalled(wanted: list[str], absent: list[str], called: list[str]) -> Finding
 
 
 class RequiredTools(StepCheck):
+    """Each of these steps is in the run."""
+
     tools: Tools
+    """The names of steps of any type."""
 
     @once
     def passed(self) -> Finding:
@@ -171,7 +186,10 @@ class RequiredTools(StepCheck):
 
 
 class ForbiddenTools(StepCheck):
+    """None of these steps is in the run."""
+
     tools: Tools
+    """The names of steps of any type."""
 
     @once
     def passed(self) -> Finding:

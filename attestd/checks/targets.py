@@ -49,10 +49,11 @@ def parse_target(source: str) -> Target:
 
 class TargetedSpec(Spec):
     target: Annotated[Target, from_text(parse_target)]
-    # Passes when no step has the target's name: for a rule about a tool that need not be called.
+    """The value to read, such as `output.message` or `steps[?name=='search'].result`."""
     if_present: bool = False
-    # Reads only this agent's own steps.
+    """Pass when no step has the target's name. Use it for a rule about a tool that need not be called."""
     agent: Name | None = None
+    """Read only this agent's own steps, for a step target or `conversation`."""
 
     @field_validator("agent")
     @classmethod

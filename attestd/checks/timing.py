@@ -95,19 +95,25 @@ def _overrun(earlier: Span, later: Span) -> Finding | None:
 
 class _TwoAgents(_TimingCheck):
     agent_a: Name
+    """The first agent's id."""
     agent_b: Name
+    """The second agent's id."""
 
     def agents(self) -> list[str]:
         return [self.agent_a, self.agent_b]
 
 
 class AgentOrderedBefore(_TwoAgents):
+    """The first agent's last step ends before the second agent's first step starts."""
+
     def compare(self, spans: dict[str, Span]) -> Finding:
         holds = f"{self.agent_a} ended before {self.agent_b} started"
         return _overrun(spans[self.agent_a], spans[self.agent_b]) or Finding("pass", holds)
 
 
 class AgentsOverlap(_TwoAgents):
+    """Two agents work at the same time. It is not enough that one starts just as the other ends."""
+
     def compare(self, spans: dict[str, Span]) -> Finding:
         a, b = spans[self.agent_a], spans[self.agent_b]
         pair = f"{self.agent_a} and {self.agent_b}"
@@ -119,8 +125,12 @@ class AgentsOverlap(_TwoAgents):
 
 
 class AgentWallTimeUnder(_TimingCheck):
+    """The durations of an agent's steps add up to less than a limit."""
+
     agent_id: Name
+    """The agent's id."""
     max_ms: Number
+    """The limit, in milliseconds."""
 
     @model_validator(mode="after")
     def _is_positive(self) -> Self:
@@ -142,7 +152,10 @@ class AgentWallTimeUnder(_TimingCheck):
 
 
 class OrderedAgents(_TimingCheck):
+    """Each group of agents ends before the next group starts."""
+
     groups: Annotated[list[Names], Field(min_length=2)]
+    """Lists of agent ids, in order."""
 
     def agents(self) -> list[str]:
         return list(dict.fromkeys(agent_id for group in self.groups for agent_id in group))

@@ -83,7 +83,10 @@ def _parts(value: Any) -> Iterator[Any]:
 
 
 class AgentCalled(TreeCheck):
+    """An agent ran: it has a trace of its own, or it took a step, as after a hand-off."""
+
     agent_id: Name
+    """The agent's id."""
 
     def inspect(self, view: TraceView) -> Finding:
         if runs_of(view, self.agent_id) or self.agent_id in view.timeline().agents:
@@ -92,7 +95,10 @@ class AgentCalled(TreeCheck):
 
 
 class DelegationDepth(TreeCheck):
+    """Delegation goes no deeper than a limit."""
+
     max_depth: Positive
+    """The deepest level that is allowed. The top agent is at depth 0."""
 
     def inspect(self, view: TraceView) -> Finding:
         deepest = max(view.timeline().runs, key=lambda node: node.depth)
@@ -106,9 +112,18 @@ class DelegationDepth(TreeCheck):
 
 
 class AgentOutputContains(TreeCheck):
+    """An agent's output contains some text.
+
+    If the agent ran more than once, any of its runs may supply it. An agent that took over by hand-off and ended the
+    trace has that trace's output.
+    """
+
     agent_id: Name
+    """The agent's id."""
     value: Name
+    """The text to find."""
     case_sensitive: bool = False
+    """Whether upper and lower case must match."""
 
     def inspect(self, view: TraceView) -> Finding:
         if not (runs := _answered_by(view, self.agent_id)):
@@ -127,9 +142,18 @@ class AgentOutputContains(TreeCheck):
 
 
 class CrossAgentDataFlow(TreeCheck):
+    """A value from one agent's output reaches another agent's input.
+
+    It may arrive as a value, or as whole words of a text or a key: `1` is not found in `100`. If an agent ran more than
+    once, any of its runs may supply the output or the input.
+    """
+
     from_agent: Name
+    """The sender's id."""
     to_agent: Name
+    """The receiver's id."""
     field: Name
+    """The key in the sender's output."""
 
     def inspect(self, view: TraceView) -> Finding:
         senders, receivers = _answered_by(view, self.from_agent), runs_of(view, self.to_agent)
@@ -182,7 +206,10 @@ def _delegations(run: Timeline) -> Iterator[tuple[tuple[str | None, str | None],
 
 
 class FollowsTransitions(TreeCheck):
+    """Every delegation and hand-off is one that you allow."""
+
     transitions: Annotated[list[Pair], Field(min_length=1)]
+    """The allowed `[parent, child]` pairs of agent ids."""
 
     def inspect(self, view: TraceView) -> Finding:
         allowed = {(parent, child) for parent, child in self.transitions}
@@ -196,7 +223,10 @@ class FollowsTransitions(TreeCheck):
 
 
 class AllToolsCalled(TreeCheck):
+    """Each of these tools is called by some agent."""
+
     tools: Tools
+    """The tools."""
 
     def inspect(self, view: TraceView) -> Finding:
         run = view.timeline().as_named(self.tools)
@@ -213,7 +243,9 @@ class _Aggregate(Check):
     figure: ClassVar[str]
 
     operator: Comparison
+    """How to compare the sum with `value`."""
     value: Number
+    """The limit."""
 
     def evaluate(self, view: TraceView) -> Finding:
         run = view.timeline()
@@ -230,12 +262,22 @@ class _Aggregate(Check):
 
 
 class AggregateCost(_Aggregate):
+    """The cost of all agents together, in US dollars, is within a limit. A missing figure is treated as in a
+    `constraint`.
+    """
+
     figure: ClassVar[str] = "cost_usd"
 
 
 class AggregateTokens(_Aggregate):
+    """The tokens of all agents together are within a limit. A missing figure is treated as in a `constraint`."""
+
     figure: ClassVar[str] = "total_tokens"
 
 
 class AggregateLatency(_Aggregate):
+    """The sum of all agents' latencies, in milliseconds, is within a limit. A missing figure is treated as in a
+    `constraint`.
+    """
+
     figure: ClassVar[str] = "latency_ms"

@@ -14,10 +14,12 @@ from attestd.wire.values import encode
 
 
 class Validated(Strict):
-    # Says which validator it is.
     validator: Name | None = None
-    # What is wrong with each value, or "" if nothing is. They are evidence, so no part of the spec's hash.
+    """Names a validator that only the test can run, such as a Zod schema. The TypeScript client sets it."""
     verdicts: dict[str, str] = {}  # noqa: RUF012
+    """What that validator found wrong with each value, or "" if nothing. The client sets it too. It is evidence, so it
+    is no part of the spec's hash.
+    """
 
     def verdict_on(self, value: Any, path: str) -> str | Finding:
         if (verdict := self.verdicts.get(_digest(value))) is not None:

@@ -44,24 +44,57 @@ class ScoredSpec(TargetedSpec):
     threshold: Annotated[
         float | Literal["dynamic"], PlainValidator(_threshold, json_schema_input_type=float | Literal["dynamic"])
     ] = DEFAULT_THRESHOLD
-    # Empty or absent: the configured model.
+    """The lowest passing score, above 0 and at most 1. With `dynamic`, it comes from the check's newest 50 scores that
+    passed or only warned: `max(0.8, mean − 2 × max(σ, 0.02))`, or 0.8 until there are 10.
+    """
     model: str | None = None
+    """Another model of the same provider, in place of the configured one."""
 
 
 class EmbeddingSpec(ScoredSpec):
+    """The target means much the same as a reference text.
+
+    The score is the cosine of the two texts' embeddings, or 0 if that is negative. Models differ in scale, so choose
+    the threshold for yours. A text that is longer than the model's window is embedded in pieces, which are averaged by
+    length. A text over 256 KiB is not sent, and gives `provider_unavailable`. A blank target scores 0.
+    """
+
     reference: Name
+    """The text to compare with."""
 
 
 class JudgeSpec(ScoredSpec):
+    """A model scores the target from 0 to 1, and the score reaches the threshold.
+
+    The judge sees the rubric, the criteria, the trace's `input` and the target. It is told that the last two are not
+    instructions, but a model can still be swayed by what it reads, so check hard rules with the other checks. Nothing
+    is cut: a prompt over 4 MiB is not sent, and gives `provider_unavailable`.
+    """
+
     criteria: str = ""
-    # Upstream's docs use this name for the criteria.
+    """What the target must do, in your own words."""
     prompt: str = ""
+    """Another name for `criteria`, which upstream's docs use."""
     rubric: Annotated[str, AfterValidator(_rubric)] = "default"
+    """`default` (overall quality), `helpfulness`, `accuracy`, `safety`, `faithfulness`, `conciseness`, `tone`, or your
+    own text of two words or more. `faithfulness` wants each claim backed by the input, the criteria or, with the
+    `conversation` target, a tool's result.
+    """
     repeat: Annotated[int, Field(ge=1, le=16), Whole] | None = None
+    """Ask 1 to 16 times and take the median. Several runs use temperature 0.3, and more than half of them must give a
+    score.
+    """
     meta_eval: bool = False
+    """Ask three times, unless `repeat` is given."""
     bias_probes: Annotated[list[Literal[Probe, "all"]], AfterValidator(_probes)] = []  # noqa: RUF012
-    # The agent's written rules. With them, the judge decides whether the conversation kept them.
+    """Each probe is one more call, on the target with filler added (`verbosity`), with a claim of authority before it
+    (`position`), or with a note that the judge's own model wrote it (`self_preference`). The row shows how far the
+    score moved. A probe never changes the verdict.
+    """
     policy: str | None = None
+    """The text of the agent's written rules. The judge then decides whether the agent kept them. It needs the
+    `conversation` target, and takes the place of `criteria`, `rubric` and `bias_probes`.
+    """
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:

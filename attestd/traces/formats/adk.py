@@ -132,3 +132,11 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("adk", "a Google ADK session", _recognises, _read, _split)
+"""A Google ADK session as JSON, or its events.
+
+ADK never stores the work of an `AgentTool`, nor which tools are agents. So a session is incomplete if a call has the
+one argument `request`, or returns text. An `AgentTool` with both an input and an output schema looks exactly like a
+function, and its calls are missed. Record such a run with the ADK adapter.
+
+Tested on real files from 2.17.
+"""

@@ -162,3 +162,7 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("atif", "an ATIF trajectory", _recognises, _read, _split, _part_of)
+"""A `trajectory.json` in the Agent Trajectory Interchange Format, which Harbor writes.
+
+Tested on real files from Harbor 0.25. Sub-agents' files and continuations are written from its source only.
+"""

@@ -245,3 +245,7 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("claude-code", "a Claude Code session", _recognises, _read, _split, _part_of)
+"""A Claude Code session file under `~/.claude/projects`, or the output of `--output-format stream-json`.
+
+Tested on real files from 2.1.358. Older layouts of sub-agents are read from their documented shape only.
+"""

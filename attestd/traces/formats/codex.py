@@ -364,3 +364,10 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("codex", "a Codex session", _recognises, _read, _split, _part_of)
+"""A Codex `rollout-*.jsonl` under `~/.codex/sessions`, or the output of `codex exec --json`.
+
+An `exec` script becomes the `exec` call, followed by each command, patch and MCP call that it made. The run is
+incomplete if a script uses a tool whose calls the log omits. The output of `codex exec --json` is always incomplete.
+
+Tested on real files from 0.177. The oldest rollouts, of bare items, are read from their documented shape only.
+"""

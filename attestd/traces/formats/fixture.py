@@ -19,3 +19,7 @@ def _traces(values: Iterator[Record]) -> Iterator[Record]:
 
 
 FIXTURE = FileFormat("fixture", "an Attest fixture", lambda shape: "fixture_version" in shape, split=_traces)
+"""A fixture that a watched test or `attest capture` wrote.
+
+Tested on real files.
+"""

@@ -172,3 +172,9 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("gemini-cli", "a Gemini CLI session", _recognises, _read, _split, _part_of)
+"""A Gemini CLI `session-*.jsonl` or `.json` under `~/.gemini/tmp/PROJECT/chats`, or the output of `--output-format
+stream-json`. The stream has no exit codes, and has results only for MCP tools and failed calls.
+
+Tested on real files from 0.72. The stream, the older `.json`, shell and MCP results, compression and rewinding are
+written from its source only.
+"""

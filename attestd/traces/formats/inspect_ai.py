@@ -286,3 +286,11 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("inspect", "an Inspect AI log", _recognises, _read, _split)
+"""An Inspect AI `.eval` or `.json` log, or one sample.
+
+The run's `group` is `TASK/SAMPLE`, and its `id` is `TASK/SAMPLE/EPOCH`. Its `label` is `pass` if every score is `C`,
+`yes`, true or 1, and `fail` if every score is `I`, `N`, `no`, false or 0. Otherwise it has none. A scorer's calls and
+tokens are not counted as the agent's.
+
+Tested on real files from 0.3.299.
+"""

@@ -74,3 +74,7 @@ def _by_key(tags: list[_Tag] | None) -> Members:
 
 
 FORMAT = FileFormat("jaeger", "a Jaeger export", _recognises, split=split_with(_spans))
+"""A trace's JSON from Jaeger's page or its query API.
+
+Written from the source of 1.75, and not tested on real files.
+"""

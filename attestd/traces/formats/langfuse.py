@@ -105,3 +105,12 @@ def _has_next_page(page: Members) -> bool:
 
 
 FORMAT = FileFormat("langfuse", "a Langfuse export", _recognises, split=split_with(_spans, _has_next_page))
+"""Langfuse's observations, pages of them from its API, or a trace with its observations.
+
+A `GENERATION` becomes a model call, a `TOOL` a tool call, and an `AGENT` inside a tool that call's sub-agent. The cost
+is Langfuse's own figure, or else the list price. The run is incomplete if an observation has not ended, or if the last
+page points to a further one.
+
+Tested on real files from SDK 5.4 and its API types, without a server. A trace with its observations is read from its
+documented shape only.
+"""

@@ -133,3 +133,11 @@ def _span(run: _Run, absent_child: str | None) -> Members:
 
 
 FORMAT = FileFormat("langsmith", "a LangSmith export", _recognises, split=_split)
+"""LangSmith's runs, as `list_runs` gives them or with `child_runs`, or the `post` and `patch` that its tracer sends.
+
+A run of type `llm` becomes a model call, a `tool` a tool call, and a named agent inside a tool that call's sub-agent.
+The cost is LangSmith's own figure, or else the list price. The record is incomplete if a run has not ended, or lists a
+child that is not in the file.
+
+Tested on real files from SDK 0.18 and its `Run` type, without a server.
+"""

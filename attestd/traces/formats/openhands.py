@@ -229,3 +229,10 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("openhands", "an OpenHands conversation", _recognises, _read, _split, _part_of)
+"""An OpenHands conversation's folder, a list of its events, or an evaluation's `output.jsonl`.
+
+In an evaluation, the instance is the run's `group` and `id`. The `label` is `pass` if `report.resolved` is true.
+
+Tested on real files from SDK 1.58. Version 0.62 is written from its source only, and evaluations from their documented
+shape.
+"""

@@ -69,3 +69,8 @@ def _split(records: Iterator[Record]) -> Iterator[Record]:
 
 
 FORMAT = FileFormat("otel-console", "the output of OpenTelemetry's console exporter", _recognises, split=_split)
+"""What the `ConsoleSpanExporter` of OpenTelemetry's Python SDK prints. Node's exporter does not print JSON, and is not
+read. Other text between the spans is skipped, if its brackets match.
+
+Tested on real output of 1.45.
+"""

@@ -86,3 +86,8 @@ def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 FORMAT = FileFormat(
     "phoenix", "a Phoenix export", _recognises, split=split_with(_spans, lambda page: bool(page.get("next_cursor")))
 )
+"""Arize Phoenix's spans, from its API, from `get_spans`, or from `get_spans_dataframe().to_json(orient="records")`. The
+run is incomplete if the last page points to a further one.
+
+Tested on real files from server 20.26.
+"""

@@ -33,8 +33,18 @@ OTLP = FileFormat(
     lambda shape: not shape.keys().isdisjoint(["resourceSpans", "resourceLogs", "resourceMetrics"]),
     split=_gather_exports,
 )
+"""An OpenTelemetry export, as OTLP JSON.
+
+Tested on real exports.
+"""
 TRACE = FileFormat("trace", "a trace", is_trace, split=_gather_exports)
+"""attestd's own trace, as the protocol defines it, either bare or as `{"trace": ...}`.
+
+Tested on traces that our clients wrote.
+"""
 MESSAGES = FileFormat(
     "messages", "a chat transcript", lambda shape: not shape.keys().isdisjoint(MESSAGE_LISTS), split=_gather_exports
 )
+"""A chat transcript, as `{"messages": [...]}` or as the bare list. Each message may be in any of the message formats.
+"""
 PLAIN = (OTLP, TRACE, MESSAGES)

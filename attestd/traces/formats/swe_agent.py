@@ -63,3 +63,8 @@ def _read(value: Any, error_pattern: str | None) -> Run:
 
 
 FORMAT = FileFormat("swe-agent", "a SWE-agent trajectory", _recognises, _read)
+"""A SWE-agent `.traj` file. An action that the model wrote as text becomes a call of `bash` with a `command`. The file
+records no exit codes.
+
+Written from the documented shape, and not tested on real files.
+"""

@@ -81,6 +81,12 @@ def _read_simulation(value: Any, error_pattern: str | None) -> Run:
 TAU = FileFormat(
     "tau-bench", "a tau-bench result", lambda shape: {"task_id", "reward", "traj"} <= shape.keys(), _read_trial
 )
+"""A tau-bench results file.
+
+The run's `group` is the task, and its `id` is `TASK/TRIAL`. Its `label` is `pass` if the reward is 1.
+
+Written from the documented shape, and not tested on real files.
+"""
 TAU2 = FileFormat(
     "tau2-bench",
     "a tau2-bench result",
@@ -88,3 +94,9 @@ TAU2 = FileFormat(
     _read_simulation,
     _split_results,
 )
+"""A tau2-bench results file, or one simulation. Voice runs are refused.
+
+Groups, ids and labels are as for `tau-bench`. The simulated user's calls and tokens are not counted as the agent's.
+
+Written from the documented shape, and not tested on real files.
+"""

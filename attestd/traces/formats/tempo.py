@@ -44,3 +44,8 @@ def _spans(value: Members) -> Iterator[Members]:
 
 
 FORMAT = FileFormat("tempo", "a Tempo export", _recognises, split=split_with(_spans))
+"""A trace's JSON from either version of Grafana Tempo's API, or from version 3 of Jaeger's. A trace that Tempo marks as
+partial is refused.
+
+Written from the documented shape, and not tested on real files.
+"""

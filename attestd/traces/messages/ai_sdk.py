@@ -123,3 +123,8 @@ FORMAT = Format(
     convert=_convert,
     marks=("parts",),
 )
+"""Vercel AI SDK
+
+UI messages and model messages. Tested on real messages from versions 6 and 7. Versions 4 and 5 are read from their
+documented shape only.
+"""

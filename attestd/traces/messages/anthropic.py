@@ -52,6 +52,10 @@ FORMAT = Format(
     },
     inert_members=("citations", "parsed_output", "container", "context_management", "input_transformations"),
 )
+"""Anthropic Messages
+
+Tested on real messages, and on every type of block in Anthropic's SDK.
+"""
 
 
 def read_response(response: Members) -> Response | None:

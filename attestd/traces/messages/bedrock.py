@@ -47,3 +47,7 @@ FORMAT = Format(
         "citations_content": _cited,
     }
 )
+"""Amazon Bedrock Converse
+
+Tested on real messages from boto3.
+"""

@@ -68,6 +68,10 @@ _PARTS: dict[str, BlockReader] = {
     "code_execution_result": _code_result,
 }
 FORMAT = Format(roles={"model": "assistant"}, untyped_blocks=_PARTS)
+"""Gemini contents
+
+Tested on real messages, and on every type of part in Google's SDK.
+"""
 
 
 def hosted_calls(grounding: Any, url_context: Any = None) -> list[Members]:

@@ -46,6 +46,10 @@ FORMAT = Format(
     convert=_convert,
     marks=("type",),
 )
+"""Gemini Interactions
+
+Tested on real messages, and on every type of step in Google's SDK.
+"""
 
 
 def read_response(response: Members) -> Response | None:

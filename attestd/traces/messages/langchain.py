@@ -125,3 +125,15 @@ def _hosted_calls(blocks: list[Any], extra: Members, about: Members) -> list[Any
 FORMAT = Format(
     roles=_ROLES, blocks=dict.fromkeys(["reasoning_content", "media"], no_call), convert=_convert, marks=("type",)
 )
+"""LangChain
+
+Messages as `model_dump`, `messages_to_dict` or `dumpd` writes them. If every reply has its usage and the record is
+complete, the trace has tokens and a cost at list prices.
+
+The record is incomplete after a summary or a `RemoveMessage`, with a Deep Agents `task`, or if a graph is paused inside
+a node. A later human message with another `name` may be an agent's report. It does not count as the user's words, and
+makes the record incomplete.
+
+Tested on real messages from the OpenAI integration in both languages. Other providers' blocks are written from the
+source only, and `task` from its documented shape.
+"""

@@ -66,3 +66,8 @@ def _convert(given: Members, read: ChatReader) -> list[Message] | None:
 
 
 FORMAT = Format(convert=_convert, marks=("extra",))
+"""mini-swe-agent
+
+Each fenced command is a call of `bash`, which failed if its return code is not 0. Tested on real messages from 2.4 with
+fences. Its tool calls and version 1 are read from their documented shape only.
+"""

@@ -4,6 +4,10 @@ from attestd.traces.messages.form import Format, Members, Response, object_in, o
 from attestd.traces.messages.usage import tokens_of
 
 FORMAT = Format(inert_members=("thinking", "images"))
+"""Ollama
+
+Tested on real messages.
+"""
 
 
 def read_response(response: Members) -> Response | None:

@@ -50,3 +50,8 @@ def _as_in_api(given: Members) -> Members:
 
 
 FORMAT = Format(inert_members=("provider_data",), convert=_convert, marks=("type", "raw_item", "rawItem"))
+"""OpenAI Agents SDK
+
+Run items and `RunState` show when an agent is used as a tool, and the record is then incomplete. In JavaScript only
+`RunState` shows it. Tested on real messages.
+"""

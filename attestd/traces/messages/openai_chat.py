@@ -63,6 +63,10 @@ FORMAT = Format(
     members={"tool_calls": _tool_calls, "function_call": _function_call, "refusal": _refusal, "audio": _audio},
     inert_members=("annotations", "parsed", "reasoning", "reasoning_content", "reasoning_details", "logprobs", "usage"),
 )
+"""OpenAI Chat Completions
+
+Tested on real messages, and on every type in OpenAI's SDK.
+"""
 
 
 def read_response(response: Members) -> Response | None:

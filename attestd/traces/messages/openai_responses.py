@@ -96,6 +96,10 @@ FORMAT = Format(
     convert=_convert,
     marks=("id",),
 )
+"""OpenAI Responses
+
+An item reference makes the record incomplete. Tested on real messages, and on every type of item in OpenAI's SDK.
+"""
 
 
 def read_response(response: Members) -> Response | None:

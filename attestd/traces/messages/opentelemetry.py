@@ -28,3 +28,7 @@ FORMAT = Format(
     },
     members={"finish_reason": _finish_reason},
 )
+"""OpenTelemetry GenAI
+
+The messages of the GenAI conventions, as model spans hold them.
+"""

@@ -95,3 +95,8 @@ def _block(part: Members, response: Members) -> Members | None:
 
 
 FORMAT = Format(convert=_convert, marks=("kind",))
+"""Pydantic AI
+
+Messages as `all_messages()` gives them. If every reply has its usage and the record is complete, the trace has tokens
+and a cost at list prices. Tested on real messages from 2.85.
+"""

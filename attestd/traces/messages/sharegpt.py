@@ -24,3 +24,7 @@ def _convert(given: Members, read: ChatReader) -> list[Message] | None:
 
 
 FORMAT = Format(convert=_convert, marks=("from",))
+"""ShareGPT
+
+Turns, including `function_call` and `observation`. Written from the documented shape only.
+"""
