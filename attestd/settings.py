@@ -135,6 +135,8 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 
+# These fields are not read from a variable of their own name: `from_environment` gathers them.
+GATHERED = {"vendor_variables", "rate_limits"}
 DAILY_CAPS = ("daily_budget_usd", "team_daily_budget_usd")
 
 
@@ -184,7 +186,7 @@ class Settings(BaseModel):
     max_judge_calls: NonNegativeInt | None = None
     """The most judge calls in a session or run. Retries, repeats and probes count."""
     budget_usd: Dollars | None = None
-    """The most dollars that a session or run may spend on judges and embeddings."""
+    """The most dollars that a session or run may spend on judges, embeddings and watched agents."""
     daily_budget_usd: Dollars | None = None
     """The most dollars that each user may spend in a UTC day."""
     team_daily_budget_usd: Dollars | None = None
@@ -245,7 +247,6 @@ class Settings(BaseModel):
     onnx_model_dir: Folder | None = None
     """A folder with `model.onnx` and `tokenizer.json`, so that nothing is downloaded. Default: Hugging Face's cache."""
 
-    # Not ATTEST_ variables of these names: `from_environment` gathers them.
     vendor_variables: dict[str, str] = Field({}, repr=False)
     rate_limits: dict[str, PositiveInt] = {}
 

@@ -1,4 +1,4 @@
-"""Writes `schemas/` from the engine's own types: `python -m protocol.generate`."""
+"""Writes `schemas/` and the lists in `docs/reference/` from the code: `python -m protocol.generate`."""
 
 import json
 from pathlib import Path
@@ -28,6 +28,7 @@ from attestd.review import findings, inputs
 from attestd.runs import case_file, fault_runs, records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
+from protocol.reference import pages
 
 FOLDER = Path(__file__).parent / "schemas"
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -131,3 +132,5 @@ def schemas() -> dict[str, str]:
 if __name__ == "__main__":
     for name, text in schemas().items():
         (FOLDER / name).write_text(text, encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8", newline="\n")

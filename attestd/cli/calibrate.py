@@ -195,7 +195,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("--persist", action="store_true", help="store the labels, so that this judge's rows carry their figures")
     add("--replace", action="store_true", help="drop the labels that were stored for this judge before")
     add("--judge-provider", type=_provider, metavar="NAME", help="whose scores these are")
-    add("--judge-model", type=_text, metavar="NAME")
+    add("--judge-model", type=_text, metavar="NAME", help="the model that gave the scores")
     add("--rubric", type=_text, metavar="NAME", help="a built-in rubric, or the text of your own; default: default")
     add("--rubric-version", type=_text, metavar="V", help="needed with any other name")
     add("--criteria", type=_text, metavar="TEXT", help="what the check asks of each answer, word for word")

@@ -48,7 +48,9 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     which.add_argument("--refresh", metavar="NAME", help="run this fixture's stored command again")
     which.add_argument("--check-redaction", type=Path, metavar="FILE", help="search this fixture for secrets")
     parser.add_argument("--from", dest="export", metavar="FILE", help="take the run from an OTLP/JSON export")
-    parser.add_argument("--out-dir", type=Path, metavar="DIR", help=f"where fixtures are kept (default: {FOLDER})")
+    parser.add_argument(
+        "--out-dir", type=Path, metavar="DIR", help=f"where fixtures are kept (default: {FOLDER.as_posix()})"
+    )
     parser.add_argument("--expect-fail", action="store_true", help="the run shows a bug, so a drafted check must fail")
     parser.add_argument("--agent-id", metavar="ID", help="the main agent's id in the trace")
     parser.add_argument("--result-file", type=Path, metavar="FILE", help="also write the outcome to this file")

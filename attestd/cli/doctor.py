@@ -11,6 +11,7 @@ from attestd import ENGINE_VERSION, __version__
 from attestd.cli.cache import describe
 from attestd.cli.command import Parser, print_json
 from attestd.cli.services import Bound, open_service
+from attestd.client_settings import CLIENT_VARIABLES
 from attestd.extras import install_extra
 from attestd.providers import local
 from attestd.providers.budget import dollars, ledger_accounts
@@ -19,7 +20,7 @@ from attestd.providers.endpoint import Endpoint, embedding_endpoint, judge_endpo
 from attestd.providers.prices import price
 from attestd.scoring.similarity import choose_model
 from attestd.server.dialing import NoDaemon
-from attestd.settings import VENDORS, Settings, SettingsError
+from attestd.settings import GATHERED, VENDORS, Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
@@ -33,11 +34,6 @@ _RETIRED = {
     "ATTEST_JUDGE_BURST": "set ATTEST_RATE_LIMIT_<PROVIDER>_BURST",
     "ATTEST_ONNX_RUNTIME_LIB": f"{install_extra('local')}, which brings its own runtime",
 }
-# What clients read for themselves, after ATTEST_.
-_READ_ELSEWHERE = """
-    ALERT_SLACK_URL ALERT_WEBHOOK CONTINUOUS_QUEUE_SIZE DEBUG_PROTOCOL EGRESS EGRESS_HOSTS ENGINE_NO_DOWNLOAD
-    ENGINE_PATH MIN_PASS_RATE MUTATE MUTATION_REPORT RECONNECT_S RECORD REPLAY SAMPLE_RATE SOCKET STRICT TRIALS UNUSED
-"""
 # Below every price tier, so that a thousand times their price is the list price of a million.
 _SAMPLE_TOKENS = 1000
 
@@ -111,8 +107,8 @@ def _engine(settings: Settings) -> Iterator[Note]:
 
 def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
     rates = [f"rate_limit_{provider}{burst}" for provider in VENDORS for burst in ("", "_burst")]
-    fields = Settings.model_fields.keys() - {"vendor_variables", "rate_limits"}
-    known = [f"ATTEST_{name.upper()}" for name in (*fields, *rates, *_READ_ELSEWHERE.split())]
+    fields = Settings.model_fields.keys() - GATHERED
+    known = [*CLIENT_VARIABLES, *(f"ATTEST_{name.upper()}" for name in (*fields, *rates))]
     for name in sorted(name for name in environ.keys() - known if name.startswith("ATTEST_")):
         if name in _RETIRED:
             yield Note("settings", "note", f"{name} is not read; {_RETIRED[name]}")

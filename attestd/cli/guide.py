@@ -11,7 +11,8 @@ UPSTREAM_TOPICS = {
     "annotations": "gate",
     "baselines": "gate",
     "behavior-contracts": "assertions",
-    "cli": "configuration",
+    "cli": "commands",
+    "configuration": "settings",
     "continuous-eval": "continuous",
     "framework-adapters": "adapters",
     "mcp": "agents",
@@ -35,8 +36,8 @@ _PACKAGE = Path(__file__).parents[1]
 def topics() -> dict[str, Path]:
     # A build copies docs/ into the package. A checkout has it beside the package.
     folder = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"
-    pages = {path.stem: path for path in sorted(folder.glob("*.md"))}
-    return pages | {topic: folder / f"{page}.md" for topic, page in UPSTREAM_TOPICS.items() if topic not in pages}
+    pages = {path.stem: path for path in sorted(folder.rglob("*.md"))}
+    return pages | {topic: pages[page] for topic, page in UPSTREAM_TOPICS.items() if topic not in pages}
 
 
 def main(arguments: list[str]) -> int:
@@ -45,7 +46,9 @@ def main(arguments: list[str]) -> int:
         description="Print a page of the manual, or list the topics. A link to NAME.md is the topic NAME.",
         epilog="Exit: 0 done, 1 the manual is damaged, 2 bad usage or an unknown topic.",
     )
-    parser.add_argument("topic", nargs="?", metavar="TOPIC")
+    parser.add_argument(
+        "topic", nargs="?", metavar="TOPIC", help="the page to print; without it, the topics are listed"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(arguments)
     known = topics()
@@ -53,7 +56,7 @@ def main(arguments: list[str]) -> int:
         listed = [{"name": name, "title": _title(_read(path))} for name, path in known.items()]
         document: dict[str, object] = {"topics": listed}
         text = "".join(f"{each['name']:22}{each['title']}\n" for each in listed)
-    elif (topic := options.topic.partition(".md")[0]) in known:
+    elif (topic := options.topic.partition(".md")[0].rpartition("/")[2]) in known:
         text = _read(known[topic])
         document = {"topic": topic, "title": _title(text), "markdown": text}
     else:

@@ -36,7 +36,7 @@ COMMANDS = {
     "guide": ("attestd.cli.guide", "Print a page of the manual"),
     "capabilities": ("attestd.cli.capabilities", "List the checks, formats, adapters and commands"),
 }
-_BUILT_IN = {
+BUILT_IN = {
     "version": "Print the compatible engine version (--json adds the protocol's)",
     "help": "List the commands (--json adds their options and exit codes)",
 }
@@ -86,7 +86,7 @@ def _route(arguments: list[str]) -> int:
         case ["help", "--json"]:
             from attestd.cli.help import print_commands
 
-            print_commands(COMMANDS, _BUILT_IN)
+            print_commands(COMMANDS, BUILT_IN)
         case ["help", name] if name in COMMANDS:
             return _route([name, "--help"])
         case ["help" | "-h" | "--help", *_] | ["version", "-h" | "--help"]:
@@ -115,7 +115,7 @@ def _route(arguments: list[str]) -> int:
 
 
 def _usage() -> str:
-    summaries = {name: summary for name, (_, summary) in COMMANDS.items()} | _BUILT_IN
+    summaries = {name: summary for name, (_, summary) in COMMANDS.items()} | BUILT_IN
     return "\n".join(
         [
             "usage: attestd COMMAND [--help]",

@@ -32,7 +32,9 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--name", help="the fixture's name")
     which.add_argument("--fixture", type=Path, metavar="FILE", help="the fixture's file")
-    parser.add_argument("--fixtures-dir", type=Path, metavar="DIR", help=f"where --name is found (default: {FOLDER})")
+    parser.add_argument(
+        "--fixtures-dir", type=Path, metavar="DIR", help=f"where --name is found (default: {FOLDER.as_posix()})"
+    )
     parser.add_argument("--mode", choices=["strict", "auto"], default="strict", help="auto sends a miss to the model")
     parser.add_argument("--no-live", action="store_true", help="never call a model, even in auto mode")
     parser.add_argument("--allow-unused", action="store_true", help="pass although a recording was never asked for")

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--mutation", type=Path, metavar="FILE", help="what `mutate --json` printed")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: attest-report.html beside the first report")
     parser.add_argument("--no-open", action="store_true", help="do not open a browser")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_intermixed_args(arguments)
     out = options.out or options.reports[0].parent / "attest-report.html"
     refuse_overwriting(out, [*options.reports, *options.baseline, options.mutation], BAD_USAGE)

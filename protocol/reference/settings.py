@@ -29,7 +29,9 @@ def engine(first: str, next_part: str = "") -> Iterator[str]:
 
 
 def clients() -> Iterator[str]:
-    yield table(_HEADS, [[f"`{name}`", it.default, described(it.meaning, name)] for name, it in CLIENT_VARIABLES.items()])
+    yield table(
+        _HEADS, [[f"`{name}`", it.default, described(it.meaning, name)] for name, it in CLIENT_VARIABLES.items()]
+    )
 
 
 def _listed(names: tuple[str, ...]) -> str:

@@ -126,7 +126,8 @@ def test_every_topic_is_a_page_of_the_manual(run):
     assert len(upstream) == 25
     assert upstream <= {it["name"] for it in run("guide")["topics"]}
     for topic, path in topics().items():
-        assert run("guide", topic)["markdown"] == (ROOT / "docs" / path.name).read_text()
+        assert run("guide", topic)["markdown"] == next((ROOT / "docs").rglob(path.name)).read_text()
+    assert run("guide", "reference/checks.md#called")["title"] == "Checks"
     assert "world-fixtures" in run("guide", "nothing", code=2)
 
 

@@ -133,8 +133,8 @@ def test_doctor_knows_that_an_unpriced_judge_under_a_dollar_cap_stops_the_engine
 
 
 def test_doctor_knows_every_documented_variable(attestd):
-    pages = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("configuration.md", "models.md"))
-    written = re.findall(r"\bATTEST_[A-Z_<>]+", pages)
+    page = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
+    written = re.findall(r"\bATTEST_[A-Z_<>]+", page)
     names = {name.replace("<P>", provider.upper()) for name in written for provider in VENDORS}
     assert {"ATTEST_RESULTS_MAX_RUNS", "ATTEST_RATE_LIMIT_GEMINI_BURST", "ATTEST_EGRESS"} <= names
     # Only a name that it knows can be offered for a slip.

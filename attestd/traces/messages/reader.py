@@ -37,7 +37,7 @@ from attestd.traces.messages.unknown import has_name_and_arguments, possible_cal
 from attestd.wire.display import clip
 from attestd.wire.trace import Gap
 
-_FORMATS = [
+MESSAGE_FORMATS = [
     openai_chat.FORMAT,
     openai_responses.FORMAT,
     anthropic.FORMAT,
@@ -53,16 +53,16 @@ _FORMATS = [
     sharegpt.FORMAT,
     mini_swe_agent.FORMAT,
 ]
-_ROLES = {name: role for each in _FORMATS for name, role in each.roles.items()}
-_ITEMS = {kind: read for each in _FORMATS for kind, read in each.items.items()}
+_ROLES = {name: role for each in MESSAGE_FORMATS for name, role in each.roles.items()}
+_ITEMS = {kind: read for each in MESSAGE_FORMATS for kind, read in each.items.items()}
 ITEM_TYPES = frozenset(_ITEMS)
-_BLOCKS = _ITEMS | {kind: read for each in _FORMATS for kind, read in each.blocks.items()}
-_UNTYPED_BLOCKS = {name: read for each in _FORMATS for name, read in each.untyped_blocks.items()}
-_MEMBERS = {name: read for each in _FORMATS for name, read in each.members.items()}
-_CONVERTERS = [each.convert for each in _FORMATS if each.convert]
-_MARKS = frozenset(name for each in _FORMATS for name in each.marks)
+_BLOCKS = _ITEMS | {kind: read for each in MESSAGE_FORMATS for kind, read in each.blocks.items()}
+_UNTYPED_BLOCKS = {name: read for each in MESSAGE_FORMATS for name, read in each.untyped_blocks.items()}
+_MEMBERS = {name: read for each in MESSAGE_FORMATS for name, read in each.members.items()}
+_CONVERTERS = [each.convert for each in MESSAGE_FORMATS if each.convert]
+_MARKS = frozenset(name for each in MESSAGE_FORMATS for name in each.marks)
 _RESULT_BLOCKS = ("tool_result", "tool-result", "tool-approval-response")
-INERT_MEMBERS = frozenset(name for each in _FORMATS for name in each.inert_members)
+INERT_MEMBERS = frozenset(name for each in MESSAGE_FORMATS for name in each.inert_members)
 _READ_MEMBERS = frozenset({"role", "content", "parts", "name", "tool_name", "tool_call_id", *_MEMBERS})
 
 

@@ -16,6 +16,7 @@ export class AgentChecks extends ConversationChecks {
     return this.add("trace_tree", { check: "delegation_depth", max_depth: maxDepth }, options);
   }
 
+  /** That agent's output contains this text. */
   agentOutputContains(agentId: string, value: string, options?: SoftOptions & CaseOptions): this {
     const { soft, caseSensitive = false } = known(options, "caseSensitive", "soft");
     const spec = { check: "agent_output_contains", agent_id: agentId, value, case_sensitive: caseSensitive };
@@ -37,14 +38,17 @@ export class AgentChecks extends ConversationChecks {
     return this.add("trace_tree", { check: "all_tools_called", tools }, options);
   }
 
+  /** All the agents together cost at most this many US dollars. */
   aggregateCostUnder(maxCost: number, options?: SoftOptions): this {
     return this.add("trace_tree", { check: "aggregate_cost", operator: "lte", value: maxCost }, options);
   }
 
+  /** All the agents together used at most this many tokens. */
   aggregateTokensUnder(maxTokens: number, options?: SoftOptions): this {
     return this.add("trace_tree", { check: "aggregate_tokens", operator: "lte", value: maxTokens }, options);
   }
 
+  /** The agents' latencies add up to at most this many milliseconds. */
   aggregateLatencyUnder(maxMs: number, options?: SoftOptions): this {
     return this.add("trace_tree", { check: "aggregate_latency", operator: "lte", value: maxMs }, options);
   }
@@ -54,6 +58,7 @@ export class AgentChecks extends ConversationChecks {
     return this.add("trace_tree", { check: "agent_ordered_before", agent_a: agentA, agent_b: agentB }, options);
   }
 
+  /** The two agents ran at the same time. Steps need `agentId` and timestamps. */
   agentsOverlap(agentA: string, agentB: string, options?: SoftOptions): this {
     return this.add("trace_tree", { check: "agents_overlap", agent_a: agentA, agent_b: agentB }, options);
   }

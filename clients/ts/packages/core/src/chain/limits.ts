@@ -23,15 +23,17 @@ export class LimitChecks extends OutputChecks {
     return this.#compare("metadata.cost_usd", "lte", maxCost, options);
   }
 
+  /** The run took at most this many milliseconds. */
   latencyUnder(maxMs: number, options?: SoftOptions): this {
     return this.#compare("metadata.latency_ms", "lte", maxMs, options);
   }
 
+  /** The run used at most this many tokens. */
   tokensUnder(maxTokens: number, options?: SoftOptions): this {
     return this.#compare("metadata.total_tokens", "lte", maxTokens, options);
   }
 
-  /** The ends are included. */
+  /** The run's tokens lie in this range, ends included. */
   tokensBetween(min: number, max: number, options?: SoftOptions): this {
     return this.add("constraint", { field: "metadata.total_tokens", operator: "between", min, max }, options);
   }
@@ -41,6 +43,7 @@ export class LimitChecks extends OutputChecks {
     return this.#compare("steps.length", operator, value, options);
   }
 
+  /** The number of tool calls in the whole run, or by `agent`, as in `toolCallCount("eq", 2)`. */
   toolCallCount(operator: Comparison, value: number, options?: CallOptions): this {
     return this.addOnSteps("constraint", { field: "steps[?type=='tool_call'].length", operator, value }, options);
   }

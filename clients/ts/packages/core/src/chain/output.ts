@@ -64,10 +64,12 @@ export class OutputChecks extends Chain {
     return this.#stepSchema(`steps[?name=='${toolName}'].result`, schema, options);
   }
 
+  /** The message contains this text. */
   outputContains(value: string, options?: TextOptions): this {
     return this.#text({ check: "contains", value }, options);
   }
 
+  /** The message does not contain this text. */
   outputNotContains(value: string, options?: TextOptions): this {
     return this.#text({ check: "not_contains", value }, options);
   }
@@ -83,10 +85,12 @@ export class OutputChecks extends Chain {
     return this.add("content", { ...aim(target), check: "regex_match", value: patternText(pattern) }, { soft });
   }
 
+  /** The message contains every one of the keywords. */
   outputHasAllKeywords(keywords: List<string>, options?: TextOptions): this {
     return this.#text({ check: "keyword_all", values: keywords }, options);
   }
 
+  /** The message contains at least one of the keywords. */
   outputHasAnyKeyword(keywords: List<string>, options?: TextOptions): this {
     return this.#text({ check: "keyword_any", values: keywords }, options);
   }

@@ -44,6 +44,7 @@ export class ToolChecks extends LimitChecks {
     return this.addOnSteps("trace", { check: "no_duplicates", tools }, { soft, agent });
   }
 
+  /** Each of these was called. */
   requiredTools(tools: List<string>, options?: CallOptions): this {
     return this.addOnSteps("trace", { check: "required_tools", tools }, options);
   }
