@@ -1,6 +1,8 @@
 """The reference pages say what the code says, and leave nothing out."""
 
 import re
+import shlex
+import subprocess
 
 import pytest
 
@@ -67,3 +69,13 @@ def test_what_has_no_description_is_refused(monkeypatch):
     monkeypatch.setitem(chain._typescript()["ToolChecks"], "bare", chain.Method([], ""))
     with pytest.raises(Undescribed, match="TypeScript's bare"):
         list(chain.methods("ToolChecks"))
+
+
+def test_the_guide_to_checking_logs(tmp_path):
+    guide = (ROOT / "docs/check.md").read_text(encoding="utf-8")
+    show, check = map(shlex.split, re.findall(r"```sh\n(.*)\n```", guide))
+    (suite := tmp_path / "suite.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
+    lines = show, check, [*check[:-1], suite]
+    shown, checked, own = (subprocess.run(it, cwd=ROOT, capture_output=True, text=True) for it in lines)
+    assert (shown.returncode, checked.returncode, own.returncode) == (0, 1, 0)
+    assert "caught 4 of 4 bad runs, flagged 0 of 2 good runs" in checked.stdout

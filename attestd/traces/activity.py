@@ -84,7 +84,10 @@ def read_or_gap(messages: Any, name: str) -> list[Message]:
     try:
         return read_messages(messages, name, is_reply=True)
     except TranscriptError as error:
-        return unread(f"{error}, so it could not be read", "Record the messages whole, in a format of docs/check.md.")
+        return unread(
+            f"{error}, so it could not be read",
+            "Record the messages whole, in a format that `attest guide formats` lists.",
+        )
 
 
 def unread(cause: str, remedy: str) -> list[Message]:

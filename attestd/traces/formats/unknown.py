@@ -8,7 +8,7 @@ from typing import Any
 from attestd.traces.records import Record, is_message, shape_of, value_of
 from attestd.wire.display import clip, key_path, listing
 
-_SEE_LIST = "docs/formats.md lists what can be read"
+_SEE_LIST = "`attest guide formats` lists what can be read"
 _OTHER_KINDS = {
     r"PK\\x03\\x04": "a zip archive; unpack it first",
     r"SQLite format": "an SQLite database; export its runs as JSON",

@@ -21,7 +21,7 @@ Members = dict[str, Any]
 CUT_OFF = Gap("a model's reply was cut off", "Raise the limit on its length, and record all of it.")
 SUMMARY = Gap("a summary stands for messages that are not there", "Keep the messages from before the compaction.")
 WATCH_REMEDY = "Record the run with callbacks or spans, or watch its model traffic."
-FORMAT_REMEDY = "Write it in one of the formats of docs/formats.md, or remove it if it holds no call."
+FORMAT_REMEDY = "Write it in a format that `attest guide formats` lists, or remove it if it holds no call."
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MCP_MEMBERS = {
     "content",

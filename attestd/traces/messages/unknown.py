@@ -8,7 +8,7 @@ A value could hold a call if it has, at any depth and also as JSON inside text:
 - names of tools, in a list such as `tool_names` or as text such as `tool_used`;
 - text with the markup of a call.
 
-A copy of a call that was read is no gap. docs/check.md states the same rule for users.
+A copy of a call that was read is no gap. docs/reference/formats.md states the same rule for users.
 """
 
 import re
