@@ -2,7 +2,7 @@
 
 import re
 import shlex
-import subprocess
+import shutil
 
 import pytest
 
@@ -71,11 +71,11 @@ def test_what_has_no_description_is_refused(monkeypatch):
         list(chain.methods("ToolChecks"))
 
 
-def test_the_guide_to_checking_logs(tmp_path):
+def test_the_guide_to_checking_logs(attestd, tmp_path):
+    shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
     guide = (ROOT / "docs/check.md").read_text(encoding="utf-8")
-    show, check = map(shlex.split, re.findall(r"```sh\n(.*)\n```", guide))
-    (suite := tmp_path / "suite.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
-    lines = show, check, [*check[:-1], suite]
-    shown, checked, own = (subprocess.run(it, cwd=ROOT, capture_output=True, text=True) for it in lines)
-    assert (shown.returncode, checked.returncode, own.returncode) == (0, 1, 0)
-    assert "caught 4 of 4 bad runs, flagged 0 of 2 good runs" in checked.stdout
+    show, check = map(shlex.split, re.findall(r"```sh\nattest (.*)\n```", guide))
+    assert "cancel_stay" in attestd(*show).stdout
+    assert "caught 4 of 4 bad runs, flagged 0 of 2 good runs" in attestd(*check).stdout
+    (tmp_path / "suite.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
+    assert re.search(r"looks-before-cancelling +6 +0", attestd(*check[:-1], "suite.yaml").stdout)
