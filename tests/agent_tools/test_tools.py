@@ -354,7 +354,10 @@ def test_recorded_text_is_marked_and_loses_its_secrets(root):
     inline = call("evaluate", trace=run, assertions=[spec("a", check="grounded", args=["password"])])
     assert shown["notice"] == failed["notice"] == NOTICE
     assert sum(line.startswith("assistant:") for line in shown["recorded_text"]) == 1
-    text = json.dumps([shown, failed, inline], ensure_ascii=False)
+    row = {"assertion_id": "a", "status": "hard_fail", "explanation": 'login({"password":"hunter2-hunter2"}) failed'}
+    (root / "report.json").write_text(report_of(row | {"actual": "hunter2-hunter2"}))
+    explained = call("explain_failure", report_path="report.json")
+    text = json.dumps([shown, failed, inline, explained], ensure_ascii=False)
     assert not any(part in text for part in ("from-the-env-file", "hunter2", "\u202e", "\\u001b"))
 
 
