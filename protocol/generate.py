@@ -29,6 +29,7 @@ from attestd.runs import case_file, fault_runs, records, trials
 from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 from protocol.reference import pages
+from protocol.reference.source import field_text
 
 FOLDER = Path(__file__).parent / "schemas"
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -104,6 +105,8 @@ def _assertion() -> dict[str, Any]:
     alternatives = []
     for kind, check, model in entries:
         definition = schema["$defs"][model.__name__]
+        for name, field in model.model_fields.items():
+            definition["properties"][field.alias or name]["description"] = field_text(model, name)
         if kind != "plugin":
             definition["properties"]["not"] = {"type": "boolean"}
         if check is not None:

@@ -41,6 +41,12 @@ def test_every_check_and_method_has_an_entry():
     assert in_typescript <= set(re.findall(r"```ts\n\.(\w+)\(", page("chain")))
 
 
+def test_every_parser_has_an_entry():
+    sources = [path.read_text(encoding="utf-8") for path in (ROOT / "attestd").rglob("*.py")]
+    programs = {name for source in sources for name in re.findall(r'prog="attestd ([a-z ]+)"', source)}
+    assert {"check", "world init"} <= programs <= headings("commands")
+
+
 def test_every_variable_that_the_code_names_is_listed():
     sources = [path for folder in ("attestd", "clients/python/attest") for path in (ROOT / folder).rglob("*.py")]
     sources += (ROOT / "clients/ts/packages").glob("*/src/**/*.ts")

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from attest import plugin
-from attestd.cli.command import Parser
+from attestd.cli import world_init
+from attestd.cli.command import Parser, parser_of
 from attestd.cli.help import exit_codes, help_of, parsers, shown_arguments
 from attestd.cli.main import BUILT_IN, COMMANDS
 from protocol.reference.source import described, plain, table
@@ -33,15 +34,21 @@ def _options(actions: Iterable[argparse.Action], owner: str) -> str:
     return table(["Option", "Meaning"], rows)
 
 
+def _usage(name: str, parser: Parser) -> str:
+    if parser.usage:
+        return "\n".join(line.strip() % {"prog": f"attest {name}"} for line in parser.usage.splitlines())
+    actions = shown_arguments(parser)
+    words = [f"{it.option_strings[-1]} {_value(it)}".strip() for it in actions if it.option_strings and it.required]
+    words += ["[OPTIONS]"] * any(it.option_strings and not it.required for it in actions)
+    return " ".join(["attest", name, *words, *(_value(it) for it in actions if not it.option_strings)])
+
+
 def _command(name: str, parser: Parser, summary: str | None, parent: Parser | None = None) -> Iterator[str]:
     actions, subcommands = shown_arguments(parser), parser.subcommands()
     yield f"{'####' if parent else '###'} `{name}`"
     yield _sentence(described(parser.description or summary, name))
     if actions or not subcommands:
-        words = [f"{it.option_strings[-1]} {_value(it)}".strip() for it in actions if it.option_strings and it.required]
-        words += ["[OPTIONS]"] * any(it.option_strings and not it.required for it in actions)
-        words += [_value(it) for it in actions if not it.option_strings]
-        yield f"```text\n{' '.join(['attest', name, *words])}\n```"
+        yield f"```text\n{_usage(name, parser)}\n```"
         if actions:
             yield _options(actions, name)
     if notes := (parser.epilog or "").partition("Exit")[0].strip():
@@ -59,6 +66,8 @@ def commands() -> Iterator[str]:
     yield table(["Command", "What it does"], rows)
     for name, (summary, parser) in found.items():
         yield from _command(name, parser, summary)
+        if name == "world":  # it has a parser of its own, since `world` also runs without a subcommand
+            yield from _command("world init", parser_of(world_init.main), None, parser)
 
 
 def pytest_options() -> Iterator[str]:

@@ -70,7 +70,7 @@ _PARTS: dict[str, BlockReader] = {
 FORMAT = Format(roles={"model": "assistant"}, untyped_blocks=_PARTS)
 """Gemini contents
 
-Tested on real messages, and on every type of part in Google's SDK.
+Tested on real messages.
 """
 
 

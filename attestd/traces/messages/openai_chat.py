@@ -65,7 +65,7 @@ FORMAT = Format(
 )
 """OpenAI Chat Completions
 
-Tested on real messages, and on every type in OpenAI's SDK.
+Tested on real messages.
 """
 
 
