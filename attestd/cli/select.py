@@ -1,5 +1,7 @@
 """`attestd select`: the test files that a change can affect."""
 
+import os
+import sys
 from pathlib import Path
 
 from attestd.cli.command import Parser, exit_with, print_json
@@ -27,6 +29,8 @@ def main(arguments: list[str]) -> int:
     with exit_with(1, GitProblem):
         repository = Repository(options.base, folder)
         changed, files = repository.changed_paths(), repository.working_files()
+    # The shell makes the file of `> selection.json` before this runs, and as a change it would select everything.
+    changed = {path for path in changed if not _is_our_output(repository.root / path)}
     selection = select(repository.root, folder.relative_to(repository.root).as_posix(), changed, files)
     # A name that cannot be printed as it is would reach the test runner as another.
     if any(printable(name) != name for name in selection.tests):
@@ -38,3 +42,10 @@ def main(arguments: list[str]) -> int:
     elif lines := ["all"] if selection.mode == "all" else selection.tests:
         print("\n".join(lines))
     return 0
+
+
+def _is_our_output(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError):
+        return False

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import redirect_stdout
 
 import pytest
 
@@ -100,3 +101,11 @@ def test_only_what_should_have_run_counts_as_removed():
 
     assert removed(selection) == {"test_a.py::gone", "test_deleted.py::t", "suite"}
     assert removed(Selection("all", [], [])) == set(ids[1:])
+
+
+def test_the_file_that_takes_the_output_is_no_change(repository):
+    (repository / "tests/unit/test_c.py").write_text("edited")
+    with (repository / "selection.json").open("w") as output, redirect_stdout(output):
+        select.main(["--base", "main", "--repo", str(repository), "--json"])
+
+    assert json.loads((repository / "selection.json").read_text())["tests"] == ["tests/unit/test_c.py"]
