@@ -41,8 +41,8 @@ def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: boo
     case = Element("testcase", name=test.name or test.test_id, classname=suite, time=_seconds(test.duration_ms or 0))
     place = [f"{test.file}:{test.line}"] if test.file else []
     if is_tolerated:  # a CI server fails the build for any failure
-        cause = f": {found[0].explanation}" if found else ""
-        SubElement(case, "skipped", message=f"failed, within the minimum pass rate{cause}")
+        cause = found[0].explanation if found else test.message
+        SubElement(case, "skipped", message="failed, within the minimum pass rate" + (f": {cause}" if cause else ""))
     elif test.outcome == "skipped":
         reasons = ", ".join(test.not_evaluated_reasons)
         SubElement(case, "skipped", message=f"not evaluated: {reasons}" if reasons else "skipped")

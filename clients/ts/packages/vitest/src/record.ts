@@ -49,7 +49,8 @@ export function* entriesOf(
   const errors = task.errors().filter(({ name }) => name !== PASS_RATE_ERROR);
   // A file that fails to load has no tests, and must not vanish from the report.
   const empty = task.children.allTests().next().done;
-  yield { ...record, test: errors.length > 0 && empty ? testOf(task, root, "failed") : undefined };
+  const test = errors.length > 0 && empty ? { ...testOf(task, root, "failed"), message: messageOf(errors) } : undefined;
+  yield { ...record, test };
   for (const child of task.children) yield* entriesOf(child, root, [...broken, ...errors], isAmongAttestTests);
 }
 
@@ -93,5 +94,8 @@ function testOf(task: Task, root: string, outcome: Wire.RunnerTest["outcome"]): 
   // As in the worker, an id starts from the project's root.
   const id = from(task.project.config.root);
   const [test_id, name] = task.type === "module" ? [id, id] : [`${id} > ${task.fullName}`, task.name];
-  return { test_id, name, file: from(root), line: task.location?.line ?? 1, outcome };
+  // The tests of `cases` are made after its call has returned, so only their suite has a line.
+  const isCase = task.type === "test" && (task.meta() as Meta).attestCase !== undefined;
+  const location = task.location ?? (isCase ? task.parent.location : undefined);
+  return { test_id, name, file: from(root), line: location?.line ?? 1, outcome };
 }
