@@ -57,6 +57,7 @@ def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_pa
         variables = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
         env = isolated_environment(tempfile.mkdtemp(dir=temp), **variables, RUNNER_TEMP=temp, ATTEST_RECORD="none")
         scripts = [steps[name]["run"] for name in ("Test", "Gate", "Summary", *more)]
+        scripts[0] = steps["Import the judges' calibration"]["run"] + "\n" + scripts[0]
         codes = [subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env).returncode for script in scripts]
         return codes, (tmp_path / "summary.md").read_text()
 

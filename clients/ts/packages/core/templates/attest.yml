@@ -23,6 +23,7 @@ jobs:
         with:
           python-version: "3.13"
 
+      # The packages come from vendor/, so only the engine is installed here.
       # The name attestd on PyPI is someone else's. Set the repository variable to a git+https:// URL or a path.
       - name: Install attestd
         env:
@@ -30,7 +31,14 @@ jobs:
         run: pip install "${ATTESTD_SOURCE:?set the repository variable ATTESTD_SOURCE}"
 
       - name: Install the project
-        run: npm ci
+        run: |
+          if [ -f pnpm-lock.yaml ]; then corepack pnpm install --frozen-lockfile
+          elif [ -f yarn.lock ]; then corepack yarn install --frozen-lockfile
+          else npm ci; fi
+
+      # From `attest calibrate --export`, for a policy with min_judge_agreement.
+      - name: Import the judges' calibration
+        run: if [ -f attest.calibration.json ]; then attest calibrate --import attest.calibration.json; fi
 
       # Vitest also fails for causes that no report shows, such as a coverage threshold, so its failure fails the job.
       - name: Test
