@@ -126,6 +126,13 @@ def _tests_with_rows(report: Report) -> list[tuple[TestRow, list[Row]]]:
     return [(test, rows[name]) for name, test in tests.items()]
 
 
+def parent_of(test_id: str) -> str:
+    """The id of a parametrized pytest test without its parameters, or that of a Vitest test's suite. Else its own."""
+    if " > " in test_id.partition("::")[0]:
+        return test_id.rpartition(" > ")[0] if test_id.count(" > ") > 1 else test_id
+    return found[1] if (found := _PARAMETRIZED(test_id)) else test_id
+
+
 def _set_of(test: TestRow, tests_on_its_line: int) -> str | None:
     if test.case:
         return test.case.set

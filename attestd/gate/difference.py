@@ -15,7 +15,8 @@ from attestd.wire.report import Report
 from attestd.wire.rows import Row
 
 _SCORED = ("llm_judge", "embedding")
-_THRESHOLD = re.compile(r" threshold=\S+")
+_IS_CUT = re.compile(r"\.\.\.(?: \w+=\S+)*$").search
+_THRESHOLD = re.compile(r" threshold=\S+| \(soft\)$")
 
 
 class NothingToCompare(Exception):
@@ -229,7 +230,8 @@ def _judge_name(row: Row) -> str:
     """Another threshold is the same judge. Labels that were cut short may be alike, so they get part of the hash."""
     if not row.label:
         return row.assertion_id
-    return f"{row.label} ({(row.spec_hash or '')[:6]})" if row.label.endswith("...") else _THRESHOLD.sub("", row.label)
+    name = _THRESHOLD.sub("", row.label)
+    return f"{name} ({(row.spec_hash or '')[:6]})" if _IS_CUT(name) else name
 
 
 def _mean_changes(figures: dict[str, Pairs], confidence: float) -> list[MeanChange]:

@@ -118,12 +118,12 @@ def overview_rows(found: Sequence[Difference]) -> Table:
     return rows + [[title, *cells] for title, cells in means.items()]
 
 
-def _case_rows(changes: list[CaseChange], has_trials: bool) -> Table:
+def _case_rows(changes: list[CaseChange], has_trials: bool, is_fixed: bool) -> Table:
     return [
         [
             it.id + f" ({it.before.passes}/{it.before.runs} → {it.after.passes}/{it.after.runs})" * has_trials,
             it.first_difference or "",
-            it.cause or "",
+            f"{'was: ' * is_fixed}{it.cause}" if it.cause else "",
         ]
         for it in changes
     ]
@@ -178,7 +178,9 @@ def _one(found: Difference, form: _Text, limit: int | None) -> Iterator[str]:
     yield form.paragraph([headline(found), verdict(found), *caveats(found)])
     for title, changes in (("Broken", found.broken), ("Fixed", found.fixed)):
         if changes:
-            yield form.cases(f"{title} ({len(changes)})", _case_rows(changes[:limit], found.has_trials))
+            yield form.cases(
+                f"{title} ({len(changes)})", _case_rows(changes[:limit], found.has_trials, title == "Fixed")
+            )
         if limit is not None and len(changes) > limit:
             yield f"and {len(changes) - limit} more; --all lists them"
     if rows := figure_rows(found):

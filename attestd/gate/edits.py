@@ -2,6 +2,7 @@
 
 import re
 
+_SOFT = " (soft)"
 _NUMBER = re.compile(r"(?<=[ =])-?\d+(?:\.\d+)?(?:e[+-]?\d+)?(?= |$)")
 _UPPER_LIMIT = re.compile(r"(?: lte? |_under (?:\w+=)?| max\w*=)$").search
 _LOWER_LIMIT = re.compile(r"(?: gte? | threshold=| min\w*=)$").search
@@ -10,7 +11,8 @@ _DEMANDS = re.compile(r"((?:.* )?(?:keyword_all|forbidden|required_tools|forbidd
 
 
 def shape_of(label: str) -> str:
-    """What stays when only its limits or its list are edited."""
+    """What stays when only its limits, its list or its softness are edited."""
+    label = label.removesuffix(_SOFT)
     return listed[1] if (listed := _DEMANDS(label)) else _NUMBER.sub("#", label)
 
 
@@ -18,6 +20,9 @@ def is_loosened(before: str, after: str) -> bool:
     """False also if the labels do not show it."""
     if shape_of(before) != shape_of(after):
         return False
+    if after.endswith(_SOFT) and not before.endswith(_SOFT):
+        return True
+    before, after = before.removesuffix(_SOFT), after.removesuffix(_SOFT)
     if (old_list := _DEMANDS(before)) and (new_list := _DEMANDS(after)):
         return not set(old_list[2].split(",")) <= set(new_list[2].split(","))
     for old, new in zip(_NUMBER.finditer(before), _NUMBER.finditer(after), strict=False):

@@ -1,13 +1,15 @@
 """Applies a policy's rules, always in the same order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attestd.gate.advice import advice
-from attestd.gate.case_results import cases_of
+from attestd.gate.baseline import Entry
+from attestd.gate.case_results import cases_of, parent_of
 from attestd.gate.case_rules import agent_violations, pass_rates, set_changes, set_violations
 from attestd.gate.cases import set_verdicts, tolerated_tests
 from attestd.gate.comparison import Comparison, Rates, Trial, edits_in
@@ -21,6 +23,7 @@ from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
 _COST_DIGITS = 10
+_MOST_CASES_NAMED = 3
 _NO_RATES = (
     "no pass rate was compared, because no assertion ran more than once and no test shares cases with the baseline"
 )
@@ -109,7 +112,11 @@ def _missing_evidence_and_tests(policy: Policy, report: Joined, tolerated: set[s
     if report.without_rows and policy.nothing_evaluated != "off":
         detail = f"no assertion was evaluated in {listing(report.without_rows)}"
         yield Violation("nothing_evaluated", detail, policy.nothing_evaluated)
-    if reasons := Counter(row.reason for row in report.results if row.status == "not_evaluated"):
+    # A failed check spares the judges of its batch, so a failure that is tolerated leaves such rows behind.
+    unproven = (row for row in report.results if row.status == "not_evaluated")
+    if reasons := Counter(
+        it.reason for it in unproven if it.reason != "short_circuited" or it.test_id not in tolerated
+    ):
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
         yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
     if policy.tests_failed != "off":
@@ -140,15 +147,35 @@ def _against_baseline(
             yield _naming(worse, comparison, "block_on_regression", "regressions vs", _inherited(policy))
     allowed = set(policy.allow_removed)
     gone = [comparison.before[name] for name in sorted(set(removed) - excused)] if policy.block_on_removal else []
-    if missing := [it.assertion_id for it in gone if allowed.isdisjoint([it.assertion_id, it.scope_id, it.title])]:
+    if missing := [it.assertion_id for it in gone if allowed.isdisjoint(_names_of(it))]:
         yield _naming(missing, comparison, "block_on_removal", "removed since", "block")
     if policy.block_on_removal and (lost := comparison.lost_records(allowed)):
         yield Violation("block_on_removal", f"records removed since {comparison.tag}: {listing(lost)}", "block")
 
 
+def _names_of(entry: Entry) -> list[str]:
+    """What `allow_removed` may call it."""
+    return [entry.assertion_id, entry.scope_id, entry.title, parent_of(entry.scope_id), _title_in_set(entry)]
+
+
+def _title_in_set(entry: Entry) -> str:
+    """The same for a check in each case of a test."""
+    return replace(entry, scope_id=parent_of(entry.scope_id)).title
+
+
+def _once_for_each_set(ids: list[str], comparison: Comparison) -> Iterator[str]:
+    """Deleting one line of a test removes a check from each of its cases."""
+    checks = defaultdict(list)
+    for entry in (comparison.before[name] for name in ids):
+        checks[_title_in_set(entry)].append(entry.title)
+    for check, own in checks.items():
+        yield from own if len(own) <= _MOST_CASES_NAMED else [f"{check} (in {len(own)} cases)"]
+
+
 def _naming(ids: list[str], comparison: Comparison, rule: str, lead: str, severity: Severity) -> Violation:
-    if (titles := [*map(comparison.title, ids)]) == ids:
+    if [*map(comparison.title, ids)] == ids:
         return Violation(rule, f"{lead} {comparison.tag}: {', '.join(ids)}", severity)
+    titles = [*_once_for_each_set(ids, comparison)] if rule == "block_on_removal" else [*map(comparison.title, ids)]
     return Violation(rule, f"{lead} {comparison.tag}: {listing(sorted(titles), '; ')}", severity, ids)
 
 

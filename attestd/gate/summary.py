@@ -3,7 +3,7 @@
 from collections import Counter
 from math import fsum
 
-from attestd.gate.cases import set_verdicts
+from attestd.gate.cases import set_verdicts, tolerated_tests
 from attestd.gate.comparison import edits_in
 from attestd.gate.decision import Decision
 from attestd.gate.difference_text import FIGURE_NAMES, figure_text
@@ -43,7 +43,8 @@ def _headline(report: Report) -> str:
     unproven = str(tests["not_evaluated"])
     if unevaluated and not tests["not_evaluated"]:  # they are all in tests that passed or failed
         unproven = f"{unevaluated.total()} assertion{'s' * (unevaluated.total() > 1)}"
-    counts = f"{tests['passed']} passed · {tests['failed']} failed · {unproven} not evaluated"
+    within = f" ({count} within a minimum pass rate)" if (count := len(tolerated_tests(report))) else ""
+    counts = f"{tests['passed']} passed · {tests['failed']} failed{within} · {unproven} not evaluated"
     return f"### attest: {counts}{_if_any(tests['skipped'], 'skipped')}"
 
 

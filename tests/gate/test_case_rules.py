@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from attestd.core.labels import label_of
 from attestd.gate.edits import is_loosened
 from tests.gate.reports import case, place, report, row, run_of
 
@@ -111,6 +112,10 @@ def test_a_mistake_in_these_rules_gives_no_decision(gate, policy, cause):
         ("steps.length gte 3", "steps.length gte 2"),
         ("steps.length between max=5 min=2", "steps.length between max=5 min=1"),
         ('output llm_judge "kind" threshold=0.8', 'output llm_judge "kind" threshold=0.5'),
+        ('forbidden_tools ["wipe"]', 'forbidden_tools ["wipe"] (soft)'),
+        ("steps.length gte 3 (soft)", "steps.length gte 2 (soft)"),
+        [label_of("llm_judge", {"criteria": "Is it kind? " * 20, "threshold": least}) for least in (0.85, 0.5)],
+        [label_of("content", {"check": "contains", "value": "x" * 99, "soft": soft}) for soft in (False, True)],
         ('forbidden_tools ["wipe","drop"]', 'forbidden_tools ["drop"]'),
     ],
 )
@@ -141,6 +146,33 @@ def test_the_removed_check_is_told_from_the_edited_one_and_allowed_by_its_words(
 
     assert (violation["detail"], violation["assertion_ids"]) == (f"removed since main: {words}", ["a2_cost lte 1"])
     assert gate(f"allow_removed: [{json.dumps(words)}]", now, baseline=before).code == 0
+
+
+@pytest.mark.parametrize(("parent", "form"), [("t.py::test_a", "[{}]"), ("t.test.ts > answers", " > case {}")])
+def test_a_check_that_every_case_lost_is_named_and_allowed_once(gate, parent, form):
+    def run(*labels):
+        tests = [case() | {"test_id": parent + form.format(number)} for number in range(30)]
+        places = [{"scope_id": test["test_id"], **place(test)} for test in tests]
+        return report([row(f"a2_{it}{at['test_id']}", label=it, **at) for at in places for it in labels], tests)
+
+    before, now, words = run("kept", "gone"), run("kept"), f"{parent}: gone"
+
+    assert gate("", now, baseline=before).details == [f"removed since main: {words} (in 30 cases)"]
+    for allowed, code in [(words, 0), (parent, 0), (f"{parent}: kept", 1)]:
+        assert gate(f"allow_removed: [{json.dumps(allowed)}]", now, baseline=before).code == code
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "reason", "blocks"),
+    [("fpppp", "short_circuited", False), ("fpppp", "missing_evidence", True), ("ffppp", "short_circuited", True)],
+)
+def test_the_judge_that_a_tolerated_failure_spared_does_not_block(gate, outcomes, reason, blocks):
+    run = run_of(outcomes)
+    run["results"].append(row("a2_judge", "not_evaluated", reason=reason, **place(run["tests"][0])))
+
+    decided = gate("not_evaluated: block\nmin_pass_rate: 0.8", run)
+
+    assert (("not_evaluated", "block") in decided.rules, decided.code) == (blocks, int(blocks))
 
 
 def test_a_baseline_keeps_no_key_that_a_spec_quotes(cli):
