@@ -180,7 +180,7 @@ def test_a_non_finite_number_stays_in_a_payload_and_is_no_figure(shared_engine, 
 def test_a_row_has_a_label_from_its_spec(shared_engine):
     loop = "trace", {"max_repetitions": 2, "check": "loop_detection", "tool": "pay"}
     labels = [row["label"] for row in shared_engine.rows(run(), says("lyon", soft=True), loop, says("x" * 500))]
-    assert labels[:2] == ['output.message contains "lyon"', 'loop_detection "pay" max_repetitions=2']
+    assert labels[:2] == ['output.message contains "lyon" (soft)', 'loop_detection "pay" max_repetitions=2']
     assert len(labels[2]) == 80
 
 

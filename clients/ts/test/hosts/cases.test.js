@@ -46,6 +46,7 @@ describe.each([VITEST_3, VITEST_4])("cases in %s", (vitest) => {
     expect(stdout).toContain("rows.test.js > says: 5/7 cases passed (71.4%), 2 failed; meets the minimum of 70%");
     expect(stdout).toMatch(/failed: c2\s+expected 1 to be 2/);
     expect(report.tests[0]).toMatchObject({ test_id: "rows.test.js > says > c1", outcome: "failed" });
+    expect(report.tests[0].line).toBeGreaterThan(1);
     expect(report.cases.filter((it) => it.tolerated).map((it) => it.id)).toEqual(["c1", "c2"]);
     const statuses = (end) => report.results.filter((row) => row.test_id.endsWith(end)).map((row) => row.status);
     expect([statuses("says > c1"), statuses("each 2")]).toEqual([["hard_fail"], ["pass"]]);
