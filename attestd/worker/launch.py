@@ -21,7 +21,8 @@ class SharedMemory:
             self.name = f"attestd-{os.urandom(16).hex()}"
             self.map = mmap.mmap(-1, size, self.name)
             return
-        if sys.platform == "linux":
+        # A Python that was built for an old C library, as conda's is, lacks it on Linux too.
+        if sys.platform == "linux" and hasattr(os, "memfd_create"):
             self.file: IO[bytes] = open(os.memfd_create("attestd"), "r+b", buffering=0)  # noqa: SIM115
         else:
             from tempfile import TemporaryFile

@@ -69,6 +69,14 @@ def test_endless_steps_leave_time_for_the_sound_ones_after_them(endless, sound, 
     assert [text[:17] for text, _ in found] == ["it did not finish"] * endless + sound
 
 
+@pytest.mark.parametrize("kind", [Spawner, Forker])
+def test_a_python_without_memory_files_has_workers(kind, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with closing(kind(NO_WARM_UP)) as launcher, closing(Worker(launcher, 4)) as worker:
+        found = worker.run(job(act_in_steps, "crash", "a", seconds=3))
+    assert [text for text, _ in found] == ["it crashed", "a"]
+
+
 def test_only_processor_time_counts(worker):
     assert worker.run(job(act, "sleep", seconds=0.01))[0] == "sleep"
 
