@@ -63,6 +63,10 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "arg_predicate"): [_Method("tool_arg_satisfies", "tool arg op value")],
     ("trace", "loop_detection"): [_Method("no_tool_loops", "tool max_repetitions")],
     ("trace", "no_duplicates"): [_Method("no_duplicate_tools", "", "tools")],
+    ("trace", "called"): [
+        _Method("tool_called", "tool args", "args_match include_failed"),
+        _Method("tool_called", "tool"),
+    ],
     ("trace", "calls_match"): [
         _Method("calls_match", "calls", "among args_match writes reads any_order ordered include_failed")
     ],

@@ -28,6 +28,28 @@ def feature_needing_capability(assertion: Assertion) -> str | None:
 class ConversationChecks(Chain):
     """These read the whole run, sub-agents included. `agent` limits a check to that agent's own steps."""
 
+    def tool_called(
+        self,
+        tool: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        args_match: Literal["partial", "exact"] = "partial",
+        include_failed: bool = False,
+        soft: bool = False,
+        agent: str | None = None,
+    ) -> Self:
+        """Some successful call to the tool has these arguments. `partial` allows extra keys in them."""
+        return self._add(
+            "trace",
+            check="called",
+            tool=tool,
+            **given(args=args),
+            args_match=args_match,
+            include_failed=include_failed,
+            soft=soft,
+            agent=agent,
+        )
+
     def calls_match(
         self,
         calls: Iterable[Mapping[str, Any]],
