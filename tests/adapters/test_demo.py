@@ -50,9 +50,10 @@ def test_the_demo_replays_with_no_key_and_fails_an_agent_that_does_not_ask(tmp_p
         assert record(tmp_path).returncode == 0
     replayed = run_demo(tmp_path, "--attest-egress=block")
     assert replayed.returncode == 0, replayed.stdout
-    assert "attest replay: 4 replayed · 0 live model calls · $0.00" in replayed.stdout
+    failure, replay = re.findall(r"^```text\n(.*?)^```", (ROOT / "README.md").read_text(encoding="utf-8"), re.M | re.S)
+    assert replay in replayed.stdout
     hasty = record(tmp_path, [SCRIPT[0], SCRIPT[2], SCRIPT[3], Reply("It is done already.")])
-    assert (hasty.returncode, "confirmed" in hasty.stdout) == (1, True)
+    assert (hasty.returncode, set(failure.splitlines()) - set(hasty.stdout.splitlines())) == (1, set())
 
 
 if __name__ == "__main__":
