@@ -8,13 +8,14 @@ test_frameworks() {
   # A framework that is installed but cannot be imported must fail here, not skip.
   FRAMEWORKS_REQUIRED=1 "$python" -m pytest -q --disable-warnings "${@:2}"
 }
+# The TypeScript tutorial is among the Python tests, and needs these too.
+npm install --prefix clients/ts/test/adapters --no-package-lock --no-audit --loglevel=error
 test_frameworks frameworks tests/adapters --ignore tests/adapters/test_crewai.py --ignore tests/adapters/test_continuous.py
 test_frameworks crewai tests/adapters/test_crewai.py
 
 (
   cd clients/ts
   [ -d node_modules ] || npm ci --no-audit --loglevel=error
-  npm install --prefix test/adapters --no-package-lock --no-audit --loglevel=error
   npx tsc --project test/adapters
   npx vitest run --config test/adapters/vitest.config.js
 )

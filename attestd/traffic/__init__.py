@@ -1,4 +1,4 @@
-"""Watching, recording and replaying an agent's model calls. docs/capture.md has the rules.
+"""Watching, recording and replaying an agent's model calls. docs/reference/recording.md has the rules.
 
 `watch.Watch` is one watched run, and the way in for every caller. It has no socket and touches no file:
 

@@ -1,4 +1,4 @@
-"""An agent's HTTP calls to its models, read into one trace. docs/traffic.md has the rules.
+"""An agent's HTTP calls to its models, read into one trace. docs/reference/recording.md has the rules.
 
 The work goes forward through these modules:
 

@@ -72,12 +72,8 @@ describe("the attest command", () => {
 
 it.each([VITEST_3, VITEST_4])("the examples, and those in the docs, pass and type-check on %s", async (vitest) => {
   const project = new Project(inject("installed"), vitest).copy("examples");
-  for (const page of ["typescript", "vitest"]) {
-    const blocks = readFileSync(join(WORKSPACE, `../../docs/${page}.md`), "utf8").matchAll(
-      /```ts\n\/\/ (\S+)\n(.*?)```/gs,
-    );
-    for (const [, name, source] of blocks) project.write({ [name]: source });
-  }
+  const page = readFileSync(join(WORKSPACE, "../../docs/typescript.md"), "utf8");
+  for (const [, name, source] of page.matchAll(/```ts\n\/\/ (\S+)\n(.*?)```/gs)) project.write({ [name]: source });
   expect(await project.vitest([])).toMatchObject({ code: 0 });
   project.write({
     "script.test.js": `import { expect, it } from "vitest"; import { check } from "./check.ts";
