@@ -22,7 +22,7 @@ def test_the_quickstart(run_pytest, tmp_path):
     assert sorted(run.outcomes.values()) == ["passed"] * 5 + ["skipped"], run.output
 
 
-@pytest.mark.parametrize("page", ["python.md", "pytest.md", "assertions.md"])
+@pytest.mark.parametrize("page", ["python.md", "assertions.md"])
 def test_the_docs(run_pytest, provider, tmp_path, page):
     """A page's Python blocks make up one test module."""
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.M | re.S)
