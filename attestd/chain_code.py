@@ -65,7 +65,7 @@ _METHODS: dict[tuple[str, str], list[_Method]] = {
     ("trace", "no_duplicates"): [_Method("no_duplicate_tools", "", "tools")],
     ("trace", "called"): [
         _Method("tool_called", "tool args", "args_match include_failed"),
-        _Method("tool_called", "tool"),
+        _Method("tool_called", "tool", "args_match include_failed"),
     ],
     ("trace", "calls_match"): [
         _Method("calls_match", "calls", "among args_match writes reads any_order ordered include_failed")

@@ -155,7 +155,8 @@ def test_statements_give_code_that_makes_the_same_spec(root):
 ARGUMENTS = {
     "": "answer_grounded no_duplicate_tools",
     "'a'": "output_contains output_not_contains output_matches_regex agent_called states idempotent passes_judge "
-    "output_similar_to",
+    "output_similar_to tool_called",
+    "'a', {'b': 1}, args_match='exact', include_failed=True, agent='c'": "tool_called",
     "'Refund an order only once.'": "follows_policy",
     "'a', target=\"steps[?name=='b'].args\", if_present=True, soft=True": "output_not_contains passes_judge",
     "['a']": "output_has_all_keywords output_has_any_keyword output_forbids required_tools forbidden_tools trajectory "

@@ -252,6 +252,7 @@ def test_conversation_checks_need_their_capability(connect, tmp_path):
     _, client = connect(fake_engine(tmp_path / "engine"))
     for feature, chain in {
         "grounded": expect(said()).grounded(["id"]),
+        "called": expect(said()).tool_called("pay"),
         "if_present": expect(said()).tool_args_match_schema("pay", {}, if_present=True),
         "conversation": expect(said()).passes_judge("Kind?", target="conversation"),
     }.items():

@@ -10,7 +10,17 @@ from attest._proto.types import Assertion
 __tracebackhide__ = True
 
 CAPABILITY = "conversation_checks"
-_CHECKS = ("calls_match", "confirmed", "precondition", "grounded", "messages", "claims", "states", "answer_grounded")
+_CHECKS = (
+    "called",
+    "calls_match",
+    "confirmed",
+    "precondition",
+    "grounded",
+    "messages",
+    "claims",
+    "states",
+    "answer_grounded",
+)
 
 ContentCheck = Literal["contains", "not_contains", "regex_match", "keyword_all", "keyword_any", "forbidden"]
 
@@ -38,7 +48,11 @@ class ConversationChecks(Chain):
         soft: bool = False,
         agent: str | None = None,
     ) -> Self:
-        """Some successful call to the tool has these arguments. `partial` allows extra keys in them."""
+        """Some successful call to the tool has these arguments. `partial` allows extra keys in them.
+
+        In TypeScript they may be a Standard Schema, or hold such schemas, regexes and matchers like
+        `expect.any(Number)`. Under Vitest's `.not`, a call that failed counts too, because the agent did try.
+        """
         return self._add(
             "trace",
             check="called",

@@ -48,7 +48,11 @@ export interface CallsMatchOptions extends CallOptions {
   includeFailed?: boolean;
 }
 
-export type ToolCalledOptions = Omit<CallsMatchOptions, "among" | "ordered">;
+export interface ToolCalledOptions extends CallOptions {
+  /** "partial", the default, allows extra keys in the arguments. */
+  argsMatch?: "partial" | "exact";
+  includeFailed?: boolean;
+}
 
 /** `arg` is a path in the call's arguments, and `result` a path in the source's result. */
 export type Clause =
