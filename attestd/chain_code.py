@@ -159,6 +159,8 @@ def typescript_line(
 ) -> str:
     """For example: attestExpect(run).toolCardinality("refund", { atMost: 1 })."""
     name, positional, options = _call(assertion_type, spec, snapshot)
+    if name == "tool_called" and len(positional) == 1 and options:
+        positional = [*positional, _Code("undefined")]  # or the options would be read as the call's arguments
     last = [{_camel(key): value for key, value in options.items()}] if options else []
     return f"{start}.{_camel(name)}({', '.join(map(_typescript, [*positional, *last]))})"
 
