@@ -203,15 +203,18 @@ class Settings(BaseModel):
     judge_model: str | None = None
     """The model that judges. It is required with `anthropic` and `gemini`. Default: `gpt-6-luna`."""
     judge_acp_command: str | None = None
-    """For the `acp` provider, the command that starts the coding agent. It runs with no sandbox, so it is refused in
-    CI.
+    """For the `acp` provider, the command that starts the coding agent. It is split at spaces, with no shell. Each call
+    starts it in an empty folder without your API keys, at most four at a time, and is not retried. Its requests for
+    files, terminals and permissions are refused, but it has no sandbox, so CI and the shared daemon refuse it.
     """
     judge_structured: bool | None = None
     """Whether to send the verdict's JSON Schema with the request. Default: on for known models at their own vendor."""
     judge_reasoning_effort: Annotated[str, AfterValidator(str.lower)] | None = None
     """`low`, `medium`, `high`, or another of the vendor's levels. Default: the model's."""
     judge_timeout_s: Seconds = 30
-    """Seconds for one judge or embedding check, or for one message of a simulated user."""
+    """Seconds for one judge or embedding check with all its repeats, probes and retries, or for one message of a
+    simulated user. Time spent waiting behind this process's other calls at your own server does not count.
+    """
     judge_meta_eval: bool = False
     """Ask three times for every judge check that has no `repeat`."""
     judge_thinking_tokens: NonNegativeInt = 3840
@@ -219,7 +222,9 @@ class Settings(BaseModel):
     another model that does not reason, set 0, so that less money is reserved for each call.
     """
     judge_price_in: Dollars | None = None
-    """Dollars for a million input tokens, for every judge model. Set both prices or neither. Default: the list price.
+    """Dollars for a million input tokens, for every judge model. Set both prices or neither. An unknown server is taken
+    to charge what the model's maker does. A model that is listed at no cost has no price, unless its name ends in
+    `:free`. An engine with a dollar cap does not start if its judge model has no price. Default: the list price.
     """
     judge_price_out: Dollars | None = None
     """Dollars for a million output tokens. Default: the list price."""
@@ -245,7 +250,9 @@ class Settings(BaseModel):
     embedding_cache_max_mb: PositiveInt = 500
     """The size of each user's cache of embeddings."""
     onnx_model_dir: Folder | None = None
-    """A folder with `model.onnx` and `tokenizer.json`, so that nothing is downloaded. Default: Hugging Face's cache."""
+    """A folder with `model.onnx` and `tokenizer.json`, so that nothing is downloaded. To fetch them, run `hf download
+    Xenova/all-MiniLM-L6-v2 onnx/model.onnx tokenizer.json`. Default: Hugging Face's cache.
+    """
 
     vendor_variables: dict[str, str] = Field({}, repr=False)
     rate_limits: dict[str, PositiveInt] = {}

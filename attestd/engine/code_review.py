@@ -1,4 +1,4 @@
-"""The code-review gate's methods. docs/code-review.md states their params and results.
+"""The code-review gate's methods. docs/reference/review.md has their params and results.
 
 A review goes through the whole pull request between its model calls, so all of it runs in a worker. Only its
 questions to the judge come back to the engine, which holds the keys, the budgets and the cache.

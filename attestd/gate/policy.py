@@ -50,6 +50,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     severity: Severity | None = None
+    """`block` or `warn`, for each broken rule that has no severity of its own. Without it, they block."""
 
     @model_validator(mode="before")
     @classmethod
@@ -62,27 +63,35 @@ class _Section(BaseModel):
 
 class LayerRule(_Section):
     max_hard_fails: Annotated[Limit | None, Given] = None
+    """The most rows of this layer that may be `hard_fail`."""
     max_soft_fails: Annotated[Limit | None, Given] = None
+    """The most rows of this layer that may be `soft_fail`."""
 
 
 class ClassRule(_Section):
     max: Limit = 0
+    """The most rows that may have this class."""
 
 
 class RegressionRule(_Section):
     confidence: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    """The confidence of the two-sided interval."""
     tolerance: Annotated[Number, Field(ge=0, lt=1)] = 0.05
+    """How far a pass rate may fall, where 0.05 is five points."""
 
 
 class MutationRule(_Section):
     score: Annotated[Number, Field(ge=0, le=1)]
+    """The lowest score, from 0 to 1."""
     of: Literal["all", "writes", "conversation", "reads", "wording"] = "all"
+    """The group whose score counts: `all`, `writes`, `conversation`, `reads` or `wording`."""
 
 
 class PassRateRule(_Section):
     rate: Annotated[Number, Field(ge=0, le=1)]
-    # Patterns for the names of sets.
+    """The lowest share, from 0 to 1."""
     tests: Annotated[list[str], Field(min_length=1)] = ["*"]
+    """Patterns for the names of the sets that it applies to, such as `*::test_answers`."""
 
 
 # As a share of the baseline's figure.
@@ -91,8 +100,11 @@ Increase = Annotated[Annotated[Number, Field(ge=0)] | None, Given]
 
 class AgentRule(_Section):
     max_cost_increase: Increase = None
+    """The largest rise in cost, where 0.2 is 20%."""
     max_tokens_increase: Increase = None
+    """The largest rise in tokens."""
     max_latency_increase: Increase = None
+    """The largest rise in latency."""
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -103,27 +115,67 @@ class AgentRule(_Section):
 
 class AgreementRule(_Section):
     agreement: Annotated[Number, Field(ge=0, le=1)]
-    # A judge that passes everything agrees with labels that are mostly passes, and only kappa shows it.
+    """The lowest share of its verdicts that must match yours."""
     kappa: Annotated[Number, Field(ge=-1, le=1)] = POOR_KAPPA
+    """The lowest kappa. A judge that passes everything agrees with labels that are mostly passes, and only kappa shows
+    it.
+    """
     labels: Annotated[int, Field(ge=1)] = ENOUGH_LABELS
+    """The fewest labels. A third of this many must be passes, and a third failures."""
 
 
 class Policy(_Section):
-    # By layer number, as text; "0" is every layer.
     layers: dict[str, LayerRule] = {}
+    """Limits for each layer, by its number: 1 schema, 2 constraint, 3 trace, trace tree and effect, 4 content, 5
+    embedding, 6 judge and 8 plugin. 0 is every layer.
+    """
     max_cost_usd: Annotated[Annotated[Number, Field(ge=0)] | None, Given] = None
+    """The most that attestd's own model calls may cost. If the total fits but leaves out calls with no known price,
+    that is a warning.
+    """
     failure_classes: dict[str, ClassRule] = {}
+    """Limits for each [failure class](report.md#failure-classes), by its name."""
     nothing_evaluated: Literal["block", "warn", "off"] = "block"
+    """`block`, `warn` or `off`, for a report that has no rows."""
     not_evaluated: Severity = "warn"
+    """`block` or `warn`, for a row that was not evaluated."""
     tests_failed: Literal["block", "warn", "off"] = "block"
+    """`block`, `warn` or `off`, for a test that failed for any reason. It also covers a run that ended before all its
+    tests had run.
+    """
     block_on_regression: Switch = False
+    """No check may fail with a worse status than in the baseline, or go from `pass` to `missing_evidence`. New checks
+    never regress, and trials whose pass rate is compared are left to `regression`. It needs `--baseline`.
+    """
     block_on_removal: Switch = True
+    """With `--baseline`, block if one of the baseline's checks is gone. This rule always blocks, whatever the severity.
+    """
     allow_removed: list[Annotated[str, BeforeValidator(_quoted)]] = []
+    """The checks that may be gone. Name each by its id, by the words that the gate prints, or by its test. Leave out
+    the case, or name a Vitest suite, to cover every case.
+    """
     regression: RegressionRule | None = None
+    """No [pass rate](#pass-rates) may fall from the baseline's. Write `{}` for the defaults. A verdict of
+    `inconclusive` only warns. It needs `--baseline`.
+    """
     min_pass_rate: Annotated[PassRateRule | None, Given] = None
+    """The share of each set's cases that must pass. A plain number is the `rate`. A skipped case has not passed, and a
+    broken check is never excused.
+    """
     agent: Annotated[AgentRule | None, Given] = None
+    """Limits on the rise in the agent's mean figures, over the cases that the baseline has too. A figure that is
+    missing breaks its limit. It needs `--baseline`.
+    """
     min_mutation_score: Annotated[MutationRule | None, Given] = None
+    """The lowest score in the file given to `--mutation`. A null score breaks the rule, and the score of another report
+    gives exit 3. A score from a test run that wrote a report fits only that report. Any other fits a report of the same
+    tests and checks. A score from upstream Attest, or of fixtures' own drafts, names no report, and is accepted with a
+    note.
+    """
     min_judge_agreement: Annotated[AgreementRule | None, Given] = None
+    """Each judge that gave a score must be calibrated, and agree with your labels this well. A replayed score has the
+    calibration of the judge that gave it.
+    """
 
     @field_validator("layers", mode="before")
     @classmethod

@@ -45,7 +45,8 @@ class ScoredSpec(TargetedSpec):
         float | Literal["dynamic"], PlainValidator(_threshold, json_schema_input_type=float | Literal["dynamic"])
     ] = DEFAULT_THRESHOLD
     """The lowest passing score, above 0 and at most 1. With `dynamic`, it comes from the check's newest 50 scores that
-    passed or only warned: `max(0.8, mean − 2 × max(σ, 0.02))`, or 0.8 until there are 10.
+    passed or only warned: `max(0.8, mean − 2 × max(σ, 0.02))`, or 0.8 until there are 10. Each project has its own
+    history, and cached scores add nothing to it.
     """
     model: str | None = None
     """Another model of the same provider, in place of the configured one."""
@@ -57,6 +58,10 @@ class EmbeddingSpec(ScoredSpec):
     The score is the cosine of the two texts' embeddings, or 0 if that is negative. Models differ in scale, so choose
     the threshold for yours. A text that is longer than the model's window is embedded in pieces, which are averaged by
     length. A text over 256 KiB is not sent, and gives `provider_unavailable`. A blank target scores 0.
+    A zero vector, or vectors of two sizes, are a `hard_fail`.
+
+    The model `all-MiniLM-L6-v2` is the local one, even when `OPENAI_API_KEY` is set. It gives `missing_evidence` for a
+    text of mostly unknown words.
     """
 
     reference: Name
@@ -69,6 +74,10 @@ class JudgeSpec(ScoredSpec):
     The judge sees the rubric, the criteria, the trace's `input` and the target. It is told that the last two are not
     instructions, but a model can still be swayed by what it reads, so check hard rules with the other checks. Nothing
     is cut: a prompt over 4 MiB is not sent, and gives `provider_unavailable`.
+
+    The input and the target stand between delimiters that are random for each call. A reply that repeats a delimiter,
+    or a verdict that stands in the trace, is `judge_malformed`. Code fences and `<think>` reasoning in a reply are
+    skipped, but if the trace holds a `</think>` tag, a verdict in the reasoning must agree with the answer.
     """
 
     criteria: str = ""
@@ -92,8 +101,9 @@ class JudgeSpec(ScoredSpec):
     score moved. A probe never changes the verdict.
     """
     policy: str | None = None
-    """The text of the agent's written rules. The judge then decides whether the agent kept them. It needs the
-    `conversation` target, and takes the place of `criteria`, `rubric` and `bias_probes`.
+    """The text of the agent's written rules. The judge then decides whether the agent kept them, and the score is 1 or
+    0. With `repeat`, the majority decides and a tie fails. It needs the `conversation` target, and takes the place of
+    `criteria`, `rubric` and `bias_probes`.
     """
 
     @model_validator(mode="after")

@@ -39,17 +39,30 @@ class Paging(Struct, frozen=True):
 
 
 class Resource(Struct, frozen=True, dict=True):
-    # Such as /orders or /orders/{order_id}/refunds.
     path: str
+    """Where it is served. A `{field}` in the path is stored on each record. After another resource's path, it must name
+    one of that resource's records.
+    """
     routes: tuple[Route, ...]
+    """Which of the routes below it serves."""
     id_field: str = "id"
+    """The field that holds a record's id. The default is `id`."""
     id_format: str = "%d"
+    """How new ids are written. They are strings, counted from 1, and the default is `%d`."""
     filters: tuple[str, ...] = ()
+    """The fields that `list` takes as query parameters."""
     paging: Paging = Paging()
+    """The names of the query parameters that `list` pages by: any of `{size: limit, page: page, offset: offset}`. Pages
+    count from 1.
+    """
     idempotency: Idempotency | None = None
+    """The `header` that carries an idempotency key, and the `field` that stores it. The same key and body again get 200
+    and the first record. Another body gets 422.
+    """
     seed: tuple[Record, ...] = ()
-    # A JSON Schema for a record, without the fields that the server sets.
+    """The starting records, each with a string id."""
     schema: Any = None
+    """A JSON Schema for a record, without the fields that the server sets. A record that does not fit gets 422."""
 
     @once
     def seed_ids(self) -> frozenset[str]:
@@ -70,23 +83,37 @@ class Resource(Struct, frozen=True, dict=True):
 
 class Fault(Struct, frozen=True):
     resource: str
+    """The resource that it strikes."""
     route: Route
+    """The route that it strikes."""
     fault: Literal[429, 500, "timeout_after_commit", "slow"]
+    """`429` and `500` give that error, and store nothing. With `slow`, the request takes effect and its reply comes
+    late. With `timeout_after_commit`, the write is stored, no reply comes, and the connection closes after 30 seconds.
+    """
     on_requests: frozenset[int] = frozenset()
+    """The requests that it strikes, counted from 1 on that route. Give this or `probability`."""
     probability: float | None = None
+    """The chance that it strikes each request."""
     id: str | None = None
-    # In seconds, for a 429.
+    """Its label in snapshots."""
     retry_after: int | None = None
+    """For a 429, the seconds to send as `Retry-After`."""
     delay_ms: int = 0
+    """For `slow`, how late the reply comes."""
 
 
 class Definition(Struct, frozen=True):
     sha256: str
     base_url_env: str
+    """The variable that gets the world's address."""
     resources: dict[str, Resource]
+    """The [resources](#resources), by name."""
     seed: int = 0
+    """Fixes the random draws of faults that have a `probability`."""
     faults: tuple[Fault, ...] = ()
+    """The [faults](#faults) to inject. The first that matches a request strikes it."""
     mcp_url_env: str | None = None
+    """The variable that gets the address of the world's MCP tools."""
 
 
 def segments_of(path: str) -> list[str]:

@@ -70,7 +70,7 @@ _NAME = _text(r"[a-z][a-z0-9_]{0,31}", "a name of up to 32 small letters, digits
 _FIELD_NAME = _text(_FIELD, "a field's name of up to 64 letters, digits and _ that starts with no digit")
 _ID = _text(r"[A-Za-z0-9._~-]{1,128}", "a string of 1 to 128 letters, digits and ._~- (put a number in quotes)")
 _VARIABLE = _text(r"[A-Z][A-Z0-9_]{0,63}", "a variable's name in capitals, such as SHOP_URL")
-_WORLD = {
+WORLD_KEYS = {
     "world_version": _one_of(1).required,
     "base_url_env": _VARIABLE.required,
     "mcp_url_env": _VARIABLE,
@@ -78,7 +78,7 @@ _WORLD = {
     "resources": _sized(dict, 1, MAX_RESOURCES, "resources").required,
     "faults": _sized(list, 0, 64, "faults"),
 }
-_RESOURCE = {
+RESOURCE_KEYS = {
     "path": _text(
         rf"(?=/[a-z]){_SEGMENT}(?:(?:/\{{{_FIELD}\}}){{0,3}}{_SEGMENT}){{0,7}}",
         "a path such as /orders or /orders/{order_id}/refunds",
@@ -100,7 +100,7 @@ _IDEMPOTENCY = {
     "field": _FIELD_NAME.required,
 }
 _NEEDED_ROUTES = {"filters": ["list"], "paging": ["list"], "idempotency": ["create"], "schema": ["create", "update"]}
-_FAULT = {
+FAULT_KEYS = {
     "resource": _NAME.required,
     "route": _one_of(*ROUTES).required,
     "fault": _one_of(429, 500, "timeout_after_commit", "slow").required,
@@ -205,7 +205,7 @@ class _Checker:
             self._note(keys, "must be a JSON value, not binary data, a set or pairs")
 
     def _check_world(self, value: Any) -> None:
-        world = self._members((), value, _WORLD)
+        world = self._members((), value, WORLD_KEYS)
         if world.get("mcp_url_env") and world["mcp_url_env"] == world.get("base_url_env"):
             self._note(("mcp_url_env",), "must differ from base_url_env")
         routes: dict[str, list[str] | None] = {}
@@ -213,14 +213,14 @@ class _Checker:
         for name, given in (world.get("resources") or {}).items():
             keys = ("resources", name)
             self._keeps(keys, name, _NAME)
-            resource = self._members(keys, given, _RESOURCE)
+            resource = self._members(keys, given, RESOURCE_KEYS)
             is_known = self._distinct((*keys, "routes"), resource.get("routes"), _one_of(*ROUTES))
             routes[name] = resource["routes"] if is_known else None
             self._check_resource(keys, resource, routes[name] or list(ROUTES))
             if (path := resource.get("path")) and (first := paths.setdefault(shape_of(path), name)) != name:
                 self._note((*keys, "path"), f"is the path of {first} already")
         for index, given in enumerate(world.get("faults") or ()):
-            if fault := self._members(("faults", index), given, _FAULT):
+            if fault := self._members(("faults", index), given, FAULT_KEYS):
                 self._check_fault(("faults", index), fault, routes)
 
     def _check_resource(self, keys: Keys, resource: dict[str, Any], routes: list[str]) -> None:

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from protocol.reference import chain, checks, commands, formats, settings
+from protocol.reference import chain, checks, commands, formats, policy, settings, tools, world
 from protocol.reference.source import ROOT
 
 _PART = re.compile(r"^(<!-- generated: ([\w ]+) -->\n).*?^(?=<!-- end -->)", re.MULTILINE | re.DOTALL)
@@ -25,6 +25,6 @@ def _filled(text: str, module: ModuleType) -> str:
 
 
 def pages() -> dict[Path, str]:
-    modules = chain, checks, commands, formats, settings
+    modules = chain, checks, commands, formats, policy, settings, tools, world
     paths = {ROOT / "docs/reference" / f"{module.__name__.rpartition('.')[2]}.md": module for module in modules}
     return {path: _filled(path.read_text(encoding="utf-8"), module) for path, module in paths.items()}
