@@ -143,7 +143,7 @@ class KeywordAny(_ManyTerms):
 
 
 class RegexMatch(ContentCheck):
-    """A pattern matches somewhere in the target."""
+    """A pattern matches somewhere in the target. `case_sensitive` has no effect here: the pattern alone decides."""
 
     value: RegexField
     """An RE2 pattern of at most 10,000 bytes. Start it with `(?i)` to ignore case."""
