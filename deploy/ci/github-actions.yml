@@ -34,7 +34,7 @@ jobs:
           echo "ATTESTD_PID=$!" >> "$GITHUB_ENV"
           timeout 30 sh -c 'until attestd status > /dev/null 2>&1; do sleep 0.2; done'
       - name: Test
-        run: pytest -n auto --attest-strict --attest-report attest-report.json
+        run: python -m pytest -n auto --attest-strict --attest-report attest-report.json
       - name: Show the spend and stop the daemon
         if: always()
         run: |

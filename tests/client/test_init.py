@@ -47,7 +47,8 @@ def test_a_folder_that_cannot_be_made_is_named(attestd, tmp_path):
 def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_path):
     attestd("init", "--ci", "github")
     (temp := tmp_path / "temp").mkdir()
-    sample = (tmp_path / FILES[1]).read_text()
+    (tmp_path / "parcel_desk.py").touch()
+    sample = (tmp_path / FILES[1]).read_text() + "import parcel_desk\n"
     steps = {step.get("name"): step for step in read_document(tmp_path / FILES[2]).value["jobs"]["attest"]["steps"]}
 
     def run(old, new, *more):
@@ -61,7 +62,8 @@ def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_pa
         codes = [subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env).returncode for script in scripts]
         return codes, (tmp_path / "summary.md").read_text()
 
-    assert run("", "", "Make this run the baseline")[0] == [0, 0, 0, 0]
+    codes, summary = run("", "", "Make this run the baseline")
+    assert (codes, summary.startswith("**No baseline")) == ([0, 0, 0, 0], True)
     assert "test_says_where_the_parcel_is" in (tmp_path / "attest-report.html").read_text()
     assert run('contains("Lyon")', 'contains("Oslo")')[0] == [1, 1, 0]
     for change, rule in [("cost_usd=0.002, ", "not evaluated"), ('.forbidden_tools(["cancel_order"])', "removed")]:

@@ -64,6 +64,7 @@ jobs:
           baseline="$RUNNER_TEMP/attest-baseline.json"
           if [ ! -f "$baseline" ]; then
             echo "::warning::No baseline from main is cached, so nothing is compared. A passing run on main saves one."
+            printf '**No baseline from main is cached, so this run is compared only with itself.**\n\n' >> "$GITHUB_STEP_SUMMARY"
             baseline=attest-report.json
           fi
           attest baseline pin --tag main --report "$baseline"
