@@ -69,6 +69,9 @@ function pack() {
     runManager("npm", ["pack", "--workspaces", "--ignore-scripts=false"], copy);
     const tarballs = fs.readdirSync(copy).filter((name) => name.endsWith(".tgz"));
     for (const name of tarballs) fs.cpSync(join(copy, name), join("vendor", name));
+    // The usual .gitignore of a Node project hides *.tgz, and CI could then not install them.
+    const rules = join("vendor", ".gitignore");
+    if (!fs.existsSync(rules)) fs.writeFileSync(rules, "!attest-ai-*.tgz\n");
     return tarballs.map((name) => `./vendor/${name}`);
   } finally {
     fs.rmSync(copy, { recursive: true, force: true });
