@@ -16,7 +16,7 @@ def first_difference(one: CaseRun, other: CaseRun, names: tuple[str, str]) -> st
     if not (one.facts and other.facts):
         return None
     (calls, is_cut), (other_calls, is_other_cut) = _calls(one), _calls(other)
-    are_arguments_known, reworded = True, None
+    are_arguments_known, reworded, withheld = True, None, set[str]()
     for number, (call, other_call) in enumerate(zip_longest(calls, other_calls), 1):
         if (call is None and is_cut) or (other_call is None and is_other_cut):
             break
@@ -31,11 +31,15 @@ def first_difference(one: CaseRun, other: CaseRun, names: tuple[str, str]) -> st
             if exact := [word for word in differing if "=~" not in word]:
                 return f"call {number}: {tool} differs in {_names(exact)}"
             reworded = reworded or f"call {number}: {tool} differs in the wording of {_names(differing)}"
+        withheld |= {word for word in arguments if "=" not in word}
     if reworded:
         return reworded
     if is_cut or is_other_cut or not are_arguments_known:
         return "no difference in the calls, as far as they are recorded"
-    return "no difference in the calls" if calls else "neither called a tool"
+    if withheld:
+        return f"no difference found in the calls; not compared, as possible secrets: {_names(withheld)}"
+    # Two values may share a checksum.
+    return "no difference found in the calls" if calls else "neither called a tool"
 
 
 def _names(arguments: Iterable[str]) -> str:

@@ -94,7 +94,12 @@ def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):
         ({"calls": ["a(t=~1)"]}, {"calls": ["a(t=~2)"]}, "call 1: a differs in the wording of t"),
         ({}, {"calls": ["f(o)(*=1)"]}, "call 1: only B called f(o)"),
         ({"more_calls": True}, {"calls": ["a()"]}, "no difference in the calls, as far as they are recorded"),
-        ({"calls": ["a(x=1)"]}, {"calls": ["a(x=1)"]}, "no difference in the calls"),
+        ({"calls": ["a(x=1)"]}, {"calls": ["a(x=1)"]}, "no difference found in the calls"),
+        (
+            {"calls": ["a(pin,x=1)"]},
+            {"calls": ["a(pin,x=1)"]},
+            "no difference found in the calls; not compared, as possible secrets: pin",
+        ),
         (None, {"calls": ["a()"]}, None),
     ],
 )
