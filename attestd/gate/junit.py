@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from attestd.gate.cases import tolerated_tests
@@ -30,15 +31,24 @@ def junit(report: Report) -> bytes:
             skipped=str(outcomes["skipped"]),
             time=_seconds(sum(test.duration_ms or 0 for test in tests)),
         )
-        suite.extend(_testcase(test, name, found.get(test.test_id, []), test.test_id in tolerated) for test in tests)
+        for test, title in zip(tests, _titles(tests), strict=True):
+            suite.append(_testcase(test, title, name, found.get(test.test_id, []), test.test_id in tolerated))
     indent(root)
     text = _NOT_TEXT.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode()
 
 
-def _testcase(test: TestRow, suite: str, found: list[Finding], is_tolerated: bool) -> Element:
+def _titles(tests: list[TestRow]) -> Iterator[str]:
+    """A CI server knows a test by its file and name, so a name that says too little gets its class or suite."""
+    uses = Counter(test.name for test in tests)
+    for test in tests:
+        whole = test.test_id.removeprefix(f"{test.file}::").removeprefix(f"{test.file} > ")
+        yield (whole if test.case or uses[test.name] > 1 else "") or test.name or test.test_id
+
+
+def _testcase(test: TestRow, title: str, suite: str, found: list[Finding], is_tolerated: bool) -> Element:
     # Jenkins' schema allows no `file` or `line` here, so a failure's text starts with them.
-    case = Element("testcase", name=test.name or test.test_id, classname=suite, time=_seconds(test.duration_ms or 0))
+    case = Element("testcase", name=title, classname=suite, time=_seconds(test.duration_ms or 0))
     place = [f"{test.file}:{test.line}"] if test.file else []
     if is_tolerated:  # a CI server fails the build for any failure
         cause = found[0].explanation if found else test.message

@@ -223,3 +223,10 @@ def test_json_in_a_ci_log_holds_no_command(cli):
     result = cli("report", "rows", "--json", "--report", report([row("a", "hard_fail", explanation="##[error]x")]))
     assert "##[" not in result.out
     assert result.json[0]["explanation"] == "##[error]x"
+
+
+def test_junit_tells_apart_tests_of_one_name(cli, tmp_path):
+    tests = [case("late", file="a.ts", test_id=f"a.ts > {suite} > late") for suite in ("asks", "refunds")]
+    cli("report", "junit", "--report", report(tests=tests), "--out", "junit.xml")
+    found = ElementTree.parse(tmp_path / "junit.xml").iterfind("*/testcase")
+    assert [each.get("name") for each in found] == ["asks > late", "refunds > late"]
