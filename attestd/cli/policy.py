@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
             with open_baselines(_NO_VERDICT) as baselines:
                 baseline = pinned(baselines, options.baseline)
             comparison = Comparison(narrowed(baseline, selection, report) if selection else baseline, report)
-    decision, notes = decide(policy, report, comparison, mutation)
+    decision, notes = decide(policy, report, comparison, mutation, bool(selection and selection.mode == "subset"))
     print_json(decision)
     sys.stdout.flush()
     for note in [*notes, *doubts]:

@@ -16,9 +16,11 @@ from msgspec import UNSET, Struct, UnsetType
 
 from attestd.files import FileProblem, read_bytes
 from attestd.gate.case_results import Tally, cases_of
+from attestd.gate.cases import set_minimums
 from attestd.gate.json_input import parse_json
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean, excerpt
+from attestd.wire.messages import Fraction
 from attestd.wire.report import AssertionId, Count, Report, Score
 from attestd.wire.rows import Amount, Row, Status
 
@@ -83,6 +85,8 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     pinned_at: datetime = msgspec.field(default_factory=_now)
     id_scheme: Literal[1, 2]
     effect_world_excluded: bool = False
+    # Of each set of cases from a file, so that lowering one is shown like a loosened check.
+    min_pass_rates: dict[str, Fraction] | UnsetType = UNSET
     entries: list[Entry]
     cases: dict[str, Tally] | UnsetType = UNSET
 
@@ -142,6 +146,7 @@ def from_report(tag: str, report: Report) -> Baseline:
         tag=tag,
         id_scheme=report.id_scheme,
         effect_world_excluded=report.effect_world_excluded,
+        min_pass_rates=set_minimums(report) or UNSET,
         entries=list(fold(report.results).values()),
         cases={name: case.tally() for name, case in sorted(cases_of(report).items()) if case.counts},
     )

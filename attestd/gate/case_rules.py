@@ -21,7 +21,9 @@ from attestd.wire.values import exact
 _ROUNDING = 1e-9
 
 
-def pass_rates(rule: PassRateRule, cases: dict[str, Case], severity: Severity) -> tuple[list[Violation], set[str]]:
+def pass_rates(
+    rule: PassRateRule, cases: dict[str, Case], severity: Severity, is_subset: bool
+) -> tuple[list[Violation], set[str]]:
     """The violations, and the ids of the failed tests that a set's rate excuses."""
     violations, excused, unused = [], set[str](), set(rule.tests)
     for name, own in sets_of(cases).items():
@@ -43,7 +45,7 @@ def pass_rates(rule: PassRateRule, cases: dict[str, Case], severity: Severity) -
             excused |= {test_id for test_id, test in tests.items() if test.outcome == "failed"} - broken - missed
         else:
             violations.append(Violation("min_pass_rate", f"{name}: {verdict.message}", severity))
-    if unused:
+    if unused and not is_subset:
         detail = f"no test with several cases matches {listing(sorted(unused))}, so the minimum was not applied"
         violations.append(Violation("min_pass_rate.unused", detail, "warn"))
     return violations, excused
@@ -111,7 +113,12 @@ def _described(change: SetChange) -> str:
 
 
 def agent_violations(
-    rule: AgentRule, cases: dict[str, Case], baseline: Mapping[str, Tally], tag: str, severity: Severity
+    rule: AgentRule,
+    cases: dict[str, Case],
+    baseline: Mapping[str, Tally],
+    tag: str,
+    severity: Severity,
+    is_subset: bool,
 ) -> Iterator[Violation]:
     """A test that ended before it evaluated anything has no figures, and is left to the other rules."""
     pairs = {name: (baseline[name], case.tally()) for name, case in cases.items() if name in baseline and case.has_rows}
@@ -120,7 +127,8 @@ def agent_violations(
             continue
         amounts = {name: (getattr(before, figure), getattr(now, figure)) for name, (before, now) in pairs.items()}
         amounts = {name: pair for name, pair in amounts.items() if pair[0] is not None}
-        if not amounts:
+        is_elsewhere = is_subset and any(getattr(tally, figure) is not None for tally in baseline.values())
+        if not (amounts or is_elsewhere):
             detail = f"{tag} has the agent's {word} for none of these cases; record it, and pin the baseline again"
             yield Violation(f"agent.{key}.unknown", detail, severity)
         if lost := [name for name, (_, now) in amounts.items() if now is None]:

@@ -14,6 +14,12 @@ def set_verdicts(report: Report) -> dict[str, CasesVerdict]:
     return {name: judge_cases(_counts(cases)) for name, cases in sorted(sets.items()) if cases}
 
 
+def set_minimums(report: Report) -> dict[str, float]:
+    """In a set that names no minimum, every case must pass."""
+    rates = {(case.set, 1.0 if case.min_pass_rate is None else case.min_pass_rate) for case in _case_rows(report)}
+    return dict(sorted(rates))
+
+
 def _case_rows(report: Report) -> list[CaseRow]:
     return [test.case for test in report.tests if test.case]
 

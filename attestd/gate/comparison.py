@@ -13,6 +13,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from attestd.gate import wilson
 from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, Outcome, by_id, fold, outcome_of
+from attestd.gate.cases import set_minimums
 from attestd.gate.edits import is_loosened, shape_of
 from attestd.wire.display import listing
 from attestd.wire.report import Report
@@ -98,6 +99,7 @@ class Comparison:
         self.before = {entry.assertion_id: entry for entry in baseline.entries}
         self.now = fold(report.results)
         self._unproven = Counter(row.assertion_id for row in report.results if outcome_of(row) == "missing_evidence")
+        self._minimums = baseline.min_pass_rates or {}, set_minimums(report)
 
     def title(self, assertion_id: str) -> str:
         return (self.now.get(assertion_id) or self.before[assertion_id]).title
@@ -182,7 +184,14 @@ class Comparison:
                     changed.append(Change.between(old, new))
                 else:
                     removed.append(old.assertion_id)
-        return sorted(changed, key=attrgetter("assertion_id")), removed
+        return sorted([*changed, *self._changed_minimums()], key=attrgetter("assertion_id")), removed
+
+    def _changed_minimums(self) -> Iterator[Change]:
+        before, now = self._minimums
+        for name in before.keys() & now:
+            if before[name] != now[name]:
+                old, new = (f"min_pass_rate {side[name]:g}" for side in (before, now))
+                yield Change(name, name, name, "min_pass_rate", old, new, now[name] < before[name] or UNSET)
 
 
 def _records_worsened(before: dict[str, list[Outcome]], now: dict[str, list[Outcome]]) -> bool:

@@ -30,14 +30,23 @@ _NO_RATES = (
 
 
 def decide(
-    policy: Policy, report: Joined, comparison: Comparison | None = None, mutation: Mutation | None = None
+    policy: Policy,
+    report: Joined,
+    comparison: Comparison | None = None,
+    mutation: Mutation | None = None,
+    is_subset: bool = False,
 ) -> tuple[Decision, list[str]]:
-    """The decision, and advice for the person who reads it. The caller gives what the policy's rules need."""
+    """The decision, and advice for the person who reads it. The caller gives what the policy's rules need.
+
+    With `is_subset`, only some test files were selected, so a rule may rightly find nothing to apply to.
+    """
+    if is_subset and comparison and report.tests and not comparison.before:  # these files never had a check
+        report = replace(report, without_rows=[])
     decision = Decision(violations=[], exit_code=0, passed=True)
     cases = cases_of(report) if policy.min_pass_rate or policy.regression or policy.agent else {}
     tolerated, too_low = tolerated_tests(report), list[Violation]()
     if minimum := policy.min_pass_rate:
-        too_low, excused = pass_rates(minimum, cases, _inherited(policy, minimum.severity))
+        too_low, excused = pass_rates(minimum, cases, _inherited(policy, minimum.severity), is_subset)
         tolerated |= excused
     violations = [*_row_limits(policy, report, tolerated), *_missing_evidence_and_tests(policy, report, tolerated)]
     violations += too_low
@@ -58,7 +67,7 @@ def decide(
                 notes.append(_NO_RATES)
         if limits := policy.agent:
             severity = _inherited(policy, limits.severity)
-            violations += agent_violations(limits, cases, comparison.tallies(), comparison.tag, severity)
+            violations += agent_violations(limits, cases, comparison.tallies(), comparison.tag, severity, is_subset)
         notes += [edit.note() for edit in edits_in(decision.changed) if edit.loosened]
     violations += _mutation_score(policy, mutation)
     if least := policy.min_judge_agreement:

@@ -197,3 +197,20 @@ def test_the_summary_does_not_deny_what_was_not_evaluated(cli, outcome, counted)
         test["outcome"] = outcome
 
     assert counted in cli("report", "summary", "--report", run).out.partition("\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "edit"), [(0.9, 0.1, "**loosened**"), (None, 0.9, "**loosened**"), (0.5, 0.9, "changed")]
+)
+def test_an_edited_minimum_pass_rate_is_shown(cli, gate, before, now, edit):
+    def run(rate):
+        made = run_of("pp")
+        shared = {"set": "tests/test_x.py::test_a", "outcome": "passed", "min_pass_rate": rate}
+        return made | {"cases": [{"test_id": it["test_id"], "id": it["name"], **shared} for it in made["tests"]]}
+
+    cli("baseline", "pin", "--tag", "main", "--report", run(before))
+    cli("baseline", "import", cli("baseline", "export", "--tag", "main").json)
+    decided = gate("{}", run(now), "--baseline", "main")
+
+    summary = cli("report", "summary", "--report", run(now), "--policy-result", decided.json).out
+    assert f"| {edit} | tests/test_x.py::test_a | min_pass_rate {before or 1} | min_pass_rate {now} |" in summary

@@ -13,6 +13,7 @@ from attestd.selection.choosing import Reason, Selection
 from attestd.selection.gating import narrowed
 from attestd.wire.report import LenientRow, Report
 from attestd.wire.report import TestRow as ReportedTest
+from tests.gate.reports import case, report, run_of
 
 FILES = {
     ".gitignore": "*.log",
@@ -93,11 +94,11 @@ def test_a_rename_and_a_project_below_the_root(repository, capsys):
 def test_only_what_should_have_run_counts_as_removed():
     ids = ["test_a.py::kept", "test_a.py::gone", "test_deleted.py::t", "test_b.py::t", "b.test.ts > t", "suite"]
     baseline = Baseline(tag="main", id_scheme=2, entries=[Entry(name, "pass", scope_id=name) for name in ids])
-    report = Report(2, [LenientRow(ids[0], "pass")], [ReportedTest("passed", ids[0])], id_scheme=2)
+    run = Report(2, [LenientRow(ids[0], "pass")], [ReportedTest("passed", ids[0])], id_scheme=2)
     selection = Selection("subset", ["app/test_a.py"], [Reason("app/test_deleted.py", "test")])
 
     def removed(selection):
-        return set(Comparison(narrowed(baseline, selection, report), report).changed_and_removed()[1])
+        return set(Comparison(narrowed(baseline, selection, run), run).changed_and_removed()[1])
 
     assert removed(selection) == {"test_a.py::gone", "test_deleted.py::t", "suite"}
     assert removed(Selection("all", [], [])) == set(ids[1:])
@@ -109,3 +110,18 @@ def test_the_file_that_takes_the_output_is_no_change(repository):
         select.main(["--base", "main", "--repo", str(repository), "--json"])
 
     assert json.loads((repository / "selection.json").read_text())["tests"] == ["tests/unit/test_c.py"]
+
+
+def test_rules_that_find_nothing_in_a_subset_are_not_broken(gate):
+    policy = "min_pass_rate: 0.9\nagent: {max_cost_increase: 0.2}"
+    whole = run_of("ppp", lambda _: {"agent": {"cost_usd": 1}})
+    unit = report(tests=[case(file="tests/test_unit.py")])
+
+    def decided(now, *files):
+        selection = {"mode": "subset" if files else "all", "tests": files, "reasons": []}
+        return {rule for rule, _ in gate(policy, now, "--selection", selection, baseline=whole).rules}
+
+    assert decided(unit, "tests/test_unit.py") == set()
+    assert decided(report(), "tests/test_unit.py") == {"nothing_evaluated"}
+    assert decided(unit, "tests/test_unit.py", "tests/test_x.py") == {"nothing_evaluated", "block_on_removal"}
+    assert decided(unit) >= {"nothing_evaluated", "min_pass_rate.unused", "agent.max_cost_increase.unknown"}
