@@ -125,3 +125,16 @@ def test_rules_that_find_nothing_in_a_subset_are_not_broken(gate):
     assert decided(report(), "tests/test_unit.py") == {"nothing_evaluated"}
     assert decided(unit, "tests/test_unit.py", "tests/test_x.py") == {"nothing_evaluated", "block_on_removal"}
     assert decided(unit) >= {"nothing_evaluated", "min_pass_rate.unused", "agent.max_cost_increase.unknown"}
+
+
+def test_the_guides_script_passes_neither_a_missing_base_nor_a_deleted_test(repository):
+    blocks = (ROOT / "docs/gate.md").read_text().split("```")
+    script = next(block for block in blocks if "--selection selection.json" in block).removeprefix("sh")
+
+    def exit_code(base):
+        whole = f"PATH={BIN}:$PATH; pytest() {{ exit 7; }}\n{script.replace('origin/main', base)}"
+        return subprocess.run(["bash", "-c", whole], cwd=repository, capture_output=True).returncode
+
+    assert exit_code("absent") != 0
+    (repository / "tests/test_a.py").unlink()
+    assert exit_code("main") == 7
