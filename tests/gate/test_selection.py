@@ -14,6 +14,7 @@ from attestd.selection.gating import narrowed
 from attestd.wire.report import LenientRow, Report
 from attestd.wire.report import TestRow as ReportedTest
 from tests.gate.reports import case, report, run_of
+from tests.support.engine import BIN, ROOT
 
 FILES = {
     ".gitignore": "*.log",
