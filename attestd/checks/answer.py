@@ -198,7 +198,8 @@ class States(StepCheck):
             actual = failed_calls(run, calls) if calls else f"{self.tool} was not called"
             hint, place = f"See why {self.tool} did not succeed.", run.path(calls[-1]) if calls else None
             expected = f"a successful {self.tool}, whose {path} the answer states"
-            return Finding("miss", f"there is no {path} to state: {actual}", expected, actual, place, hint), ""
+            explanation = f"there is no {path} to state: {actual}"
+            return Finding("miss", explanation, expected, actual, place, hint, vacuous=True), ""
         found = path.read(run.payload(index, member), is_result=member == "result")
         if None in found or not (wanted := list(scalars(found, keys=False))):
             explanation = f"{self.tool} at step {run.number(index)} has no text or number at {path} in its {member}"

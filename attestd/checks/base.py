@@ -31,7 +31,7 @@ class Finding(Struct, gc=False):
     score: float = 0.0
     # True if more calls could not change the verdict, so that it stands on an incomplete record too.
     final: bool = False
-    # It passed only because the run had nothing for the rule to judge.
+    # It passed, or missed, only because the run had nothing for the rule to judge.
     vacuous: bool = False
     # The offending steps after the one at `path`.
     other_paths: list[str] | None = None

@@ -16,6 +16,10 @@ class Check(Spec):
     def evaluate(self, view: TraceView) -> Finding:
         raise NotImplementedError
 
+    def evaluate_anywhere(self, view: TraceView) -> Finding:
+        """What `not` turns round. A check that reads only the first of several steps must here miss in them all."""
+        return self.evaluate(view)
+
 
 class StepCheck(Check):
     """A rule about the steps of the whole run, or of one agent.

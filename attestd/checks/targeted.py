@@ -28,6 +28,15 @@ class TargetedCheck(Check, TargetedSpec):
             return self._judge(view.first(self))
         return finding
 
+    def evaluate_anywhere(self, view: TraceView) -> Finding:
+        if self.target.step_name is None or self.reads_every_step:
+            return self.evaluate(view)
+        findings = [self._judge(found) for found in (view.resolve(self), *view.later(self))]
+        for verdict in ("pass", "hard_fail", "missing_evidence", "spec_error"):
+            if finding := next((each for each in findings if each.verdict == verdict), None):
+                return finding
+        return view.timeline(self.agent).qualify(findings[0])
+
     def _judge(self, found: Value | Finding) -> Finding:
         if isinstance(found, Finding):
             return found

@@ -57,7 +57,8 @@ def _answered_by(view: TraceView, agent_id: str) -> list[AgentRun]:
     return runs_of(view, agent_id) + handed
 
 
-def unknown_agent(view: TraceView, agent_id: str) -> Finding:
+def unknown_agent(view: TraceView, agent_id: str, vacuous: bool = True) -> Finding:
+    """`vacuous` unless the rule is only that the agent runs."""
     if agent_id in (known := view.timeline().agents):
         hint = "Record it as a sub-agent, or check its calls with `agent`."
         return no_evidence(f"agent {agent_id} has no trace of its own, so its input and output are not known", hint)
@@ -67,6 +68,7 @@ def unknown_agent(view: TraceView, agent_id: str) -> Finding:
         f"a run of {agent_id}",
         f"agents: {listing(known) or 'none named'}",
         hint="Check that the parent delegates to it, and that its trace or steps carry this agent_id.",
+        vacuous=vacuous,
     )
 
 
@@ -91,7 +93,7 @@ class AgentCalled(TreeCheck):
     def inspect(self, view: TraceView) -> Finding:
         if runs_of(view, self.agent_id) or self.agent_id in view.timeline().agents:
             return Finding("pass", f"agent {self.agent_id} ran", final=True)
-        return unknown_agent(view, self.agent_id)
+        return unknown_agent(view, self.agent_id, vacuous=False)
 
 
 class DelegationDepth(TreeCheck):
@@ -185,7 +187,8 @@ class CrossAgentDataFlow(TreeCheck):
             return not_recorded(path)
         explanation = f"the output of {self.from_agent} has no key '{self.field}'"
         hint = "`field` is a top-level key of the sender's output."
-        return Finding("miss", explanation, f"a key '{self.field}'", f"keys: {listing(list(output))}", path, hint)
+        expected, actual = f"a key '{self.field}'", f"keys: {listing(list(output))}"
+        return Finding("miss", explanation, expected, actual, path, hint, vacuous=True)
 
 
 def _carries_any(inputs: list[Any], values: list[Any]) -> bool:
