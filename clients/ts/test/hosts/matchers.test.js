@@ -23,6 +23,8 @@ const BODIES = {
   failed: [
     'await expect(run).not.toCallTool("refund", { cents: 900 })',
     'await expect(run).toCallTool("pay")',
+    'await expect(run).not.toCallTool("refund", /R-1/)',
+    'await expect(run).toCallTool("refund", { id: /R/, note: undefined })',
     'await expect(run).not.toCallTool("pay")',
     "await expect(run).toMatchOutputSchema(z.object({ ok: z.boolean() }).refine(({ ok }) => !ok))",
     'await expect(run).toPassChecks((c) => c.toolArgsMatchSchema("refund", z.object({ cents: z.literal(100) })))',
@@ -31,6 +33,7 @@ const BODIES = {
     'await expect(run).not.toPassJudge("Polite?")',
     "await expect(run).not.toMatchApproved()",
     'expect(run).toCallTool("wipe")',
+    'expect(run, "in June").toCallTool("wipe"); await new Promise((resolve) => setTimeout(resolve, 300))',
     'expect(run).not.toSay("refunded"); await new Promise((resolve) => setTimeout(resolve, 300))',
     'await expect.soft(run).toCallTool("wipe"); await expect(run).toSay("refunded")',
     'expect.soft(run).toCallTool("wipe")',
@@ -87,6 +90,7 @@ it.each([VITEST_3, VITEST_4])("matchers are typed, and give each test its outcom
     const found = tests.filter((each) => each.outcome === outcome).map((each) => each.name);
     expect(found.sort(), stdout + stderr).toEqual(bodies.toSorted());
   }
+  expect(stderr).toContain("in June: Attest diagnostic");
   if (vitest === VITEST_3) return;
   const checked = await project.node([join(WORKSPACE, "node_modules/typescript/bin/tsc")]);
   expect(checked).toMatchObject({ code: 0, stdout: "" });

@@ -52,6 +52,11 @@ export function copyDocument<T>(value: T, path: string): T {
   return copyFrom(value, path, "document") as T;
 }
 
+/** A deep copy of a value that a check compares with. */
+export function copyOperand(value: unknown, path: string): unknown {
+  return copyFrom(value, path, "operand");
+}
+
 /** A deep copy of a spec, without its unset members. Nothing is guessed, since that could weaken the check. */
 export function copySpec(spec: JsonObject): JsonObject {
   const members: JsonObject = {};
@@ -145,7 +150,7 @@ function convert(value: object, rigour: Rigour): unknown {
   if (types.isBoxedPrimitive(value)) return value.valueOf();
   if (isThenable(value)) throw new Unencodable("is a Promise; await it first");
   if (isStrict(rigour))
-    throw new Unencodable(`is a ${value.constructor?.name ?? "class instance"}, not plain JSON data`);
+    throw new Unencodable(`is a ${value.constructor?.name || "class instance"}, not plain JSON data`);
   if (types.isUint8Array(value)) return Buffer.from(value).toString("base64");
   if (types.isAnyArrayBuffer(value)) return Buffer.from(value).toString("base64");
   if (types.isTypedArray(value)) return [...value];

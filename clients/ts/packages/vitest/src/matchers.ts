@@ -61,6 +61,13 @@ const BUILDERS: Record<string, Build> = {
   },
 };
 
+/** For `expect(run, "my words")`. The promise's own `then` is avoided, since it would count as an `await`. */
+function nameFailure(evaluation: Promise<unknown>, words: string): void {
+  Promise.prototype.then.call(evaluation, undefined, (error) => {
+    if (error instanceof AttestAssertionError) error.message = `${words}: ${error.message}`;
+  });
+}
+
 export function installMatchers({ chai }: typeof import("vitest")): void {
   for (const [name, build] of Object.entries(BUILDERS)) {
     chai.Assertion.addMethod(name, function (this: object, ...args: unknown[]) {
@@ -72,6 +79,7 @@ export function installMatchers({ chai }: typeof import("vitest")): void {
       // The async context names the test, so not even a concurrent one has to.
       const task = owner()?.test;
       const evaluation = workerFixture.evaluate(chain, { context: task && { task } });
+      if (flag("message")) nameFailure(evaluation, flag("message"));
       if (!(flag("soft") && task)) return evaluation;
       return evaluation.catch((error) => {
         if (!(error instanceof AttestAssertionError)) throw error;

@@ -1,4 +1,5 @@
 /** Checks that understand a conversation: ask before you write, and act only on what you looked up. */
+import { types } from "node:util";
 import { known } from "../options.js";
 import { type Pattern, patternText } from "../pattern.js";
 import type { Assertion } from "../proto.js";
@@ -87,6 +88,9 @@ export class ConversationChecks extends ToolChecks {
   toolCalled(tool: string, args?: object, options?: ToolCalledOptions): this {
     const given = known(options, "argsMatch", "includeFailed", "soft", "agent");
     const { soft, agent, argsMatch = "partial", includeFailed = this.isNegated } = given;
+    // No call's arguments could match these, so `.not` would pass every run.
+    if (Array.isArray(args) || types.isRegExp(args))
+      throw new TypeError(`the arguments of ${tool} must be given by name, as in { id: /^R-/ }`);
     const validator = needsValidator(args) ? validatorOf(args, argsMatch === "exact") : undefined;
     const wanted = validator ? { validator: validator.name } : { args };
     const spec = { check: "called", tool, ...wanted, args_match: argsMatch, include_failed: includeFailed };

@@ -5,7 +5,7 @@
  */
 import { createHash } from "node:crypto";
 import { inspect, types } from "node:util";
-import { copySpec, isPlainObject } from "../json.js";
+import { copyOperand, isPlainObject } from "../json.js";
 import type { Assertion, JsonObject, Trace } from "../proto.js";
 import { shared } from "../shared.js";
 import type { Selected } from "../wire.generated.js";
@@ -89,7 +89,7 @@ async function difference(wanted: unknown, actual: unknown, path: string[], isEx
   if (types.isRegExp(wanted)) return typeof actual === "string" && actual.search(wanted) >= 0 ? "" : differs();
   if (isMatcher(wanted)) return wanted.asymmetricMatch(actual) ? "" : differs();
   const [members, found] = [membersOf(wanted), new Map(membersOf(actual))];
-  if (!members) return copySpec({ args: wanted }).args === actual ? "" : differs();
+  if (!members) return copyOperand(wanted, "spec.args") === actual ? "" : differs();
   if (!membersOf(actual) || Array.isArray(wanted) !== Array.isArray(actual)) return differs();
   if (Array.isArray(wanted) && found.size !== members.length) return differs();
   for (const [key, member] of members) {
@@ -107,16 +107,16 @@ function issueText({ message, path = [] }: Issue, above: string[]): string {
 }
 
 /** Throws for a value that a spec cannot hold. */
-function nameOf(wanted: unknown): string {
+function nameOf(wanted: unknown, path = "args"): string {
   if (isStandardSchema(wanted)) return `${wanted["~standard"].vendor} schema${fingerprint(wanted)}`;
   if (types.isRegExp(wanted)) return String(wanted);
   if (isMatcher(wanted)) {
     const { sample } = wanted as { sample?: unknown };
     return wanted.toAsymmetricMatcher?.() ?? `${wanted} ${inspect(sample, { breakLength: Number.POSITIVE_INFINITY })}`;
   }
-  if (Array.isArray(wanted)) return `[${wanted.map(nameOf).join(", ")}]`;
-  const members = membersOf(wanted)?.map(([key, member]) => `${key}: ${nameOf(member)}`);
-  return members ? `{${members.sort().join(", ")}}` : JSON.stringify(copySpec({ args: [wanted] }).args).slice(1, -1);
+  if (Array.isArray(wanted)) return `[${wanted.map((item, at) => nameOf(item, `${path}[${at}]`)).join(", ")}]`;
+  const members = membersOf(wanted)?.map(([key, member]) => `${key}: ${nameOf(member, `${path}.${key}`)}`);
+  return members ? `{${members.sort().join(", ")}}` : JSON.stringify(copyOperand(wanted, `spec.${path}`));
 }
 
 /** So that a baseline can tell that the schema was changed, where its library can say what it is. */
