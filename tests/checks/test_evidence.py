@@ -221,6 +221,19 @@ def test_a_term_of_invisible_characters_is_sought_as_it_is(shared_engine):
     assert [shared_engine.outcomes(run(said), check)[0] for said in ("ab", "a\u200bb")] == ["pass", "hard_fail"]
 
 
+@pytest.mark.parametrize("figure", [float("inf"), float("-inf"), float("nan")])
+def test_a_number_that_is_not_finite_is_within_no_bound(shared_engine, figure):
+    bounded = "schema", {"target": "steps[?name=='pay'].args", "schema": {"properties": {"eur": {"maximum": 50}}}}
+    trace = run("ok", call("pay", {"eur": figure}))
+    assert shared_engine.outcomes(trace, bounded, (bounded[0], bounded[1] | {"not": True})) == ["hard_fail"] * 2
+
+
+def test_a_sub_agents_tokens_count_towards_the_limit(shared_engine):
+    trace = run("ok", handover("stock", thought(), metadata={"total_tokens": 70}), metadata={"total_tokens": 60})
+    limits = [("constraint", {"field": "metadata.total_tokens", "operator": "lte", "value": it}) for it in (130, 129)]
+    assert shared_engine.outcomes(trace, *limits) == ["pass", "hard_fail"]
+
+
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 

@@ -28,9 +28,10 @@ def test_a_slip_is_named(attestd, tmp_path, words, code, told):
     assert told in " ".join(done.stderr.split())
 
 
-@pytest.mark.parametrize("slip", ["runs.json --jobs 0", "runs.json --verbos", ""])
+@pytest.mark.parametrize("slip", ["runs.json --jobs 0", "runs.json --verbos", "runs.json --suite p.yaml", ""])
 def test_a_slip_in_check_removes_the_old_report_and_no_other_file(attestd, tmp_path, slip):
     check = {"type": "content", "spec": {"target": "output.message", "check": "contains", "value": "lyon"}}
+    (tmp_path / "p.yaml").write_text("assertions: [")
     runs = save(tmp_path / "runs.json", {"trace": run(), "assertions": [check]})
     assert attestd("check", "runs.json", "--report", "r.json").returncode == 0
     assert attestd("check", "--report", "r.json", "--help").returncode == 0

@@ -393,6 +393,12 @@ def test_inspects_archive_gives_tasks_trials_and_scores():
     assert payload(runs[1].trace.steps[1].result)["status"] == "open"
 
 
+def test_an_inspect_sample_is_read_without_its_log(write):
+    log = LOGS / "inspect-agents.json"
+    alone, whole = trace_in(write(lines_in(log)[0]["samples"], "sample.json")), trace_in(log)
+    assert (calls(alone), said(alone), gaps(alone)) == (calls(whole), [ASK], "")
+
+
 def test_a_cut_archive_is_refused(tmp_path):
     (tmp_path / "log.eval").write_bytes((LOGS / "inspect-epochs.eval").read_bytes()[:5000])
     with pytest.raises(ValueError, match="zip archive that cannot be read"):

@@ -20,6 +20,7 @@ from tests.support.provider import ScriptedProvider, Verbatim
 MINI = json.loads(Path(__file__).with_name("mini_swe_agent.json").read_text())
 FIND = '{"name": "find", "arguments": {"n": 1}}'
 USE = {"toolCallId": "1", "input": {"n": 1}}
+TEXT = {"type": "text", "value": "x"}
 ITEM = {"type": "function_call", "callId": "1", "name": "find", "arguments": '{"n": 1}'}
 ITEM_RESULT = {"type": "function_call_result", "callId": "1", "name": "find", "output": {"type": "text", "text": "x"}}
 
@@ -60,6 +61,17 @@ RUNS = {
         {"type": "mcp_server_tool_call", "id": "1", "name": "find", "server_name": "s", "arguments": {"n": 1}},
         {"type": "mcp_server_tool_result", "call_id": "1", "result": "x"},
         {"type": "model_output", "content": [{"type": "text", "text": "Done"}]},
+    ],
+    "responses": [
+        {"role": "user", "content": [{"type": "input_text", "text": "Go"}]},
+        {"type": "function_call", "call_id": "1", "name": "find", "arguments": '{"n": 1}'},
+        {"type": "function_call_output", "call_id": "1", "output": "x"},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done"}]},
+    ],
+    "ai sdk": [
+        *chat("Go", [{"type": "tool-call", "toolName": "find", **USE}]),
+        {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "1", "toolName": "find", "output": TEXT}]},
+        {"role": "assistant", "content": "Done"},
     ],
     "ui": ui(
         {"type": "dynamic-tool", "toolName": "find", "state": "output-available", "output": "x", **USE},
@@ -137,6 +149,23 @@ def test_one_run_in_each_format(name):
     for trace in map(Trace.from_messages, (RUNS[name], reordered(RUNS[name]))):
         assert (calls(trace), causes(trace)) == ([("find", {"n": 1}, "x")], "")
         assert (heard(trace), trace.output["message"]) == (["Go"], "Done")
+
+
+def test_geminis_contents_by_themselves():
+    contents = [
+        {"role": "user", "parts": [{"text": "Go"}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "find", "args": {"n": 1}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "find", "response": {"output": "x"}}}]},
+        {"role": "model", "parts": [{"text": "Done"}]},
+    ]
+    trace = Trace.from_messages(contents)
+    assert (calls(trace), causes(trace)) == ([("find", {"n": 1}, {"output": "x"})], "")
+    assert (heard(trace), trace.output["message"]) == (["Go"], "Done")
+
+
+def test_a_langchain_call_that_has_no_result_yet_is_a_call():
+    asked = {"type": "ai", "content": "", "tool_calls": [{"id": "1", "name": "wipe", "args": {"disk": 2}}]}
+    assert calls(Trace.from_messages([{"type": "human", "content": "Go"}, asked])) == [("wipe", {"disk": 2}, None)]
 
 
 @pytest.mark.parametrize("name", [*RUNS, "mini"])

@@ -51,6 +51,12 @@ def test_a_gap_names_its_span_even_where_tools_are_recorded(shared_engine, doubt
     assert gap["remedy"]
 
 
+def test_arguments_may_be_written_as_python_prints_them():
+    attributes = {"openinference.span.kind": "TOOL", "tool.name": "book", "input.value": "{'room': 'B2', 'late': True}"}
+    [step] = trace_of(span(1, None, {}, end=9), span(2, 1, attributes))["steps"]
+    assert step["args"] == {"room": "B2", "late": True}
+
+
 def test_a_whole_response_shows_hosted_calls_and_earlier_responses():
     search = {"type": "web_search_call", "id": "w", "status": "completed", "action": {"query": "q"}}
     trace = trace_of(
