@@ -24,6 +24,7 @@ const BODIES = {
     'await expect(run).not.toCallTool("refund", { cents: 900 })',
     'await expect(run).toCallTool("pay")',
     'await expect(run).not.toCallTool("refund", /R-1/)',
+    'await expect(run).not.toCallTool("refund", { cents: /^9/ })',
     'await expect(run).toCallTool("refund", { id: /R/, note: undefined })',
     'await expect(run).not.toCallTool("pay")',
     "await expect(run).toMatchOutputSchema(z.object({ ok: z.boolean() }).refine(({ ok }) => !ok))",

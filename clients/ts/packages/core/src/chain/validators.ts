@@ -86,7 +86,11 @@ async function difference(wanted: unknown, actual: unknown, path: string[], isEx
     const { issues } = await wanted["~standard"].validate(actual);
     return issues ? issues.map((issue) => issueText(issue, path)).join("; ") || differs() : "";
   }
-  if (types.isRegExp(wanted)) return typeof actual === "string" && actual.search(wanted) >= 0 ? "" : differs();
+  if (types.isRegExp(wanted)) {
+    // A model may write an id as a number, which must not slip past `.not`.
+    const isText = typeof actual === "string" || typeof actual === "number";
+    return isText && String(actual).search(wanted) >= 0 ? "" : differs();
+  }
   if (isMatcher(wanted)) return wanted.asymmetricMatch(actual) ? "" : differs();
   const [members, found] = [membersOf(wanted), new Map(membersOf(actual))];
   if (!members) return copyOperand(wanted, "spec.args") === actual ? "" : differs();
