@@ -75,10 +75,11 @@ export function callerOf(context: TestContextLike | undefined): Caller {
     attempt,
     pass: attempt?.pass,
     skip(reason) {
+      const sentence = reason.replace(/\.?$/, ".");
       if (!attempt)
-        throw new Error(`${reason}. No test is running that could be skipped; inside one, ${PASS_THE_CONTEXT}`);
+        throw new Error(`${sentence} No test is running that could be skipped; inside one, ${PASS_THE_CONTEXT}`);
       if (!hasContext && !hasAroundEach)
-        throw new Error(`${reason}. To skip on Vitest before 4.1, ${PASS_THE_CONTEXT}`);
+        throw new Error(`${sentence} To skip on Vitest before 4.1, ${PASS_THE_CONTEXT}`);
       return attempt.skip(reason);
     },
   };
