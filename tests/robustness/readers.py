@@ -24,6 +24,7 @@ from attestd.settings import Settings
 from attestd.traces.records import values_in
 from attestd.wire.values import encode
 from tests.gate import reports
+from tests.robustness.agent_readers import AGENT_READERS
 from tests.support.engine import ROOT, batch_params, request_line
 from tests.support.traces import call, handover, run, says
 from tests.traces import spans
@@ -153,6 +154,7 @@ _REVIEW = {
 
 # name: (reader, sound inputs)
 READERS = {
+    **AGENT_READERS,
     "requests": (
         read_requests,
         [
