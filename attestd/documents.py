@@ -113,6 +113,8 @@ def load_json(text: str, source: object, line: int | None = None) -> Any:
     except json.JSONDecodeError as error:
         rest = text[error.pos : error.pos + 30].partition("\n")[0]
         found = repr(rest) if rest else "the end of the line" if error.pos < len(text) else "the end of the file"
+        if line and not rest:
+            found = "the end of the line; in JSON Lines, each line holds one whole value"
         raise FileProblem(
             f"{source}:{line or error.lineno}: invalid JSON: {error.msg.removesuffix(' at')}: found {found}"
         ) from None
@@ -171,5 +173,12 @@ def _yaml() -> Any:
     parser.constructor.yaml_constructors = {
         **parser.constructor.yaml_constructors,
         _TIMESTAMP: type(parser.constructor).construct_yaml_str,
+        "tag:yaml.org,2002:str": _string,
     }
     return parser
+
+
+def _string(constructor: Any, node: Any) -> str:
+    """JSON escapes an emoji as two halves, which the library leaves apart."""
+    text: str = constructor.construct_yaml_str(node)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

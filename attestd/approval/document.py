@@ -48,6 +48,8 @@ class ApprovedFile:
         self.assertions: dict[Group, list[Assertion]] = {}
         self.error_pattern: str | None = None
         self._entries: dict[Group, list[Entry]] = {}
+        # The name and description of the file, and of each group.
+        self._notes: dict[Group, dict[str, Any]] = {}
         try:
             self._document = None if text is None else parse_document(text, path)
         except FileProblem as problem:
@@ -69,6 +71,7 @@ class ApprovedFile:
         if not isinstance(groups, dict) or ("groups" in value and ("assertions" in value or None in groups)):
             raise SuiteMistake(["groups"], "must map each group's name to its `assertions`, with none beside it")
         self.error_pattern = read_assertions({"error_pattern": value.get("error_pattern")})[1]
+        self._notes[None] = _notes_in(value)
         for name, suite in groups.items():
             group, keys = (None, []) if name is None else (str(name), ["groups", str(name)])
             try:
@@ -79,7 +82,7 @@ class ApprovedFile:
                     raise SuiteMistake(["error_pattern"], "belongs at the top of the file")
             except SuiteMistake as mistake:
                 raise SuiteMistake([*keys, *mistake.keys], mistake.message) from None
-            self._entries[group] = suite["assertions"]
+            self._entries[group], self._notes[group] = suite["assertions"], _notes_in(suite)
 
     def problem(self, group: Group, position: int, message: str) -> FileProblem:
         """An error about one entry's spec, with its line."""
@@ -139,8 +142,9 @@ class ApprovedFile:
                 edited = ApprovedFile(self.path, self._spliced(self.text, self._document, entries))
                 if edited._entries == _without_comments(wanted):
                     return edited
-        top: dict[str, Any] = {"version": VERSION} | ({"error_pattern": error_pattern} if error_pattern else {})
-        suites = {group: {"assertions": listed} for group, listed in wanted.items()}
+        top = {"version": VERSION, **self._notes.get(None, {})}
+        top |= {"error_pattern": error_pattern} if error_pattern else {}
+        suites = {group: {**self._notes.get(group, {}), "assertions": listed} for group, listed in wanted.items()}
         lines = [*_HEADER, *lines_of(top | suites.get(None, {"groups": suites}))]
         if self.path.suffix.lower() == ".json":
             raise FileProblem(f"{self.path}: an approved file is YAML; name it .yaml")
@@ -167,6 +171,10 @@ class ApprovedFile:
             parts += [text[done:start], *(f"{line}\n" for line in lines_of(value, indent))]
             done = end
         return "".join([*parts, text[done:]])
+
+
+def _notes_in(suite: dict[str, Any]) -> dict[str, Any]:
+    return {key: suite[key] for key in ("name", "description") if key in suite}
 
 
 def _members(node: Any) -> dict[Any, Any]:

@@ -1,10 +1,10 @@
 """What a test's `matches_approved()` stands for. The client finds, reads and writes the file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from attestd.approval.document import ApprovedFile
 from attestd.approval.drafting import CannotApprove, Choice
@@ -42,10 +42,12 @@ def approved_for_test(
     """
     try:
         old = new = ApprovedFile(Path(file), text and text_of(text.encode(errors="replace"), file))
+        specs = [*_specs_of(old, world)]
         if approve:
             new, _ = old.approving({None: approve}, Choice.of_only(writes, approve) if writes else None, secrets)
             if any(approve_worlds):
                 new = with_changes(new, [*zip(approve, approve_worlds, strict=True)], secrets)
+            specs = [*_specs_of(new, world)]
     except FileProblem as problem:
         return unapproved(f"{problem}; correct the file, or delete it and approve a run with `{command}`")
     except CannotApprove as refusal:
@@ -55,12 +57,20 @@ def approved_for_test(
         return unapproved(f"no run is approved: {file} {found}. If this run is good, approve it with `{command}`")
     if world and not any(entry.get("id") == CHANGES_ID for entry in new.entries(None)):
         return unapproved(f"the test has a world, but {file} has no `{CHANGES_ID}`; approve a run with `{command}`")
-    specs = [
-        ApprovedSpec(entry["type"], ({"world": world} if entry["type"] == "effect" else {}) | entry["spec"])
-        for entry in new.entries(None)
-    ]
     return Approved(specs, None if new is old else new.text)
 
 
+def _specs_of(file: ApprovedFile, world: Any) -> Iterator[ApprovedSpec]:
+    """Raises FileProblem. On its way to the client NaN would become null, and change what a spec asks."""
+    for position, assertion in enumerate(file.assertions.get(None, ())):
+        try:
+            spec = json.decode(assertion.spec)
+            assertion.type.encode()
+        except (DecodeError, UnicodeError):
+            raise file.problem(None, position, "holds NaN, an infinite number or half a surrogate pair") from None
+        yield ApprovedSpec(assertion.type, ({"world": world} if assertion.type == "effect" else {}) | spec)
+
+
 def unapproved(problem: str) -> Approved:
+    problem = problem.encode(errors="backslashreplace").decode()  # it may quote half a surrogate pair
     return Approved([ApprovedSpec("trace", {"check": "matches_approved", "problem": problem})])

@@ -77,6 +77,7 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
     name = clip(run.name, 200)
     try:
         _, rows, questions = run_checks(BatchParams(run.trace, assertions))
+        case, agent = _case(run), agent_facts(run.trace)
     except Refusal as refusal:
         return unusable(refusal, name)
     trace = encode(run.trace) if keep_trace else None
@@ -89,9 +90,9 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
         good=run.good,
         trace=trace,
         questions=questions,
-        case=_case(run),
+        case=case,
         digest=short_hash(record.text),
-        agent=agent_facts(run.trace),
+        agent=agent,
     )
 
 

@@ -18,7 +18,7 @@ from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, read_text, remove_old, text_of
+from attestd.files import FileProblem, read_text, remove_old, replacing, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
@@ -98,10 +98,10 @@ def main(arguments: list[str]) -> int:
         # GitHub would take the lines to be those of its newest commit.
         request = {**({"commit_id": repository.head} if repository else {}), **(result.github_review or {})}
         try:
-            options.github_review.write_text(json.dumps(request, indent=2) + "\n", encoding="utf-8")
-        except OSError as error:
-            message = f"{options.github_review}: cannot be written: {error.strerror}"
-            raise _failure(options, "command_failed", message, data=data) from None
+            with replacing(options.github_review) as file:
+                file.write(json.dumps(request, indent=2).encode() + b"\n")
+        except FileProblem as problem:
+            raise _failure(options, "command_failed", str(problem), data=data) from None
     if options.json:
         print_json({**_ENVELOPE, "ok": True, "data": data})
     return int(options.fail_on_drop and bool(result.dropped))

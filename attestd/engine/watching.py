@@ -75,7 +75,7 @@ async def _read(session: Session, sent: Raw) -> WatchParams:
 async def _started(session: Session, sent: Raw) -> WatchLog:
     log = session.watches.get((await _read(session, sent)).trace_id)
     if log is None or not log.is_started:
-        raise InvalidParams("no such watch", "it was not started in this session, or it was closed")
+        raise InvalidParams("no such watch", "it was closed, or the engine that held it has ended; run the test again")
     return log
 
 

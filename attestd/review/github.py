@@ -7,6 +7,7 @@ from typing import Any
 from attestd.review.diffs import Diff
 from attestd.review.findings import GitHubComment, GitHubReview
 from attestd.review.inputs import OUTDATED, PullRequest, ReviewOutput
+from attestd.wire.values import is_number
 
 
 def is_comment(item: object) -> bool:
@@ -28,9 +29,9 @@ def as_output(comment: dict[str, Any], pr: PullRequest) -> dict[str, Any]:
     output = {name: comment[name] for name in ReviewOutput.PLACE if comment.get(name) is not None}
     if comment.get("subject_type") == "file":  # GitHub gives these the line 1
         output = {name: output[name] for name in ("id", "path") if name in output}
-    elif "line" not in output and type(position := comment.get("position")) is int and "line" not in comment:
+    elif "line" not in output and is_number(position := comment.get("position")) and "line" not in comment:
         diff = Diff(pr.diffs.get(str(comment.get("path")), ""))
-        output["side"], output["line"] = diff.at_position(position) or ("RIGHT", OUTDATED)
+        output["side"], output["line"] = diff.at_position(int(position)) or ("RIGHT", OUTDATED)
     elif "line" not in output and (comment.get("original_line") or comment.get("original_position")):
         output["line"] = OUTDATED
     return {"output_type": "issue" if "path" in output else "group_summary", "text": comment["body"], **output}

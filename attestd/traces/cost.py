@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from attestd.traces.messages.form import Members, list_in, object_in
-from attestd.traces.messages.usage import Tokens
+from attestd.traces.messages.usage import MOST_TOKENS, Tokens
 from attestd.wire.values import FLOATS, encode
 
 # The vendor whose format each API has, and the format's name in genai-prices.
@@ -50,7 +50,7 @@ def _listed_price(api: str, url: str, model: str, bill: bytes, total_tokens: int
     # A proxy or gateway is taken to charge what the model's maker does.
     sellers: list[dict[str, Any]] = [{"provider_api_url": url}, {"provider_id": vendor}, {}]
     for seller in sellers:
-        with suppress(LookupError, ValueError, TypeError):
+        with suppress(LookupError, ValueError, TypeError, ArithmeticError):
             usd, counted = Decimal(0), 0
             for part, name in parts:
                 used = extract_usage(part, provider_id=vendor, api_flavor=flavor).usage
@@ -58,7 +58,7 @@ def _listed_price(api: str, url: str, model: str, bill: bytes, total_tokens: int
                 used += Usage(**calls if part is response else {})
                 usd += calc_price(used, name.removeprefix("models/"), price_context=tiers, **seller).total_price
             # The list has models whose price it lacks, which come out as 0.
-            return usd if counted >= total_tokens and (usd or model.endswith(":free")) else None
+            return usd if total_tokens <= counted <= MOST_TOKENS and (usd or model.endswith(":free")) else None
     return None
 
 

@@ -86,7 +86,7 @@ def _drafts(trace: Trace, expect_fail: bool) -> Iterator[Contract]:
         yield Contract("output-schema", "output_schema", "the output keeps its keys and types", "schema", spec)
     if ceiling := _cost_ceiling(trace):
         spec = {"field": "metadata.cost_usd", "operator": "lte", "value": float(ceiling)}
-        yield Contract("cost-ceiling", "cost", f"costs at most ${ceiling}", "constraint", spec)
+        yield Contract("cost-ceiling", "cost", f"costs at most ${ceiling:.6f}", "constraint", spec)
 
 
 def relational_drafts(state: Mapping[str, list[dict[str, Any]]]) -> Iterator[Contract]:
@@ -137,4 +137,4 @@ def _cost_ceiling(trace: Trace) -> Decimal:
         if cost is None and any(step.type == "llm_call" for step in node.trace.steps or ()):
             return Decimal(0)
         total += exact(max(cost or 0, 0))
-    return (total * Decimal("1.5")).quantize(Decimal("0.000001"), ROUND_CEILING)
+    return (total * 1_500_000).to_integral_value(ROUND_CEILING).scaleb(-6)

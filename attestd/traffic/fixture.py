@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from attestd.files import FileProblem, read_bytes, replacing, text_of
 from attestd.wire.limits import MIB
 from attestd.wire.repeats import RepeatedKey, refuse_repeated_keys
-from attestd.wire.values import raw
+from attestd.wire.values import is_too_deep, raw
 
 VERSION = 2
 SUFFIX = ".attest.json"
@@ -25,8 +25,8 @@ _LEAST_SHARED_ITEMS = 20
 _MOST_SHARED_ITEMS = 50_000_000
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
-Count = Annotated[int, Meta(ge=0)]
-Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=2**53)]
 
 
 class _Strict(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -146,6 +146,8 @@ def decode_fixture(content: bytes, source: object) -> Fixture:
             raise FileProblem(f"{source}: fixture_version is {version}, and this attestd reads 1 to {VERSION}")
         refuse_repeated_keys(content)
         fixture = msgspec.json.decode(content, type=Fixture)
+        if any(is_too_deep(each.request) or is_too_deep(each.response.body) for each in fixture.exchanges):
+            raise RecursionError
         _expand(fixture.exchanges)
     except RecursionError:
         raise FileProblem(f"{source}: is nested too deeply") from None

@@ -205,7 +205,7 @@ def is_same_run(old: Fixture, new: Fixture) -> bool:
 
     try:
         return substance(old, before) == substance(new, after)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, RecursionError):
         return False
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from attestd.wire.values import encode
+from attestd.wire.values import FLOATS, encode
 
 # Start, end and replacement.
 Edit = tuple[int, int, str]
@@ -68,7 +68,7 @@ def rewrite_response(body: Any, editor: Editor, change: Callable[[Any], Any] | N
 
     change = change or (lambda value: rewrite(value, editor))
     if isinstance(body, list):  # what Gemini streams when it is not asked for events
-        return [change(chunk) for chunk in _with_deltas_edited(parsed(encode(body)), editor)]
+        return [change(chunk) for chunk in _with_deltas_edited(FLOATS.decode(encode(body)), editor)]
     if not is_stream(body):
         return change(body)
     texts = split_events(body)

@@ -25,6 +25,7 @@ from attestd.traces.messages.form import TranscriptError
 from attestd.traces.otlp.conversion import Conversion
 from attestd.traces.otlp.spans import Span
 from attestd.traces.traffic import cost_of, trace_of
+from attestd.traces.traffic.apis import REQUEST_READERS
 from attestd.traces.traffic.streams import assemble, parsed
 from attestd.traffic.allowance import Allowance
 from attestd.traffic.fixture import MAX_EXCHANGES, MAX_FIXTURE_BYTES, Fixture, Source, TraceCheck
@@ -39,7 +40,7 @@ from attestd.wire.display import listing
 from attestd.wire.exchange import Exchange
 from attestd.wire.limits import MIB
 from attestd.wire.trace import Gap, Trace, mark_incomplete
-from attestd.wire.values import encode, is_too_deep
+from attestd.wire.values import encode
 
 RecordMode = Literal["once", "all", "none"]
 _BINARY_TYPES = ("audio/", "image/", "video/", "application/octet-stream", "application/pdf", "application/zip")
@@ -104,7 +105,7 @@ class Summary(Struct):
 def body_of(content: bytes) -> Any:
     """An HTTP body as an Exchange holds it: a JSON object or list, else text. None if it is empty."""
     value = parsed(content) if content.lstrip()[:1] in (b"{", b"[") else None
-    return (content.decode(errors="replace") or None) if value is None or is_too_deep(value) else value
+    return (content.decode(errors="replace") or None) if value is None else value
 
 
 class Watch:
@@ -337,9 +338,9 @@ class Watch:
             raise UnusableRecording(f"the agent made over {MAX_EXCHANGES} model calls")
         if not (self._exchanges or self._spans):
             raise UnusableRecording("no model call and no span was seen")
-        whole = [each for each in self._exchanges if each.status and not each.truncated]
-        for number, exchange in enumerate(self._exchanges, 1):
-            is_broken = exchange.truncated or not exchange.status
+        broken = [*map(_broke_off, self._exchanges)]
+        whole = [each for each, is_broken in zip(self._exchanges, broken, strict=True) if not is_broken]
+        for number, (exchange, is_broken) in enumerate(zip(self._exchanges, broken, strict=True), 1):
             if is_broken and not any((each.url, each.request) == (exchange.url, exchange.request) for each in whole):
                 raise UnusableRecording(f"model call {number} did not finish")
             if isinstance(exchange.response, str) and exchange.content_type.startswith(_BINARY_TYPES):
@@ -347,6 +348,22 @@ class Watch:
         if whole and all(each.status >= 400 for each in whole):
             raise UnusableRecording(f"every model call failed, the last with HTTP {whole[-1].status}")
         return whole
+
+
+def _broke_off(exchange: Exchange) -> bool:
+    """HTTP cannot always tell: a proxy may end a response properly although the model behind it has gone."""
+    if exchange.truncated or not exchange.status:
+        return True
+    api, body = route_of(exchange.method, exchange.url).api, exchange.response
+    if exchange.status >= 300 or api not in REQUEST_READERS or not isinstance(body, str):
+        return False
+    if not is_stream(body):
+        return body.lstrip().startswith(("{", "[")) and parsed(body) is None
+    with suppress(TranscriptError):
+        whole = assemble(api, body)
+        # The end of a stream with unknown events cannot be recognised.
+        return not (whole.finished or whole.said_done or whole.error or whole.unknown)
+    return False
 
 
 def _in_recorded_order(exchanges: list[Exchange]) -> list[Exchange]:

@@ -241,7 +241,8 @@ class _Checker:
             field = self._members((*keys, "idempotency"), resource["idempotency"], _IDEMPOTENCY).get("field")
             if field and field in (id_field, *in_path):
                 self._note((*keys, "idempotency", "field"), "must not be the id field or a field of the path")
-        if resource.get("schema") is not None:
+        in_schema = (*map(str, keys), "schema")
+        if resource.get("schema") is not None and all(found[:3] != in_schema for found in self._found):
             from attestd.checks.json_schema import JsonSchema  # slow to import, and most worlds do without
 
             try:

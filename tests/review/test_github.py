@@ -34,7 +34,7 @@ def comment(**fields):
         output(path="listed.py", line=1),
         comment(line=None, position=None, original_line=11),
         comment(line=None, position=1, original_line=11),
-        comment(position=5),
+        comment(position=5.0),
         comment(position=99),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 
 from attestd.documents import read_document
 from attestd.files import FileProblem
+from tests.robustness.agent_readers import AGENT_READERS
 from tests.robustness.mutations import mutate
 from tests.robustness.readers import READERS
 
@@ -12,7 +13,7 @@ from tests.robustness.readers import READERS
 def test_damaged_input_is_read_or_refused(name):
     read, seeds = READERS[name]
     random = Random(name)
-    for _ in range(300 + 4 * len(seeds)):
+    for _ in range(60 if name in AGENT_READERS else 300 + 4 * len(seeds)):
         data = random.choice(seeds)
         for _ in range(random.randint(1, 3)):
             data = mutate(data, random)

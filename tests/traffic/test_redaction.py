@@ -27,12 +27,14 @@ SPELLINGS = [
 
 
 def gemini(text, size):
-    return [{"candidates": [{"content": {"role": "model", "parts": [{"text": each}]}}]} for each in pieces(text, size)]
+    contents = [{"content": {"role": "model", "parts": [{"text": each}]}} for each in pieces(text, size)]
+    return [{"candidates": [each]} for each in [*contents, {"finishReason": "STOP"}]]
 
 
 def responses(text, size):
     deltas = [{"type": "response.output_text.delta", "output_index": 0, "delta": each} for each in pieces(text, size)]
-    return sse([*deltas, {"type": "response.output_text.done", "output_index": 0, "text": text}])
+    done = {"type": "response.output_text.done", "output_index": 0, "text": text}
+    return sse([*deltas, done, {"type": "response.completed"}])
 
 
 REPLIES = [

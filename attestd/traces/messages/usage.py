@@ -9,6 +9,8 @@ _TOTAL = ("total_tokens", "total_token_count")
 _ANTHROPIC_CACHE = ("cache_creation_input_tokens", "cache_read_input_tokens")
 _GEMINI_TOOL_INPUT = ("tool_use_prompt_token_count", "total_tool_use_tokens")
 _GEMINI_THOUGHTS = ("thoughts_token_count", "total_thought_tokens")
+# A count above this is a server's mistake, such as an unsigned -1.
+MOST_TOKENS = 2**53
 
 
 class Tokens(NamedTuple):
@@ -52,4 +54,5 @@ def _sum(usages: list[Mapping[str, Any]]) -> tuple[int, int]:
 
 
 def _count(usage: Mapping[str, Any], *names: str) -> int | None:
-    return next((count for name in names if type(count := usage.get(name)) is int and count >= 0), None)
+    counts = map(usage.get, names)
+    return next((count for count in counts if type(count) is int and 0 <= count <= MOST_TOKENS), None)

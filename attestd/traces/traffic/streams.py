@@ -12,8 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from attestd.traces.messages.form import Members, TranscriptError, list_in, object_in, other_members
+from attestd.wire.limits import MAX_NESTING
 from attestd.wire.repair import decode_leniently
-from attestd.wire.values import FLOATS
+from attestd.wire.values import FLOATS, is_too_deep
 
 _DONE = "[DONE]"
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
@@ -52,11 +53,12 @@ def events(body: str) -> Iterator[str]:
 
 
 def parsed(text: str | bytes) -> Any:
-    """None if it is not JSON."""
+    """None if it is not JSON, or is nested too deeply for the code that walks it."""
     try:
-        return decode_leniently(FLOATS, text.encode(errors="replace") if isinstance(text, str) else text)
+        value = decode_leniently(FLOATS, text.encode(errors="replace") if isinstance(text, str) else text)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
+    return None if len(text) > 2 * MAX_NESTING and is_too_deep(value) else value
 
 
 def assemble(api: str, body: str | list[Any]) -> Assembled:
@@ -65,7 +67,7 @@ def assemble(api: str, body: str | list[Any]) -> Assembled:
     try:
         _ASSEMBLERS[api](whole, _objects(whole, body))
         whole.response = _joined(whole.response)
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise TranscriptError(f"its stream has a malformed event ({type(error).__name__}: {error})") from None
     return whole
 

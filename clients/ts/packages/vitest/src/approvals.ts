@@ -2,7 +2,6 @@
  * Puts a test's approved specs in place of its `matchesApproved()`, and with `vitest -u` writes their file.
  * The files are `attest_approved/<test file>/<test>.yaml`, beside the test. The engine reads and drafts their text.
  */
-import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, parse, relative } from "node:path";
 import {
   type AgentResult,
@@ -12,6 +11,7 @@ import {
   FIXTURE_SUFFIX,
   type JsonObject,
   projectSecrets,
+  readFixture,
   snapshotOfWorlds,
   type Trace,
   type Wire,
@@ -101,7 +101,7 @@ export class Approvals {
       const { test } = this.attempt;
       const folder = join(dirname(test.file.filepath), "attest_approved", parse(test.file.filepath).name);
       const path = join(folder, fileName(stemOf(test), name, number, 1).replace(FIXTURE_SUFFIX, ".yaml"));
-      const text = existsSync(path) ? readFileSync(path, "utf8") : undefined;
+      const text = readFixture(path);
       const file = this.#files.get(path) ?? { path, text, writes: spec?.writes, good: [] };
       this.#files.set(path, file);
       standIns.set(assertion_id, { file, isNamed: Boolean(name) });

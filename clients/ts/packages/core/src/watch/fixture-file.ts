@@ -14,7 +14,7 @@ import { dirname } from "node:path";
 import type { Environment } from "../config.js";
 import { egressBlockRequested } from "../egress.js";
 import { ownEnvironment } from "../environment.js";
-import { AttestError, messageOf, ReplayError } from "../errors.js";
+import { AttestError, CaptureError, messageOf, ReplayError } from "../errors.js";
 import type { Secrets } from "../wire.generated.js";
 
 export const FIXTURE_SUFFIX = ".attest.json";
@@ -52,12 +52,13 @@ export function readFixture(path: string): string | undefined {
 export function writeFixture(path: string, text: string): void {
   const target = existsSync(path) ? realpathSync(path) : path;
   const partial = `${target}.${randomUUID()}.partial`;
-  mkdirSync(dirname(target), { recursive: true });
   try {
+    mkdirSync(dirname(target), { recursive: true });
     writeFileSync(partial, text, { flush: true });
     renameSync(partial, target);
-  } finally {
-    rmSync(partial, { force: true });
+  } catch (error) {
+    if (existsSync(partial)) rmSync(partial);
+    throw new CaptureError(`${path}: cannot be written: ${messageOf(error)}`);
   }
 }
 
