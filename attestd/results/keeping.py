@@ -9,7 +9,6 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from attestd.bounded import BoundedMap
 from attestd.files import FileProblem
 from attestd.once import once
 from attestd.settings import Settings
@@ -58,9 +58,10 @@ class Redaction:
     def __init__(self, secrets: Iterable[str] = (), dotenv: str = "") -> None:
         self._secrets = secrets
         self._dotenv = dotenv
-        # Most of what rows say, they say again and again.
-        self.text = lru_cache(1024)(self._text)
-        self._with = lru_cache(64)(lambda found: Redaction([*self.known, *found]))
+        # Most of what rows say, they say again and again. An lru_cache of a method would make a reference cycle,
+        # and keep all these texts until the next full collection.
+        self._texts: BoundedMap[str, str] = BoundedMap(1024)
+        self._wider: BoundedMap[tuple[str, ...], Redaction] = BoundedMap(64)
         # The secrets in the traces that were read so far, by their keys.
         self._in_traces: dict[str | None, list[str]] = {}
 
@@ -80,6 +81,11 @@ class Redaction:
         from attestd.traffic.redaction import Redactor
 
         return Redactor(self.known)
+
+    def text(self, text: str) -> str:
+        if (redacted := self._texts.get(text)) is None:
+            self._texts.put(text, redacted := self._text(text))
+        return redacted
 
     def _text(self, text: str) -> str:
         """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
@@ -113,7 +119,9 @@ class Redaction:
 
     def _knowing(self, found: Iterable[str]) -> "Redaction":
         new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:_MOST_FOUND]
-        return self._with(new) if new else self
+        if new and self._wider.get(new) is None:
+            self._wider.put(new, Redaction([*self.known, *new]))
+        return self._wider.get(new) or self
 
     def name(self, name: str) -> str:
         """A test's parameters are in its name. Names that differ only in a secret must stay apart."""

@@ -71,4 +71,5 @@ def test_the_vectors_call_every_method():
         for name in dir(kind)
         if not name.startswith("_") and callable(getattr(kind, name))
     }
-    assert methods == {call["method"] for case in CALLS["chains"] for call in case["calls"]}
+    # It stands for a file beside the test, so it has no spec of its own.
+    assert methods - {"matches_approved"} == {call["method"] for case in CALLS["chains"] for call in case["calls"]}

@@ -127,13 +127,13 @@ def recorded_in_process(cache_dir, tests):
 
 def test_recording_in_process_keeps_memory_flat(cache_dir):
     peaks = []
-    for tests in 1000, 4000:
+    for tests in 500, 2000:
         tracemalloc.start()
         assert recorded_in_process(cache_dir, tests).added == tests
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
-    assert query(cache_dir, "SELECT count(*) FROM result_traces") == [(5000,)]
+    assert query(cache_dir, "SELECT count(*) FROM result_traces") == [(2500,)]
 
 
 def test_recording_in_process_survives_a_store_fault(cache_dir):

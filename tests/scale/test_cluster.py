@@ -39,7 +39,7 @@ def test_the_report_is_one_process_s_although_a_worker_is_killed(cluster, tmp_pa
         assert one.communicate() == (table, "")
     assert table.splitlines()[-1].startswith(f"{RUNS} runs")
     assert fingerprint(tmp_path / "many.json") == fingerprint(tmp_path / "one.json")
-    assert query(cache_dir, "SELECT count(*), count(DISTINCT test_id) FROM results") == [(RUNS, RUNS)]
+    assert query(cache_dir, "SELECT count(*), count(DISTINCT name) FROM results") == [(RUNS, RUNS)]
     for large in "runs.jsonl", "many.json", "one.json", "cache/attestd.db":
         (tmp_path / large).unlink()
 
