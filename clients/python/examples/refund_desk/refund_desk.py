@@ -2,7 +2,7 @@
 
 from pydantic_ai import Agent
 
-desk = Agent("openai:gpt-4.1", instructions="You handle refunds. Look the order up, and ask before you refund it.")
+desk = Agent("openai:gpt-6-luna", instructions="You handle refunds. Look the order up, and ask before you refund it.")
 
 
 @desk.tool_plain
