@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Under CI a watch records nothing. The tests of that rule set the variable themselves.
 os.environ.pop("CI", None)
+# Documented commands are run by name, also when this environment has not been activated.
+os.environ["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from attest._engine import download
 from attestd.cli.main import COMMANDS
 from attestd.engine.methods import METHODS
 from tests.agent_tools.support import connected
-from tests.support.engine import ROOT, isolated_environment
+from tests.support.engine import ROOT, isolated_environment, request_line
 from tests.support.traces import run, says
 
 BUILT = Path(os.environ.get("BUILT_ENGINE", ""))
@@ -60,7 +60,8 @@ def test_every_method_and_library_is_inside(start_daemon, socket_path, provider,
         assert client.result("query_drift", {"assertion_id": "c0"})["report"]["latest_score"] == 1
         assert daemon.status()["usage"]["cost_usd"] > 0
         for method in {name for name, module in METHODS.items() if find_spec(module)} - {"shutdown"}:
-            assert client.error(method, {"trace": 1, "format": 1, "persona": 1})["code"] != 3001, method
+            reply = client.exchange(request_line(method, {"trace": 1, "format": 1, "persona": 1}))
+            assert "result" in reply or reply["error"]["code"] != 3001, method
     finally:
         log = daemon.stop()  # SIGKILL would end only the process that unpacks the file
     assert "listening" in log

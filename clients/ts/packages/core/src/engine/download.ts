@@ -1,6 +1,6 @@
 /** Fetches the engine, and trusts it only if it matches the checksum table that came with this package. */
 import { createHash, randomUUID } from "node:crypto";
-import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { createWriteStream, existsSync, mkdirSync, openSync, renameSync, rmSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -48,7 +48,8 @@ export async function downloadEngine(table: ChecksumTable, destination: string):
     const response = await open(new URL(address), signal, MAX_REDIRECTS);
     const hash = createHash("sha256");
     response.on("data", (chunk) => hash.update(chunk));
-    await pipeline(response, createWriteStream(partial, { mode: 0o755 }), { signal });
+    // Opened here, since a stream may open its file only after a failed download has been cleared away.
+    await pipeline(response, createWriteStream(partial, { fd: openSync(partial, "w", 0o755) }), { signal });
     const found = hash.digest("hex");
     if (found !== expected.toLowerCase()) throw new Error(`its SHA-256 is ${found}, not ${expected}`);
     renameSync(partial, destination);
