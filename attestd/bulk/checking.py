@@ -17,7 +17,7 @@ from attestd.traces.runs import read_run
 from attestd.wire.display import clip
 from attestd.wire.errors import Refusal
 from attestd.wire.messages import Assertion, BatchParams
-from attestd.wire.repair import mask
+from attestd.wire.repair import mask, may_be_repaired
 from attestd.wire.rows import AgentFacts, Row, Usage
 from attestd.wire.values import encode, payload
 from attestd.worker.steps import guard
@@ -120,7 +120,7 @@ def _own_assertions(run: Run, record: Record) -> list[Assertion]:
     if not (written := payload(run.assertions)):
         return []
     own = suite_from({"assertions": written}, "own-").assertions
-    if (masked := mask(record.text)) != record.text:
+    if may_be_repaired(bytes(run.assertions)) and (masked := mask(record.text)) != record.text:
         twins = msgspec.json.decode(masked, type=_Written).assertions
         for assertion, repaired, twin in zip(own, written, twins, strict=True):
             # Repairing a spec would change what it asks, so it stays unreadable and gets a spec_error.

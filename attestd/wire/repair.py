@@ -34,6 +34,11 @@ def mask(text: bytes) -> bytes:
     return _replace_flaws(text, lambda flaw: b"0.".ljust(len(flaw), b"0"), rb"\ufffc")
 
 
+def may_be_repaired(text: bytes) -> bool:
+    """Whether it holds anything that `repair` puts in."""
+    return b"$nonfinite" in text or rb"\ufffd" in text
+
+
 def decode_leniently(decoder: msgspec.json.Decoder[T], text: bytes, non_finite: bytes | None = None) -> T:
     """Decodes `text`, repairing it first if it is not JSON as it stands. `non_finite` is as for `repair`."""
     try:

@@ -1,5 +1,6 @@
 """JSON values: decoding a payload, reading it as text, and equality."""
 
+import gc
 from collections.abc import Hashable, Iterator
 from decimal import Decimal
 from typing import Any, TypeGuard
@@ -18,7 +19,7 @@ FLOATS = msgspec.json.Decoder()
 DECIMALS = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
-_CONTAINERS = (dict, list)
+_CONTAINERS = frozenset({dict, list})
 
 
 def raw(value: object) -> msgspec.Raw:
@@ -52,12 +53,8 @@ def is_too_deep(value: Any) -> bool:
     """Whether decoded JSON goes past the nesting limit. It goes level by level, so it cannot overflow a stack."""
     level = [value] if type(value) in _CONTAINERS else []
     for _ in range(MAX_NESTING):
-        level = [
-            member
-            for container in level
-            for member in (container.values() if type(container) is dict else container)
-            if type(member) in _CONTAINERS
-        ]
+        # The collector lists the members of every container in one call.
+        level = [member for member in gc.get_referents(*level) if type(member) in _CONTAINERS]
         if not level:
             return False
     return True

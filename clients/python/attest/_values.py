@@ -71,7 +71,7 @@ def to_json(value: object, name: str) -> bytes:
         text = encode(value)
         # msgspec accepts more than JSON's own types, but hides text in base64, leaves sets unordered,
         # and writes null for NaN.
-        if _is_json(value, b"null" in text):
+        if _is_json(value):
             return text
     except (TypeError, ValueError, RecursionError):
         pass
@@ -82,12 +82,12 @@ def to_json(value: object, name: str) -> bytes:
         return repair(json.dumps(value, default=float, separators=(",", ":")).encode())
 
 
-def _is_json(value: object, may_hold_nan: bool) -> bool:
-    level = [value]
+def _is_json(value: object) -> bool:
+    level: list[Any] = [value]
     while level:
-        if not _JSON_TYPES.issuperset(map(type, level)):
+        if not (types := {*map(type, level)}) <= _JSON_TYPES:
             return False
-        if may_hold_nan and not all(math.isfinite(item) for item in level if type(item) is float):
+        if float in types and not all(math.isfinite(item) for item in level if type(item) is float):
             return False
         level = gc.get_referents(*level)  # every member of every container, without a Python loop
     return True
