@@ -14,7 +14,7 @@ const rounded = (value) => Number(value.toFixed(2));
 
 async function secondsOf(project, args, env) {
   const start = performance.now();
-  const { code, stdout, stderr } = await project.vitest(["--testTimeout=60000", ...args], env);
+  const { code, stdout, stderr } = await project.vitest(args, env);
   if (code !== 0) throw new Error(stdout + stderr);
   return (performance.now() - start) / 1000;
 }

@@ -52,6 +52,7 @@ it.each([VITEST_3, VITEST_4])("%s approves good runs with -u alone, and then hol
   expect(changed.stderr).toContain("amount is 5, expected 1");
   expect(changed.stderr).toContain('(expected {"cents":"1"})');
   expect(changed.stdout).toMatch(/2 failed.*2 passed/);
+  if (vitest === VITEST_3) return; // reading a file does not involve the runner
 
   project.write({ "attest_approved/it.test/refund.yaml": Buffer.from(`${read("refund.yaml")}# café`, "latin1") });
   expect((await run("1", "-u", "-t", "refund")).stderr).toMatch(/cannot read .*refund.yaml: .*utf-8/);

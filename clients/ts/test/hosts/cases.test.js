@@ -17,7 +17,7 @@ const HEAD = `
 describe.each([VITEST_3, VITEST_4])("cases in %s", (vitest) => {
   const run = async (files, ...args) => {
     const project = new Project(inject("installed"), vitest).copy("test/scenarios").write(files);
-    const common = ["rows.test", ...REPORTERS, "--outputFile.attest=report.json", "--testTimeout=60000"];
+    const common = ["rows.test", ...REPORTERS, "--outputFile.attest=report.json"];
     const ended = await project.vitest([...common, ...args]);
     const { tests, errors } = project.json("outcomes.json");
     return { ...ended, errors, tests, states: tests.map(({ state }) => state), report: project.json("report.json") };

@@ -82,7 +82,7 @@ it.each([VITEST_3, VITEST_4])("the examples, and those in the docs, pass and typ
       it.fails("is guarded by setupFiles", () => void attestExpect({ trace_id: "t" }));`,
     "other.config.js": 'export default { test: { globalSetup: "attest.setup.ts", setupFiles: "@attest-ai/vitest" } }',
   });
-  const others = ["--config=other.config.js", "--testTimeout=60000", "script", "unguarded"];
+  const others = ["--config=other.config.js", "script", "unguarded"];
   expect(await project.vitest(others)).toMatchObject({ code: 0 });
   expect(project.json("attest-report.json").tests.length).toBeGreaterThanOrEqual(6);
 
@@ -106,5 +106,5 @@ it.runIf(existsSync(REQUIREMENTS)).each([VITEST_3, VITEST_4])("upstream's exampl
   const prelude = `import { it } from "vitest"; import { Agent, attestExpect } from "@attest-ai/core";
     const refundAgent = new Agent("refunds", (builder) => void builder.addToolCall("lookup_order"));`;
   const project = new Project(inject("installed"), vitest).write({ "a.test.ts": prelude + first, "b.test.ts": second });
-  expect((await project.vitest(["--testTimeout=60000"])).stdout).toContain("Tests  2 passed (2)");
+  expect((await project.vitest([])).stdout).toContain("Tests  2 passed (2)");
 });

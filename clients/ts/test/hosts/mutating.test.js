@@ -42,6 +42,7 @@ it.each([VITEST_3, VITEST_4])("%s gives each survivor a line that kills it", asy
   const { mutants, survivors_suggestions } = project.json("weak.json");
   expect(survivors_suggestions).toHaveLength(mutants.length);
   expect((await project.run("attestd", GATE)).code).toBe(0);
+  if (vitest === VITEST_3) return; // the engine writes the lines, and they are the same for both
 
   project.write({ "it.test.js": source([...new Set(survivors_suggestions.map(({ code }) => code.typescript))]) });
   const strong = await project.vitest([], { ATTEST_MUTATE: "1" });

@@ -19,6 +19,7 @@ const SUITE = {
       await evaluate(said("refund").outputContains("refund"));
       throw new Error("late");
     });
+    for (const word of ["no", "refund"]) it("twin", () => evaluate(said(word).outputContains("refund")));
     it("plain", () => {});`,
 };
 const REPORTER = ["--reporter=@attest-ai/vitest/reporter", "--outputFile.attest=report.json"];
@@ -33,7 +34,8 @@ async function statuses(project) {
 }
 
 describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
-  const EXPECTED = ["breaks: Fail", "holds: Pass", "throws: Fail", "unknown: Error"];
+  // Tests that share a name are one result, which fails if either did.
+  const EXPECTED = ["breaks: Fail", "holds: Pass", "throws: Fail", "twin: Fail", "unknown: Error"];
 
   it("stores one run, which its report does not repeat", async () => {
     const project = new Project(inject("installed"), vitest).write({ ...SUITE, ...SETUP });
@@ -50,12 +52,13 @@ describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
   });
 });
 
-describe("recording", () => {
+// Together, so that the others run while one waits for a lock.
+describe.concurrent("recording", () => {
   it("keeps what explains a failure, without its secrets", async () => {
     const tests = `it("breaks", () => evaluate(said(\`no \${process.env.SHOP_TOKEN}\`).outputContains("refund")));
       it("crashes", () => undefined.total);`;
     const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + tests });
-    await project.vitest([...REPORTER, "--testTimeout=60000"], { SHOP_TOKEN: "correct-horse-battery" });
+    await project.vitest(REPORTER, { SHOP_TOKEN: "correct-horse-battery" });
     const [breaks, crashes] = (await results(project, ["show"])).results;
     expect([breaks.runner_message, crashes.status]).toEqual([null, "Error"]);
     expect(crashes.runner_message).toMatch(/^TypeError: /);
@@ -71,7 +74,7 @@ describe("recording", () => {
       it("case", () => evaluate(attestExpect(trace).outputContains("yes")));`;
     const project = new Project(inject("installed")).write({ "a.test.js": test });
     for (const [CASE, SAYS] of ["one no", "two yes", "one yes"].map((words) => words.split(" "))) {
-      await project.vitest([...REPORTER, "--testTimeout=60000"], { ATTEST_RUN_ID: "ci-1", CASE, SAYS });
+      await project.vitest(REPORTER, { ATTEST_RUN_ID: "ci-1", CASE, SAYS });
     }
     expect(await statuses(project)).toEqual(["case: Pass", "case: Pass"]);
   });
@@ -79,13 +82,13 @@ describe("recording", () => {
   it("takes a run that is larger than a request line", async () => {
     const test = `it.each(["a", "b", "c"])("%s", (letter) => evaluate(said(letter.repeat(7e6)).outputContains(letter)));`;
     const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + test });
-    await project.vitest([...REPORTER, "--testTimeout=60000"], { ATTEST_REPORT_TRACES: "1" });
+    await project.vitest(REPORTER, { ATTEST_REPORT_TRACES: "1" });
     expect(await statuses(project)).toEqual(["a: Pass", "b: Pass", "c: Pass"]);
   });
 
   it("changes no outcome when the store cannot be used", async () => {
     const project = new Project(inject("installed")).write({ "a.test.js": HOLDS, cache: "not a folder" });
-    const { code, stderr } = await project.vitest([...REPORTER, "--testTimeout=60000"]);
+    const { code, stderr } = await project.vitest(REPORTER);
     expect([code, stderr]).toEqual([0, expect.stringContaining("this run was not recorded")]);
   });
 
@@ -96,7 +99,7 @@ describe("recording", () => {
     const holder = spawn("python", ["-c", lock, project.path("cache/attestd.db")]);
     await once(holder.stdout, "data");
     project.onStderr = (text) => text.includes("still storing this run") && holder.kill();
-    const { stderr } = await project.vitest([...REPORTER, "--testTimeout=60000"]).finally(() => holder.kill());
+    const { stderr } = await project.vitest(REPORTER).finally(() => holder.kill());
     expect(stderr).toContain("still storing this run");
     expect(await statuses(project)).toEqual(["holds: Pass"]);
   });
@@ -123,14 +126,6 @@ describe("recording", () => {
     const project = new Project(inject("installed")).write(files);
     const { code } = await project.vitest(REPORTER, { ATTEST_ENGINE_PATH: project.path("absent") });
     expect([code, project.json("report.json")]).toEqual([1, undefined]);
-  });
-
-  it("stores tests that share a name as one result, which fails if either did", async () => {
-    const test = `for (const word of ["no", "refund"]) it("twin", () => evaluate(said(word).outputContains("refund")));`;
-    const project = new Project(inject("installed")).write({ "a.test.js": PRELUDE + test });
-    await project.vitest(REPORTER);
-    expect(await statuses(project)).toEqual(["twin: Fail"]);
-    expect(await results(project, ["import", "report.json"])).toMatchObject({ added: 0 });
   });
 
   it.each([

@@ -1,6 +1,6 @@
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { startJudge } from "../support/judge.js";
-import { startDaemon } from "../support/processes.js";
+import { isAlive, startDaemon } from "../support/processes.js";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 
 const REPORTER = ["--reporter=default", "--reporter=@attest-ai/vitest/reporter", "--outputFile.attest=report.json"];
@@ -15,22 +15,28 @@ const testFile = (body) => `
   const judged = () => chain().passesJudge("Polite?");
   ${body}`;
 const configFile = (test) => `export default ${JSON.stringify({ test: { testTimeout: 60_000, ...test } })}`;
-const THREE_JUDGED_FILES = Object.fromEntries(
-  ["a", "b", "c"].map((name) => [`${name}.test.js`, testFile('it("judged", () => inspect(judged()))')]),
+const JUDGED_FILES = Object.fromEntries(
+  ["a", "b"].map((name) => [`${name}.test.js`, testFile('it("judged", () => inspect(judged()))')]),
 );
 
 describe.each([VITEST_3, VITEST_4])("on %s", (vitest) => {
   const projectOf = (files, config) =>
     new Project(inject("installed"), vitest).write({ "vitest.config.js": configFile(config), ...files });
 
-  it.each(["forks", "threads"])("workers in the %s pool share one budget, with nothing set up", async (pool) => {
-    const judge = await startJudge();
-    const project = projectOf(THREE_JUDGED_FILES, { pool });
-    for (const callsSoFar of [2, 4]) {
-      expect((await project.vitest([], { ...judge.env, ATTEST_MAX_JUDGE_CALLS: "2" })).code).toBe(0);
-      expect(judge.calls).toBe(callsSoFar);
-    }
-  });
+  it.each(["forks", "threads"])(
+    "workers in the %s pool share one budget, and leave no engine, with nothing set up",
+    async (pool) => {
+      const judge = await startJudge();
+      const project = projectOf(JUDGED_FILES, { pool }).watchEngines();
+      // A second run has a budget of its own. What tells runs apart depends on the pool alone.
+      for (const callsSoFar of vitest === VITEST_4 ? [1, 2] : [1]) {
+        expect((await project.vitest([], { ...judge.env, ATTEST_MAX_JUDGE_CALLS: "1" })).code).toBe(0);
+        expect(judge.calls).toBe(callsSoFar);
+      }
+      expect(project.enginePids.length).toBeGreaterThanOrEqual(2);
+      for (const pid of project.enginePids) await expect.poll(() => isAlive(pid), { timeout: 30_000 }).toBe(false);
+    },
+  );
 
   it.each([
     ["the global setup", SETUP],
@@ -43,25 +49,11 @@ describe.each([VITEST_3, VITEST_4])("on %s", (vitest) => {
       await vitest.rerunTestSpecifications(await vitest.globTestSpecifications());
       await vitest.close();
       process.exit();`;
-    await projectOf({ ...THREE_JUDGED_FILES, "watch.js": script }, config).node(["watch.js"], {
+    await projectOf({ ...JUDGED_FILES, "watch.js": script }, config).node(["watch.js"], {
       ...judge.env,
       ATTEST_MAX_JUDGE_CALLS: "1",
     });
     expect(judge.calls).toBe(2);
-  });
-
-  it("workers share one budget on the daemon, and start no engine", async () => {
-    const judge = await startJudge();
-    const project = projectOf(THREE_JUDGED_FILES, SETUP).watchEngines();
-    onTestFinished(await startDaemon(project.path("d.sock"), judge.env));
-    const { stdout } = await project.vitest(REPORTER, {
-      ATTEST_SOCKET: project.path("d.sock"),
-      ATTEST_MAX_JUDGE_CALLS: "2",
-    });
-    expect(stdout).toContain(
-      "attest usage: 2 model calls · 300 tokens (0 cached) · $0.0200 · retry cost $0.0000 · 1 calls refused",
-    );
-    expect([judge.calls, project.enginePids]).toEqual([2, []]);
   });
 
   it("a test's budget holds across parallel evaluations and trials, and all spending is reported", async () => {
@@ -124,11 +116,23 @@ describe.each([VITEST_3, VITEST_4])("on %s", (vitest) => {
   });
 });
 
-it("the summary lists the rules that never fired", async () => {
-  const files = {
+it("workers share one budget on the daemon, and start no engine, and the summary lists the rules that never fired", async () => {
+  const judge = await startJudge();
+  const project = new Project(inject("installed")).watchEngines().write({
+    ...JUDGED_FILES,
     "vitest.config.js": configFile(SETUP),
-    "a.test.js": testFile('it("idle", () => evaluate(chain().noToolLoops("wipe")))'),
-  };
-  const { stdout, stderr } = await new Project(inject("installed"), VITEST_4).write(files).vitest([]);
-  expect(stdout + stderr).toMatch(/Attest rules that never fired.*idle: .*there was no call to wipe/s);
+    "c.test.js": testFile(
+      'it("judged", () => inspect(judged())); it("idle", () => evaluate(chain().noToolLoops("wipe")))',
+    ),
+  });
+  onTestFinished(await startDaemon(project.path("d.sock"), judge.env));
+  const { stdout } = await project.vitest([], {
+    ATTEST_SOCKET: project.path("d.sock"),
+    ATTEST_MAX_JUDGE_CALLS: "2",
+  });
+  expect(stdout).toContain(
+    "attest usage: 2 model calls · 300 tokens (0 cached) · $0.0200 · retry cost $0.0000 · 1 calls refused",
+  );
+  expect(stdout).toMatch(/Attest rules that never fired.*idle: .*there was no call to wipe/s);
+  expect([judge.calls, project.enginePids]).toEqual([2, []]);
 });

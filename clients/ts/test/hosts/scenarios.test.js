@@ -5,7 +5,11 @@ import { isAlive } from "../support/processes.js";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 
 const REPORTERS = ["--reporter=./outcomes-reporter.js", "--reporter=@attest-ai/vitest/reporter"];
-const HOSTS = [VITEST_3, VITEST_4].flatMap((vitest) => ["forks", "threads"].map((pool) => [vitest, pool]));
+// How a worker starts and ends depends on both, so runs.test.js tries that with all four pairs.
+const HOSTS = [
+  [VITEST_3, "threads"],
+  [VITEST_4, "forks"],
+];
 
 describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
   let project;
@@ -15,7 +19,7 @@ describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
 
   beforeAll(async () => {
     project = new Project(inject("installed"), vitest).copy("test/scenarios").watchEngines();
-    const args = [`--pool=${pool}`, ...REPORTERS, "--outputFile.attest=out/report.json", "--testTimeout=60000"];
+    const args = [`--pool=${pool}`, ...REPORTERS, "--outputFile.attest=out/report.json"];
     printed = (await project.vitest(args, { ATTEST_REPORT_TRACES: "1" })).stdout;
     report = project.json("out/report.json");
   });
@@ -88,14 +92,7 @@ describe.each(HOSTS)("%s in the %s pool", (vitest, pool) => {
       it.concurrent("concurrent => " + concurrent, () => void passing());`;
     const shared = new Project(inject("installed"), vitest).copy("test/scenarios");
     shared.write({ "cached-a.test.js": file, "cached-b.test.js": file });
-    await shared.vitest([
-      "cached-",
-      `--pool=${pool}`,
-      "--no-isolate",
-      "--no-file-parallelism",
-      "--testTimeout=60000",
-      REPORTERS[0],
-    ]);
+    await shared.vitest(["cached-", `--pool=${pool}`, "--no-isolate", "--no-file-parallelism", REPORTERS[0]]);
     expect(expectDeclaredOutcomes(shared).filter((test) => test.name.includes("isolation"))).toHaveLength(1);
   });
 });

@@ -8,7 +8,7 @@ import { startDaemon } from "../support/processes.js";
 import { Project, VITEST_3, VITEST_4 } from "../support/project.js";
 import { ask } from "../watching/agent.js";
 
-const REPORTERS = ["--reporter=./outcomes-reporter.js", "--reporter=@attest-ai/vitest/reporter", "--testTimeout=60000"];
+const REPORTERS = ["--reporter=./outcomes-reporter.js", "--reporter=@attest-ai/vitest/reporter"];
 
 let model;
 beforeEach(async () => {
@@ -80,7 +80,7 @@ it("drafts a test that passes, and never writes over it", async () => {
   expect(result).toMatchObject({ outcome: "verified", testFile: project.path("hello.test.ts") });
   expect(process.env.OPENAI_BASE_URL).toBe(model.url);
   expect(loadFixture(result.fixture)).toMatchObject({ name: "hello", verified: true, replayCapable: true });
-  expect(await project.vitest(["hello.test.ts", "--testTimeout=60000"])).toMatchObject({ code: 0 });
+  expect(await project.vitest(["hello.test.ts"])).toMatchObject({ code: 0 });
 
   project.write({ "hello.test.ts": "mine" });
   await record("hello", () => ask("hello"), options);

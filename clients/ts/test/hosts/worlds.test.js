@@ -14,7 +14,7 @@ it.each([
     "shop.world.yaml": read("../../../../tests/world/shop.world.yaml"),
   });
   if (vitest === VITEST_4) project.withGlobalSetup();
-  const args = [`--pool=${pool}`, "--reporter=./outcomes-reporter.js", "--testTimeout=60000"];
+  const args = [`--pool=${pool}`, "--reporter=./outcomes-reporter.js"];
   await project.vitest(args, { SHOP_URL: "the real shop" });
   expect(expectDeclaredOutcomes(project).length).toBe(18);
 });

@@ -63,6 +63,7 @@ export class Project {
   }
 
   vitest(args, env) {
-    return this.node(["node_modules/vitest/vitest.mjs", "run", ...args], env);
+    // The default of five seconds is too short for an engine's start on a busy machine.
+    return this.node(["node_modules/vitest/vitest.mjs", "run", "--testTimeout=60000", ...args], env);
   }
 }
