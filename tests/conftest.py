@@ -54,13 +54,19 @@ def postgres_url(postgres):
         yield url
 
 
+@pytest.fixture(scope="session")
+def launch():
+    """What starts a test's commands, engines and daemons. `support/forking.py` has a quicker one."""
+    return subprocess.Popen
+
+
 @pytest.fixture
-def start_engine(cache_dir, store_variables):
+def start_engine(cache_dir, store_variables, launch):
     """Starts engines that share this test's store. Keywords are environment variables."""
     started = []
 
     def start(initialize=True, **variables):
-        engine = EngineProcess(isolated_environment(cache_dir, **store_variables | variables))
+        engine = EngineProcess(isolated_environment(cache_dir, **store_variables | variables), launch=launch)
         started.append(engine)
         if initialize:
             engine.initialize()
@@ -81,19 +87,18 @@ def shared_engine(tmp_path_factory):
 
 
 @pytest.fixture
-def attestd(tmp_path, cache_dir, store_variables):
+def attestd(tmp_path, cache_dir, store_variables, launch):
     """Runs the command line in this test's folder, on this test's store. Keywords are environment variables."""
 
     def run(*arguments, stdin=None, **variables):
-        return subprocess.run(
-            [BIN / "attestd", *map(str, arguments)],
-            cwd=tmp_path,
-            env=isolated_environment(cache_dir, **store_variables | variables),
-            input=stdin or "",
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
-        )
+        command, pipe = [BIN / "attestd", *map(str, arguments)], subprocess.PIPE
+        env = isolated_environment(cache_dir, **store_variables | variables)
+        with launch(command, env=env, cwd=tmp_path, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8") as process:
+            try:
+                printed = process.communicate(stdin or "", timeout=120)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, *printed)
 
     return run
 

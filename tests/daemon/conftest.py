@@ -5,6 +5,7 @@ import pytest
 
 from tests.daemon.support import DaemonProcess
 from tests.support.engine import isolated_environment
+from tests.support.forking import launch  # noqa: F401
 from tests.support.provider import ScriptedProvider
 
 
@@ -17,12 +18,13 @@ def socket_path():
 
 
 @pytest.fixture
-def start_daemon(socket_path, cache_dir):
+def start_daemon(socket_path, cache_dir, launch):
     """Starts daemons on this test's socket and store. Keywords are environment variables."""
     started = []
 
     def start(*arguments, wait=True, command=None, **variables):
-        started.append(DaemonProcess(socket_path, isolated_environment(cache_dir, **variables), arguments, command))
+        env = isolated_environment(cache_dir, **variables)
+        started.append(DaemonProcess(socket_path, env, arguments, command, launch))
         return started[-1].wait_until_ready() if wait else started[-1]
 
     yield start

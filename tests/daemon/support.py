@@ -89,11 +89,11 @@ class Client(Peer):
 
 
 class DaemonProcess:
-    def __init__(self, path, env, arguments=(), command=None):
+    def __init__(self, path, env, arguments=(), command=None, launch=subprocess.Popen):
         self.path = path
         self.clients = []
         command = command or [ENGINE, "serve", "--socket", path, *map(str, arguments)]
-        self.process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        self.process = launch(command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8")
 
     def wait_until_ready(self):
         eventually(self._answers)

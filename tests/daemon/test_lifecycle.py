@@ -1,6 +1,7 @@
 import signal
 import socket
 import stat
+import subprocess
 
 import pytest
 
@@ -97,6 +98,7 @@ def test_a_signal_closes_idle_sessions_and_saves_their_history(daemon, start_eng
     assert start_engine().result("query_drift", {"assertion_id": "c0"})["report"]["latest_score"] == 1
 
 
+@pytest.mark.parametrize("launch", [subprocess.Popen])  # a forked daemon inherits nothing from this process
 @pytest.mark.parametrize("disposition", ["default", "ignore"])
 def test_a_hang_up_stops_it_unless_that_is_ignored(start_daemon, socket_path, disposition):
     previous = signal.signal(signal.SIGHUP, signal.SIG_IGN if disposition == "ignore" else signal.SIG_DFL)

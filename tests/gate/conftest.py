@@ -6,6 +6,7 @@ import pytest
 from attestd.cli import baseline, compare, policy, report
 from attestd.cli.command import run_command
 from tests.gate.reports import save
+from tests.support.forking import launch  # noqa: F401
 
 COMMANDS = {"baseline": baseline, "compare": compare, "policy": policy, "report": report}
 

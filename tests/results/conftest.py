@@ -7,6 +7,7 @@ from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.gate.reports import save
 from tests.results.browsing import browser, visit  # noqa: F401
 from tests.results.serving import serving
+from tests.support.forking import launch  # noqa: F401
 
 
 @pytest.fixture(scope="module")

@@ -28,10 +28,10 @@ class Served(Struct):
 
 
 @contextmanager
-def serving(cache_dir, port=0, **variables):
+def serving(cache_dir, port=0, launch=subprocess.Popen, **variables):
     environment = isolated_environment(cache_dir, **variables)
     command = [BIN / "attestd", "ui", "--port", str(port)]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with launch(command, env=environment, stdout=subprocess.PIPE, encoding="utf-8") as process:
         try:
             address, base, token = re.search(r"((http://\S+)/\?token=(\S+))", process.stdout.readline()).groups()
             headers = {"Authorization": f"Bearer {token}"}

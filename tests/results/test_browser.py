@@ -12,9 +12,9 @@ from tests.results.serving import serving
 
 
 @pytest.fixture
-def page(visit, cache_dir):
+def page(visit, cache_dir, launch):
     """On the first page of this test's store."""
-    with serving(cache_dir) as ui:
+    with serving(cache_dir, launch=launch) as ui:
         yield visit(ui.address)
 
 
@@ -162,9 +162,9 @@ def test_every_step_text_and_trace_can_be_reached(page, imported):
     expect(page.locator(".trace h2")).to_have_text(["Trace 6"])
 
 
-def test_a_review_survives_a_double_click_a_refusal_and_a_restart(visit, imported, cache_dir):
+def test_a_review_survives_a_double_click_a_refusal_and_a_restart(visit, imported, cache_dir, launch):
     imported(run_of("Fail"))
-    with serving(cache_dir) as ui:
+    with serving(cache_dir, launch=launch) as ui:
         page = visit(ui.address.replace("/?", "/results/1?"), refusals=["401", "401", "422"])
         page.get_by_label("Author").fill("Änn")
         page.get_by_label("Comment").fill("Fine.")
@@ -173,7 +173,7 @@ def test_a_review_survives_a_double_click_a_refusal_and_a_restart(visit, importe
         expect(page.get_by_label("Author")).to_have_value("Änn")
         page.get_by_label("Applies to").select_option(label="a (fail)")
         page.get_by_label("Comment").fill("Long\nthoughts & more")
-    with serving(cache_dir, ui.http.base_url.port) as restarted:
+    with serving(cache_dir, ui.http.base_url.port, launch) as restarted:
         page.get_by_role("button", name="Mark as failed").click()
         for address in ui.address, restarted.address:
             expect(page.get_by_label("Your review")).to_have_value("Long\nthoughts & more")

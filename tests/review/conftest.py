@@ -5,6 +5,7 @@ import pytest
 
 from tests.review.support import judge, output, pull_request
 from tests.support.engine import EngineProcess, isolated_environment
+from tests.support.forking import launch  # noqa: F401
 from tests.support.provider import ScriptedProvider
 
 _models = count()

@@ -82,9 +82,9 @@ class Peer:
 
 
 class EngineProcess(Peer):
-    def __init__(self, env, arguments=("--log-level=warn",)):
+    def __init__(self, env, arguments=("--log-level=warn",), launch=subprocess.Popen):
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen([ENGINE, *arguments], env=env, stdin=pipe, stdout=pipe, stderr=pipe)
+        self.process = launch([ENGINE, *arguments], env=env, stdin=pipe, stdout=pipe, stderr=pipe)
         super().__init__(self.process.stdout, self.process.stdin)
 
     def finish(self):
