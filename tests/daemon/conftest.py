@@ -18,7 +18,7 @@ def socket_path():
 
 
 @pytest.fixture
-def start_daemon(socket_path, cache_dir, launch):
+def start_daemon(socket_path, cache_dir, launch):  # noqa: F811
     """Starts daemons on this test's socket and store. Keywords are environment variables."""
     started = []
 
