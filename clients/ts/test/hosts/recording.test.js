@@ -67,6 +67,31 @@ describe.concurrent("recording", () => {
     expect(stdout).not.toContain("horse");
   });
 
+  it.each([VITEST_3, VITEST_4])(
+    "keeps out the secrets that tests set while they run, on Vitest %s",
+    async (version) => {
+      const tests = `import { afterEach, beforeAll, vi } from "vitest";
+      beforeAll(() => { process.env.EARLY_TOKEN = ["early", "horse"].join("-"); });
+      afterEach(() => vi.unstubAllEnvs());
+      const stubbed = (word) => vi.stubEnv("SHOP_KEY", word + "-horse") && process.env.SHOP_KEY;
+      it("breaks", () => evaluate(said(stubbed("first") + " " + process.env.EARLY_TOKEN).outputContains("refund")));
+      it("holds", () => evaluate(said("refund " + stubbed("second")).outputContains("refund")));
+      it("crashes", () => { throw new Error("refused " + stubbed("third") + " " + process.env.FILE_SECRET); });`;
+      const project = new Project(inject("installed"), version).write({
+        "a.test.js": PRELUDE + tests,
+        "setup.js": `process.env.FILE_SECRET = ["setup", "horse"].join("-");`,
+        "vitest.config.js": `export default { test: { setupFiles: ["./setup.js"] } };`,
+      });
+      const json = ["--reporter=json", "--outputFile.json=vitest.json"];
+      await project.vitest([...json, ...REPORTER, "--testTimeout=60000"]);
+      const stored = JSON.stringify(await results(project, ["show"]));
+      expect(stored).toContain("refused [redacted] [redacted]");
+      expect(stored).not.toContain("horse");
+      expect(JSON.stringify(project.json("report.json"))).toContain("refused [redacted] [redacted]");
+      expect(JSON.stringify(project.json("vitest.json").testResults)).not.toContain("attestSecrets");
+    },
+  );
+
   it("keeps shards that share a test id, and only the last attempt at one case", async () => {
     const test = `import { it } from "vitest"; import { attestExpect } from "@attest-ai/core";
       import { evaluate } from "@attest-ai/vitest";

@@ -112,7 +112,13 @@ export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
 export { type StepOptions, TraceBuilder } from "./trace-builder.js";
 export { TraceTree } from "./trace-tree.js";
 export { ENGINE_VERSION, VERSION } from "./version.js";
-export { FIXTURE_SUFFIX, readFixture, secrets as projectSecrets, writeFixture } from "./watch/fixture-file.js";
+export {
+  FIXTURE_SUFFIX,
+  readFixture,
+  secrets as projectSecrets,
+  secretVariables,
+  writeFixture,
+} from "./watch/fixture-file.js";
 export { hostWatches, WatchHost } from "./watch/host.js";
 export { lendPlaceholderKeys } from "./watch/placeholder-keys.js";
 export { type WatchedRun, type WatchOptions, watch } from "./watch/watch.js";

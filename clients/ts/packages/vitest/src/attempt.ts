@@ -10,11 +10,13 @@ import {
   type Enforceable,
   environmentFlag,
   IdScope,
+  secretVariables,
   type Wire,
 } from "@attest-ai/core";
 import { CallSite } from "./call-site.js";
 import { Outstanding } from "./outstanding.js";
 import type { Meta } from "./record.js";
+import { hasSummary } from "./run.js";
 import { offerTraces } from "./traces.js";
 import { type Test, testIdOf } from "./worker.js";
 
@@ -129,6 +131,14 @@ export class Attempt {
     pass.batches.push(batch);
     this.#traces.set(batch, result.trace);
     if (pass.trial) pass.results.set(result, undefined);
+    if (batch.rows.some(({ status }) => status !== "pass")) this.noteSecrets();
+  }
+
+  /** A test may set a secret, and take it away again before the run is stored. */
+  noteSecrets(): void {
+    if (!hasSummary() || (this.#traces.size === 0 && this.test.result?.state !== "fail")) return;
+    const now = secretVariables().map(([, value]) => value);
+    this.#meta.attestSecrets = [...new Set([...(this.#meta.attestSecrets ?? []), ...now])];
   }
 
   /** Fails the test when it ends, even if this error was caught, and even under `it.fails`. */
@@ -189,7 +199,9 @@ export class Attempt {
     const isReported = ({ message }: Error) =>
       [...missed, ...(result?.errors ?? [])].some((error) => (error as Error | undefined)?.message === message);
     for (const error of this.#stops.splice(0)) if (!isReported(error)) missed.push(error);
-    offerTraces(this.#traces, result?.state === "fail" || this.#isTolerated || missed.length > 0);
+    const hasFailed = result?.state === "fail" || this.#isTolerated || missed.length > 0;
+    offerTraces(this.#traces, hasFailed);
+    if (hasFailed) this.noteSecrets();
     // A retried test keeps the rows of its last attempt, and the charges of all.
     const charges = [...this.#earlierCharges, ...this.charges];
     const attempt = { batches: this.body.batches, trial_runs: this.recordedTrials, replays: this.replays };

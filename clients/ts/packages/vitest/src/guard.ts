@@ -38,6 +38,7 @@ export async function installGuard(): Promise<void> {
     vitest.aroundEach(async (runTest, { task }) => {
       fullyBound.add(task.file);
       const attempt = unfinished(task) ?? begin(task);
+      noteSecretsFirst(vitest.TestRunner.getSuiteHooks(task.suite ?? task.file).afterEach);
       try {
         await bound.run(attempt, runTest);
       } finally {
@@ -47,14 +48,24 @@ export async function installGuard(): Promise<void> {
     return;
   }
 
-  const { getFn, setFn } = await import("vitest/suite");
+  const { getFn, getHooks, setFn } = await import("vitest/suite");
   const bodies = new WeakMap<Test, ReturnType<typeof getFn>>();
   vitest.beforeEach(({ task }) => {
     const attempt = attemptOf(task);
+    noteSecretsFirst(getHooks(task.suite ?? task.file).afterEach);
     const body = bodies.get(task) ?? getFn(task);
     bodies.set(task, body);
     setFn(task, () => bound.run(attempt, () => attempt.runBody(body)));
   });
+}
+
+function noteSecrets({ task }: TestContextLike): void {
+  attempts.get(task)?.noteSecrets();
+}
+
+/** The last `afterEach` hook of a test's own suite runs first, so before one that restores the environment. */
+function noteSecretsFirst(hooks: unknown[]): void {
+  if (!hooks.includes(noteSecrets)) hooks.push(noteSecrets);
 }
 
 /** The test on whose behalf `evaluate`, `inspect`, `enforce` or `trials` is called. */

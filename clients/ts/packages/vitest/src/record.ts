@@ -16,6 +16,8 @@ export interface Meta {
   attestTolerated?: Failure[];
   /** The fixtures that its watches asked for. */
   attestFixtures?: string[];
+  /** The secrets that its environment held. The recorder takes them off, since other reporters print `meta`. */
+  attestSecrets?: string[];
 }
 
 /** The error of a suite whose cases missed their minimum. Each of them keeps its own outcome. */

@@ -24,6 +24,8 @@ const WAITING = "attest: still storing this run; if another program has locked t
 export class Recorder implements Reporter {
   readonly recordsAttestRuns = true;
   #engine: Promise<EngineManager> | undefined;
+  /** Those that tests ran with. This process's environment need not hold them. */
+  readonly #secrets = new Set<string>();
 
   constructor(private readonly vitest: Vitest) {
     removeOldScore(vitest);
@@ -31,7 +33,10 @@ export class Recorder implements Reporter {
 
   /** The engine starts, and loads what ends a run, while the remaining tests run. */
   onTestCaseResult(test: TestCase): void {
-    if ((test.meta() as Meta).attest && !this.#engine) {
+    const meta = test.meta() as Meta;
+    for (const secret of meta.attestSecrets ?? []) this.#secrets.add(secret);
+    delete meta.attestSecrets;
+    if (meta.attest && !this.#engine) {
       this.#engine = start(test.project);
       this.#engine
         .then((engine) => engine.sendRequest("finish_run", { data: btoa("[]\n"), more: true }))
@@ -61,7 +66,8 @@ export class Recorder implements Reporter {
     const notice = setTimeout(() => store && logger.error(WAITING), QUIET_MS);
     try {
       engine = await starting;
-      const { summary, not_stored } = await send(engine, linesOf(entries), { store, report: Boolean(reportPath) });
+      const wanted = { store, report: Boolean(reportPath), secrets: [...this.#secrets] };
+      const { summary, not_stored } = await send(engine, linesOf(entries), wanted);
       for (const { title, lines } of summary) logger.log(`${(title ? [title, ...lines] : lines).join("\n  ")}\n`);
       if (not_stored) logger.error(`attest: this run was not recorded: ${not_stored}`);
       if (reportPath) await saveReport(engine, reportPath);
@@ -96,8 +102,8 @@ async function start(project: TestProject): Promise<EngineManager> {
 async function send(engine: EngineManager, lines: Buffer, wanted: Partial<Wire.FinishParams>): Promise<Wire.Finished> {
   // With its own time, a run that is sent again after the daemon's restart is known to be the same.
   const timestamp = new Date().toISOString().replace(/\.\d+/, "");
-  const { environ = {}, dotenv } = wanted.store ? projectSecrets(false, engine.spawnEnv) : {};
-  const shared = { ...wanted, timestamp, secrets: Object.values(environ), dotenv };
+  const { environ = {}, dotenv } = projectSecrets(false, engine.spawnEnv);
+  const shared = { ...wanted, timestamp, secrets: [...Object.values(environ), ...(wanted.secrets ?? [])], dotenv };
   for (let part = 0; ; part++) {
     const end = (part + 1) * PART_BYTES;
     const [data, more] = [lines.toString("base64", end - PART_BYTES, end), end < lines.length];

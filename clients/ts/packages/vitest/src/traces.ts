@@ -6,7 +6,8 @@ const room = { failing: 16 * 2 ** 20, passing: 2 * 2 ** 20 };
 
 /** Call it when the test has ended, with each of its batches and the trace that it evaluated. */
 export function offerTraces(traces: Map<Wire.RecordedBatch, unknown>, hasFailed: boolean): void {
-  if (environmentFlag("ATTEST_NO_RECORDING")) return;
+  // A report needs those of a failed test too: they show which secrets its error may quote.
+  if (environmentFlag("ATTEST_NO_RECORDING") && !hasFailed) return;
   const holds = ({ rows }: Wire.RecordedBatch) => rows.every(({ status }) => status === "pass");
   const batches = [...traces.keys()].filter((batch) => !batch.trace && !batch.local_trace);
   const kind = hasFailed || !batches.every(holds) ? "failing" : "passing";

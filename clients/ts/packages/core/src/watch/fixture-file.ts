@@ -62,7 +62,7 @@ export function writeFixture(path: string, text: string): void {
   }
 }
 
-function secretVariables(more?: Environment): [string, string][] {
+export function secretVariables(more?: Environment): [string, string][] {
   return [...Object.entries(ownEnvironment()), ...Object.entries(more ?? {})].filter(([name]) =>
     SECRET_VARIABLE.test(name),
   ) as [string, string][];
