@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from attestd.bounded import BoundedMap
 from attestd.checks.number_words import spelt_numbers
+from attestd.checks.proper_names import is_name, is_version
 
 _CODES = (
     "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|UAH|TRY|BRL|MXN|ARS|CLP|COP|ZAR|NGN|"
@@ -53,11 +54,6 @@ _WORD = re.compile(r"[A-Za-z0-9]++(?:(?:[-.+@]|_++)[A-Za-z0-9]++)*+")
 _QUANTITY = re.compile(
     rf"(?:{_PREFIX})?\d[\d.]*+(?:[-+x]\d[\d.]*+)*+(?:[a-z]++|[mk]?[A-Z]{{1,2}}h?|{_CODES})?(?:(?:-|(?<=\.))[A-Za-z][a-z]*+)*+"
 ).fullmatch
-# Standards and terms that are written as codes are.
-_IS_TERM = re.compile(
-    r"(?i)(?:utf|sha|aes|rsa|base|iso|rfc|es|oauth|html|covid|gpt|python|u?int|float|arm|amd|win)-?\d{1,5}"
-    r"|x86[-_]64|i18n|l10n|a11y"
-).fullmatch
 _HAS_DIGIT = re.compile(r"\d").search
 _ID_CUE = re.compile(
     r"(?i:\b(?:id|code|number|no\.|reference|ref|(?P<thing>order|ticket|invoice)|ending (?:in|with))(?: is)?)"
@@ -84,6 +80,12 @@ _MONEY_CUE = re.compile(
 ).search
 # A count goes on with what it counts: "a total of 3 bags".
 _COUNTS_NOTHING = re.compile(r"\**(?:[.,;!)](?!\d)|$| (?:to|for|and|back|from|has|was|will)\b)", re.MULTILINE).match
+_SPAN = r"(?: ?(?:[-–]|to) ?\d++)?[ -]"
+_IS_TIME_SPAN = re.compile(rf"(?i){_SPAN}(?:business |working )?(?:second|minute|hour|day|week|month|year)").match
+_WAIT_CUE = re.compile(
+    r"(?i)\b(?:within|in|after|takes?|allow|wait|next|last|past)(?: up to| about)? \**(?:\d+ ?(?:[-–]|to) ?)?\Z"
+).search
+_WAIT_AFTER = re.compile(rf"(?i){_SPAN}(?:business|working|\w++ (?:ago|late|window|return))").match
 _CONTEXT = 32
 _KEPT_CHARACTERS = 200_000
 _ENTRY_WEIGHT = 20
@@ -104,6 +106,8 @@ class Written(Struct, gc=False):
     slack: Decimal = Decimal(0)
     # It was written in cents, and `values` are in the main unit.
     in_cents: bool = False
+    # It says when, as in "within 10 days", and so is no number of things that are paid for.
+    is_wait: bool = False
 
     @property
     def is_amount(self) -> bool:
@@ -184,7 +188,9 @@ def _in_context(text: str, start: int, end: int, values: list[Decimal]) -> Writt
     elif not after["unit"] and (
         re.search(r"[.,]\d\d\Z|\d,\d{3}\Z", text[start:end]) or (_COUNTS_NOTHING(text, end) and _MONEY_CUE(lead))
     ):
-        number.kind = "figure"
+        number.kind = "plain" if is_version(text, start, end) else "figure"
+    else:
+        number.is_wait = bool(_IS_TIME_SPAN(text, end)) and bool(_WAIT_CUE(lead) or _WAIT_AFTER(text, end))
     power = _SCALES.get(after["scale"], 0) - 2 * number.in_cents
     if power or before["minus"] or before["inner"]:
         sign = -1 if before["minus"] or before["inner"] else 1
@@ -212,7 +218,7 @@ def ids_in(text: str) -> Iterator[tuple[int, str]]:
         elif word.isalpha():
             is_id = len(word) >= 5 and (cue := _ID_CUE(lead)) is not None and not cue["thing"]
         elif _is_code(word):
-            is_id = len(word) + min(sum(map(str.isdigit, word)), 2) >= 6 and (not _IS_TERM(word) or bool(_ID_CUE(lead)))
+            is_id = len(word) + min(sum(map(str.isdigit, word)), 2) >= 6 and (not is_name(word) or bool(_ID_CUE(lead)))
         else:
             is_id = "@" in word or (word.replace("-", "").isdigit() and len(word) >= 8 and bool(_ID_CUE(lead)))
         if is_id and not _EXAMPLE_CUE(lead):

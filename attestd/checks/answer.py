@@ -239,11 +239,11 @@ class AnswerGrounded(StepCheck):
     `add_instructions`, and with a provider's adapter, pass `system`.
 
     - An amount has a currency, two decimals or a thousands comma, or ends a phrase such as "the total is 75". Counts,
-      dates, times and percentages are not checked.
+      dates, times, percentages and versions such as "Python 3.11" are not checked.
     - An id is a code of letters and digits, an email address, six or more digits, or what follows `#` or a word such as
-      "code". `1042` may stand for `ORD-1042`.
+      "code". `1042` may stand for `ORD-1042`. Well-known names such as `COVID-19` are no ids; list others in `allow`.
     - Arithmetic is allowed: a sum, a difference, a multiple, a percentage that a source gives, and rounding after
-      "about".
+      "about". A multiple of ten or more needs that count in the run, since it may be a slipped decimal point.
 
     Among many prices, some sum comes to almost any number. So the search starts with the amounts that the agent quoted,
     and gives up when it could explain many nearby amounts just as well. A right total of prices that the agent never

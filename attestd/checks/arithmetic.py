@@ -17,7 +17,8 @@ _MOST_NEIGHBOURS, _MOST_IN_A_CROWD = 10, 1
 _ROUNDS_OF_THE_QUOTED = 3
 _A_HANDFUL = 5
 _MOST_BESIDE, _MOST_IN_SUBSETS, _MOST_SEEN, _MOST_FACTORS = 12, 8, 40, 4
-_USUAL_FACTORS = range(2, 11)
+# These need no count in the run. Ten does, since a tenfold amount is more often a slipped decimal point.
+_USUAL_FACTORS = range(2, 10)
 
 
 def cents(value: Decimal) -> int:

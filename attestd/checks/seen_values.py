@@ -23,6 +23,8 @@ _MEANINGS: dict[Meaning, str] = {
     "count": "count quantity qty nights days months guests passengers units",
     "other": "id ids code status zip year phone seats page index timestamp time ms version",
 }
+# With these, a count is no number of things that are paid for: `return_window_days`, `review_count`.
+_NOT_BOUGHT = frozenset({"delivery", "eta", "max", "processing", "retry", "review", "stock", "window", "within"})
 _NUMERIC = re.compile(rf"-?\d{{1,{MOST_DIGITS}}}(?:\.\d{{1,{MOST_DIGITS}}})?").fullmatch
 _ID_ENDS = re.compile(r"(?<!\d)\d{3,}+(?![-.,]?[0-9a-z_])").findall
 _MOST_COUNT = 1000
@@ -32,7 +34,8 @@ _MOST_COMPARED = 1000
 @lru_cache(maxsize=1024)
 def meaning_of(key: str) -> Meaning | None:
     words = {word.lower() for word in _KEY_WORDS(key)}
-    return next((meaning for meaning, known in _MEANINGS.items() if not words.isdisjoint(known.split())), None)
+    found = next((meaning for meaning, known in _MEANINGS.items() if not words.isdisjoint(known.split())), None)
+    return "other" if found == "count" and not words.isdisjoint(_NOT_BOUGHT) else found
 
 
 class SeenValues:
@@ -121,7 +124,7 @@ class SeenValues:
                     (self._amounts if meaning == "amount" else self._others).add(value)
 
     def _note_factors(self, numbers: list[Written]) -> None:
-        counts = [number.values[0] for number in numbers if number.kind == "plain"]
+        counts = [number.values[0] for number in numbers if number.kind == "plain" and not number.is_wait]
         self._operands.counts.add(int(count) for count in counts if 1 < count <= _MOST_COUNT and count % 1 == 0)
 
     def untraced(self, numbers: list[Written]) -> list[Written]:

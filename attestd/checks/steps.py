@@ -181,7 +181,8 @@ class RequiredTools(StepCheck):
     def inspect(self, run: Timeline) -> Finding:
         known = run.known_names
         if absent := [tool for tool in self.tools if tool not in known]:
-            return uncalled(self.tools, absent, list(known))
+            called = dict.fromkeys(run.names[index] for index in _acting(run, self.tools))
+            return uncalled(self.tools, absent, list(called))
         return self.passed
 
 

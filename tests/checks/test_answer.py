@@ -225,3 +225,32 @@ def test_spans_keep_the_instructions(is_apart):
     span = spans.chat(1, None, [asked] if is_apart else [system, asked], spans.says("assistant", "$35."), more=more)
     text = as_text({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
     assert verdict(read_run(Record("spans.json", 1, text.encode()), None).trace, "answer_grounded") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Refunded $499.00.", "hard_fail"),
+        ("Refunded $499.00, due in 5-10 business days.", "hard_fail"),
+        ("You get $499 within ten days.", "hard_fail"),
+        ("10 of them cost $499.", "pass"),
+        ("For 10 days, that is $499.", "pass"),
+        ("Use Python 3.10, 3.11 or 3.12, on Ubuntu 22.04.", "pass"),
+        ("Install Frobnitz 2.10, or take Quux 4.25 or later.", "pass"),
+        ("A COVID-19-related delay: SARS-CoV-2, H1N1, Omega-3, python3.11, Llama-3.1-70B, UTF-16LE.", "pass"),
+        ("I sent Anna 77.70.", "hard_fail"),
+        ("Shipping 3.11", "hard_fail"),
+        ("Learning Python $3.11", "hard_fail"),
+        ("ORD-19 is ready.", "hard_fail"),
+        ("Ticket-42 is open.", "hard_fail"),
+    ],
+)
+def test_a_tenfold_amount_needs_its_count_and_a_name_needs_no_source(text, outcome):
+    order = ("get", {}, {"price": 49.9, "return_window_days": 10})
+    assert verdict(chat(order, text), "answer_grounded") == outcome
+
+
+def test_a_missing_tool_is_shown_beside_the_calls_and_no_model_step():
+    trace = Trace("t", raw({"message": "Done"}), 2, steps=[Step("llm_call", "completion"), Step("tool_call", "find")])
+    spec = raw({"check": "required_tools", "tools": ["pay"]})
+    assert core.evaluate(trace, core.compile([Assertion("a", "trace", spec)]))[0].actual == "called: find"
