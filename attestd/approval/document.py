@@ -27,7 +27,8 @@ Entry = dict[str, Any]
 
 _KEYS = ("version", "name", "description", "error_pattern", "assertions", "groups")
 _HEADER = [
-    "# What a good run wrote. A run passes if its successful writes are these calls, in any order.",
+    "# What a good run wrote. A run passes if its successful writes are these calls.",
+    "# Their order is free, except that `after: [1]` puts a call after the first of the list.",
     '# "{{any}}" stands for any value, and "{{new}}" for an id that an earlier write returned.',
 ]
 _BASES: Mapping[Basis, str] = {

@@ -11,9 +11,11 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from attestd import core
+from attestd.approval.ordering import predecessors
 from attestd.approval.varying import Marker, without_secrets
 from attestd.checks.argument_kinds import last_word, vocabulary, words_of
 from attestd.checks.call_patterns import ANY, NEW, Comparer, new_mark
+from attestd.checks.calls_match import CallsMatch
 from attestd.checks.completeness import incomplete
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Basis, Effect, Effects, annotated_effects, guess
@@ -106,7 +108,17 @@ def draft_writes(traces: Sequence[Trace], choice: Choice, secrets: Iterable[str]
     spec = {"check": "calls_match", "args_match": "meaningful", "writes": writes, "reads": reads}
     spec |= {"any_order": any_order} if any_order else {}
     bases = {name: effect.basis for name, effect in tools.items()}
-    return Draft({**spec, "calls": without_secrets(calls, every_args, secrets)}, bases)
+    return Draft(_with_order({**spec, "calls": without_secrets(calls, every_args, secrets)}, runs), bases)
+
+
+def _with_order(spec: dict[str, Any], runs: Sequence[Timeline]) -> dict[str, Any]:
+    """The check itself pairs the calls with each run's steps, so that the good runs keep the order that is pinned."""
+    if len(calls := spec["calls"]) < 2:
+        return spec
+    check = CallsMatch.model_validate({key: value for key, value in spec.items() if key != "check"})
+    for position, earlier in predecessors(calls, [*map(check.places, runs)]).items():
+        calls[position]["after"] = [each + 1 for each in earlier]
+    return spec
 
 
 def rows_of(specs: Sequence[dict[str, Any]], trace: Trace) -> list[Row]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
-from attestd.checks.base import Finding, Name, Strict, Tool, Tools, not_recorded
+from attestd.checks.base import Finding, Name, Positive, Strict, Tool, Tools, not_recorded
 from attestd.checks.call_arguments import shown
 from attestd.checks.call_patterns import Comparer, Mode, tokens_in
 from attestd.checks.check import StepCheck
@@ -38,6 +38,13 @@ class ExpectedCall(Strict):
     """The arguments, if they matter."""
     optional: bool = False
     """The call may be absent. This cannot be combined with `ordered`."""
+    after: list[Positive] = []  # noqa: RUF012
+    """The expected calls that must come before this one if they are made, counted from 1."""
+
+    @once
+    def key(self) -> Hashable:
+        """Calls that are alike share it."""
+        return self.tool, identity(self.args)
 
     def __str__(self) -> str:
         return self.tool if self.args is None else f"{self.tool}({shown(self.args)})"
@@ -89,6 +96,11 @@ class CallsMatch(StepCheck):
             raise ValueError(f"{listing(both)} is in reads, so it cannot be in calls, among or writes too")
         if self.ordered and any(call.optional for call in self.calls):
             raise ValueError("optional calls cannot be ordered")
+        for number, call in enumerate(self.calls, 1):
+            if wrong := [other for other in call.after if other == number or other > len(self.calls)]:
+                raise ValueError(
+                    f"call {number} is after {wrong[0]}, which is not another of the {len(self.calls)} calls"
+                )
         return self
 
     @once
@@ -107,7 +119,7 @@ class CallsMatch(StepCheck):
     @once
     def kinds(self) -> list[tuple[ExpectedCall, int]]:
         """Each distinct expected call, and how often it is listed."""
-        keys = [(call.tool, identity(call.args), call.optional) for call in self.calls]
+        keys = [(call.key, call.optional) for call in self.calls]
         examples = dict(zip(keys, self.calls, strict=True))
         return [(examples[key], count) for key, count in Counter(keys).items()]
 
@@ -125,6 +137,10 @@ class CallsMatch(StepCheck):
         fitting = [Pairing(self.kinds[kind][0], index, []) for index, kind in sorted(comparison.owner.items())]
         return [*fitting, *comparison.faults(most=None)]
 
+    def places(self, run: Timeline) -> dict[int, int]:
+        """For the position of each expected call that was made, its step."""
+        return _Comparison(self, run.as_named(self.named_tools)).places()
+
     def inspect(self, run: Timeline) -> Finding:
         found = _Comparison(self, run)
         made, doubtful = found.made, found.doubtful
@@ -140,8 +156,20 @@ class CallsMatch(StepCheck):
             doubtful = [index for _, index in pairs]
         if doubtful:
             return not_recorded(f"{run.path(min(doubtful))}.args")
+        if any(call.after for call in self.calls) and (swapped := self._swapped(run, found.places())):
+            return swapped
         subject = "writes" if self.counts_every_write else f"calls to {listing(sorted(self.tools))}"
         return Finding("pass", f"the {len(made)} {subject} are the expected ones")
+
+    def _swapped(self, run: Timeline, places: dict[int, int]) -> Finding | None:
+        for position, index in places.items():
+            for number in self.calls[position].after:
+                if (late := places.get(number - 1, index)) > index:
+                    explanation = f"calls are out of order: {_made(run, index)} must come after {_made(run, late)}"
+                    expected = sequence([str(self.calls[number - 1]), str(self.calls[position])])
+                    actual = sequence([_call_at(run, index), _call_at(run, late)])
+                    return self._miss(explanation, expected, actual, run.path(index))
+        return None
 
     def _mismatch(self, run: Timeline, found: "_Comparison") -> Finding:
         problems, faults = [], list(found.faults(_DESCRIBED))
@@ -203,6 +231,20 @@ class _Comparison:
     @once
     def effects(self) -> Effects:
         return Effects(self._run, self._spec.writes or (), self._spec.reads or ())
+
+    def places(self) -> dict[int, int]:
+        """Calls that are alike take their steps in turn. An optional one gets a step only if there is one to spare."""
+        steps: dict[Hashable, list[int]] = {}
+        for index, kind in sorted(self.owner.items()):
+            steps.setdefault(self._kinds[kind][0].key, []).append(index)
+        calls, listed = self._spec.calls, dict[Hashable, list[int]]()
+        for position in sorted(range(len(calls)), key=lambda position: calls[position].optional):
+            listed.setdefault(calls[position].key, []).append(position)
+        return {
+            position: index
+            for key, made in steps.items()
+            for position, index in zip(sorted(listed[key][: len(made)]), made, strict=True)
+        }
 
     def failed(self, index: int) -> bool:
         return self.effects.failed(index) if self._spec.counts_every_write else self._run.failed(index)

@@ -34,6 +34,21 @@ _READS = vocabulary(
 )
 # Also nouns, so they count only before their object, or after a plural: `list_orders` and `orders_list`.
 _READS_OR_NOUNS = vocabulary("check count filter list preview query quote show track view wait")
+# `track_parcel` reads, and `track_event` stores one. With any other object, `track` is doubtful.
+_TRAVELLERS = vocabulary(
+    "bag baggage bus container deliveries delivery driver flight luggage order orders package packages parcel parcels "
+    "refund return ride shipment shipments train vehicle"
+)
+# With these objects, a verb that usually reads does something.
+_ACTS_ON = {
+    "check": vocabulary("box checkbox"),
+    "count": vocabulary("click hit visit vote"),
+    "ping": vocabulary("channel customer manager oncall owner team user"),
+    "quote": vocabulary("post tweet"),
+    "show": vocabulary("alert notification toast"),
+    "track": vocabulary("click conversion event events expense goal hours metric purchase time usage view visit"),
+}
+_LIST_CHANGES = vocabulary("add append create delete insert remove")
 # What a tool with no verb gives: `order_details`.
 _FACTS = vocabulary(
     "availability balance calculator details diff forecast history info rates schema screenshot "
@@ -44,7 +59,7 @@ _CHANGES = vocabulary(
     "delete deploy destroy disable drop edit enable erase grant insert install invite kill lock mark merge modify move "
     "overwrite patch pay publish purge push put reject remove rename replace reschedule reserve reset restart restore "
     "revoke set submit subscribe suspend terminate toggle unlock unsubscribe update upgrade upload upsert wipe "
-    "withdraw clean flush forget join reboot rebuild share shutdown"
+    "withdraw clean flush forget join reboot rebuild share shutdown increment decrement"
 )
 # With nothing but free text, these leave a note.
 _WRITES_WORDS = vocabulary("add append create log make post record register save send store write")
@@ -66,6 +81,9 @@ _READ_PHRASE = re.compile(
 ).fullmatch
 _WRITE_PHRASE = re.compile(r"(?:^|_)(?:check_(?:in|out|off)|for_sale|as_read)(?:_|$)").search
 _HAND_OFF = re.compile(r"(?:transfer|hand_?off|delegate|escalate|route)_(?:back_)?to_").match
+_PLAIN_READS = vocabulary("find get list lookup read retrieve search")
+# `list_item(price)` puts it on sale.
+_OFFER = vocabulary("asking_price price price_cents")
 _SEARCH_ARGUMENTS = vocabulary("k limit max_results q query top_k")
 _ASSIGNMENTS = vocabulary("input query request task")
 _TO_A_PERSON = vocabulary("agent agents human humans manager operator person representative staff supervisor support")
@@ -92,6 +110,11 @@ def _verb(words: tuple[str, ...]) -> Verb | None:
 def _clause_verb(words: tuple[str, ...]) -> Verb | None:
     for position, word in enumerate(words):
         rest = words[position + 1 :]
+        acts = rest and (rest[-1] in _ACTS_ON.get(word, ()) or (word == "list" and rest[0] in _LIST_CHANGES))
+        if acts and _READS.isdisjoint(rest):
+            return "change"
+        if word == "track" and _TRAVELLERS.isdisjoint(words):
+            continue
         if word in _READS or (word in _READS_OR_NOUNS and (rest or not position or words[position - 1].endswith("s"))):
             # `search_index_delete` deletes, and `get_update` does not update.
             ends_in_a_change = bool(rest) and (rest[-1] in _CHANGES or rest[-1] in ("add", "create"))
@@ -132,6 +155,13 @@ def _only_names_its_subject(words: tuple[str, ...], args: dict[str, Any]) -> boo
     return words[-1] not in given and all(word in given or word in _CHANGES_OR_NOUNS for word in words[:-1])
 
 
+def _shows_a_change(words: tuple[str, ...], args: dict[str, Any]) -> bool:
+    """Whether the arguments belie a name that sounds like a read. Only a write needs an idempotency key."""
+    if words[0] == "list" and not words[-1].endswith("s") and not _OFFER.isdisjoint(args):
+        return True
+    return _PLAIN_READS.isdisjoint(words) and any("idempoten" in name.lower() and args[name] for name in args)
+
+
 def _command_writes(args: dict[str, Any], is_open: bool) -> bool | None:
     """None if the call carries no command. `is_open` means that the tool's name leaves open what it does."""
     found: list[bool | None] = []
@@ -167,6 +197,8 @@ def guess(tool: str, args: Any) -> Effect:
     is_open = verb in (None, "runner") or "editor" in words
     if (is_open or verb in ("read", "fact")) and (writes := _command_writes(given, is_open)) is not None:
         return Effect(writes, "command")
+    if verb in ("read", "fact") and _shows_a_change(words, given):
+        return Effect(True, "unknown")
     if verb == "read" or (verb == "fact" and _only_names_its_subject(words, given)):
         return Effect(False, "command" if words[-1] in ("fetch", "query") else "name")
     if words == ("update", "plan") and isinstance(given.get("plan"), list):  # a coding agent's own to-do list

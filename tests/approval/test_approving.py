@@ -265,7 +265,8 @@ def test_any_good_runs_match_what_is_approved_from_them():
             for _ in range(chance.randint(1, 3))
         ]
         text = approved(*(trace(*steps) for steps in runs))
-        assert all(passes(text, *reversed(steps)) and not passes(text, *steps, REFUND) for steps in runs), text
+        turn = 1 if "  after: [" in text or ", after: [" in text else -1
+        assert all(passes(text, *steps[::turn]) and not passes(text, *steps, REFUND) for steps in runs), text
 
 
 @pytest.mark.parametrize(

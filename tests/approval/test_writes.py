@@ -87,3 +87,25 @@ def test_names_that_write_or_are_unknown(names):
 )
 def test_arguments_decide_what_the_name_leaves_open(tool, args, writes):
     assert guess(tool, args).writes is writes
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "writes"),
+    [
+        *((tool, {"id": "A1"}, True) for tool in ("track_event", "analytics.track", "trackPageView", "track_habit")),
+        *(
+            (tool, {"id": "A1"}, True)
+            for tool in ("count_vote", "ping_user", "list_add_member", "view_count_increment")
+        ),
+        *((tool, {"id": "A1"}, False) for tool in ("track_parcel", "track_search", "get_track", "count_votes")),
+        *((tool, {"id": "A1"}, False) for tool in ("ping_host", "list_merge_requests", "list_events")),
+        ("track_purchase", {"order_id": "A1"}, True),
+        ("track_info", {"track_id": "A1"}, False),
+        ("list_item", {"sku": "A1", "price": 5}, True),
+        ("list_items", {"price": 5}, False),
+        ("validate_coupon", {"code": "A1", "idempotency_key": "k"}, True),
+        ("get_payment", {"idempotency_key": "k"}, False),
+    ],
+)
+def test_a_name_that_sounds_like_a_read_may_write(tool, args, writes):
+    assert guess(tool, args).writes is writes

@@ -34,6 +34,8 @@ export interface ExpectedCall {
   tool: string;
   args?: object;
   optional?: boolean;
+  /** The expected calls that must come before this one, counted from 1. */
+  after?: readonly number[];
 }
 export interface CallsMatchOptions extends CallOptions {
   /** The tools whose calls are compared. By default, those listed. */
