@@ -83,7 +83,7 @@ describe.concurrent("recording", () => {
         "vitest.config.js": `export default { test: { setupFiles: ["./setup.js"] } };`,
       });
       const json = ["--reporter=json", "--outputFile.json=vitest.json"];
-      await project.vitest([...json, ...REPORTER, "--testTimeout=60000"]);
+      await project.vitest([...json, ...REPORTER]);
       const stored = JSON.stringify(await results(project, ["show"]));
       expect(stored).toContain("refused [redacted] [redacted]");
       expect(stored).not.toContain("horse");
