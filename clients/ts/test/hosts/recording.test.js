@@ -44,6 +44,21 @@ describe.each([VITEST_3, VITEST_4])("recording under %s", (vitest) => {
     expect(await statuses(project)).toEqual(EXPECTED);
   });
 
+  it("sends no more passing traces than the store takes of a run, and still those that fail", async () => {
+    const tests = `${PRELUDE} const long = () => said("yes ".repeat(300_000));
+      for (const word of ["yes", "yes", "no"]) it(word, () => evaluate(long().outputContains(word)));`;
+    const project = new Project(inject("installed"), vitest).write({
+      ...SETUP,
+      "a.test.js": tests,
+      "b.test.js": tests,
+      "offered.js": `export default class {
+        onTestCaseResult(test) { if (test.meta().attest.attempt.batches[0].local_trace) console.log("sent", test.name); }
+      }`,
+    });
+    const { stdout } = await project.vitest(["--no-file-parallelism", "--reporter=./offered.js"]);
+    expect(stdout.match(/(?<=^sent )\w+/gm).sort()).toEqual(["no", "no", "yes", "yes"]);
+  });
+
   it("needs only the global setup, and joins the shards of one run id", async () => {
     const project = new Project(inject("installed"), vitest).write({ ...SUITE, ...SETUP });
     for (const shard of ["1/2", "2/2"]) await project.vitest([`--shard=${shard}`], { ATTEST_RUN_ID: "ci-1" });

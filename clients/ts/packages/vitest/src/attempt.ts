@@ -200,7 +200,7 @@ export class Attempt {
       [...missed, ...(result?.errors ?? [])].some((error) => (error as Error | undefined)?.message === message);
     for (const error of this.#stops.splice(0)) if (!isReported(error)) missed.push(error);
     const hasFailed = result?.state === "fail" || this.#isTolerated || missed.length > 0;
-    offerTraces(this.#traces, hasFailed);
+    offerTraces(this.#traces, hasFailed, this.#meta);
     if (hasFailed) this.noteSecrets();
     // A retried test keeps the rows of its last attempt, and the charges of all.
     const charges = [...this.#earlierCharges, ...this.charges];

@@ -18,6 +18,8 @@ export interface Meta {
   attestFixtures?: string[];
   /** The secrets that its environment held. The recorder takes them off, since other reporters print `meta`. */
   attestSecrets?: string[];
+  /** What it has taken of the run's room for the traces of passing tests. */
+  attestPassingBytes?: number;
 }
 
 /** The error of a suite whose cases missed their minimum. Each of them keeps its own outcome. */

@@ -31,11 +31,14 @@ export class Recorder implements Reporter {
     removeOldScore(vitest);
   }
 
-  /** The engine starts, and loads what ends a run, while the remaining tests run. */
   onTestCaseResult(test: TestCase): void {
     const meta = test.meta() as Meta;
     for (const secret of meta.attestSecrets ?? []) this.#secrets.add(secret);
     delete meta.attestSecrets;
+    // Changed in place: Vitest gathers the provided values when the run begins, and copies them as each file starts.
+    const room = test.project.getProvidedContext().attestPassingRoom;
+    if (room) room.bytes -= meta.attestPassingBytes ?? 0;
+    // The engine starts, and loads what ends a run, while the remaining tests run.
     if (meta.attest && !this.#engine) {
       this.#engine = start(test.project);
       this.#engine

@@ -6,6 +6,7 @@ import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import type { EngineOptions } from "@attest-ai/core";
 import type { Vitest } from "vitest/node";
+import { newPassingRoom, type Room } from "./traces.js";
 import { worker } from "./worker.js";
 
 export interface SetupOptions extends EngineOptions {
@@ -19,12 +20,14 @@ declare module "vitest" {
     attestOptions?: SetupOptions;
     /** Where the run's engine listens. */
     attestSocket?: string;
+    attestPassingRoom?: Room;
   }
 }
 
 /** Called in Vitest's main process, before a run's workers start. */
 export function beginRun(vitest: Vitest): void {
   vitest.getRootProject().provide("attestRunId", randomUUID());
+  vitest.getRootProject().provide("attestPassingRoom", newPassingRoom());
 }
 
 export function setupOptions(): SetupOptions {
