@@ -1,8 +1,8 @@
 """The Python client on the real daemon."""
 
 import subprocess
-import sys
 
+from tests.client.support import pytest_command
 from tests.support.engine import isolated_environment
 
 SUITE = """
@@ -18,7 +18,8 @@ def test_parcel(attest, number):
 
 def test_pytest_workers_connect_without_an_engine(daemon, tmp_path):
     (tmp_path / "test_parcel.py").write_text(SUITE)
-    environment = isolated_environment(tmp_path / "unused", ATTEST_SOCKET=daemon.path, ATTEST_ENGINE_PATH="/absent")
-    subprocess.run([sys.executable, "-m", "pytest", "-n2"], cwd=tmp_path, env=environment, check=True)
+    variables = {"ATTEST_SOCKET": daemon.path, "ATTEST_ENGINE_PATH": "/absent", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
+    environment = isolated_environment(tmp_path / "unused", **variables)
+    subprocess.run(pytest_command("-p", "xdist", "-n2"), cwd=tmp_path, env=environment, check=True)
     assert daemon.status()["batches"] == 4
     assert not (tmp_path / "unused").exists()

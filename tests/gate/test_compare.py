@@ -217,7 +217,8 @@ def run_both(command, folder, cache_dir, **variables):
 
 def test_pytest_runs_as_reports_as_stored_runs_and_at_the_gate(cli, gate, tmp_path, cache_dir):
     (tmp_path / "test_shop.py").write_text(PYTEST_SUITE)
-    run_both([BIN / "pytest", "--attest-report={}.json"], tmp_path, cache_dir, SHOP_TOKEN="hunter2hunter2")
+    variables = {"SHOP_TOKEN": "hunter2hunter2", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
+    run_both([BIN / "pytest", "-p", "attest", "--attest-report={}.json"], tmp_path, cache_dir, **variables)
 
     found = cli("compare", "old.json", "new.json", "--json").json
 

@@ -44,8 +44,8 @@ TRIALS = 200
 def run_pytest(folder, cache_dir, reliability, seed):
     (folder / "test_agent.py").write_text(PYTEST_SUITE)
     options = [f"--attest-trials={TRIALS}", "--attest-min-pass-rate=0", "--attest-report=pytest.json"]
-    environment = isolated_environment(cache_dir, RELIABILITY=reliability, SEED=seed)
-    succeed([BIN / "pytest", *options], folder, environment)
+    environment = isolated_environment(cache_dir, RELIABILITY=reliability, SEED=seed, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+    succeed([BIN / "pytest", "-p", "attest", *options], folder, environment)
 
 
 def run_vitest(folder, cache_dir, fails_every):

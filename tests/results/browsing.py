@@ -4,9 +4,10 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+PATIENCE_MS = 30_000
 MARKUP = "</pre></title>\"'><img id=injected src=x onerror=alert(1)><script>alert(2)</script>"
 
 
@@ -14,6 +15,7 @@ MARKUP = "</pre></title>\"'><img id=injected src=x onerror=alert(1)><script>aler
 def browser():
     if (chromium := shutil.which("chromium")) is None:
         pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=[f"--{flag}" for flag in QUIET.split()])
 
@@ -25,7 +27,7 @@ def visit(browser):
 
     def open_page(address, refusals=()):
         page, complaints, asked = context.new_page(), [], []
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("console", lambda message: complaints.append(re.sub(r".*status of (\d+).*", r"\1", message.text)))
         page.on("request", lambda request: asked.append(request.url))
         page.goto(address)

@@ -78,6 +78,7 @@ def test_a_wait_for_a_locked_store_is_explained_and_loses_nothing(run_pytest, ca
             from attest._runner import recording
             lock, say = sqlite3.connect({str(cache_dir / "attestd.db")!r}, check_same_thread=False), recording._say
             lock.execute("BEGIN IMMEDIATE")
+            recording._QUIET_S = 1
             recording._say = lambda message: (say(message), lock.close())
     """
     assert "still storing this run" in run_pytest(source).output

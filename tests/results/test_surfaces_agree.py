@@ -6,12 +6,14 @@ import json
 import re
 from collections import Counter
 from contextlib import redirect_stdout
+from functools import cache
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from attestd.cli.results import main
+from attestd.cli import results
 from attestd.store.results import key_of
 from tests.gate.reports import case, place, report, row, save
 from tests.results.runs import query
@@ -39,7 +41,7 @@ class Model:
 def command(*arguments):
     output = io.TextIOWrapper(io.BytesIO())
     with redirect_stdout(output):
-        assert main([*map(str, arguments), "--json"]) == 0
+        assert results.main([*map(str, arguments), "--json"]) == 0
     return json.loads(output.buffer.getvalue())
 
 
@@ -48,9 +50,15 @@ def body_of(model):
     return {"test_metrics": sent, "test_run_id": model.run, **({"status_id": model.explicit} if model.explicit else {})}
 
 
-def test_the_surfaces_agree(ui, module_cache, tmp_path, monkeypatch):
+@pytest.fixture
+def examples():
+    return 20
+
+
+def test_the_surfaces_agree(ui, module_cache, tmp_path, monkeypatch, examples):
     monkeypatch.setenv("ATTEST_CACHE_DIR", str(module_cache))
     monkeypatch.delenv("ATTEST_STORE_URL", raising=False)
+    monkeypatch.setattr(results, "_parser", cache(results._parser))  # building it is half of a command's time
     serial = itertools.count()
 
     class Surfaces(RuleBasedStateMachine):
@@ -143,4 +151,4 @@ def test_the_surfaces_agree(ui, module_cache, tmp_path, monkeypatch):
             for result_id, model in self.models.items():
                 assert f'<h1 data-status="{model.status()}"' in ui.http.get(f"/results/{result_id}").text
 
-    run_state_machine_as_test(Surfaces, settings=settings(max_examples=20, stateful_step_count=15))
+    run_state_machine_as_test(Surfaces, settings=settings(max_examples=examples, stateful_step_count=15))

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.scale.generating import SUITE
+from tests.support.forking import launch  # noqa: F401
 from tests.support.provider import ScriptedProvider
 
 

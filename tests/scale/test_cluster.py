@@ -4,6 +4,8 @@ import json
 import os
 import re
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -11,10 +13,18 @@ from tests.daemon.support import eventually
 from tests.results.runs import query
 from tests.scale.generating import write_runs
 from tests.scale.support import Cluster, fingerprint, running, write_questions
+from tests.support.engine import isolated_environment
 from tests.support.provider import KEY, hang
 
-# The full size takes minutes. The small one needs -v for a table that is longer than a pipe holds.
-RUNS, DETAIL = (100_000, "") if os.environ.get("CI") == "true" else (4_000, "-v")
+# FULL_SIZE=1 takes minutes. The small one needs -v for a table that is longer than a pipe holds.
+RUNS, DETAIL = (100_000, "") if os.environ.get("FULL_SIZE") else (4_000, "-v")
+# The command, but it gives up on a scheduler sooner than after ten seconds.
+IMPATIENT = """
+from attestd.bulk import cluster
+from attestd.cli.main import attestd
+cluster._CONNECT_S = 0.5
+raise SystemExit(attestd())
+"""
 
 
 @pytest.fixture
@@ -76,11 +86,13 @@ def test_a_lost_scheduler_ends_the_check(cluster, tmp_path, provider):
 
 
 @pytest.mark.parametrize("address", ["", "127.0.0.1:port", "nonsense://127.0.0.1:{port}", "tcp://127.0.0.1:{port}"])
-def test_an_address_without_a_scheduler_is_a_message(attestd, tmp_path, address):
+def test_an_address_without_a_scheduler_is_a_message(tmp_path, address):
     write_questions(tmp_path, 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        address = address.format(port=closed.getsockname()[1])
-        ended = attestd("check", "runs.jsonl", "--suite", "suite.yaml", "--cluster", address)
+        arguments = ["check", "runs.jsonl", "--suite", "suite.yaml", "--cluster"]
+        command = [sys.executable, "-c", IMPATIENT, *arguments, address.format(port=closed.getsockname()[1])]
+        env = isolated_environment(tmp_path / "cache")
+        ended = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
     [message] = ended.stderr.splitlines()
     assert (ended.returncode, "cannot be used" in message) == (3, True)

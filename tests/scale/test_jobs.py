@@ -23,6 +23,7 @@ def workers_of(command):
     return [worker for template in psutil.Process(command.pid).children() for worker in template.children()]
 
 
+@pytest.mark.parametrize("launch", [subprocess.Popen])  # forked commands would share a hash seed
 def test_jobs_give_what_one_process_gives(attestd, tmp_path):
     write_runs(tmp_path / "a.jsonl", 1500)
     (tmp_path / "b.jsonl").write_text('{broken\n{"messages": []}\n')

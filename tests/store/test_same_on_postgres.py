@@ -49,12 +49,17 @@ ONLY_SQLITE = {
     "test_rows_wait_out_a_locked_store",
     "test_the_cache_command_names_a_store_that_it_cannot_use",
 }
+# These are about how an engine starts, and nothing that they look at is stored.
+NO_STORE = {
+    "test_a_dollar_cap_on_an_unpriced_default_judge_is_a_start_error",
+    "test_a_start_needs_no_price_list_for_the_default_judge_or_own_prices",
+}
 globals().update(
     (name, test)
     for module in MODULES
     for name, test in vars(module).items()
     # The `warm` engine outlives a test, and keeps its own store.
-    if name.startswith("test_") and name not in ONLY_SQLITE and "warm" not in test.__code__.co_varnames
+    if name.startswith("test_") and name not in ONLY_SQLITE | NO_STORE and "warm" not in test.__code__.co_varnames
 )
 
 
@@ -68,6 +73,12 @@ def ui_url(postgres):
 def ui(module_cache, ui_url):  # noqa: F811
     with serving(module_cache, ATTEST_STORE_URL=ui_url) as served:
         yield served
+
+
+@pytest.fixture
+def examples():
+    """The surfaces share their code whatever the store, so here fewer examples only have to try its SQL."""
+    return 6
 
 
 class Session:
@@ -93,6 +104,9 @@ def store_variables(request, monkeypatch, cache_dir):
     """Sends the engines that a test starts, and the SQLite files that it opens itself, to one new database."""
     url = request.getfixturevalue("ui_url" if "ui" in request.fixturenames else "postgres_url")
     store = PostgresDatabase(url)
+    close = store.close
+    if "ui" in request.fixturenames:
+        store.close = lambda: None  # or each of the many commands that run in this process would log in again
     with store.read():  # makes the tables, for a test that looks before anything is stored
         pass
     for module in [*MODULES, import_module("attestd.store.opening")]:
@@ -101,5 +115,5 @@ def store_variables(request, monkeypatch, cache_dir):
     cache_dir.mkdir()
     (cache_dir / "attestd.db").touch(0o600)
     yield {"ATTEST_STORE_URL": url}
-    store.close()
+    close()
     assert (cache_dir / "attestd.db").stat().st_size == 0, "something used SQLite"
