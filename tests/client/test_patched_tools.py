@@ -134,3 +134,29 @@ def test_concurrent_cases_have_their_own():
 
     with ThreadPoolExecutor() as pool:
         assert [*pool.map(case, "ab")] == ["a", "b"]
+
+
+def test_a_mock_that_calls_its_function_gets_what_was_there_before():
+    @agent("desk")
+    def desk(builder):
+        return {"message": refund("A")}
+
+    with patch_tool(refund, lambda order_id: f"outer {refund(order_id)}") as outer:
+        with patch_tool(refund, lambda order_id: f"inner {refund(order_id)}"):
+            assert [step.result for step in desk().trace.steps] == ["inner outer real"]
+        assert (refund("B"), len(outer.calls)) == ("outer real", 2)
+
+
+def test_a_task_that_outlives_a_mock_does_not_get_the_real_function():
+    later = []
+
+    async def spy(order_id):
+        if order_id == "A":
+            later.append(asyncio.create_task(look_up("B")))
+        return f"saw {await look_up(order_id)}"
+
+    async def main():
+        return await look_up("A"), await later[0]
+
+    with patch_tool(look_up, spy):
+        assert asyncio.run(main()) == ("saw real", "saw real")

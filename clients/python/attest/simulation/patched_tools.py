@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any, Self
 
 from attest._agent_run import record_patched_call
+from attest._context import using
 from attest._proto.traces import Step
 from attest._scope import CONCURRENT_SCOPE
 from attest._values import snapshot
@@ -25,6 +26,8 @@ __tracebackhide__ = True
 _CHANGING = threading.Lock()
 _patched: dict[FunctionType, "_Patches"] = {}
 _entered: ContextVar[tuple["patch_tool", ...]] = ContextVar("attest_patched_tools", default=())
+# The mocks that this code runs inside. Each has a list that is emptied when it returns, since a task may outlive it.
+_inside: ContextVar[tuple[list["patch_tool"], ...]] = ContextVar("attest_running_mocks", default=())
 
 
 class patch_tool:
@@ -32,7 +35,7 @@ class patch_tool:
 
     `mock` gets the same arguments, and may be async if the function is. Each call becomes a step in `patched.calls`,
     and in the trace of the running `@agent` unless `record` is False. `name` is the steps' name, by default the
-    function's.
+    function's. A call of `refund` from inside `mock` runs what was there before the patch.
     """
 
     def __init__(
@@ -94,12 +97,24 @@ class patch_tool:
             elif name not in ("self", "cls"):
                 named[name] = value
         self.calls.append(step := Step("tool_call", self.name, snapshot(named)))
+        # A call that an inner patch's mock hands on is in the trace already.
+        is_handed_on = any(each._function is self._function for each in _running_mocks())
+        running = [self]
         try:
-            with record_patched_call(step if self._is_recorded else None):
+            with (
+                record_patched_call(step if self._is_recorded and not is_handed_on else None),
+                using(_inside, (*_inside.get(), running)),
+            ):
                 yield step
         except BaseException as error:
             step.error = step_error(error)
             raise
+        finally:
+            running.clear()
+
+
+def _running_mocks() -> list[patch_tool]:
+    return [each for running in _inside.get() for each in running]
 
 
 class _Patches:
@@ -125,7 +140,8 @@ class _Patches:
 
     def _choose(self) -> Callable[..., Any]:
         """The caller's own patch. A thread that has no context gets its test's, so the real tool does not run."""
-        active, scope = [*self.active], CONCURRENT_SCOPE.get()
+        running, scope = _running_mocks(), CONCURRENT_SCOPE.get()
+        active = [each for each in [*self.active] if each not in running]
         fitting = [each for each in _entered.get() if each in active]
         fitting = fitting or [each for each in active if each._owner in (None, scope)]
         if fitting:

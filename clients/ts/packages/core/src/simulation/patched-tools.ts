@@ -1,4 +1,5 @@
 /** Mocks that run in place of a tool's function, and record the call. */
+import { AsyncLocalStorage } from "node:async_hooks";
 import { types } from "node:util";
 import type { Loose } from "../adapters/values.js";
 import { runningAgent } from "../agent-run.js";
@@ -61,7 +62,10 @@ export function standIn<F extends AnyFunction>(
   return Object.assign(call as F, { calls });
 }
 
-/** Puts a `standIn` in place of `owner[key]` until `restore()`. Concurrent Vitest tests each get their own. */
+/**
+ * Puts a `standIn` in place of `owner[key]` until `restore()`. Concurrent Vitest tests each get their own. A call of
+ * `owner[key]` from inside `mock` runs what was there before.
+ */
 export function patchTool<Owner extends object>(
   owner: Owner,
   key: keyof Owner & string,
@@ -74,12 +78,33 @@ export function patchTool<Owner extends object>(
   const { get, writable = true } = Object.getOwnPropertyDescriptor(owner, key) ?? {};
   if (get || !writable || types.isModuleNamespaceObject(owner))
     throw new TypeError(`"${key}" cannot be replaced; for a module's export, pass standIn() to vi.mock`);
+  if (typeof mock !== "function") throw new TypeError("a stand-in needs a name and a mock");
   const isAsync = Reflect.get(real, Symbol.toStringTag) === "AsyncFunction";
-  const call = standIn(name, isAsync ? async (...args) => mock(...args) : mock, { record });
+  // A task may outlive the mock that started it, and is then outside it again.
+  const inside = new AsyncLocalStorage<{ isRunning: boolean }>();
+  const runMock = (...args: unknown[]) => {
+    const state = { isRunning: true };
+    const end = () => Object.assign(state, { isRunning: false });
+    let returned: unknown;
+    try {
+      returned = inside.run(state, mock, ...args);
+      return isThenable(returned) ? Promise.resolve(returned).finally(end) : returned;
+    } finally {
+      if (!isThenable(returned)) end();
+    }
+  };
+  const call = standIn(name, isAsync ? async (...args) => runMock(...args) : runMock, { record });
   const restore = wrap(owner, key, (original, ...args) => {
+    if (inside.getStore()?.isRunning) return original(...args);
     if (test === undefined || test === concurrentTest()) return call(...args);
     if (concurrentTest()) return original(...args);
     throw new AttestError(`${name} is patched, and was called by code that belongs to none of the concurrent tests`);
   });
-  return { calls: call.calls, restore };
+  return {
+    calls: call.calls,
+    restore() {
+      restore();
+      inside.disable(); // each one that is in use slows every promise
+    },
+  };
 }
