@@ -120,7 +120,8 @@ class EffectCheck(Check):
         cause = f"the world at {variable} never got a request, though the run {doubt}"
         hint = (
             f"Have the agent read {variable} each time it runs, not at import. "
-            "If it does, and rightly sent nothing, read one record through the agent's own client."
+            "If it does, and rightly sent nothing, read one record through the agent's own client after the run. "
+            "Requests before the run do not count."
         )
         if finding.verdict == "pass":
             return no_evidence(cause, hint, self.path)

@@ -32,10 +32,21 @@ class Paging(Struct, frozen=True):
     # Counted from 1.
     page: str | None = None
     offset: str | None = None
+    # The id of the last record of the page before.
+    cursor: str | None = None
+    # The member of the reply that holds the next cursor.
+    next: str = "next_cursor"
 
     @property
-    def names(self) -> list[str]:
+    def numbers(self) -> list[str]:
         return [name for name in (self.size, self.page, self.offset) if name]
+
+
+class Sorting(Struct, frozen=True):
+    """The names of the query parameters that give the field, and `asc` or `desc`."""
+
+    by: str | None = None
+    order: str | None = None
 
 
 class Resource(Struct, frozen=True, dict=True):
@@ -52,9 +63,17 @@ class Resource(Struct, frozen=True, dict=True):
     filters: tuple[str, ...] = ()
     """The fields that `list` takes as query parameters."""
     paging: Paging = Paging()
-    """The names of the query parameters that `list` pages by: any of `{size: limit, page: page, offset: offset}`. Pages
-    count from 1.
+    """The query parameters that `list` pages by: any of `{size: limit, page: page, offset: offset, cursor: after}`.
+    Pages count from 1. A cursor is the id of the last record that was read. The reply gives it as `next_cursor`, or
+    under the name in `next`, and it is null on the last page.
     """
+    sorting: Sorting = Sorting()
+    """The names of the query parameters that `list` sorts by: any of `{by: sort, order: direction}`. The first takes
+    fields, as in `cents`, `-cents` or `cents:desc,id`, and the second `asc` or `desc`. A field that no record has
+    stands for the order in which they were made.
+    """
+    ignored: tuple[str, ...] = ()
+    """Query parameters that `list` accepts, and that have no effect. Any other unknown one gets 400."""
     idempotency: Idempotency | None = None
     """The `header` that carries an idempotency key, and the `field` that stores it. The same key and body again get 200
     and the first record. Another body gets 422.
@@ -63,6 +82,12 @@ class Resource(Struct, frozen=True, dict=True):
     """The starting records, each with a string id."""
     schema: Any = None
     """A JSON Schema for a record, without the fields that the server sets. A record that does not fit gets 422."""
+
+    @once
+    def options(self) -> list[str]:
+        """The query parameters of `list` that are no filters."""
+        named = (self.paging.cursor, self.sorting.by, self.sorting.order)
+        return [*self.paging.numbers, *filter(None, named), *self.ignored]
 
     @once
     def seed_ids(self) -> frozenset[str]:

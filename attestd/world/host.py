@@ -4,6 +4,7 @@ It reads JSON-RPC lines. It is a process of its own, so that a world does not wa
 that is restarted, and is on the client's machine when the engine is a shared daemon.
 """
 
+import time
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -25,11 +26,13 @@ class _Params(Struct, forbid_unknown_fields=True):
     url: str = ""
     trials: str = ""
     place: FaultPlace | None = None
+    # When a run began, in milliseconds by the `clock` that `start` gave. A client cannot always wait for the reply.
+    began_at: float | None = None
 
 
 class _Request(Struct):
     id: int
-    method: Literal["start", "state", "begin_trial", "inject", "end_injection", "stop"]
+    method: Literal["start", "state", "begin_trial", "note_run", "inject", "end_injection", "stop"]
     params: _Params
 
 
@@ -53,11 +56,16 @@ def _answer(request: _Request, worlds: dict[str, ServedWorld]) -> object:
         except (FileProblem, OSError) as problem:
             return {"problems": str(problem)}  # an error's message would be cut short
         worlds[started.url] = started
-        return {"env": started.env, "proxy_exemption": started.proxy_exemption}
+        return {"env": started.env, "proxy_exemption": started.proxy_exemption, "clock": time.monotonic_ns() / 1e6}
     if (served := worlds.get(params.url)) is None:
         raise InvalidParams("no such world is running")
     if request.method == "begin_trial":
         served.begin_trial(params.trials)
+        return {}
+    if request.method == "note_run":
+        if params.began_at is not None:
+            served.end_setup(int(params.began_at * 1e6))
+        served.note_run()
         return {}
     if request.method == "inject":
         served.inject(params.place)

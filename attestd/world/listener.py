@@ -10,6 +10,7 @@ Starting a world only adds its token, so it takes no time. Its methods may be ca
 import os
 import secrets
 import threading
+import time
 from collections.abc import Hashable
 from copy import deepcopy
 from functools import cache
@@ -38,6 +39,8 @@ class ServedWorld:
         # Held by whoever reads or changes `world`, so that requests take effect one at a time.
         self.lock = threading.Lock()
         self.is_running = True
+        # When the latest request came, by `time.monotonic_ns`.
+        self.called_at = 0
         self._token, self._served = secrets.token_hex(16), served
         self._trial_start: tuple[Hashable, World] | None = None
         self.url = f"{url}/{self._token}/world"
@@ -63,6 +66,16 @@ class ServedWorld:
     def end_injection(self) -> FaultReport:
         with self.lock:
             return self.world.end_injection()
+
+    def end_setup(self, at: int | None = None) -> None:
+        """The requests up to then, or up to now, do not show that the agent has the address, unless it has run."""
+        with self.lock:
+            if not self.world.has_run and (at is None or self.called_at < at):
+                self.world.was_called = False
+
+    def note_run(self) -> None:
+        with self.lock:
+            self.world.has_run = True
 
     def summary_line(self) -> str:
         snapshot = decode(self.snapshot())
@@ -114,6 +127,7 @@ class _Listener:
             return await _respond(send, error_reply(404, "not_found"))
         if (body := await _read_body(receive)) is None:
             return None
+        served.called_at = time.monotonic_ns()
         query = scope["query_string"].decode(errors="replace")
         request = Request(scope["method"], path.removeprefix("world"), query, headers, body)
         if request.path.removesuffix("/") == MCP_PATH:

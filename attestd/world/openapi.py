@@ -18,7 +18,15 @@ from attestd.files import FileProblem
 from attestd.wire.display import clip, printable
 from attestd.world.definition import ROUTES, Route, field_in, shape_of
 from attestd.world.openapi_schemas import Inliner
-from attestd.world.reading import MAX_FILE_BYTES, MAX_FILTERS, MAX_RESOURCES, is_field_name, parse_definition
+from attestd.world.reading import (
+    MAX_FILE_BYTES,
+    MAX_FILTERS,
+    MAX_IGNORED,
+    MAX_RESOURCES,
+    is_field_name,
+    is_query_name,
+    parse_definition,
+)
 from attestd.world.references import References
 from attestd.world.service import ON_COLLECTION, ON_RECORD
 
@@ -27,12 +35,20 @@ Object = dict[str, Any]
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE")
 _WITH_BODY: tuple[Route, ...] = ("create", "update")
 _IS_PARAMETER = re.compile(r"\{[^{}]+\}").fullmatch
-# The usual names of paging parameters, in small letters alone.
+# The usual names of paging and sorting parameters, in small letters alone.
 _PAGING = {
     **dict.fromkeys(("limit", "perpage", "pagesize", "pagelimit", "maxresults", "top"), "size"),
     **dict.fromkeys(("page", "pagenumber"), "page"),
     **dict.fromkeys(("offset", "skip", "pageoffset"), "offset"),
+    **dict.fromkeys(("cursor", "after", "afterid", "startingafter", "startafter", "startcursor", "marker"), "cursor"),
+    **dict.fromkeys(("pagecursor", "pageafter", "pagetoken", "nexttoken", "nextcursor", "nextpagetoken"), "cursor"),
+    **dict.fromkeys(("continuationtoken", "skiptoken"), "cursor"),
+    **dict.fromkeys(("sort", "sortby", "sortfield", "sortkey", "orderby", "ordering"), "by"),
+    **dict.fromkeys(("order", "direction", "dir", "sortorder", "sortdirection", "sortdir"), "order"),
 }
+_IS_NEXT_CURSOR = re.compile(
+    r"(?i)(?:next|end)_?(?:page_?)?(?:cursor|token|marker)|cursor|continuation_?token|last_id"
+).fullmatch
 
 
 class Draft(NamedTuple):
@@ -157,8 +173,13 @@ class _Drafter:
             if found and found[0] != name:
                 shape = f'{{"{found[0]}": […]}}' if found[0] else "a bare list"
                 self._differences.append(f'{listing.label}: the reply is {{"{name}": […]}}, not {shape}')
-            if "paging" in resource:
+            if paging := resource.get("paging"):
                 self._differences.append(f"{listing.label}: a page has no default size, total or link to the next")
+            if paging and "cursor" in paging:
+                if member := next(filter(_IS_NEXT_CURSOR, self._reply(listing).get("properties", ())), None):
+                    paging["next"] = member
+                else:
+                    self._differences.append(f"{listing.label}: the reply gives the next cursor as next_cursor")
         if (create := operations.get("create")) and len(operations) == 1 and path_fields:
             self._differences.append(f"{create.label}: stores a record in {name}, and changes nothing else")
         set_by_server = [id_field, *path_fields, resource.get("idempotency", {}).get("field")]
@@ -167,28 +188,38 @@ class _Drafter:
         return resource
 
     def _read_parameters(self, resource: Object, route: Route, operation: _Operation, record: Object) -> None:
-        unread = []
+        unread, ignored = [], list[str]()
         parameters = {(str(it.get("in")), str(it.get("name"))): it for it in operation.parameters if it}
         for (place, name), parameter in parameters.items():
             role = self._paging_role(parameter) if (place, route) == ("query", "list") and name not in record else None
             is_filter = (place, route) == ("query", "list") and is_field_name(name) and name in (record or [name])
-            if role and role not in resource.get("paging", ()):
-                resource.setdefault("paging", {})[role] = name
+            option = "sorting" if role in ("by", "order") else "paging"
+            if role and role not in resource.get(option, ()):
+                resource.setdefault(option, {})[role] = name
             elif is_filter and len(resource.get("filters", ())) < MAX_FILTERS:
                 resource.setdefault("filters", []).append(name)
+            elif (place, route) == ("query", "list") and is_query_name(name) and len(ignored) < MAX_IGNORED:
+                resource["ignored"] = ignored = [*ignored, name]
             elif (place, route) == ("header", "create") and "idempoten" in name.lower():
                 resource["idempotency"] = {"header": name, "field": "idempotency_key"}
             elif place != "path":
                 unread.append(name + " (gets 400)" * ((place, route) == ("query", "list")))
+        if ignored:
+            self._differences.append(f"{operation.label}: {', '.join(ignored)} may be sent, but has no effect")
         if unread:
             self._leave_out(f"{operation.label}: the parameters {', '.join(unread)}")
 
     def _paging_role(self, parameter: Object) -> str | None:
         name, schema = str(parameter.get("name")), self._follow(parameter.get("schema"))
         role = _PAGING.get(re.sub(r"^\$|(?<=[a-z])[]_.[-]", "", name.lower()))
-        # A world's pages are numbers, counted from 1.
-        is_other = schema.get("type") == "string" or 0 in (schema.get("minimum"), schema.get("default"))
-        return None if role == "page" and is_other else role
+        if role == "page" and schema.get("type") == "string":
+            return "cursor"
+        if role == "cursor" and schema.get("format") in ("date", "date-time"):
+            return None
+        if role in ("by", "order") and isinstance(choices := schema.get("enum"), list):
+            return "order" if all(str(it).lower().startswith(("asc", "desc")) for it in choices) else "by"
+        # A world's pages are counted from 1.
+        return None if role == "page" and 0 in (schema.get("minimum"), schema.get("default")) else role
 
     def _record_fields(self, operations: dict[Route, _Operation]) -> Object:
         for route in ("get", "create", "update", "list"):

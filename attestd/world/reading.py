@@ -22,12 +22,15 @@ from attestd.world.values import MAX_DEPTH, MAX_NUMBER, normalized, to_json
 MAX_FILE_BYTES = 256 * 1024
 MAX_RESOURCES = 32
 MAX_FILTERS = 16
+MAX_IGNORED = 64
 # Finding the nearest key is slow, and nobody reads further.
 _MOST_SUGGESTIONS = 100
 _FIELD = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+_QUERY_NAME = r"[A-Za-z_$][A-Za-z0-9_.:\[\]-]{0,63}"
 _SEGMENT = r"/[a-z0-9][A-Za-z0-9._-]{0,63}"
 
 is_field_name = re.compile(_FIELD).fullmatch
+is_query_name = re.compile(_QUERY_NAME).fullmatch
 
 Keys = tuple[str | int, ...]
 
@@ -88,18 +91,25 @@ RESOURCE_KEYS = {
     "id_format": _text(r"[A-Za-z0-9._-]{0,32}%0?(?:[1-9][0-9]?)?d[A-Za-z0-9._-]{0,32}", "a format such as R-%03d"),
     "filters": _sized(list, 0, MAX_FILTERS, "fields"),
     "paging": _OBJECT,
+    "sorting": _OBJECT,
+    "ignored": _sized(list, 0, MAX_IGNORED, "query parameters"),
     "idempotency": _OBJECT,
     "seed": _sized(list, 0, 1000, "records"),
     "schema": _OBJECT,
 }
-_PAGING = dict.fromkeys(
-    ("size", "page", "offset"), _text(r"[A-Za-z_$][A-Za-z0-9_.\[\]-]{0,63}", "a query parameter's name, such as limit")
-)
+_PARAMETER = _text(_QUERY_NAME, "a query parameter's name, such as limit")
+_LIST_OPTIONS = {
+    "paging": dict.fromkeys(("size", "page", "offset", "cursor"), _PARAMETER) | {"next": _FIELD_NAME},
+    "sorting": dict.fromkeys(("by", "order"), _PARAMETER),
+}
 _IDEMPOTENCY = {
     "header": _text(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "a header's name, such as Idempotency-Key").required,
     "field": _FIELD_NAME.required,
 }
-_NEEDED_ROUTES = {"filters": ["list"], "paging": ["list"], "idempotency": ["create"], "schema": ["create", "update"]}
+_NEEDED_ROUTES = {key: ["list"] for key in ("filters", "paging", "sorting", "ignored")} | {
+    "idempotency": ["create"],
+    "schema": ["create", "update"],
+}
 FAULT_KEYS = {
     "resource": _NAME.required,
     "route": _one_of(*ROUTES).required,
@@ -225,12 +235,7 @@ class _Checker:
 
     def _check_resource(self, keys: Keys, resource: dict[str, Any], routes: list[str]) -> None:
         self._distinct((*keys, "filters"), resource.get("filters"), _FIELD_NAME)
-        if resource.get("paging") is not None:
-            taken = [*(resource.get("filters") or ())]
-            for key, name in self._members((*keys, "paging"), resource["paging"], _PAGING).items():
-                if name and name in taken:
-                    self._note((*keys, "paging", key), f"{name} is a filter or a paging parameter already")
-                taken.append(name)
+        self._check_list_options(keys, resource)
         for key, needed in _NEEDED_ROUTES.items():
             if resource.get(key) and set(needed).isdisjoint(routes):
                 self._note((*keys, key), f"needs the route {' or '.join(needed)}")
@@ -259,6 +264,25 @@ class _Checker:
                     if record[field] in ids:
                         self._note((*place, field), f"repeats {record[field]!r}")
                     ids.add(record[field])
+
+    def _check_list_options(self, keys: Keys, resource: dict[str, Any]) -> None:
+        named: dict[Keys, Any] = {}
+        for option, rules in _LIST_OPTIONS.items():
+            if resource.get(option) is not None:
+                members = self._members((*keys, option), resource[option], rules)
+                named |= {(option, key): name for key, name in members.items()}
+        if reply_key := named.pop(("paging", "next"), None):
+            if ("paging", "cursor") not in named:
+                self._note((*keys, "paging", "next"), "goes only with cursor")
+            elif reply_key == keys[-1]:
+                self._note((*keys, "paging", "next"), "must differ from the resource's name")
+        if self._distinct((*keys, "ignored"), resource.get("ignored"), _PARAMETER):
+            named |= {("ignored", index): name for index, name in enumerate(resource["ignored"])}
+        taken = [*(resource.get("filters") or ())]
+        for place, name in named.items():
+            if name and name in taken:
+                self._note((*keys, *place), f"{name} is a filter or a paging parameter already")
+            taken.append(name)
 
     def _check_fault(self, keys: Keys, fault: dict[str, Any], routes: dict[str, list[str] | None]) -> None:
         name, route, kind = fault.get("resource"), fault.get("route"), fault.get("fault")

@@ -16,7 +16,6 @@ from attestd.world.definition import (
     MAX_DELAY_MS,
     Definition,
     Fault,
-    Paging,
     Record,
     Resource,
     Route,
@@ -26,6 +25,7 @@ from attestd.world.definition import (
     shape_of,
 )
 from attestd.world.faults import FaultPlace, FaultReport, Schedule
+from attestd.world.listing import page_of, sorted_ids
 from attestd.world.values import Unfit, object_in, to_json
 
 MAX_BODY_BYTES = MIB
@@ -33,6 +33,7 @@ _MAX_STATE_BYTES = MIB
 _MAX_RECORDS = 10_000
 _MAX_KEY_BYTES = 255
 _MOST_LISTED_FAULTS = 1000
+_MOST_REMEMBERED = 200
 _INJECTED = "attest-faults"
 _STATE_PATH = "/_attest/state"
 _MAY_BE_JSON = re.compile(r"[-0-9\[{]|(?:true|false|null)$").match
@@ -88,11 +89,18 @@ def error_reply(status: int, code: str, headers: dict[str, str] | None = None, *
 class _Stored(NamedTuple):
     record: Record
     text: bytes
+    # Grows with each record that is made.
+    number: int
 
 
 class _Table:
     def __init__(self, resource: Resource) -> None:
-        self.records = {record[resource.id_field]: _Stored(record, to_json(record)) for record in resource.seed}
+        self.records = {
+            record[resource.id_field]: _Stored(record, to_json(record), number)
+            for number, record in enumerate(resource.seed, -len(resource.seed))
+        }
+        # The latest few, which a cursor may still name.
+        self.deleted: dict[str, _Stored] = {}
         self.last_number = 0
         # For each idempotency key: the request's content, and the reply's.
         self.keys: dict[str, tuple[bytes, bytes]] = {}
@@ -103,6 +111,8 @@ class World:
         self.definition = definition
         # Whether any request has come, which shows that the agent has this world's address.
         self.was_called = False
+        # Whether a run of the agent is known to have begun. Requests before that are the test's own.
+        self.has_run = False
         self._schedule = Schedule(definition.faults, definition.seed)
         self._injected: FaultPlace | None = None
         self._report: FaultReport | None = None
@@ -225,6 +235,10 @@ class World:
                 stored = self._store(table, call.id, _updated(stored.record, call, resource))
             elif call.route == "delete":
                 del table.records[call.id]
+                if resource.paging.cursor:
+                    table.deleted[call.id] = stored
+                    if len(table.deleted) > _MOST_REMEMBERED:
+                        del table.deleted[next(iter(table.deleted))]
                 self._count, self._bytes = self._count - 1, self._bytes - len(stored.text)
                 return Reply(204, b"")
             return Reply(200, stored.text + b"\n")
@@ -272,7 +286,8 @@ class World:
         return Reply(201, text + b"\n")
 
     def _store(self, table: _Table, record_id: str, record: Record) -> _Stored:
-        old, new = table.records.get(record_id), _Stored(record, to_json(record))
+        old = table.records.get(record_id)
+        new = _Stored(record, to_json(record), old.number if old else table.last_number)
         count, size = self._count + (old is None), self._bytes + len(new.text) - len(old.text if old else b"")
         if count > _MAX_RECORDS or size > _MAX_STATE_BYTES:
             raise _Refused(507, "world_state_full")
@@ -285,32 +300,30 @@ def _not_allowed(methods: list[str]) -> Reply:
 
 
 def _list(call: Call, resource: Resource, table: _Table) -> Reply:
-    filters = {name: value for name, value in call.filters.items() if name not in resource.paging.names}
+    query, paging = call.filters, resource.paging
+    filters = {name: value for name, value in query.items() if name not in resource.options}
     if unknown := filters.keys() - resource.filters:
         raise Unfit(f"unknown_filter_{re.sub(r'[^A-Za-z0-9_]', '_', min(unknown)[:32])}")
-    kept = list(table.records.values())
+    records, cursor = table.records, query.get(paging.cursor, "") if paging.cursor else ""
+    if cursor in table.deleted:  # an agent may delete each page before it asks for the next
+        records = dict(sorted((records | {cursor: table.deleted[cursor]}).items(), key=lambda it: it[1].number))
+    ids = list(records)
+    if resource.sorting.by in query or resource.sorting.order in query:
+        ids = sorted_ids({key: each.record for key, each in records.items()}, resource.sorting, query)
+    if cursor:
+        if cursor not in records:
+            raise Unfit(f"{paging.cursor}_is_not_a_cursor")
+        ids = ids[ids.index(cursor) + 1 :]
     for field, wanted in [*call.path_fields.items(), *filters.items()]:
-        values = [each.record.get(field) for each in kept]
+        values = [records[each].record.get(field) for each in ids]
         if _MAY_BE_JSON(wanted):  # else only a string can match, and writing the others out is slow
             values = [value if type(value) is str else to_json(value).decode() for value in values]
-        kept = [each for each, value in zip(kept, values, strict=True) if value == wanted]
-    kept = _page(kept, resource.paging, call.filters)
-    return Reply(200, b'{"%b":[%b]}\n' % (call.resource.encode(), b",".join([each.text for each in kept])))
-
-
-def _page(records: list[_Stored], paging: Paging, query: Mapping[str, str]) -> list[_Stored]:
-    """With no size, the first page has all the records."""
-
-    def number(name: str | None, least: int, default: int) -> int:
-        if name is None or name not in query:
-            return default
-        if not (re.fullmatch(r"[0-9]{1,16}", query[name]) and int(query[name]) >= least):
-            raise Unfit(f"{name}_must_be_a_whole_number_from_{least}")
-        return int(query[name])
-
-    size = number(paging.size, 1, _MAX_RECORDS)
-    start = number(paging.offset, 0, 0) + (number(paging.page, 1, 1) - 1) * size
-    return records[start : start + size]
+        ids = [each for each, value in zip(ids, values, strict=True) if value == wanted]
+    page = page_of(ids, paging, query)
+    members = {call.resource: b"[%b]" % b",".join([records[each].text for each in page.ids])}
+    if paging.cursor:
+        members.setdefault(paging.next, to_json(page.next))
+    return Reply(200, b"{%b}\n" % b",".join(b'"%b":%b' % (key.encode(), members[key]) for key in sorted(members)))
 
 
 def _server_fields(resource: Resource) -> dict[str, str]:

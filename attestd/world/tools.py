@@ -41,8 +41,8 @@ class Tool(NamedTuple):
             schema = {key: declared[key] for key in ("$defs", "definitions") if key in declared}
             schema["properties"] = fields
         elif self.route == "list":
-            schema["properties"] = {field: {"type": "string"} for field in resource.filters}
-            schema["properties"] |= {name: {"type": "integer"} for name in resource.paging.names}
+            schema["properties"] = {name: {"type": "string"} for name in (*resource.filters, *resource.options)}
+            schema["properties"] |= {name: {"type": "integer"} for name in resource.paging.numbers}
         properties = schema.get("properties", {}) | {field: {"type": "string"} for field in required}
         return schema | {
             "type": "object",

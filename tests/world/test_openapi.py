@@ -98,3 +98,32 @@ def test_a_damaged_description_still_gives_a_draft_that_loads(tmp_path):
             holder[key] = generator.choice([None, True, 1e99, "2027-01-01", [], [[]], {}, {"$ref": "#/paths"}])
         description["paths"]["/sound"] = {"get": {}}
         assert "sound" in drafted(tmp_path, description)[1].resources
+
+
+def test_a_list_takes_every_parameter_that_is_described(tmp_path):
+    names = ("limit", "pageToken", "sort", "order", "expand[]", "status")
+    record = {"properties": {"cents": {}, "status": {}}}
+    reply = {"properties": {"orders": {"items": record}, "nextPageToken": {}}}
+    listing = {
+        "parameters": [{"in": "query", "name": name} for name in names],
+        "responses": {"200": {"content": {"application/json": {"schema": reply}}}},
+    }
+    paths = {"/orders": posting({}) | {"get": listing}, "/orders/{id}": {"delete": {}}}
+    draft, definition = drafted(tmp_path, {"openapi": "3.1.0", "paths": paths})
+    assert "GET /orders: expand[] may be sent, but has no effect" in draft.differences
+    world = World(definition)
+    for cents in (30, 9, 20, 100):
+        send(world, "POST /orders", {"cents": cents, "status": "paid"})
+
+    def page(query):
+        body = json.loads(send(world, f"GET /orders?{query}").body)
+        return "".join(it["id"] for it in body["orders"]), body["nextPageToken"]
+
+    assert page("sort=cents&limit=2&pageToken=&expand[]=lines") == ("23", "3")
+    assert page("sort=cents&limit=2&pageToken=3&status=paid") == ("14", None)
+    for query in ("sort=-cents", "sort=status,cents:desc", "sort=cents&order=DESC"):
+        assert page(query) == ("4132", None)
+    assert page("sort=created&order=desc") == page("order=desc") == ("4321", None)
+    send(world, "DELETE /orders/2")
+    assert page("pageToken=2") == ("34", None)
+    assert [send(world, f"GET /orders?{query}").status for query in ("pageToken=9", "colour=red")] == [400, 400]

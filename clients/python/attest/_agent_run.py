@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Self
 
 from attest._proto.traces import Gap, Step, StepError, Trace, mark_incomplete
+from attest._scope import end_setup, note_run
 from attest.trace import TraceBuilder, step_error
 from attest.trace_tree import TraceTree
 
@@ -156,6 +157,8 @@ class AgentRun(TraceBuilder):
             self.add_step(step)
 
     def _begin_as_root(self) -> None:
+        end_setup()
+        note_run()
         here, main = threading.current_thread(), threading.main_thread()
         if here is not main:
             for root, thread in _roots.copy().items():

@@ -116,3 +116,20 @@ class Scope(metaclass=_HasCurrent):
     def end_replays(self, has_raised: bool, keep: int = 0) -> None:
         while len(self.replays) > keep:
             self.replays.pop()(has_raised)
+
+
+def visible_worlds() -> list[Any]:
+    """Those that all code shares, and those of this case or trial."""
+    return [world for world in [*Scope.worlds] if world._owner in (None, CONCURRENT_SCOPE.get())]
+
+
+def end_setup() -> None:
+    """So far, only the test has called the worlds in which no agent has run."""
+    for world in visible_worlds():
+        world._served.end_setup()
+
+
+def note_run() -> None:
+    """An agent is about to run, or has run."""
+    for world in visible_worlds():
+        world._served.note_run()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from attest._chain.base import Chain, given, listed
 from attest._proto.types import Trace
-from attest._scope import CONCURRENT_SCOPE, Scope
+from attest._scope import visible_worlds
 from attest._values import plain, to_json
 from attest.exceptions import WorldError
 from attestd.wire.limits import MIB
@@ -69,7 +69,7 @@ class EffectChecks(Chain):
 
 def snapshot_of_worlds() -> object:
     """The engine reads a list of snapshots as one."""
-    snapshots = [world._evidence() for world in [*Scope.worlds] if world._owner in (None, CONCURRENT_SCOPE.get())]
+    snapshots = [world._evidence() for world in visible_worlds()]
     return snapshots[0] if len(snapshots) == 1 else snapshots
 
 

@@ -28,7 +28,7 @@ from attest._runner.run_log import (
     is_verdict,
     place_of,
 )
-from attest._scope import Scope
+from attest._scope import Scope, end_setup
 
 if TYPE_CHECKING:
     from attest._runner.bodies import Bodies
@@ -167,6 +167,7 @@ class Run:
             return (yield)
         if scope.marker_mistake:
             pytest.fail(scope.marker_mistake, pytrace=False)
+        end_setup()
         has_raised = True
         try:
             yield from self._call(item, scope)

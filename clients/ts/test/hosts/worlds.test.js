@@ -16,5 +16,5 @@ it.each([
   if (vitest === VITEST_4) project.withGlobalSetup();
   const args = [`--pool=${pool}`, "--reporter=./outcomes-reporter.js"];
   await project.vitest(args, { SHOP_URL: "the real shop" });
-  expect(expectDeclaredOutcomes(project).length).toBe(18);
+  expect(expectDeclaredOutcomes(project).length).toBe(20);
 });

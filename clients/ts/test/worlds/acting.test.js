@@ -89,3 +89,32 @@ describe("patched tools", () => {
     expect(failing.calls[0].error).toEqual({ type: "RangeError", message: "too much" });
   });
 });
+
+it("a request before the agent's run is not the agent's => passed", async () => {
+  const world = await useWorld(SHOP);
+  const read = () => fetch(`${world.baseUrl}/orders/A-17`).then((reply) => reply.text());
+  const desk = agent("desk", async (builder, { reads }) => {
+    if (reads) await read();
+    builder.addToolCall("refund", { args: {} });
+  });
+  const reasons = async (reads) =>
+    (
+      await inspect(
+        attestExpect(await desk({ reads }))
+          .world()
+          .changed({}),
+      )
+    ).notEvaluatedReasons;
+  await read();
+  expect([await reasons(false), await reasons(true), await reasons(false)]).toEqual([{ missing_evidence: 1 }, {}, {}]);
+});
+
+it("a mock may call the function that it stands in for => passed", async () => {
+  const tools = { refund: async () => "real" };
+  const patched = useTool(tools, "refund", async () => {
+    await Promise.resolve();
+    return `saw ${await tools.refund()}`;
+  });
+  expect(await Promise.all([tools.refund(), tools.refund()])).toEqual(["saw real", "saw real"]);
+  expect(patched.calls.length).toBe(2);
+});

@@ -14,6 +14,7 @@ import { type Undo, undoAll } from "../patching.js";
 import type { JsonObject, Trace } from "../proto.js";
 import { shared } from "../shared.js";
 import type { FinishedWatch } from "../wire.generated.js";
+import { noteRun } from "../world/running.js";
 import { keptAnswers } from "./answers.js";
 import { watchBlockingChildren } from "./blocking-children.js";
 import { Budget, type Prices } from "./budget.js";
@@ -72,6 +73,7 @@ export function watch<T>(agent: () => T, options?: WatchOptions): Promise<Watche
   for (const side of given.prices ? (["input", "output"] as const) : [])
     requireRange(`prices.${side}`, given.prices?.[side] as number, 0);
   const state = new WatchState(findHost(), owner());
+  noteRun({ beginsNow: true });
   const watching = run(agent, given, state);
   state.host.attend(watching, () => {
     watching.catch(() => {});

@@ -27,6 +27,7 @@ export interface RunningWorld {
   readonly variables: readonly string[];
   evidence(): Promise<WorldSnapshot>;
   beginTrial(trials: string): Promise<unknown>;
+  noteRun(beginsNow: boolean): void;
   /** Returns what ends the injection, which still answers after the world has stopped. */
   inject(place: object | undefined): Promise<() => Promise<FaultReport>>;
 }
@@ -39,6 +40,11 @@ const awaited = shared("awaitedSnapshots", () => new WeakMap<object, Promise<unk
 
 export function visibleWorlds(test = concurrentTest()): RunningWorld[] {
   return [...running].filter((world) => world.test === undefined || world.test === test);
+}
+
+/** An agent is about to run, or has run. The requests before its first run began are the test's own. */
+export function noteRun({ beginsNow }: { beginsNow: boolean }): void {
+  if (running.size > 0) for (const world of visibleWorlds()) world.noteRun(beginsNow);
 }
 
 /** One snapshot, or a list that the engine reads as one. Undefined if no world is running. */

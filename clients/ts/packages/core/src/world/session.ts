@@ -25,6 +25,9 @@ import {
 import { concurrentTest, lendToTest } from "./variables.js";
 
 const TIMEOUT_MS = 30_000;
+// Taken before a test can put a fake clock in its place.
+const nanoseconds = process.hrtime.bigint;
+const now = () => Number(nanoseconds()) / 1e6;
 
 export interface WorldOptions {
   enginePath?: string;
@@ -48,7 +51,13 @@ export class WorldSession {
   #endInjection: (() => Promise<FaultReport>) | undefined;
 
   /** Use `startWorld`. */
-  constructor(host: Connection, env: Record<string, string>, lent: Record<string, string>, test: object | undefined) {
+  constructor(
+    host: Connection,
+    env: Record<string, string>,
+    lent: Record<string, string>,
+    test: object | undefined,
+    clockLead: number,
+  ) {
     this.#host = host;
     this.env = env;
     this.baseUrl = Object.values(env)[0] as string;
@@ -58,6 +67,8 @@ export class WorldSession {
       variables: Object.keys(lent).filter((name) => name in env),
       evidence: () => this[EVIDENCE](),
       beginTrial: (trials) => this.#ask("begin_trial", { trials }),
+      // The server takes these in order, so a later snapshot has them. If the server has failed, that says so too.
+      noteRun: (beginsNow) => this.#ask("note_run", { began_at: beginsNow ? now() + clockLead : null }).catch(() => {}),
       inject: async (place) => {
         await this.#ask("inject", { place });
         let report: Promise<FaultReport> | undefined;
@@ -103,7 +114,10 @@ export async function startWorld(file: string | URL, options?: WorldOptions): Pr
   const { enginePath, setEnv = true } = known(options, "enginePath", "setEnv");
   const [path, test] = [typeof file === "string" ? resolve(file) : fileURLToPath(file), concurrentTest()];
   const host = await hostFor(enginePath);
-  const { env, proxy_exemption, problems } = await ask(host, "start", { path });
+  const asked = now();
+  const { env, proxy_exemption, problems, clock } = await ask(host, "start", { path });
+  // The two usually share a clock. If not, the least lead that is possible never takes a run's request for an earlier one.
+  const clockLead = asked <= clock && clock <= now() ? 0 : clock - now();
   if (problems) throw new WorldError(problems);
   const rivals = test ? visibleWorlds(test) : [...running];
   const taken = setEnv && rivals.flatMap(({ variables }) => variables).find((name) => name in env);
@@ -111,7 +125,7 @@ export async function startWorld(file: string | URL, options?: WorldOptions): Pr
     await ask(host, "stop", { url: Object.values(env)[0] });
     throw new WorldError(`a running world has set ${taken} already; stop it first, or pass { setEnv: false }`);
   }
-  const session = new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test);
+  const session = new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test, clockLead);
   await joinInjection([...running].at(-1) as RunningWorld); // the one that was just added
   return session;
 }
