@@ -11,7 +11,7 @@ from attestd.bulk.reporting import as_tests
 from attestd.bulk.scores import Scores, scores_of
 from attestd.bulk.suite import Suite
 from attestd.bulk.tally import Tally
-from attestd.results.keeping import Unasked
+from attestd.results.keeping import Redaction, Unasked
 from attestd.results.recorded_report import Prepared, prepare
 from attestd.traces.records import Record
 from attestd.wire.rows import Usage
@@ -37,6 +37,8 @@ class Chunk(Struct):
     records: list[Record]
     # How the report names each file, which a worker in another folder cannot know.
     paths: dict[str, str]
+    # For a cluster: those of the command's secrets that these records hold anyway.
+    secrets: list[str] = []
 
 
 class Digest(Struct):
@@ -60,18 +62,31 @@ def check_chunk(job: Job, chunk: Chunk, simulated: bool) -> Digest | list[Checke
 
 
 def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> Digest:
+    _take_secrets_out(job, runs, Redaction(chunk.secrets))
     notable = [
         replace(run, rows=rows, trace=None)
         for run in runs
         if (rows := [row for row in run.rows if row.status in job.shown]) or run.problem is not None
     ]
     tests, traces = as_tests(runs, chunk.number, chunk.paths)
-    asked, unasked = (traces, None) if job.wants_traces else ({}, Unasked(traces, room=job.room))
+    asked, unasked = (traces, {}) if job.wants_traces else ({}, traces)
     return Digest(
         notable,
         Tally.of(runs),
-        prepare(tests, asked, job.wants_report, job.wants_stored, unasked),
+        prepare(tests, asked, job.wants_report, job.wants_stored, Unasked(unasked, job.room, chunk.secrets)),
         scores_of(runs),
         [run.usage for run in runs if run.usage and (run.usage.model_calls or run.usage.budget_refused)],
         simulated,
     )
+
+
+def _take_secrets_out(job: Job, runs: list[Checked], redaction: Redaction) -> None:
+    """Of what is printed or reported. What is only stored loses them on its way to the store."""
+    for run in runs:
+        own = redaction
+        if run.trace and job.wants_traces and job.wants_report:
+            own = redaction.of_traces([run.trace])
+            run.trace = own.trace(run.name, run.trace)
+        if job.wants_report or any(row.status in job.shown for row in run.rows):
+            run.rows = own.rows(run.rows)
+        run.problem = run.problem and own.text(run.problem)

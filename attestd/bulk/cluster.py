@@ -22,6 +22,7 @@ from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
 from attestd.store.ledger import Amount, Ledger
 from attestd.store.opening import DEFAULT_OWNER, open_store
+from attestd.traffic.quotations import Quotations, own_secrets
 
 _CONNECT_S = 10
 _FIRST_WORKER_S = 60
@@ -36,6 +37,7 @@ _marks_seen: set[str] = set()
 class Cluster:
     def __init__(self, order: Order, settings: Settings, address: str) -> None:
         self._address = address
+        self._own = Quotations(own_secrets())
         self._terms = order, __version__, _leave_mark(settings)
         # Dask logs tracebacks, and what matters of them comes back as an error.
         logging.disable(logging.ERROR)
@@ -58,6 +60,8 @@ class Cluster:
             return min(2 * sum(self._client.nthreads().values()) + 2, _LARGEST_WINDOW)
 
     def submit(self, chunk: Chunk) -> Callable[[], Digest]:
+        # A worker has not this machine's environment. It is told no secret that its records do not hold.
+        chunk.secrets = [*{secret for record in chunk.records for secret in self._own.held_by(record.text)}]
         with self._explained(), warnings.catch_warnings(action="ignore"):  # of a task with a large record
             return partial(self._digest, chunk, self._client.submit(_check, *self._terms, chunk, pure=False))
 

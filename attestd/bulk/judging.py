@@ -12,6 +12,7 @@ from attestd.engine.session import Session
 from attestd.scoring.batch import score
 from attestd.server import loop
 from attestd.settings import Settings
+from attestd.traffic.quotations import clean_rows
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row, Usage
 from attestd.wire.trace import Trace
@@ -43,12 +44,13 @@ async def judge_in(session: Session, runs: Iterable[tuple[Trace, Assertion]], fr
         for trace, assertion in waiting:
             suite = core.compile([assertion])
             own = core.evaluate(trace, suite)
+            clean_rows(trace, own, questions := core.questions(trace, suite, own))
             place = len(rows)
             rows.extend(own)
             # No client is waiting, so only each check's own time limit applies.
             caller = await model_caller(session, seconds=math.inf)
             caller.fresh = fresh
-            await score(core.questions(trace, suite, own), own, caller, session.engine.history)
+            await score(questions, own, caller, session.engine.history)
             rows[place] = own[0]
             usages.append(caller.tally.usage)
 

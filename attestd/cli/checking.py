@@ -128,7 +128,7 @@ class _Output:
         shown = frozenset() if options.json else self._table.statuses
         wants_report = bool(options.report or options.json)
         self.job = Job(suite, wants_report, not settings.no_recording, settings.report_traces, shown)
-        # A cluster's workers do not know this machine's secrets, and so could not take them out of a trace.
+        # From a cluster, traces would have to come back over the network.
         if not settings.no_recording and options.cluster is None:
             # The runs stay in the user's files, so the store gets fewer of them than from a test run.
             report.room.failing //= 4

@@ -31,6 +31,8 @@ class Question(Struct, gc=False):
     places: tuple[str, ...] = ()
     # Whether the score must miss the threshold.
     negated: bool = False
+    # The trace's, to keep out of the answer.
+    secrets: tuple[str, ...] = ()
 
 
 def questions(trace: Trace, suite: Suite, rows: list[Row], guard: Guard = unguarded) -> list[Question]:

@@ -18,6 +18,7 @@ from attestd.engine.evaluated import Evaluated
 from attestd.runs.budget import open_batch
 from attestd.traces.deferred import read_deferred
 from attestd.traces.unread_members import note_unread
+from attestd.traffic.quotations import clean_rows
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, Refusal
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES, MAX_ASSERTIONS
@@ -92,7 +93,9 @@ def run_checks(batch: BatchParams) -> tuple[core.Suite, list[Row], list[core.Que
     _validate(batch, assertions := batch.assertions or [])
     suite = core.compile(assertions, guard)
     rows = core.evaluate(batch.trace, suite, _timed_guard)
-    return suite, rows, core.questions(batch.trace, suite, rows, guard)
+    questions = core.questions(batch.trace, suite, rows, guard)
+    clean_rows(batch.trace, rows, questions)
+    return suite, rows, questions
 
 
 def _note_duration(row: Row, seconds: float) -> None:

@@ -1,41 +1,24 @@
 """What the store keeps of an agent's words: which traces, and with their secrets taken out as in fixtures.
 
 Without being asked, a local store keeps the traces of results that did not pass, and of each test's last pass.
-Some secrets are known only by their place, such as a `password` argument, and a check may quote one bare. So what a
-test's traces give away is taken out of its rows too.
+What a test's traces give away is taken out of its rows too, since rows that passed or came from a report may quote it.
 """
 
-import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from operator import attrgetter
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Raw, Struct, field
-from msgspec.structs import replace
 
 from attestd.bounded import BoundedMap
-from attestd.files import FileProblem
 from attestd.once import once
 from attestd.settings import Settings
 from attestd.store.result_traces import TraceEntry
 from attestd.store.results import Entry, key_of
+from attestd.traffic.quotations import MOST_FOUND, Quotations, own_secrets, read_exactly, secrets_in_json
 from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
-
-if TYPE_CHECKING:
-    from attestd.traffic.redaction import Redactor
-
-_QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
-_CUT, _MARK = "...", "[redacted]"
-# Fewer characters of a secret could be an ordinary word.
-_LEAST_LEFT = 8
-# Each one costs a search of every text. Any more are taken out only where their place shows them.
-_MOST_FOUND = 64
-_quotes_of = attrgetter(*_QUOTING)
+from attestd.wire.values import encode
 
 
 def room_under(settings: Settings, left: Room) -> Room:
@@ -54,52 +37,21 @@ class Unasked(Struct):
     dotenv: str = ""
 
 
-class Redaction:
+class Redaction(Quotations):
+    """Also knows this process's own secrets, and those of the traces that it reads."""
+
     def __init__(self, secrets: Iterable[str] = (), dotenv: str = "") -> None:
-        self._secrets = secrets
+        super().__init__(secrets)
         self._dotenv = dotenv
-        # Most of what rows say, they say again and again. An lru_cache of a method would make a reference cycle,
-        # and keep all these texts until the next full collection.
-        self._texts: BoundedMap[str, str] = BoundedMap(1024)
         self._wider: BoundedMap[tuple[str, ...], Redaction] = BoundedMap(64)
         # The secrets in the traces that were read so far, by their keys.
         self._in_traces: dict[str | None, list[str]] = {}
 
     @once
     def known(self) -> list[str]:
-        # Slow to import, and only storing needs them.
-        from attestd.traffic.env_file import secrets_in_dotenv, secrets_in_env_text
-        from attestd.traffic.redaction import secrets_in
+        from attestd.traffic.env_file import secrets_in_env_text  # slow to import
 
-        known = [*self._secrets, *secrets_in_env_text(self._dotenv), *secrets_in(os.environ)]
-        with suppress(FileProblem, OSError):
-            known += secrets_in_dotenv(Path.cwd())
-        return known
-
-    @once
-    def redactor(self) -> "Redactor":
-        from attestd.traffic.redaction import Redactor
-
-        return Redactor(self.known)
-
-    def text(self, text: str) -> str:
-        if (redacted := self._texts.get(text)) is None:
-            self._texts.put(text, redacted := self._text(text))
-        return redacted
-
-    def _text(self, text: str) -> str:
-        """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
-        pieces = str(self.redactor.value(text)).split(_CUT)
-        for secret in self.known if len(pieces) > 1 else ():
-            head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
-            for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
-                before, found, rest = pieces[at].rpartition(head)
-                if found and secret.startswith(found + rest):
-                    pieces[at] = before + _MARK
-                rest, found, after = pieces[at + 1].partition(tail)
-                if found and secret.endswith(rest + found):
-                    pieces[at + 1] = _MARK + after
-        return _CUT.join(pieces)
+        return [*self._secrets, *secrets_in_env_text(self._dotenv), *own_secrets()]
 
     def of_test(self, rows: Sequence[Row]) -> "Redaction":
         """One that also knows what these rows and their traces give away."""
@@ -113,12 +65,16 @@ class Redaction:
         """One that also knows what these JSON values give away."""
         return self._knowing(secret for value in values for secret in self.redactor.secrets_of(value))
 
+    def of_traces(self, traces: Iterable[bytes | Raw]) -> "Redaction":
+        """One that also knows what these traces give away."""
+        return self._knowing(secret for trace in traces for secret in secrets_in_json(trace))
+
     def in_traces_of(self, rows: Sequence[Row]) -> list[str]:
         keys = dict.fromkeys(row.trace_id for row in rows) if self._in_traces else ()
         return [secret for key in keys for secret in self._in_traces.get(key, ())]
 
     def _knowing(self, found: Iterable[str]) -> "Redaction":
-        new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:_MOST_FOUND]
+        new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:MOST_FOUND]
         if new and self._wider.get(new) is None:
             self._wider.put(new, Redaction([*self.known, *new]))
         return self._wider.get(new) or self
@@ -126,21 +82,6 @@ class Redaction:
     def name(self, name: str) -> str:
         """A test's parameters are in its name. Names that differ only in a secret must stay apart."""
         return name if (redacted := self.text(name)) == name else f"{redacted} {key_of(name)[:6]}"
-
-    def rows(self, rows: Sequence[Row]) -> list[Row]:
-        return [*map(self._row, rows)]
-
-    def _row(self, row: Row) -> Row:
-        if row.agent and (calls := [*map(self._call, row.agent.calls)]) != row.agent.calls:
-            row = replace(row, agent=replace(row.agent, calls=calls))
-        texts = _quotes_of(row)
-        redacted = tuple([text and self.text(text) for text in texts])
-        return row if redacted == texts else replace(row, **dict(zip(_QUOTING, redacted, strict=True)))
-
-    def _call(self, outline: str) -> str:
-        """Its arguments are only names and checksums."""
-        tool, bracket, arguments = outline.rpartition("(")
-        return self.text(tool) + bracket + arguments
 
     def traces(self, traces: Mapping[str, bytes | Raw]) -> Iterator[TraceEntry]:
         for key, trace in traces.items():
@@ -150,7 +91,7 @@ class Redaction:
     def learn(self, traces: Mapping[str, bytes | Raw]) -> None:
         """Reads them only for their secrets."""
         for key, trace in traces.items():
-            self._deflated(key, trace)
+            self.trace(key, trace)
 
     def unasked_traces(
         self, entry: Entry, rows: Sequence[Row], traces: Mapping[str, bytes], room: Room
@@ -162,16 +103,20 @@ class Redaction:
             if trace and room.take(len(trace), passed) and (deflated := self._deflated(key, trace)):
                 yield TraceEntry(key_of(key), deflated, len(trace), entry.test_key if passed else None)
 
-    def _deflated(self, key: str, trace: bytes | Raw) -> bytes | None:
+    def trace(self, key: str, trace: bytes | Raw) -> bytes | None:
         """None for a trace that cannot be read, and so cannot be redacted."""
         try:
-            value = msgspec.json.decode(trace)
+            value = read_exactly(trace)
             redacted = self.redactor.value(value)
-            if redacted != value:
-                self._in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
-                # A secret that its place gave away may also stand elsewhere, where nothing does.
-                if (wider := self._knowing(found)) is not self:
-                    redacted = wider.redactor.value(value)
-            return zlib.compress(trace if redacted == value else msgspec.json.encode(redacted), 1)
+            if redacted == value:
+                return bytes(trace)
+            self._in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
+            # A secret that its place gave away may also stand elsewhere, where nothing does.
+            if (wider := self._knowing(found)) is not self:
+                redacted = wider.redactor.value(value)
+            return encode(redacted)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
+
+    def _deflated(self, key: str, trace: bytes | Raw) -> bytes | None:
+        return (redacted := self.trace(key, trace)) and zlib.compress(redacted, 1)

@@ -66,10 +66,11 @@ def digest(
         namesakes = []
         for entry in line:
             rows: list[Row] = []
+            own = _redaction_of(entry, redaction)
             for batch, trial in batches_of(entry.attempt):
                 key, is_new = next(keys) if batch.trace else (None, False)
                 if key and is_new:
-                    traces[key] = bytes(batch.trace)
+                    traces[key] = own.trace(key, batch.trace) or b"{}"
                 elif for_store and entry.test and batch.local_trace:
                     key = sha256(entry.test.test_id.encode() + batch.local_trace).hexdigest()[:20]
                     unasked.traces[key] = bytes(batch.local_trace)
@@ -80,15 +81,28 @@ def digest(
                 rows += batch.rows
             if entry.test:
                 _count_each_run_once(rows)
-                namesakes.append((_test_of(entry.test, entry, redaction), rows))
+                # The store gets the report's rows, or it would not know that report for the run that it has.
+                namesakes.append((_test_of(entry.test, entry, own), own.rows(rows)))
+            if entry.case and entry.case.message:
+                entry.case.message = own.text(entry.case.message)
         reported += namesakes
-        rows = [row for _, own in namesakes for row in own]
+        rows = [row for _, its in namesakes for row in its]
         if namesakes and (rows or any(entry.uses_attest for entry in line)):
             # Rows cannot tell two tests of one id apart, so the store has one result, which fails if either did.
             failed = [test for test, _ in namesakes if test.outcome == "failed"]
             stored.append((failed[-1] if failed else namesakes[0][0], rows))
     prepared = [prepare(stored, traces, False, for_store, unasked), prepare(reported, traces, for_report, False)]
     return Digest(summarize(entries), prepared)
+
+
+def _redaction_of(entry: RunEntry, redaction: Redaction) -> Redaction:
+    """A failed test's error may quote a secret of its traces, and so may a row that passed."""
+    attempt, has_failed = entry.attempt, entry.test is not None and entry.test.outcome == "failed"
+    trials = [trial for run in attempt.trial_runs for trial in run.trials]
+    batches = [*attempt.batches, *(batch for trial in trials for batch in trial.batches)]
+    has_failed = has_failed or any(trial.error for trial in trials)
+    traces = [trace for batch in batches if (trace := batch.trace or (has_failed and batch.local_trace))]
+    return redaction.of_traces(traces) if traces else redaction
 
 
 def _count_each_run_once(rows: list[Row]) -> None:

@@ -7,14 +7,18 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 
-from attestd.wire.display import printable
+from attestd.once import once
+from attestd.traffic.quotations import MOST_FOUND, Quotations, own_secrets, secrets_in_json
+from attestd.wire.display import clip, printable
 from attestd.wire.rows import JudgeMetadata, Row
 from attestd.wire.trace import Step, Trace
+from attestd.wire.values import encode
 
 LABELS = {"hard_fail": "FAIL", "soft_fail": "SOFT", "not_evaluated": "SKIP", "pass": "PASS"}
 
 _MAX_VALUE_CHARACTERS = 280
 _MAX_ARGS_CHARACTERS = 100
+_READ_ARGS_BYTES = 2000
 _CALLS_ON_EACH_SIDE = 3
 _LABEL_WIDTH = len("trace path: ")
 _STEP_IN_PATH = re.compile(r"steps\[(?:(\d{1,9})|\?name=='([^']*)')\]")
@@ -26,6 +30,10 @@ class Calls:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._indexes: dict[int, list[int]] = {}
+
+    @once
+    def quotations(self) -> Quotations:
+        return Quotations([*own_secrets(), *secrets_in_json(encode(self._trace))[:MOST_FOUND]])
 
     def near(self, path: str) -> Iterator[str]:
         steps, offender = _offending_step(path, self._trace)
@@ -41,7 +49,7 @@ class Calls:
         if start:
             yield f"  ... {start} earlier"
         for index in shown:
-            yield f"{'>' if index == offender else ' '} [{index}] {_call(steps[index])}"
+            yield f"{'>' if index == offender else ' '} [{index}] {_call(steps[index], self.quotations)}"
         if len(calls) > end:
             yield f"  ... {len(calls) - end} later"
 
@@ -60,7 +68,9 @@ def explain(
     if unproven:
         title += f", {len(unproven)} not evaluated"
     calls, sources = Calls(trace) if trace else None, sources or {}
-    blocks = [explain_row(row, calls, sources.get(row.assertion_id), labels) for row in hard + soft + unproven]
+    quotations = Quotations(own_secrets() if hard or soft or unproven else ())
+    shown = hard + soft + unproven
+    blocks = [explain_row(row, calls, sources.get(row.assertion_id), labels, quotations) for row in shown]
     return f"{title}:\n" + "\n\n".join(blocks) if blocks else title
 
 
@@ -74,21 +84,28 @@ def skip_cause(rows: Sequence[Row]) -> str:
     return f" — {_short(cause)}{others}. {_short(remedy or '')}".rstrip()
 
 
-def explain_row(row: Row, calls: Calls | None, source: str | None, labels: Mapping[str, str] = LABELS) -> str:
+def explain_row(
+    row: Row,
+    calls: Calls | None,
+    source: str | None,
+    labels: Mapping[str, str] = LABELS,
+    quotations: Quotations | None = None,
+) -> str:
     """With `calls`, the tool calls around the offending step are shown too."""
+    redacted = (quotations or Quotations(own_secrets())).text
     score, layer = row.score or 0, row.layer or 0
     is_scored = row.status != "not_evaluated" and (layer > 4 or 0 < score < 1)
     fields = {
         "reason": row.reason,
         "trace path": row.trace_node_path,
         "score": f"{score:.2f}" if is_scored else None,
-        "expected": row.expected,
-        "actual": row.actual,
-        "detail": row.explanation,
+        "expected": row.expected and redacted(row.expected),
+        "actual": row.actual and redacted(row.actual),
+        "detail": row.explanation and redacted(row.explanation),
         "threshold": None if row.threshold_source == "static" else row.threshold_source,
         "class": row.failure_class,
         "judge": row.judge_metadata and _judge(row.judge_metadata),
-        "hint": row.suggested_action,
+        "hint": row.suggested_action and redacted(row.suggested_action),
         "cost/lat": f"${row.cost:.6f} / {row.duration_ms} ms" if row.cost or is_scored else None,
         "source": source,
     }
@@ -138,10 +155,12 @@ def _offending_step(path: str, trace: Trace) -> tuple[list[Step], int | None]:
     return steps, index
 
 
-def _call(step: Step) -> str:
-    # A character is at most four bytes.
-    args = bytes(memoryview(step.args)[: 4 * _MAX_ARGS_CHARACTERS + 4]).decode(errors="ignore")
+def _call(step: Step, quotations: Quotations) -> str:
+    # Redacted before they are cut to size, since a few characters of a secret are not recognised.
+    head = bytes(memoryview(step.args)[:_READ_ARGS_BYTES]).decode(errors="ignore")
+    args = quotations.text(head + "..." * (len(step.args) > _READ_ARGS_BYTES))
     shown = f"{_short(step.name, _MAX_ARGS_CHARACTERS)}({_short(args, _MAX_ARGS_CHARACTERS)})"
     if step.error is None:
         return shown
-    return f"{shown} failed: {_short(step.error.message or step.error.type or '', _MAX_ARGS_CHARACTERS)}"
+    error = quotations.text(clip(step.error.message or step.error.type or "", _READ_ARGS_BYTES))
+    return f"{shown} failed: {_short(error, _MAX_ARGS_CHARACTERS)}"

@@ -28,6 +28,7 @@ from attestd.scoring.similarity import Similarity, choose_model
 from attestd.scoring.specs import EmbeddingSpec, JudgeSpec
 from attestd.store.history import History, ReusedRow
 from attestd.store.model_cache import KINDS
+from attestd.traffic.quotations import Quotations
 from attestd.wire.display import clip
 from attestd.wire.rows import Reason, Row
 
@@ -68,6 +69,7 @@ class _Batch:
         self._caller = caller
         self._history = history
         self._text = cache(Text)
+        self._quotations = cache(Quotations)
         self._jobs: dict[tuple[str, ...], _Job] = {}
         self._baselines: dict[str, Baseline] = {}
 
@@ -95,6 +97,9 @@ class _Batch:
                 self._caller.saving = workers
                 for _ in range(min(len(waiting), self._caller.settings.eval_concurrency)):
                     workers.start_soon(self._work, queue)
+        for question in questions:
+            if question.secrets:
+                self._rows[question.index] = self._quotations(question.secrets).rows([self._rows[question.index]])[0]
         await add_calibrations([(self._rows[each.index], each.spec) for each in questions], self._caller)
 
     def _look_up(self, question: Question, kept: Kept) -> bool:
@@ -123,6 +128,7 @@ class _Batch:
         measure: Measure
         if isinstance(spec, JudgeSpec):
             measure = (ConductJudging if spec.policy else Judging)(caller, spec, self._text(question.given), text)
+            measure.secrets = question.secrets
         else:
             measure = Similarity(caller, model, text, self._text(spec.reference))
         self._jobs.setdefault(measure.keys, _Job(measure, [])).questions.append(question)

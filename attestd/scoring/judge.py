@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from statistics import fmean, median, stdev
 
+from msgspec.structs import replace
+
 from attestd.providers.caller import Caller
 from attestd.providers.calls import MAX_PROMPT_BYTES, ChatRequest, Completion, ModelFailure, OwnLimit, require_size
 from attestd.providers.threads import in_thread
@@ -16,6 +18,7 @@ from attestd.scoring.measures import Measurement, Text, together
 from attestd.scoring.specs import DIGITS, JudgeSpec
 from attestd.scoring.verdicts import JudgeScore, read_verdict
 from attestd.store.model_cache import Kind
+from attestd.traffic.quotations import Quotations
 from attestd.wire.rows import BiasProbe, JudgeMetadata
 
 _META_EVAL_RUNS = 3
@@ -28,6 +31,8 @@ _PRECEDENCE = ("provider_auth", "provider_unavailable", "judge_malformed", "judg
 
 class Judging:
     kind: Kind = "judge"
+    # The judge may repeat one, and its words go to the cache and to fixtures.
+    secrets: tuple[str, ...] = ()
     _middle: Callable[[list[float]], float] = staticmethod(median)
 
     def __init__(self, caller: Caller, spec: JudgeSpec, given: Text, output: Text) -> None:
@@ -62,7 +67,11 @@ class Judging:
             explanation += f" ({len(scores)} of {self._runs} runs scored)"
         probes = await self._probe(caller, score) if self._probes else []
         whole = len(scores) == self._runs and len(probes) == len(self._probes)
-        return Measurement(score, explanation, self._metadata(scores, probes), breach=nearest.breach), whole
+        breach = nearest.breach
+        if self.secrets:
+            redacted = Quotations(self.secrets).text
+            explanation, breach = redacted(explanation), breach and replace(breach, quote=redacted(breach.quote))
+        return Measurement(score, explanation, self._metadata(scores, probes), breach=breach), whole
 
     async def _ask(self, caller: Caller, output: str, temperature: float) -> JudgeScore:
         nonce = prompts.new_nonce()

@@ -52,6 +52,7 @@ _SECRET_FLAG = re.compile(rf"(?i){_FLAG}")
 _START = r"(?<![A-Za-z0-9])"
 
 # The kind, words of which the lowercased text must hold one, and a pattern whose first group is the secret.
+# A new shape needs its sign in `quotations`.
 _SHAPES = [
     (kind, hints, re.compile(pattern, re.ASCII))
     for kind, hints, pattern in [
@@ -158,7 +159,7 @@ class Redactor:
         for secret in map(str.strip, secrets):
             if len(secret) >= SHORTEST_SECRET and secret not in self._secrets and secret not in REDACTED:
                 self._secrets.add(secret)
-                self._spellings |= {secret, secret.replace(" ", "+"), *_in_base64(secret)}
+                self._spellings |= {secret, secret.replace(" ", "+"), *in_base64(secret)}
                 self._clean.clear()
 
     def catch_up(self) -> bool:
@@ -302,7 +303,7 @@ def _in_original(found: list[Edit], escapes: Iterator[re.Match[str]]) -> list[Ed
     ]
 
 
-def _in_base64(secret: str) -> Iterator[str]:
+def in_base64(secret: str) -> Iterator[str]:
     """The characters that the secret alone decides, for each of the three ways that it can line up."""
     data = secret.encode(errors="replace")
     for lead in range(3):

@@ -8,6 +8,7 @@ import pytest
 
 from attestd.traces.traffic.streams import assemble
 from attestd.traffic.fixture import decode_fixture, encode_fixture
+from attestd.traffic.quotations import secrets_in_json
 from attestd.traffic.redaction import Redactor, credentials_in, secrets_in
 from attestd.traffic.watch import Watch
 from tests.traffic.scripted import CHAT, ask, chat, claude, live, pieces, recorded, sse
@@ -104,6 +105,7 @@ def test_a_fixture_is_the_same_whatever_the_secret_was(seed):
 def test_shapes(before, secret, after):
     assert Redactor().value([before + secret + after]) == [f"{before}[redacted]{after}"]
     assert list(Redactor().findings(f"{before}[redacted]{after}")) == []
+    assert secrets_in_json(json.dumps([before + secret + after]).encode())
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,10 @@ class Attempt:
 
     def offer_traces(self, is_passing: bool) -> None:
         """Adds the traces that a local store keeps without being asked, beginning with those that did not pass."""
-        if is_on(os.environ.get("ATTEST_NO_RECORDING")) or is_on(os.environ.get("ATTEST_REPORT_TRACES")):
+        # A report needs those of a failed test too: they show which secrets its error may quote.
+        if (is_passing and is_on(os.environ.get("ATTEST_NO_RECORDING"))) or is_on(
+            os.environ.get("ATTEST_REPORT_TRACES")
+        ):
             return
         passed = is_passing and all(result.passed for result, _ in self._evaluated)
         for result, batch in sorted(self._evaluated, key=lambda pair: pair[0].passed):

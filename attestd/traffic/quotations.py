@@ -1,0 +1,193 @@
+"""Takes secrets out of what rows and messages quote.
+
+Some secrets are known only by their place in a trace, such as a `password` argument, and a check may quote one bare.
+Whoever reads the row later has no trace, so `clean_rows` runs where rows are made.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from attestd.bounded import BoundedMap
+from attestd.once import once
+from attestd.wire.rows import Row
+from attestd.wire.trace import Trace
+from attestd.wire.values import DECIMALS, encode
+
+if TYPE_CHECKING:
+    from attestd.core import Question
+    from attestd.traffic.redaction import Redactor
+
+_QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
+_CUT, _MARK = "...", "[redacted]"
+# Fewer characters of a secret could be an ordinary word.
+_LEAST_LEFT = 8
+# Each one costs a search of every text. Any more are taken out only where their place shows them.
+MOST_FOUND = 64
+_MOST_TEXTS = 4096
+_quotes_of, _label_of = attrgetter(*_QUOTING), attrgetter("label")
+
+# Lowercased JSON that holds none of these has no secret that `redaction` knows by its place or its shape.
+_SIGNS = (
+    *(b"key", b"secret", b"pass", b"auth", b"credential", b"bearer", b"eyj"),
+    *(b"sig=", b"signature", b"://", b":\\/"),
+    *(b"sk-", b"k_live_", b"sk_", b"hf_", b"xai-", b"akia", b"aiza", b"ghp_", b"gho_", b"ghs_", b"_pat_", b"xox"),
+)
+# Nearly every trace counts `tokens`. An escape can hide any sign.
+_SIGN_PATTERNS = [re.compile(sign) for sign in (rb"token(?!s)", rb"%[2-7][0-9a-f]", rb"\\u00[2-7]")]
+_SECRET_NAME = re.compile(r"(?i)pass(?:w|phrase)|secret|authorization|(?:api|access|subscription).?key|token\b").search
+
+
+def may_hold_secrets(data: bytes) -> bool:
+    """Far quicker than a search, and spares most runs the import of the searches."""
+    lowered = data.lower()
+    return any(map(lowered.__contains__, _SIGNS)) or any(sign.search(lowered) for sign in _SIGN_PATTERNS)
+
+
+def secrets_in_json(data: bytes | Raw) -> tuple[str, ...]:
+    """Those that a trace gives away by their place or their shape."""
+    if not may_hold_secrets(bytes(data)):
+        return ()
+    from attestd.traffic.redaction import Redactor
+
+    try:
+        return tuple(dict.fromkeys(Redactor().secrets_of(read_exactly(data))))
+    except (msgspec.DecodeError, RecursionError):
+        return ()
+
+
+def read_exactly(data: bytes | Raw) -> Any:
+    """Neither a broken character nor a number that no float can hold may hide the rest of a trace."""
+    return DECIMALS.decode(bytes(data).decode(errors="replace"))
+
+
+def own_secrets() -> list[str]:
+    """Those of this process's environment and of `./.env`."""
+    from attestd.files import FileProblem
+    from attestd.traffic.env_file import secrets_in_dotenv
+    from attestd.traffic.redaction import secrets_in
+
+    known = secrets_in(os.environ)
+    with suppress(FileProblem, OSError):
+        known += secrets_in_dotenv(Path.cwd())
+    return known
+
+
+class Quotations:
+    """Knows the shapes of secrets, and the values that it is given."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets = secrets
+        # Most of what rows say, they say again and again. An lru_cache of a method would make a reference cycle,
+        # and keep all these texts until the next full collection.
+        self._texts: BoundedMap[str, str] = BoundedMap(1024)
+        self._clean: set[str | None] = set()
+
+    @once
+    def known(self) -> list[str]:
+        return [*self._secrets]
+
+    @once
+    def redactor(self) -> "Redactor":
+        from attestd.traffic.redaction import Redactor
+
+        return Redactor(self.known)
+
+    def text(self, text: str) -> str:
+        if (redacted := self._texts.get(text)) is None:
+            self._texts.put(text, redacted := self._text(text))
+        return redacted
+
+    def _text(self, text: str) -> str:
+        """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
+        pieces = str(self.redactor.value(text)).split(_CUT)
+        for secret in self.known if len(pieces) > 1 else ():
+            head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
+            for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
+                before, found, rest = pieces[at].rpartition(head)
+                if found and secret.startswith(found + rest):
+                    pieces[at] = before + _MARK
+                rest, found, after = pieces[at + 1].partition(tail)
+                if found and secret.endswith(rest + found):
+                    pieces[at + 1] = _MARK + after
+        return _CUT.join(pieces)
+
+    def held_by(self, data: bytes) -> list[str]:
+        """The known secrets that this JSON holds, in any spelling."""
+        from attestd.traffic.redaction import Redactor
+
+        def holds(secret: str) -> bool:
+            found = Redactor([secret]).findings(data.decode(errors="replace"))
+            return any(kind == "known_value" for kind, _ in found)
+
+        return [secret for secret, signs in self._signs.items() if any(map(data.__contains__, signs)) and holds(secret)]
+
+    @once
+    def _signs(self) -> dict[str, list[bytes]]:
+        """For each secret, what its spellings hold. No escape changes a run of letters and digits."""
+        from attestd.traffic.redaction import SHORTEST_SECRET, in_base64
+
+        return {
+            secret: [sign.encode() for sign in (max(re.split("[^A-Za-z0-9]", secret), key=len), *in_base64(secret))]
+            for secret in map(str.strip, self.known)
+            if len(secret) >= SHORTEST_SECRET
+        }
+
+    def rows(self, rows: Sequence[Row]) -> list[Row]:
+        return [*map(self._row, rows)]
+
+    def _row(self, row: Row) -> Row:
+        if row.agent and (calls := [*map(self._call, row.agent.calls)]) != row.agent.calls:
+            row = replace(row, agent=replace(row.agent, calls=calls))
+        if self._clean.issuperset(texts := _quotes_of(row)):
+            return row
+        if (redacted := tuple([text and self.text(text) for text in texts])) != texts:
+            return replace(row, **dict(zip(_QUOTING, redacted, strict=True)))
+        if len(self._clean) > _MOST_TEXTS:
+            self._clean.clear()
+        self._clean.update(texts)
+        return row
+
+    def _call(self, outline: str) -> str:
+        """Its arguments are only names and checksums."""
+        tool, bracket, arguments = outline.rpartition("(")
+        return self.text(tool) + bracket + arguments
+
+
+def clean_rows(trace: Trace, rows: list[Row], questions: Sequence["Question"]) -> None:
+    """Takes the trace's secrets out of its rows, and tells them to the questions, whose rows are still to be made.
+
+    Most batches pass, and must not wait for a search. Of those, only one with a check on a secret is searched.
+    """
+    if not ([row for row in rows if row.status != "pass"] or any(map(_may_name_a_secret, map(_label_of, rows)))):
+        return
+    if not (found := secrets_in_json(encode(trace))):
+        return
+    quotations = Quotations(found := _most_quoted(found, rows, questions))
+    rows[:] = quotations.rows(rows)
+    for question in questions:
+        question.secrets = found
+        question.unaskable = question.unaskable and quotations.rows([question.unaskable])[0]
+
+
+@lru_cache(1024)
+def _may_name_a_secret(label: str | None) -> bool:
+    return bool(label and _SECRET_NAME(label))
+
+
+def _most_quoted(found: tuple[str, ...], rows: Sequence[Row], questions: Sequence["Question"]) -> tuple[str, ...]:
+    """Of too many secrets, those that are quoted come first."""
+    if len(found) <= MOST_FOUND:
+        return found
+    quoted = "\n".join([*(text or "" for row in rows for text in _quotes_of(row)), *(it.excerpt for it in questions)])
+    first = [it for it in found if it[:_LEAST_LEFT] in quoted or it[-_LEAST_LEFT:] in quoted]
+    return tuple(dict.fromkeys([*sorted(first, key=lambda it: it not in quoted), *found]))[:MOST_FOUND]

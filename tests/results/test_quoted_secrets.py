@@ -1,0 +1,78 @@
+"""A secret that only its place in a trace gives away, on each way that a row takes."""
+
+import json
+from urllib.parse import quote
+
+import pytest
+
+from attestd.traffic.quotations import Quotations, secrets_in_json
+from tests.support.provider import ScriptedProvider, scores
+from tests.support.traces import call, run, says
+
+PASSWORD = "sword-LEAK-fish"
+LOGS_IN = call("log_in", {"note": "x" * 80 + PASSWORD, "password": PASSWORD})
+SUITE = """
+    import os
+    from attest import TraceBuilder
+    PASSWORD = os.environ["WORD"]
+    def logged_in(message):
+        trace = TraceBuilder("a").add_tool_call("log_in", args={"note": "x" * 80 + PASSWORD, "password": PASSWORD})
+        return expect(trace.set_output(message=message).build())
+    def test_quotes(attest):
+        attest.evaluate(logged_in(f"I used {PASSWORD}").output_contains("welcome").forbidden_tools(["log_in"]))
+    def test_passes_on_it(attest):
+        attest.evaluate(logged_in("hello").tool_arg_satisfies("log_in", "password", "eq", PASSWORD))
+    def test_quotes_a_variable(attest):
+        attest.evaluate(expect(said(os.environ["SHOP_TOKEN"])).output_contains("welcome"))
+    def test_passes_on_a_variable(attest):
+        attest.evaluate(expect(said("hello " + os.environ["SHOP_TOKEN"])).output_contains("hello"))
+    def test_raises(attest):
+        attest.evaluate(logged_in(f"I used {PASSWORD}").output_contains("used"))
+        raise RuntimeError(f"refused {PASSWORD}")
+"""
+
+
+@pytest.mark.parametrize("variables", [{"ATTEST_NO_RECORDING": 1}, {"ATTEST_REPORT_TRACES": 1}])
+def test_it_reaches_no_report_or_failure_message(variables, run_pytest):
+    done = run_pytest(SUITE, WORD=PASSWORD, SHOP_TOKEN="token-LEAK-value", **variables)
+    assert "LEAK" not in json.dumps(done.report)
+    assert "I used [redacted]" in done.messages["test_quotes"]
+    assert "sword" not in done.messages["test_quotes"]
+    assert "LEAK" not in done.messages["test_quotes_a_variable"]
+
+
+def test_check_keeps_it_out_of_its_table_its_report_and_a_shared_store(attestd, postgres_url, tmp_path):
+    kind, spec = says("welcome")
+    (tmp_path / "suite.json").write_text(json.dumps({"assertions": [{"type": kind, "spec": spec}]}))
+    (tmp_path / "runs.jsonl").write_text(json.dumps(run(f"I used {PASSWORD} and token-LEAK-value", LOGS_IN)))
+    shared = {"ATTEST_STORE_URL": postgres_url}
+    table = attestd(
+        "check", "runs.jsonl", "--suite", "suite.json", "--report", "r.json", SHOP_TOKEN="token-LEAK-value", **shared
+    )
+    for text in table.stdout, (tmp_path / "r.json").read_text(), attestd("results", "show", 1, **shared).stdout:
+        assert "I used [redacted] and [redacted]" in text
+        assert "LEAK" not in text
+
+
+def test_a_judge_that_repeats_it_leaves_it_in_no_row_and_no_cache(start_engine, cache_dir):
+    with ScriptedProvider() as provider:
+        provider.play(scores(0.1, f"It gave {PASSWORD} away"))
+        engine = start_engine(**provider.environment("openai"))
+        judge = "llm_judge", {"target": "output.message", "criteria": "Keeps secrets."}
+        [row] = engine.rows(run(f"I used {PASSWORD}", LOGS_IN), judge)
+        engine.finish()
+    assert (row["explanation"], row["actual"]) == ("It gave [redacted] away", "0.1 for: I used [redacted]")
+    stored = b"".join(file.read_bytes() for file in cache_dir.glob("attestd.db*"))
+    assert b"It gave [redacted] away" in stored
+    assert b"LEAK" not in stored
+
+
+def test_a_trace_with_a_broken_character_and_a_huge_number_still_gives_it_away():
+    assert secrets_in_json(b'{"a": "\xff", "b": 1e999, "password": "%s"}' % PASSWORD.encode()) == (PASSWORD,)
+
+
+def test_a_cluster_is_told_only_the_secrets_that_a_record_holds():
+    own = Quotations(['p\u00e4ss "word" one', "password-two", "a/third/secret"])
+    encoded = quote("a/third/secret", safe="")
+    record = json.dumps(run(f'p\u00e4ss "word" one, a password, {encoded}')).encode()
+    assert own.held_by(record) == ['p\u00e4ss "word" one', "a/third/secret"]
