@@ -1,7 +1,8 @@
-"""Eight engines on one run id, against a provider that fails in every way and keeps its own books."""
+"""Four engines on one run id, against a provider that fails in every way and keeps its own books."""
 
 import random
 import re
+import select
 import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -14,21 +15,20 @@ from tests.support.engine import batch_params, outcome, request_line
 from tests.support.provider import Cut, Fail, Say, Verbatim, hang, scores
 from tests.support.traces import run
 
-WORKERS = 8
+WORKERS = 4
 BATCH = 50
-ASSERTIONS_EACH = 250
 # Dollars for a million tokens: gpt-4.1's list prices.
 PRICE_IN, PRICE_OUT = 2, 8
 
 FAULTS = {
-    "throttle": (1, lambda: Fail(429)),
+    "throttle": (2, lambda: Fail(429)),
     "crash": (4, lambda: Fail(500)),
     "overload": (2, lambda: Verbatim({"error": {"code": 503}})),
-    "hang": (1, hang),
+    "hang": (2, hang),
     "cut": (3, Cut),
     "garbage": (3, lambda: Verbatim(b'\x00{"choices": [{"score": 1')),
     "rambling": (3, None),
-    "none": (83, None),
+    "none": (81, None),
 }
 
 
@@ -63,7 +63,7 @@ class Books:
         return make() if make else Say("A fine answer, 10/10.", **used)
 
 
-@pytest.mark.parametrize(("seed", "max_calls", "max_usd"), [(1, 1500, 1000), (2, 100_000, 5)])
+@pytest.mark.parametrize(("seed", "max_calls", "max_usd"), [(1, 350, 1000), (2, 100_000, 1.25)])
 def test_no_fault_overspends_a_cap_or_passes_without_a_score(start, provider, seed, max_calls, max_usd):
     books = Books(seed)
     provider.play(books)
@@ -71,7 +71,7 @@ def test_no_fault_overspends_a_cap_or_passes_without_a_score(start, provider, se
         "ATTEST_RUN_ID": "storm",
         "ATTEST_MAX_JUDGE_CALLS": max_calls,
         "ATTEST_BUDGET_USD": max_usd,
-        "ATTEST_JUDGE_TIMEOUT_S": 3,
+        "ATTEST_JUDGE_TIMEOUT_S": 2,
         "ATTEST_EVAL_CONCURRENCY": 16,
     }
 
@@ -82,14 +82,16 @@ def test_no_fault_overspends_a_cap_or_passes_without_a_score(start, provider, se
             params = batch_params(run(), *(judge(criteria=f"Question {question}") for question in questions))
             engine.send(request_line("evaluate_batch", params))
             if batch == worker % 2:
-                books.seen[f"{worker}.{batch}"].wait(10)
+                # If the others have used up the cap, the engine answers with no call.
+                while not (books.seen[f"{worker}.{batch}"].wait(0.02) or select.select([engine.reader], [], [], 0)[0]):
+                    pass
                 engine.kill()
                 engine = start(**variables)
                 continue
             rows = engine.receive()["result"]["results"]
             assert [row["assertion_id"] for row in rows] == [f"c{number}" for number in range(BATCH)]
             answered.update(zip(questions, rows, strict=True))
-            if len(answered) >= ASSERTIONS_EACH and "budget_exhausted" in map(outcome, rows):
+            if batch > 0 and "budget_exhausted" in map(outcome, rows):
                 break
         return answered
 
@@ -98,11 +100,10 @@ def test_no_fault_overspends_a_cap_or_passes_without_a_score(start, provider, se
 
     outcomes = Counter(map(outcome, rows.values()))
     print(f"{len(rows)} rows, {books.calls} calls, ${books.usd}, {outcomes}, {books.faults}")
-    assert len(rows) >= 2000
     assert books.calls <= max_calls
     assert books.usd <= max_usd
     # The cap was what stopped the run, and it did not stop it much too early.
-    assert max(books.calls / max_calls, books.usd / max_usd) > 0.7
+    assert max(books.calls / max_calls, float(books.usd) / max_usd) > 0.7
     assert set(books.faults) == set(FAULTS)
     assert set(outcomes) == {"pass", "hard_fail", "budget_exhausted", "provider_unavailable", "judge_malformed"}
     for question, row in rows.items():

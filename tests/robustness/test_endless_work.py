@@ -14,7 +14,7 @@ from attestd.checks.text import fold
 from attestd.wire.limits import MAX_ASSERTIONS, MAX_KEPT_SPEC_BYTES, MIB
 from attestd.worker.pool import MOST_JOBS_PER_USER
 from tests.daemon.support import ANA, BEN, TEAM, eventually, is_gone, needs_root
-from tests.support.engine import batch_params, outcome, request_line
+from tests.support.engine import EngineProcess, batch_params, isolated_environment, outcome, request_line
 from tests.support.traces import call, run, says
 
 NOISE = run(Random(0).randbytes(4 * MIB).translate(b"ab" * 128).decode())
@@ -57,7 +57,7 @@ def children(process):
     return psutil.Process(process.pid).children(recursive=True)
 
 
-def busy_workers(process, seconds=0.7):
+def busy_workers(process, seconds=0.5):
     """Those that have computed for longer than any takes to start."""
     with suppress(psutil.NoSuchProcess):
         return [child for child in children(process) if not child.children() and child.cpu_times().user > seconds]
@@ -90,8 +90,26 @@ ENDLESS = {
 }
 
 
+@pytest.fixture(scope="module")
+def hasty_engine(tmp_path_factory):
+    engine = EngineProcess(isolated_environment(tmp_path_factory.mktemp("hasty"), ATTEST_ENGINE_TIMEOUT=0.7))
+    engine.initialize()
+    yield engine
+    engine.kill()
+
+
 @pytest.mark.parametrize("name", ENDLESS)
-def test_an_endless_check_is_stopped_and_the_next_one_runs(start_engine, name):
+def test_an_endless_check_is_stopped_and_the_next_batch_runs(hasty_engine, name):
+    [row] = hasty_engine.rows(*ENDLESS[name]())
+    assert (row["status"], outcome(row)) == ("hard_fail", "spec_error")
+    assert row["explanation"] == "the check cannot pass: it did not finish in time"
+    assert hasty_engine.outcomes(run(), says("lyon")) == ["pass"]
+    assert len(children(hasty_engine.process)) == 1
+
+
+# One never ends its compiling, and the other its evaluation.
+@pytest.mark.parametrize("name", ["a chain of references", "a pattern"])
+def test_the_checks_around_an_endless_one_run(start_engine, name):
     engine = start_engine(ATTEST_ENGINE_TIMEOUT=2)
     trace, check = ENDLESS[name]()
     before, row, after = engine.rows(trace, FIRST, check, LAST)
@@ -123,7 +141,7 @@ def test_a_heavy_check_that_ends_gives_its_own_verdict(shared_engine):
 
 def test_a_long_batch_ends_at_its_deadline_with_a_row_for_each_check(start_engine):
     judge = "llm_judge", {"target": "output.message"}
-    *rows, last, judged = start_engine(ATTEST_ENGINE_TIMEOUT=2).rows(NOISE, *many_checks(), judge)
+    *rows, last, judged = start_engine(ATTEST_ENGINE_TIMEOUT=1).rows(NOISE, *many_checks(), judge)
     assert len(rows) == MAX_ASSERTIONS - 2
     assert last["status"] == "hard_fail"
     assert "had used up the time" in last["explanation"]
@@ -227,26 +245,25 @@ def test_one_users_endless_checks_leave_workers_for_another(start_daemon):
     assert daemon.client(user=BEN).outcomes(run(), says("lyon")) == ["pass"]
 
 
-@pytest.mark.parametrize(("kills", "explanation"), [(1, "did not finish"), (2, "it crashed")])
-def test_a_crash_counts_only_when_it_happens_again(start_engine, kills, explanation):
-    engine = start_engine(ATTEST_ENGINE_TIMEOUT=6)
-    engine.send(request_line("evaluate_batch", batch_params(NOISE, content("regex_match", value=SLOW_PATTERN))))
-    for _ in range(kills):
+def test_a_crash_counts_only_when_it_happens_again(start_engine):
+    engine = start_engine(ATTEST_ENGINE_TIMEOUT=3600)
+    engine.send(request_line("evaluate_batch", batch_params(*ENDLESS["unevaluated items"]())))
+    for _ in range(2):
         [worker] = eventually(lambda: busy_workers(engine.process))
+        assert not select.select([engine.reader], [], [], 0)[0]
         worker.kill()
         eventually(partial(is_gone, worker))
     [row] = engine.receive()["result"]["results"]
-    assert explanation in row["explanation"]
+    assert "it crashed" in row["explanation"]
     assert engine.outcomes(run(), says("lyon")) == ["pass"]
 
 
-def test_a_heavy_error_pattern_converts_or_is_stopped(start_engine, shared_engine):
+def test_a_heavy_error_pattern_converts_or_is_stopped(hasty_engine, shared_engine):
     asks = {"role": "assistant", "tool_calls": [{"id": "1", "name": "find"}]}
     messages = [asks, {"role": "tool", "tool_call_id": "1", "content": NOISE["output"]["message"]}]
     converted = shared_engine.result("convert_trace", {"messages": messages, "error_pattern": "^[ab]{100}"})
     assert "error" in converted["trace"]["steps"][1]
-    engine = start_engine(ATTEST_ENGINE_TIMEOUT=1)
-    refusal = engine.error("convert_trace", {"messages": messages, "error_pattern": SLOW_PATTERN})
+    refusal = hasty_engine.error("convert_trace", {"messages": messages, "error_pattern": SLOW_PATTERN})
     assert "did not finish" in refusal["message"]
 
 

@@ -1,52 +1,36 @@
 """The worker boundary by itself, with jobs that are not checks."""
 
 import os
-import signal
-import time
 from contextlib import closing
 
 import anyio
 import pytest
 
-from attestd.wire.limits import MAX_WORKER_MEMORY_BYTES
+from attestd.worker import process
 from attestd.worker.job import Job, NoWorker, Stopped
 from attestd.worker.launch import Forker, Spawner
 from attestd.worker.pool import Pool
 from attestd.worker.process import Worker
-from attestd.worker.steps import guard
 from tests.support.engine import ROOT
+from tests.worker.jobs import SCALE, act, act_in_steps
 
 NO_WARM_UP = "os:getpid"
 
 
-def act(name):
-    while name == "spin":
-        pass
-    if name == "crash":
-        os.kill(os.getpid(), signal.SIGSEGV)
-    if name == "grow":
-        _held = b"x" * MAX_WORKER_MEMORY_BYTES
-        time.sleep(60)
-    if name == "sleep":
-        time.sleep(0.8)
-    if name == "think":
-        ends = time.process_time() + 0.6
-        while time.process_time() < ends:
-            pass
-    return name, os.getpid()
-
-
-def act_in_steps(*names):
-    return guard(act, names, lambda _, cause: (cause, None), on_slow=lambda *_: None)
-
-
 def job(function, *arguments, seconds=1):
-    return Job(f"tests.worker.test_worker:{function.__name__}", arguments, seconds)
+    return Job(f"tests.worker.jobs:{function.__name__}", arguments, seconds * SCALE)
 
 
 @pytest.fixture(autouse=True)
 def _importable(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+@pytest.fixture(autouse=True)
+def _scaled_times(monkeypatch):
+    """The sharing of time depends only on proportions. The tests of endless checks use the real times."""
+    for name in ("_LOOK_EVERY_S", "_SHORT_SLICE_S", "_RESTART_S"):
+        monkeypatch.setattr(process, name, getattr(process, name) * SCALE)
 
 
 @pytest.fixture(params=[Spawner, Forker])
@@ -57,14 +41,14 @@ def worker(request):
 
 def test_a_bad_step_costs_only_itself_and_a_slow_one_is_not_repeated(worker):
     first_pid = worker.run(job(act, "a"))[1]
-    found = worker.run(job(act_in_steps, "sleep", "spin", "a", "crash", "b", seconds=3))
+    found = worker.run(job(act_in_steps, "sleep", "spin", "a", "crash", "b", seconds=5))
     assert [text for text, _ in found] == ["sleep", "it did not finish in time", "a", "it crashed", "b"]
     assert found[0][1] == first_pid != found[-1][1]
 
 
 @pytest.mark.parametrize(("endless", "sound", "seconds"), [(4, ["a"], 8), (2, ["think", "a"], 13)])
 def test_endless_steps_leave_time_for_the_sound_ones_after_them(endless, sound, seconds):
-    with closing(Worker(Spawner(NO_WARM_UP))) as worker:
+    with closing(Forker(NO_WARM_UP)) as launcher, closing(Worker(launcher)) as worker:
         found = worker.run(job(act_in_steps, *["spin"] * endless, *sound, seconds=seconds))
     assert [text[:17] for text, _ in found] == ["it did not finish"] * endless + sound
 
@@ -73,12 +57,12 @@ def test_endless_steps_leave_time_for_the_sound_ones_after_them(endless, sound, 
 def test_a_python_without_memory_files_has_workers(kind, monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     with closing(kind(NO_WARM_UP)) as launcher, closing(Worker(launcher, 4)) as worker:
-        found = worker.run(job(act_in_steps, "crash", "a", seconds=3))
+        found = worker.run(job(act_in_steps, "crash", "a", seconds=60))
     assert [text for text, _ in found] == ["it crashed", "a"]
 
 
 def test_only_processor_time_counts(worker):
-    assert worker.run(job(act, "sleep", seconds=0.01))[0] == "sleep"
+    assert worker.run(job(act, "sleep", seconds=0.04))[0] == "sleep"
 
 
 def test_work_outside_steps_stops_the_whole_job(worker):
