@@ -7,8 +7,9 @@ from attest._scope import Scope
 from attest.client import AttestClient
 from attest.config import reset
 from attest.engine_manager import EngineManager
-from tests.client.support import PRELUDE, PytestRun
+from tests.client.support import LIBRARIES, PytestRun, with_prelude
 from tests.support.engine import isolated_environment
+from tests.support.forking import launch  # noqa: F401
 from tests.support.provider import ScriptedProvider
 
 
@@ -34,12 +35,12 @@ def unguarded():
 def run_pytest(tmp_path, cache_dir):
     """Writes `source` to test_it.py, unless it is None, and runs pytest. Keywords are environment variables."""
 
-    def run(source, *arguments, **variables):
+    def run(source, *arguments, libraries=LIBRARIES, **variables):
         if source is not None:
-            (tmp_path / "test_it.py").write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
+            (tmp_path / "test_it.py").write_text(with_prelude(textwrap.dedent(source)), encoding="utf-8")
         (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --strict-markers\nfilterwarnings = error\n")
         env = isolated_environment(cache_dir, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, **variables)
-        return PytestRun(tmp_path, env, arguments)
+        return PytestRun(tmp_path, env, arguments, libraries)
 
     return run
 

@@ -1,12 +1,14 @@
 """Real pytest runs, and scripted stand-ins for an engine that misbehaves."""
 
 import json
-import subprocess
+import re
 import sys
 import textwrap
 from xml.etree import ElementTree
 
+import attest
 from attest import TraceBuilder
+from tests.support.forking import run_module
 
 PRELUDE = """\
 import os, pytest
@@ -19,23 +21,38 @@ def said(message="refund issued", **metadata):
 """
 
 
+# What nearly every run would spend its first tenths of a second importing.
+LIBRARIES = "pytest", "pdb", "unittest", "xml.etree.ElementTree", "asyncio", "psutil"
+WITH_OPENAI = *LIBRARIES, "openai.resources.chat", "genai_prices.data"
+
+
+def with_prelude(source):
+    """`import *` would load every adapter and server, so this imports only the names that the source holds."""
+    names = set(attest.__all__).intersection(re.findall(r"\w+", PRELUDE + source))
+    return PRELUDE.replace("from attest import *", f"from attest import {', '.join(sorted(names))}") + source
+
+
 def said(message="refund issued"):
     return TraceBuilder("desk").set_output(message=message).build()
 
 
-def pytest_command(*arguments):
+def pytest_arguments(*arguments):
     # Other installed plugins only slow a run down. A test that needs one names it with -p.
-    return [sys.executable, "-m", "pytest", "-p", "attest", "-p", "no:cacheprovider", *map(str, arguments)]
+    return ["-p", "attest", "-p", "no:cacheprovider", *map(str, arguments)]
+
+
+def pytest_command(*arguments):
+    return [sys.executable, "-m", "pytest", *pytest_arguments(*arguments)]
 
 
 class PytestRun:
-    """`outcomes` and `messages` are by test name, as pytest itself saw them."""
+    """`outcomes` and `messages` are by test name, as pytest itself saw them. `libraries` are imported ahead."""
 
-    def __init__(self, folder, env, arguments):
+    def __init__(self, folder, env, arguments, libraries):
         self.folder = folder
         (folder / "junit.xml").unlink(missing_ok=True)
-        command = pytest_command("--junitxml=junit.xml", "--attest-report=out/report.json", *arguments)
-        finished = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8", timeout=200)
+        arguments = pytest_arguments("--junitxml=junit.xml", "--attest-report=out/report.json", *arguments)
+        finished = run_module("pytest", arguments, libraries, env, folder)
         self.code, self.output = finished.returncode, finished.stdout + finished.stderr
         self.outcomes, self.messages = {}, {}
         if (folder / "junit.xml").exists():

@@ -1,13 +1,13 @@
 """`attest_cases` and `attest_concurrency`, in real pytest runs."""
 
-from pathlib import Path
-
 import pytest
 
 from attestd.gate.policy import read_policy
 from attestd.gate.report import read_reports
 from attestd.gate.rules import decide
+from tests.client.support import WITH_OPENAI
 from tests.client.test_trials import PLUGINS
+from tests.support.engine import ROOT
 from tests.support.provider import ScriptedProvider
 from tests.watch.agents import KEY, refund_script
 
@@ -158,7 +158,7 @@ def test_concurrent_runs_have_their_own_fixtures_and_keep_to_the_budget(run_pyte
     with ScriptedProvider(refund_script) as model:
         variables = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{model.url}/v1", "CI": ""}
         arguments = ("--attest-trials=2", "--attest-budget=5", "-Wignore::ResourceWarning", *PLUGINS)
-        run = run_pytest(source, *arguments, PYTHONPATH=Path(__file__).parents[2], **variables)
+        run = run_pytest(source, *arguments, f"-opythonpath={ROOT}", libraries=WITH_OPENAI, **variables)
     assert set(run.outcomes.values()) == {"passed"}, run.output
     assert (len(list(tmp_path.glob("attest_fixtures/*/*"))), len(model.requests)) == (6, 12)
     for name in ("test_cases[c1]", "test_cases[c2]", "test_trials"):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.engine import EngineProcess, isolated_environment
+from tests.support.forking import launch  # noqa: F401
 from tests.support.provider import ScriptedProvider, scores
 
 
@@ -17,14 +18,14 @@ def start(start_engine, provider):
 
 
 @pytest.fixture(scope="session")
-def warm_engines(tmp_path_factory):
+def warm_engines(tmp_path_factory, launch):  # noqa: F811
     engines = {}
     with ScriptedProvider() as server:
 
         def get(api):
             if api not in engines:
                 environment = isolated_environment(tmp_path_factory.mktemp(api), **server.environment(api))
-                engines[api] = EngineProcess(environment)
+                engines[api] = EngineProcess(environment, launch=launch)
                 engines[api].initialize()
             return engines[api]
 

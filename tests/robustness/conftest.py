@@ -1,3 +1,4 @@
 from tests.daemon.conftest import daemon, socket_path, start_daemon
+from tests.support.forking import launch
 
-__all__ = ["daemon", "socket_path", "start_daemon"]
+__all__ = ["daemon", "launch", "socket_path", "start_daemon"]

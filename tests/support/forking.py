@@ -14,7 +14,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -25,22 +25,38 @@ from tests.support.engine import isolated_environment
 @pytest.fixture(scope="session")
 def launch():
     """Import it into a conftest.py or a module, and the commands, engines and daemons of its tests are forked."""
-    return subprocess.Popen if os.environ.get("REAL_STARTS") else fork
+    return fork
 
 
 def fork(command, env, **options):
     """Like `subprocess.Popen`, to which it leaves other programs, and variables that Python reads as it starts."""
     is_attestd = Path(command[0]).name in ("attestd", "attest-engine")
+    return (Forked if is_attestd and _can_fork(env) else subprocess.Popen)(command, env=env, **options)
+
+
+def run_module(module, arguments, libraries, env, cwd):
+    """Runs `python -m` to its end, with `libraries` imported ahead. The project's own code starts from nothing."""
+    start = partial(Forked, libraries=libraries) if libraries and _can_fork(env) else subprocess.Popen
+    command, pipe = [sys.executable, "-m", module, *arguments], subprocess.PIPE
+    with start(command, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8") as process:
+        try:
+            printed = process.communicate(timeout=200)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, *printed)
+
+
+def _can_fork(env):
     at_start = any(name.startswith(("PYTHON", "LANG", "LC_", "TZ")) for name, _ in env.items() - os.environ.items())
-    return (Forked if is_attestd and not at_start else subprocess.Popen)(command, env=env, **options)
+    return not (at_start or os.environ.get("REAL_STARTS"))
 
 
 @cache
-def _template():
+def _template(libraries):
     """It ends when this process does."""
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", Path(__file__).with_name("template.py"), str(theirs.fileno())]
+        command = [sys.executable, "-P", Path(__file__).with_name("template.py"), str(theirs.fileno()), *libraries]
         env = isolated_environment(tempfile.gettempdir(), PYDANTIC_DISABLE_PLUGINS="__all__")
         pipe = subprocess.PIPE
         return ours, subprocess.Popen(
@@ -51,9 +67,9 @@ def _template():
 class Forked:
     """As much of `subprocess.Popen` as the tests use. Its three streams are always pipes."""
 
-    def __init__(self, command, env, cwd=".", stdin=None, stdout=None, stderr=None, encoding=None):
+    def __init__(self, command, env, cwd=".", stdin=None, stdout=None, stderr=None, encoding=None, libraries=()):
         self.args, self.returncode = [*map(str, command)], None
-        requests, template = _template()
+        requests, template = _template(libraries)
         (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
         self._line, their_line = socket.socketpair()
         theirs = [their_in, their_out, their_err, their_line.detach()]

@@ -1,9 +1,13 @@
-"""A process that has made attestd's imports once, and forks to run its commands. `forking.py` is the other end."""
+"""A process that has made attestd's imports once, and forks to run its commands. `forking.py` is the other end.
+
+If libraries are named after the socket, it imports only those, and its commands are `python -m MODULE ...`.
+"""
 
 import gc
 import json
 import os
 import pkgutil
+import runpy
 import signal
 import socket
 import sys
@@ -11,23 +15,19 @@ import tempfile
 import threading
 from importlib import import_module
 
-from attestd.cli.main import attestd
-
 PACKAGES = ["bulk", "cli", "engine", "gate", "providers", "results", "review", "runs", "scoring", "server", "store"]
 # Slow to load, and seldom used.
 LEFT_OUT = {"attestd.bulk.cluster", "attestd.providers.acp", "attestd.providers.hub", "attestd.providers.local"}
-MORE = ["attestd.web.app", "structlog", "uvicorn"]
+MORE = ["attestd.web.app", "genai_prices.data", "httpcore", "structlog", "uvicorn"]
 
 
-def load():
+def load_attestd():
     for name in PACKAGES:
         for found in pkgutil.walk_packages(import_module(f"attestd.{name}").__path__, f"attestd.{name}."):
             if found.name not in LEFT_OUT:
                 import_module(found.name)
     for name in MORE:
         import_module(name)
-    assert threading.active_count() == 1, "a process with threads is not safe to fork"
-    gc.freeze()
 
 
 def fork_for_each(requests):
@@ -66,7 +66,17 @@ def become_command(*descriptors):
 
 
 if __name__ == "__main__":
-    load()
+    for library in (libraries := sys.argv[2:]):
+        import_module(library)
+    if not libraries:
+        load_attestd()
+    assert threading.active_count() == 1, "a process with threads is not safe to fork"
+    gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     become_command(*fork_for_each(socket.socket(fileno=int(sys.argv[1]))))
-    sys.exit(attestd())
+    if libraries:
+        sys.path.insert(0, os.getcwd())
+        del sys.argv[:2]
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.exit(import_module("attestd.cli.main").attestd())

@@ -40,7 +40,7 @@ def model():
 
 
 @pytest.fixture
-def start(tmp_path, monkeypatch, model):
+def start(tmp_path, monkeypatch, model, launch):
     monkeypatch.chdir(tmp_path)
     Path("agent.py").write_text(PLAIN_AGENT)
     own = {"OPENAI_API_KEY": "test-key-1", "ANTHROPIC_API_KEY": "test-key-2", "SHOP_TOKEN": SECRET, **model.variables}
@@ -48,7 +48,7 @@ def start(tmp_path, monkeypatch, model):
     def start(*arguments, **variables):
         env = isolated_environment(tmp_path, **own | {"PROMPT": "Refund A-17 for ann@a.test"} | variables)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen([ENGINE, *arguments], env=env, text=True, **pipes)
+        return launch([ENGINE, *arguments], env=env, encoding="utf-8", **pipes)
 
     return start
 

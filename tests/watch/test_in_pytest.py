@@ -2,12 +2,13 @@
 
 import json
 import textwrap
-from pathlib import Path
 
 import pytest
 
+from tests.client.support import WITH_OPENAI
 from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.support.agent_model import Reply
+from tests.support.engine import ROOT
 from tests.support.provider import ScriptedProvider, scores
 from tests.watch.agents import KEY
 
@@ -30,11 +31,12 @@ def swallowing(function, *arguments):
 def run(run_pytest, model, tmp_path):
     """The agent's client is built at import, and has a key unless `key` is false."""
 
-    def start(source, *arguments, key=True, **variables):
-        variables |= {"MODEL_URL": f"{model.url}/v1", "PYTHONPATH": Path(__file__).parents[2]}
+    def start(source, *arguments, key=True, libraries=WITH_OPENAI, **variables):
+        variables |= {"MODEL_URL": f"{model.url}/v1"}
         keys = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{model.url}/v1"} if key else {}
         source = source and AGENT + textwrap.dedent(source)
-        return run_pytest(source, "-Wignore::ResourceWarning", *arguments, **{"CI": ""} | keys | variables)
+        arguments = "-Wignore::ResourceWarning", f"-opythonpath={ROOT}", *arguments
+        return run_pytest(source, *arguments, libraries=libraries, **{"CI": ""} | keys | variables)
 
     return start
 
@@ -58,7 +60,8 @@ def test_a_recorded_run_replays_with_its_judges_and_no_key(run, model, tmp_path)
         recorded = stored(tmp_path)
         assert (first.outcomes, list(recorded)) == ({"test_judged": "passed"}, ["test_judged"]), first.output
         assert "attest replay: 0 replayed · 2 live model calls" in first.output
-        run(None, "--attest-record=all", **judge.environment())
+        # This run is a new interpreter, with another hash seed.
+        run(None, "--attest-record=all", libraries=(), **judge.environment())
         assert stored(tmp_path) == recorded
     assert KEY.encode() not in recorded["test_judged"]
     replayed = run(None, key=False, CI="true", ATTEST_CACHE_DIR=tmp_path / "another")

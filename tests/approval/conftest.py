@@ -1,0 +1,1 @@
+from tests.support.forking import launch  # noqa: F401
