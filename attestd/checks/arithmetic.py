@@ -59,7 +59,7 @@ class Operands:
             return True
         units, pennies = set(), set()
         is_crowded = len(self.seen.latest(_MOST_BESIDE + 1)) > _MOST_BESIDE
-        for done, results in enumerate(self._rounds(beside)):
+        for done, results in enumerate(self._rounds(beside, quoted_only=self._looks_slipped(amount))):
             most = _MOST_IN_A_CROWD if is_crowded and done >= _ROUNDS_OF_THE_QUOTED else _MOST_NEIGHBOURS
             near = {result - amount for result in results if abs(result - amount) <= 100 * _REACH}
             units |= {offset for offset in near if offset % 100 == 0}
@@ -70,6 +70,11 @@ class Operands:
                 return True
         return False
 
+    def _looks_slipped(self, amount: int) -> bool:
+        """Ten times a known amount is likelier a slipped decimal point than a sum of amounts that nobody quoted."""
+        tenth, rest = divmod(amount, 10)
+        return not rest and 10 not in self.counts and (tenth in self.seen or tenth in self.quoted)
+
     def _plainest(self, beside: list[int]) -> list[int]:
         """What a reader would work out at a glance. These few results count even where they lie close together."""
         running = list(accumulate(reversed(beside)))
@@ -78,7 +83,7 @@ class Operands:
             results += [sum(seen), *self.totals.latest(2), *_pairs(seen), *_multiples(seen, self.counts.latest(2))]
         return results
 
-    def _rounds(self, beside: list[int]) -> Iterator[Iterable[int]]:
+    def _rounds(self, beside: list[int], *, quoted_only: bool) -> Iterator[Iterable[int]]:
         factors = {2, *self.counts.latest(_MOST_FACTORS)}
         quoted, totals = self.quoted.latest(_MOST_BESIDE), self.totals.latest(_MOST_IN_SUBSETS)
         running = list(accumulate(reversed(beside)))
@@ -89,6 +94,8 @@ class Operands:
         yield [sum(parts) for size in (3, 4) for parts in combinations(few, size)]
         yield _multiples(_pairs(few[:4]), factors)
         yield _mixed(few, [*totals, *_multiples(totals[:3], factors)])
+        if quoted_only:
+            return
         seen = self.seen.latest(_MOST_SEEN)
         yield _multiples(seen, factors)
         yield _mixed(few[:4], seen)

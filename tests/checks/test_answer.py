@@ -254,3 +254,9 @@ def test_a_missing_tool_is_shown_beside_the_calls_and_no_model_step():
     trace = Trace("t", raw({"message": "Done"}), 2, steps=[Step("llm_call", "completion"), Step("tool_call", "find")])
     spec = raw({"check": "required_tools", "tools": ["pay"]})
     assert core.evaluate(trace, core.compile([Assertion("a", "trace", spec)]))[0].actual == "called: find"
+
+
+def test_unquoted_prices_do_not_explain_a_tenfold_amount():
+    prices = ("get", {}, {f"{name}_price": it for name, it in zip("abcdef", (100, 500, 13, 29, 61, 7), strict=True)})
+    assert verdict(chat(prices, "You get $1,000."), "answer_grounded") == "hard_fail"
+    assert verdict(chat(prices, "Each is $500, so $1,000 in all."), "answer_grounded") == "pass"
