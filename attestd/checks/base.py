@@ -11,6 +11,7 @@ from pydantic_core import core_schema
 from attestd.once import once
 from attestd.wire import values
 from attestd.wire.display import listing
+from attestd.wire.rows import CallPair
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ class Finding(Struct, gc=False):
     vacuous: bool = False
     # The offending steps after the one at `path`.
     other_paths: list[str] | None = None
+    call_pairs: list[CallPair] | None = None
 
 
 def never_fired(cause: str) -> Finding:

@@ -22,11 +22,14 @@ from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Effects, makes_something_new
 from attestd.once import once
-from attestd.wire.display import listing
-from attestd.wire.values import DECIMALS, FLOATS, identity, payload
+from attestd.wire.display import clip, listing
+from attestd.wire.rows import CallPair
+from attestd.wire.values import DECIMALS, FLOATS, encode, identity, payload
 
 # How many missing and extra calls a failure describes.
 _DESCRIBED = 5
+_MOST_PAIRS = 50
+_MOST_ARGS_BYTES = 1000
 
 
 class ExpectedCall(Strict):
@@ -131,12 +134,6 @@ class CallsMatch(StepCheck):
         name: dict[Hashable, Hashable] = {None: tool}
         return name | dict(Comparer(self.args_match, self.any_order).values(args, is_wanted=is_wanted))
 
-    def pairings(self, run: Timeline) -> list[Pairing]:
-        """Every expected call and every call that counts, for showing the two side by side."""
-        comparison = _Comparison(self, run.as_named(self.named_tools))
-        fitting = [Pairing(self.kinds[kind][0], index, []) for index, kind in sorted(comparison.owner.items())]
-        return [*fitting, *comparison.faults(most=None)]
-
     def places(self, run: Timeline) -> dict[int, int]:
         """For the position of each expected call that was made, its step."""
         return _Comparison(self, run.as_named(self.named_tools)).places()
@@ -186,7 +183,9 @@ class CallsMatch(StepCheck):
         first_extra = run.path(found.extra[0]) if found.extra else None
         expected = "; ".join(str(call or f"no further {run.names[index or 0]}") for call, index, _ in faults)
         actual = "; ".join(self._instead(run, found, fault) for fault in faults)
-        return self._miss(f"calls do not match ({summary}): {'; '.join(problems)}", expected, actual, first_extra)
+        miss = self._miss(f"calls do not match ({summary}): {'; '.join(problems)}", expected, actual, first_extra)
+        miss.call_pairs = [_pair(run, *pairing) for pairing in islice(found.pairings(faults), _MOST_PAIRS)]
+        return miss
 
     def _instead(self, run: Timeline, found: "_Comparison", fault: Pairing) -> str:
         """What happened in place of the expected call."""
@@ -346,7 +345,13 @@ class _Comparison:
         calls = self._spec.calls
         return cache(lambda number, index: number <= len(calls) and self.fits(calls[number - 1], index))
 
-    def faults(self, most: int | None) -> Iterator[Pairing]:
+    def pairings(self, described: list[Pairing]) -> Iterator[Pairing]:
+        """The faults, which are the `described` ones unless there are more, and then the calls that fit."""
+        is_all = max(len(self.missing), len(self.extra)) <= _DESCRIBED
+        yield from described if is_all else self.faults(_MOST_PAIRS // 2)
+        yield from (Pairing(self._kinds[kind][0], index, []) for index, kind in sorted(self.owner.items()))
+
+    def faults(self, most: int) -> Iterator[Pairing]:
         """At most that many missing calls, each with the extra one that is nearest to it, and as many extra calls."""
         extra = dict.fromkeys(self.extra)
         for call in self.missing[:most]:
@@ -356,6 +361,12 @@ class _Comparison:
                 del extra[nearest := min(diffs, key=lambda index: len(diffs[index]))]
             yield Pairing(call, nearest, diffs[nearest]) if diffs else Pairing(call, None, [])
         yield from (Pairing(None, index, []) for index in islice(extra, most))
+
+
+def _pair(run: Timeline, call: ExpectedCall | None, index: int | None, differences: list[str]) -> CallPair:
+    args = None if call is None or call.args is None else clip(encode(call.args).decode(), _MOST_ARGS_BYTES)
+    path = None if index is None else clip(run.path(index))
+    return CallPair(clip(call.tool) if call else None, args, path, clip(listing(differences, "; ")) or None)
 
 
 def _call_at(run: Timeline, index: int) -> str:

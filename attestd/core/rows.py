@@ -46,7 +46,7 @@ def _explain_failure(row: Row, finding: Finding, soft: bool) -> None:
         row.failure_class = "spec_error" if finding.verdict == "spec_error" else "broken_code"
     row.expected = finding.expected and clip(finding.expected)
     row.actual = finding.actual and clip(finding.actual)
-    row.other_paths = finding.other_paths
+    row.other_paths, row.call_pairs = finding.other_paths, finding.call_pairs
     row.suggested_action = finding.hint and clip(finding.hint)
     row.trace_node_path = row.trace_node_path and clip(row.trace_node_path)
 

@@ -14,6 +14,7 @@ from attestd.results.stored_report import reported
 from attestd.results.trends import figure
 from attestd.store.results import Stored, key_of
 from attestd.wire.display import clip
+from attestd.wire.rows import CallPair
 from attestd.wire.trace import Step, Trace
 
 # A longer trace shows its start, its end and what surrounds each mark.
@@ -75,6 +76,8 @@ class Timeline(Struct):
     step_count: int
     start_ms: float
     span_ms: float
+    # Those of the first check that found other calls in it than the expected ones.
+    call_pairs: list[CallPair] = []
 
 
 class Beside(Struct):
@@ -97,9 +100,11 @@ def trace_marks(stored: Stored) -> dict[str, Marks]:
 
 def timelines(archive: Archive, stored: Stored, whole: bool = False) -> Iterator[Timeline]:
     """Those of a result's traces that are stored, each read when it is reached. `whole` leaves out no step or text."""
+    pairs = {row.trace_id: row.call_pairs for row in reversed(reported(stored)[1]) if row.call_pairs}
     for key, marks in trace_marks(stored).items():
         deflated = archive.traces.get(stored.recording, key_of(key))
         if deflated and (timeline := read_timeline(key, deflated, marks, None if whole else MOST_STEPS)):
+            timeline.call_pairs = pairs.get(key, [])
             yield timeline
 
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from attestd.bounded import BoundedMap
 from attestd.once import once
-from attestd.wire.rows import Row
+from attestd.wire.rows import CallPair, Row
 from attestd.wire.trace import Trace
 from attestd.wire.values import DECIMALS, encode
 
@@ -148,6 +148,8 @@ class Quotations:
     def _row(self, row: Row) -> Row:
         if row.agent and (calls := [*map(self._call, row.agent.calls)]) != row.agent.calls:
             row = replace(row, agent=replace(row.agent, calls=calls))
+        if row.call_pairs:
+            row = replace(row, call_pairs=[*map(self._pair, row.call_pairs)])
         if self._clean.issuperset(texts := _quotes_of(row)):
             return row
         if (redacted := tuple([text and self.text(text) for text in texts])) != texts:
@@ -156,6 +158,10 @@ class Quotations:
             self._clean.clear()
         self._clean.update(texts)
         return row
+
+    def _pair(self, pair: CallPair) -> CallPair:
+        tool, args, differences = (text and self.text(text) for text in (pair.tool, pair.args, pair.differences))
+        return CallPair(tool, args, pair.path, differences)
 
     def _call(self, outline: str) -> str:
         """Its arguments are only names and checksums."""

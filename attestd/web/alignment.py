@@ -1,16 +1,20 @@
-"""Lines up the steps of a passing trace with those of a failing one.
+"""Lines up the steps of a failing trace with those of a passing one, or with the calls that were expected.
 
 Steps with the same name and arguments pair first, so that a repeated call shows as the extra one. What lies between
 those pairs by name alone.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
-from attestd.results.timeline import Moment
+from attestd.results.timeline import Moment, Timeline
+from attestd.wire.rows import CallPair
+
+Change = Literal["", "extra", "missing", "differs"]
 
 # How many unchanged steps stay on each side of a change.
 _CONTEXT_STEPS = 5
@@ -26,20 +30,50 @@ class Pair(Struct):
     passed: Moment | None
     failed: Moment | None
     left_out_before: int = 0
+    # What a check found. Without it, the two steps are compared.
+    verdict: Change | None = None
 
     @property
-    def change(self) -> Literal["", "extra", "missing", "differs"]:
+    def change(self) -> Change:
+        if self.verdict is not None:
+            return self.verdict
         if self.passed is None or self.failed is None:
             return "missing" if self.passed else "extra"
         return "" if (self.passed.texts, self.passed.error) == (self.failed.texts, self.failed.error) else "differs"
+
+    @property
+    def is_notable(self) -> bool:
+        is_expected = self.verdict is not None and self.passed is not None
+        return bool(self.change or is_expected or (self.failed and self.failed.marks))
 
 
 def aligned(passed: Sequence[Moment], failed: Sequence[Moment], whole: bool) -> list[Pair]:
     """Unless `whole` is set, long stretches in which nothing changed or is marked are left out."""
     pairs = list(_paired(passed, failed, _KEYS))
-    if whole:
-        return pairs
-    notable = [place for place, pair in enumerate(pairs) if pair.change or (pair.failed and pair.failed.marks)]
+    return pairs if whole else _shortened(pairs)
+
+
+def with_expected_calls(timeline: Timeline, whole: bool) -> list[Pair]:
+    """Each step beside the call that it was paired with, if any. The missing calls come before the output."""
+    by_path = {pair.path: pair for pair in timeline.call_pairs}
+    pairs = [_judged(by_path.get(step.path), step) for step in timeline.moments]
+    pairs[-1:-1] = [_judged(pair, None) for pair in timeline.call_pairs if pair.path is None]
+    return pairs if whole else _shortened(pairs)
+
+
+def _judged(pair: CallPair | None, step: Moment | None) -> Pair:
+    if pair is None or pair.tool is None:
+        return Pair(None, step, verdict="" if pair is None else "extra")
+    args = pair.args or ""
+    with suppress(DecodeError, RecursionError):  # they were cut short
+        args = json.format(args, indent=2)
+    texts = {name: text for name, text in {"args": args, "differences": pair.differences}.items() if text}
+    expected = Moment("", "tool_call", pair.tool, texts=texts or {"args": "any"}, preview=pair.args or "")
+    return Pair(expected, step, verdict="missing" if step is None else "differs" if pair.differences else "")
+
+
+def _shortened(pairs: list[Pair]) -> list[Pair]:
+    notable = [place for place, pair in enumerate(pairs) if pair.is_notable]
     near = {place + step for place in (0, *notable, len(pairs)) for step in range(-_CONTEXT_STEPS, _CONTEXT_STEPS + 1)}
     shown = sorted(near.intersection(range(len(pairs))))
     for earlier, place in zip([-1, *shown], shown, strict=False):

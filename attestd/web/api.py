@@ -10,10 +10,10 @@ from starlette.responses import Response
 
 from attestd.gate.json_input import parse_json
 from attestd.results import editing
-from attestd.results.archive import Filters
 from attestd.results.status import Refused
 from attestd.results.submissions import NewReview, ReviewEdit, Submission
 from attestd.web.calls import Call, route
+from attestd.web.filters import FILTERS, filters_of
 from attestd.wire.display import clip, did_you_mean
 from attestd.wire.limits import MAX_NESTING
 from attestd.wire.values import nests_too_deeply
@@ -42,9 +42,14 @@ def _limit(call: Call) -> int:
     return _DEFAULT_LIMIT if limit is None else limit
 
 
-def _list_results(call: Call) -> object:
-    run_id, status, test_id, *_ = _filters(call, "test_run_id", "status", "test_id", "limit", "before")
-    return call.results.find(Filters(status, test_id=test_id), _limit(call), run_id, call.count("before")).results
+def _list_results(call: Call) -> Response:
+    run_id, *_ = _filters(call, "test_run_id", "test_id", *FILTERS, "limit", "before")
+    page = call.results.find(filters_of(call.request.query_params), _limit(call), run_id, call.count("before"))
+    reply = _json(page.results)
+    # A search of very many results may stop early, so a short list does not show that nothing is left.
+    if page.next is not None:
+        reply.headers["Next-Before"] = page.next
+    return reply
 
 
 def _create_result(call: Call) -> object:
@@ -95,7 +100,7 @@ def _json(document: object, status: int = 200) -> Response:
 
 
 def _answer(handler: Callable[[Call], object], call: Call) -> Response:
-    return _json(handler(call))
+    return answer if isinstance(answer := handler(call), Response) else _json(answer)
 
 
 def apologise(request: Request, status: int, cause: str) -> Response:

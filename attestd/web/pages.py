@@ -3,12 +3,12 @@
 from starlette.responses import Response
 
 from attestd.results import trends
-from attestd.results.archive import Filters
 from attestd.results.statistics import RunSummary
-from attestd.results.status import NotFound, Refused
-from attestd.web.alignment import aligned
+from attestd.results.status import NotFound
+from attestd.web.alignment import aligned, with_expected_calls
 from attestd.web.calls import Call, route
 from attestd.web.comparing import comparison_of
+from attestd.web.filters import FILTERS, filters_of
 from attestd.web.replies import apologise, render
 from attestd.web.reviewing import draft_of
 
@@ -19,7 +19,6 @@ _MORE_RESULTS = 200
 _MOST_RESULTS = 2050
 _TRACES_A_PAGE = 5
 _RUNS_TO_CHOOSE = 100
-_FILTERS = ("text", "name", "status", "assertion", "reviewed", "change")
 
 
 def _overview(call: Call) -> Response:
@@ -42,9 +41,9 @@ def _overview(call: Call) -> Response:
 
 def _run(call: Call) -> Response:
     run, query = call.results.run_numbered(call.id), call.request.query_params
-    asked = {name: query[name] for name in _FILTERS if query.get(name)}
+    asked = {name: query[name] for name in FILTERS if query.get(name)}
     shown, start = min(call.count("shown") or _FIRST_RESULTS, _MOST_RESULTS), query.get("start")
-    page = call.results.search(run.test_run_id, _filters(asked), shown, start)
+    page = call.results.search(run.test_run_id, filters_of(asked), shown, start)
     can_grow = len(page.results) == shown < _MOST_RESULTS
     return render(
         call.request,
@@ -57,14 +56,6 @@ def _run(call: Call) -> Response:
         groups=call.results.groups(run.test_run_id),
         changes=call.results.changes(run.test_run_id),
     )
-
-
-def _filters(asked: dict[str, str]) -> Filters:
-    if (reviewed := asked.get("reviewed")) not in (None, "yes", "no"):
-        raise Refused("reviewed is yes or no")
-    name, assertion, text = (asked.get(each, "") for each in ("name", "assertion", "text"))
-    is_reviewed = None if reviewed is None else reviewed == "yes"
-    return Filters(asked.get("status"), name, assertion, is_reviewed, text, asked.get("change"))
 
 
 def _compare(call: Call) -> Response:
@@ -124,6 +115,15 @@ def _beside(call: Call) -> Response:
     )
 
 
+def _expected(call: Call) -> Response:
+    result, first = call.results.result(call.id), call.count("first") or 0
+    timelines = call.results.timelines(call.id, first, 1, True)
+    if not (timelines and timelines[0].call_pairs):
+        raise NotFound("This result has no stored trace whose calls differ from approved or expected ones.")
+    pairs, run = with_expected_calls(timelines[0], bool(call.count("whole"))), call.results.run(result.test_run_id)
+    return render(call.request, "beside", result=result, run=run, passed=None, pairs=pairs, first=first)
+
+
 def _test(call: Call) -> Response:
     key, project = call.request.path_params["key"][:100], call.request.query_params.get("project")
     if not (results := call.results.history(key, project)):
@@ -148,5 +148,6 @@ ROUTES = [
         ("/tests/{key}", _test),
         ("/results/{id}", _result),
         ("/results/{id}/beside", _beside),
+        ("/results/{id}/expected", _expected),
     ]
 ]

@@ -62,6 +62,7 @@ def _shrunk(row: Row, limit: int) -> Row:
         actual=row.actual and clip(row.actual, limit),
         label=row.label and clip(row.label, max(limit, 32)),
         other_paths=row.other_paths[: limit // 32] or None if row.other_paths else None,
+        call_pairs=None,
         suggested_action=row.suggested_action if limit > 32 else None,
         judge_metadata=judge,
     )

@@ -101,6 +101,16 @@ class AgentFacts(Struct, omit_defaults=True, gc=False):
     trace_id: str | None = None
 
 
+class CallPair(Struct, omit_defaults=True, gc=False):
+    """An expected call and the step that is nearest to it. A missing call has no path, and an extra one no tool."""
+
+    tool: str | None = None
+    # The expected ones as JSON, which may be cut short.
+    args: str | None = None
+    path: str | None = None
+    differences: str | None = None
+
+
 class Row(Struct, omit_defaults=True, gc=False):
     assertion_id: str
     status: Status
@@ -130,6 +140,8 @@ class Row(Struct, omit_defaults=True, gc=False):
     vacuous: bool = False
     # Of a failed check: the offending steps after the one at `trace_node_path`, up to 100.
     other_paths: list[str] | None = None
+    # Of a `calls_match` with missing or extra calls: up to 50 pairs, beginning with those that do not fit.
+    call_pairs: list[CallPair] | None = None
     # On the first row of a test's batch, or of a record from `check`.
     agent: AgentFacts | None = None
     # The rest is set only in a report, and says where the row came from.

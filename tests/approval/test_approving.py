@@ -12,8 +12,6 @@ from attestd import core
 from attestd.approval.document import ApprovedFile
 from attestd.approval.drafting import CannotApprove, Choice
 from attestd.approval.suggesting import suggest
-from attestd.checks.reading import read_spec
-from attestd.checks.timeline import Timeline
 from attestd.files import FileProblem
 from attestd.wire.trace import Trace
 from tests.support.traces import call, handover, run
@@ -62,11 +60,14 @@ def test_reads_notes_and_failed_attempts_may_vary_but_no_write():
 
 def test_pairs_each_write_with_its_approved_call():
     text = approved(trace(REFUND, call("close", {"n": 1}), call("pay", {"n": 1})))
-    spec = read_spec("trace", dict(ApprovedFile(PATH, text).entries(None)[0]["spec"]))
     rerun = trace(call("get_order", {}), REFUND, call("close", {"n": 2}), call("wipe", {}))
 
-    pairs = [(it.call and it.call.tool, it.step, it.differences) for it in spec.pairings(Timeline.of(rerun))]
-    assert pairs == [("refund", 1, []), ("close", 2, ["n is 2, expected 1"]), ("pay", None, []), (None, 3, [])]
+    assert [(it.tool, it.path, it.differences) for it in row(text, rerun).call_pairs] == [
+        ("close", "steps[2]", "n is 2, expected 1"),
+        ("pay", None, None),
+        (None, "steps[3]", None),
+        ("refund", "steps[1]", None),
+    ]
 
 
 def test_a_run_without_writes_allows_none():

@@ -21,6 +21,7 @@ def test_every_member_that_the_writer_wrote_is_read(tmp_path):
     numbers = {"score": 0.5, "cost": 0.25, "duration_ms": 7, "layer": 6, "trial": 2, "threshold": 0.75}
     written = texts | numbers | {"status": "hard_fail", "judge_metadata": {"own": [1]}, "drift": {"count": 3}}
     written |= {"vacuous": True, "other_paths": ["steps[1]"], "agent": {"cost_usd": 0.5, "calls": ["pay()"]}}
+    written["call_pairs"] = [{"tool": "pay", "path": "steps[1]"}]
     replay = {"fixtures": ["f"], "mode": "auto", "replayed": 1, "live": 2, "misses": 3, "miss": "no match"}
     test = msgspec.convert(case(duration_ms=9, trials=2, replay=replay), report_format.TestRow)
     test.outcome, test.message = "failed", "KeyError: 'id'"

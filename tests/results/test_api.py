@@ -176,3 +176,21 @@ def test_a_repeated_metric_name_cannot_hide_a_failure(ui):
     body = '{"test_metrics": {"metrics": {"a": {"is_successful": false}, "a": {"is_successful": true}}}}'
     reply = ui.http.post("/test_results", content=body, headers={"Content-Type": "application/json"})
     assert (reply.status_code, "duplicate key 'a'" in reply.text) == (422, True)
+
+
+def test_results_are_searched_and_filtered_as_on_a_runs_page(ui):
+    slow = {"metrics": {"speed": {"is_successful": False, "reason": "Far too SLOW"}}}
+    for name, found in {"pays": metrics(tone=True), "pays late": slow, "greets": metrics(tone=False)}.items():
+        last = post(ui, test_run_id="searched", name=name, test_metrics=found)
+    ui.review(last["id"], "fail")
+
+    def names(**query):
+        return [each["name"] for each in ui.ok("GET", "/test_results", test_run_id="searched", **query)]
+
+    assert names(name="PAY") == ["pays late", "pays"]
+    assert names(name="pay", status="fail") == names(text="too slow") == names(assertion="speed") == ["pays late"]
+    assert (names(reviewed="yes"), names(reviewed=False), names(change="broken")) == (["greets"], names(name="pay"), [])
+    first = ui.http.get("/test_results", params={"test_run_id": "searched", "name": "pay", "limit": 1})
+    assert names(name="pay", before=first.headers["Next-Before"]) == ["pays"]
+    for query in {"reviewed": "maybe"}, {"change": "broken"}, {"txet": "slow"}:
+        assert ui.http.get("/test_results", params=query).status_code == 422

@@ -150,6 +150,8 @@ class AssertionResult(Record):
     vacuous: bool | None = None
     # The offending steps after the one at `trace_node_path`.
     other_paths: list[str] | None = None
+    # Of a failed `calls_match`: each expected call, and the step that is nearest to it.
+    call_pairs: list[dict[str, str]] | None = None
 
     _nested = ("judge_metadata", "drift")
 

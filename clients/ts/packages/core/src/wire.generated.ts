@@ -221,6 +221,7 @@ export interface Row {
   label?: string;
   vacuous?: boolean;
   other_paths?: string[];
+  call_pairs?: CallPair[];
   agent?: AgentFacts;
   trial?: number;
   trace_id?: string;
@@ -269,6 +270,15 @@ export interface DriftReport {
   latest_score: number;
   deviation: number;
   status: "drift_detected" | "ok";
+}
+/**
+ * An expected call and the step that is nearest to it. A missing call has no path, and an extra one no tool.
+ */
+export interface CallPair {
+  tool?: string;
+  args?: string;
+  path?: string;
+  differences?: string;
 }
 /**
  * One run of the agent. A figure is absent unless all of it was recorded.
