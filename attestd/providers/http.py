@@ -97,9 +97,11 @@ class Connections:
         except (httpx.TransportError, OSError) as error:
             # Only a failure to connect is sure to quote nothing that was sent or received.
             cause = clip(str(error), 200) if isinstance(error, httpx.ConnectError) else ""
-            raise Transient(
-                f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
-            ) from None
+            problem = f"the connection to {self._endpoint.address} failed ({cause or type(error).__name__})"
+            if "CERTIFICATE_VERIFY_FAILED" in cause:  # another attempt would only hold more of the budget
+                advice = "check the address, or name the authority's certificate in SSL_CERT_FILE"
+                raise ModelFailure("provider_unavailable", f"{problem}; {advice}") from None
+            raise Transient(problem) from None
         finally:
             await self._release(client)
         return response, body

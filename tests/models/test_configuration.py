@@ -8,7 +8,7 @@ import trustme
 
 from attestd.settings import VENDORS, Settings, SettingsError
 from tests.models.specs import judge, similar
-from tests.support.engine import ROOT
+from tests.support.engine import ROOT, batch_params
 from tests.support.provider import KEY, ScriptedProvider
 from tests.support.traces import run, says
 
@@ -69,7 +69,9 @@ def test_https_needs_a_certificate_that_is_trusted(start_engine, tmp_path):
     secure.socket = context.wrap_socket(secure.socket, server_side=True)
     with secure:
         address = {"ATTEST_JUDGE_BASE_URL": secure.url.replace("http", "https")}
-        [row] = start_engine(**address).rows(run(), judge())
+        refused = start_engine(**address).result("evaluate_batch", batch_params(run(), judge()))
+        [row] = refused["results"]
+        assert ("SSL_CERT_FILE" in row["explanation"], refused["usage"]["model_calls"]) == (True, 1)
         assert ("CERTIFICATE_VERIFY_FAILED" in row["explanation"], secure.requests) == (True, [])
         assert start_engine(**address, SSL_CERT_FILE=tmp_path / "ca.pem").outcomes(run(), judge()) == ["pass"]
 
