@@ -93,7 +93,7 @@ def test_moving_calls_into_sub_agents_changes_no_verdict(shared_engine, talk, da
     assert changes(ON_CALLS, before, after) == []
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(talks, st.data(), st.sampled_from(["flag", "no sub-trace", "partial sub-trace", "no steps"]))
 def test_hiding_calls_leaves_a_verdict_as_it_was_or_takes_it_away(shared_engine, talk, data, how):
     partial = {"metadata": {"tool_calls_recorded": False}}

@@ -10,7 +10,7 @@ import tempfile
 import pytest
 
 from attestd.documents import read_document
-from tests.support.engine import BIN, ROOT, isolated_environment
+from tests.support.engine import BIN, ONLY_OUR_PLUGIN, ROOT, isolated_environment
 
 FILES = ["attest.policy.yaml", "tests/test_my_agent.py", ".github/workflows/attest.yml"]
 
@@ -56,6 +56,7 @@ def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_pa
         (tmp_path / FILES[1]).write_text(sample.replace(old, new))
         (tmp_path / "summary.md").write_text("")
         variables = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
+        variables |= ONLY_OUR_PLUGIN
         env = isolated_environment(tempfile.mkdtemp(dir=temp), **variables, RUNNER_TEMP=temp, ATTEST_RECORD="none")
         scripts = [steps[name]["run"] for name in ("Test", "Gate", "Summary", *more)]
         scripts[0] = steps["Import the judges' calibration"]["run"] + "\n" + scripts[0]

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.engine import BIN, isolated_environment
+from tests.support.engine import BIN, ONLY_OUR_PLUGIN, isolated_environment
 
 
 def blocks(page, language):
@@ -37,7 +37,7 @@ def test_its_commands(released, tmp_path, cache_dir):
     gate, check, results = (released / f"docs/{name}.md" for name in ("gate", "check", "results"))
     (tmp_path / "attest.policy.yaml").write_text("".join(blocks(gate, "yaml")[:2]))
     (tmp_path / "test_readme.py").write_text(blocks(released / "README.md", "python")[0])
-    env = isolated_environment(cache_dir, PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", PYTEST_ADDOPTS="-p no:asyncio")
+    env = isolated_environment(cache_dir, PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", **ONLY_OUR_PLUGIN)
 
     def run(script):
         return subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)

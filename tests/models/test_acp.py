@@ -73,13 +73,16 @@ def test_an_agent_judges_with_nothing_of_ours_and_leaves_nothing_behind(start_en
 
 def test_any_other_ending_is_no_verdict_and_is_not_retried(start_engine, agent):
     variables, seen = agent
-    engine = start_engine(**variables, ATTEST_JUDGE_TIMEOUT_S=5)
-    causes = {"SIGNED_OUT": "Authentication required", "SILENT": "said nothing", "CUT": "max_tokens", "HANG": "in time"}
+    engine = start_engine(**variables)
+    causes = {"SIGNED_OUT": "Authentication required", "SILENT": "said nothing", "CUT": "max_tokens"}
     rows = engine.rows(run(), *(judge(criteria=word) for word in causes))
     assert [outcome(row) for row in rows] == ["provider_unavailable"] * len(seen())
     for row, cause in zip(rows, causes.values(), strict=True):
         assert cause in row["explanation"]
     assert "bad token [redacted] \\x1b[2J" in rows[0]["explanation"]
+    [late] = start_engine(**variables, ATTEST_JUDGE_TIMEOUT_S=1.5).rows(run(), judge(criteria="HANG"))
+    assert (outcome(late), "in time" in late["explanation"]) == ("provider_unavailable", True)
+    assert len(seen()) <= len(causes) + 1
     eventually(lambda: not any(is_running(pid) for process in seen() for pid in process["pids"]))
 
 

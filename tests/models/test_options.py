@@ -141,10 +141,10 @@ def test_waiting_behind_our_own_calls_is_no_timeout_but_a_stuck_call_is(start, p
         if "stuck" in request.prompt:
             return hang()
         with slot:
-            time.sleep(0.4)
+            time.sleep(0.25)
         return scores(1)
 
-    engine = start(ATTEST_JUDGE_TIMEOUT_S=2, ATTEST_ENGINE_TIMEOUT=120)
+    engine = start(ATTEST_JUDGE_TIMEOUT_S=1.5, ATTEST_ENGINE_TIMEOUT=120)
     engine.outcomes(run(), judge())  # the first call also loads the HTTP library
     provider.play(one_at_a_time)
     *queued, stuck = engine.rows(run(), *(judge() for _ in range(5)), judge(repeat=3), judge(criteria="stuck"))

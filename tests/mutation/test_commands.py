@@ -1,12 +1,13 @@
 """`attestd mutate` and `pytest --attest-mutate`, and their scores at the gate."""
 
 import json
-import subprocess
 
 import pytest
 
+from tests.client.support import LIBRARIES
 from tests.mutation.shop import HARMLESS, WORLD, assertions, refund_run
-from tests.support.engine import BIN, isolated_environment
+from tests.support.engine import ONLY_OUR_PLUGIN, isolated_environment
+from tests.support.forking import run_module
 
 REQUIRED = {"check": "required_tools", "tools": ["refund"]}
 TESTS = """
@@ -139,13 +140,13 @@ def test_a_score_of_records_fits_only_the_report_of_the_same_input(attestd, writ
 
 def test_pytest_scores_each_test_on_its_own_runs(tmp_path, cache_dir, write, gate):
     def run(*arguments, **variables):
-        env = isolated_environment(cache_dir, ATTEST_NO_RECORDING=1, **variables)
-        return subprocess.run([BIN / "pytest", *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+        env = isolated_environment(cache_dir, ATTEST_NO_RECORDING=1, **ONLY_OUR_PLUGIN, **variables)
+        return run_module("pytest", arguments, LIBRARIES, env, tmp_path)
 
     write("run.json", refund_run())
     (tmp_path / "test_it.py").write_text(TESTS)
     run("--attest-approve", "-k", "strong")
-    first = run("-n1", "--attest-report=first.json", "--attest-mutation-report=tied.json")
+    first = run("-pxdist", "-n1", "--attest-report=first.json", "--attest-mutation-report=tied.json")
     assert 'kill with: expect(run).tool_cardinality("refund", per="order_id", at_most=1)' in first.stdout
     result = json.loads((tmp_path / "tied.json").read_text())
     faults = [it for it in result["mutants"] if it["group"] in ("writes", "conversation")]

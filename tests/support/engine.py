@@ -9,6 +9,8 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 ENGINE = str(BIN / "attest-engine")
 ROOT = Path(__file__).parents[2]
+# For a documented pytest command. Other installed plugins would double its start.
+ONLY_OUR_PLUGIN = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTEST_ADDOPTS": "-p attest"}
 
 
 def isolated_environment(cache_dir, **variables):

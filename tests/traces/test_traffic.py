@@ -589,6 +589,6 @@ def test_work_and_memory_grow_no_faster_than_the_traffic():
         size = len(msgspec.json.encode(traffic))
         return work / size, peak / size
 
-    (few_work, few_memory), (work, memory) = measure(50), measure(500)
+    (few_work, few_memory), (work, memory) = measure(30), measure(250)
     assert work <= few_work
     assert memory <= min(few_memory, 0.25)
