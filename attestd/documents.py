@@ -13,7 +13,7 @@ from attestd.wire.display import clip, key_path
 from attestd.wire.limits import MAX_LINE_BYTES, MIB
 from attestd.wire.repeats import unique_members
 
-# Room for a suite of the most assertions. YAML may be read some hundred times more slowly than JSON.
+# Room for a suite of the most assertions. YAML is read some hundred times more slowly than JSON.
 MAX_YAML_BYTES = 2 * MIB
 # The parser's time for each token grows with the number of brackets that are open.
 _MOST_OPEN_BRACKETS = 50
@@ -28,17 +28,11 @@ _NO_BREAK_SPACE = re.compile(r"(?:^ *+-?|:)\xa0", re.MULTILINE)
 class Document:
     """A parsed YAML or JSON file that still knows the line of each key."""
 
-    def __init__(
-        self, path: Path, value: Any, root: Callable[[], Any], hint: str = "", has_dates: bool = False
-    ) -> None:
-        """`root` gives the YAML node of `value`, or None. `hint` ends each problem.
-
-        Without `has_dates`, it is known to have no unquoted date.
-        """
+    def __init__(self, path: Path, value: Any, root: Callable[[], Any], hint: str = "") -> None:
+        """`root` gives the YAML node of `value`, or None. `hint` ends each problem."""
         self.path = path
         self.value = value
         self.hint = hint
-        self._has_dates = has_dates
         self.root = cache(root)
         self._members = cache(_members_of)
 
@@ -62,7 +56,7 @@ class Document:
 
     def unquoted_dates(self) -> Iterator[tuple[str, ...]]:
         """The keys that lead to them. They are strings in `value`, but other readers of YAML make dates of them."""
-        waiting: list[tuple[tuple[str, ...], Any]] = [((), self.root())] if self._has_dates else []
+        waiting: list[tuple[tuple[str, ...], Any]] = [] if _is_json(self.path) else [((), self.root())]
         while waiting:
             keys, node = waiting.pop()
             for key, (marker, member) in self._members(node).items():
@@ -90,23 +84,14 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(text: str, path: Path) -> Document:
+    from ruamel.yaml.error import YAMLError
+
     if _is_json(path):
         return Document(path, load_json(text, path) if text.strip() else None, lambda: _json_as_node(text))
-    from attestd.plain_yaml import NotPlain, read_plain
-
     hint = ""
     if found := _NO_BREAK_SPACE.search(text):
         line = text.count("\n", 0, found.end()) + 1
         hint = f" (line {line} has a no-break space, which YAML does not take for a space)"
-    try:
-        return Document(path, read_plain(text), lambda: _parse_fully(text, path, hint).root(), hint)
-    except NotPlain:
-        return _parse_fully(text, path, hint)
-
-
-def _parse_fully(text: str, path: Path, hint: str) -> Document:
-    from ruamel.yaml.error import YAMLError
-
     try:
         value, root = _load_yaml(text)
     except YAMLError as error:
@@ -117,7 +102,7 @@ def _parse_fully(text: str, path: Path, hint: str) -> Document:
         raise FileProblem(f"{path}: {error}") from None
     except RecursionError:
         raise FileProblem(f"{path}: is nested too deeply") from None
-    return Document(path, value, lambda: root, hint, has_dates=True)
+    return Document(path, value, lambda: root, hint)
 
 
 def load_json(text: str, source: object, line: int | None = None) -> Any:
