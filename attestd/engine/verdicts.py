@@ -14,6 +14,8 @@ from attestd.wire.values import raw
 class ExplainParams(Struct, omit_defaults=True):
     rows: list[Row]
     trace: Trace | None = None
+    # To keep out of the text: the values of the test's secret variables.
+    secrets: list[str] = []
 
 
 class Explanation(Struct):
@@ -36,7 +38,7 @@ async def judge_faults(session: Session, sent: Raw) -> Raw:
 
 def _explain(sent: Raw) -> Raw:
     params = read_params("explain_result", sent, ExplainParams)
-    text = diagnostics.explain(params.rows, params.trace and read_deferred(params.trace))
+    text = diagnostics.explain(params.rows, params.trace and read_deferred(params.trace), secrets=params.secrets)
     return raw(Explanation(text, diagnostics.skip_cause(params.rows)))
 
 

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 
 from attestd.once import once
-from attestd.traffic.quotations import MOST_FOUND, Quotations, own_secrets, secrets_in_json
+from attestd.traffic.quotations import MOST_FOUND, Quotations, secrets_in_json
 from attestd.wire.display import clip, printable
 from attestd.wire.rows import JudgeMetadata, Row
 from attestd.wire.trace import Step, Trace
@@ -27,13 +27,14 @@ _STEP_IN_PATH = re.compile(r"steps\[(?:(\d{1,9})|\?name=='([^']*)')\]")
 class Calls:
     """A trace's calls. Each agent's are listed once, however many rows show some of them."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, secrets: Sequence[str] = ()) -> None:
         self._trace = trace
+        self._secrets = secrets
         self._indexes: dict[int, list[int]] = {}
 
     @once
     def quotations(self) -> Quotations:
-        return Quotations([*own_secrets(), *secrets_in_json(encode(self._trace))[:MOST_FOUND]])
+        return Quotations([*self._secrets, *secrets_in_json(encode(self._trace))[:MOST_FOUND]])
 
     def near(self, path: str) -> Iterator[str]:
         steps, offender = _offending_step(path, self._trace)
@@ -59,16 +60,20 @@ def explain(
     trace: Trace | None = None,
     sources: Mapping[str, str] | None = None,
     labels: Mapping[str, str] = LABELS,
+    secrets: Sequence[str] = (),
 ) -> str:
-    """Every row that failed or was not evaluated. `sources` has the line that added each assertion, by its id."""
+    """Every row that failed or was not evaluated. `sources` has the line that added each assertion, by its id.
+
+    `secrets` are the test's own, which the engine did not know when it made the rows.
+    """
     hard, soft, unproven = (
         [row for row in rows if row.status == status] for status in ("hard_fail", "soft_fail", "not_evaluated")
     )
     title = f"Attest diagnostic — {len(hard) + len(soft)} of {len(rows)} assertions failed"
     if unproven:
         title += f", {len(unproven)} not evaluated"
-    calls, sources = Calls(trace) if trace else None, sources or {}
-    quotations = Quotations(own_secrets() if hard or soft or unproven else ())
+    calls, sources = Calls(trace, secrets) if trace else None, sources or {}
+    quotations = Quotations(secrets)
     shown = hard + soft + unproven
     blocks = [explain_row(row, calls, sources.get(row.assertion_id), labels, quotations) for row in shown]
     return f"{title}:\n" + "\n\n".join(blocks) if blocks else title
@@ -92,7 +97,7 @@ def explain_row(
     quotations: Quotations | None = None,
 ) -> str:
     """With `calls`, the tool calls around the offending step are shown too."""
-    redacted = (quotations or Quotations(own_secrets())).text
+    redacted = (quotations or Quotations()).text
     score, layer = row.score or 0, row.layer or 0
     is_scored = row.status != "not_evaluated" and (layer > 4 or 0 < score < 1)
     fields = {

@@ -13,6 +13,7 @@ from attest._proto.types import AssertionResult, Trace
 from attest._values import to_json
 from attest.exceptions import UnencodableValueError
 from attestd.runs import diagnostics
+from attestd.traffic.quotations import Quotations, own_secrets
 from attestd.wire import trace as wire
 from attestd.wire.repair import decode_marked
 from attestd.wire.rows import Row
@@ -36,7 +37,8 @@ def render_diagnostics(result: _Result, *, color: bool = False) -> str:
     rows = cast(list[Row], result.assertion_results)
     shown = [row for row in rows if row.status != "pass"]
     sources = {row.assertion_id: render_source(*at) for row in shown if (at := result.sources.get(row.assertion_id))}
-    return diagnostics.explain(rows, _wire_trace(result.trace, shown), sources, _labels(color))
+    secrets = own_secrets() if shown else []
+    return diagnostics.explain(rows, _wire_trace(result.trace, shown), sources, _labels(color), secrets)
 
 
 def render_summary(result: _Result) -> str:
@@ -52,9 +54,9 @@ def render_assertion_failure(
     row: AssertionResult, *, color: bool = False, trace: Trace | None = None, source: tuple[str, int] | None = None
 ) -> str:
     """One row. With its `trace`, the tool calls around the offending step are shown too."""
-    shown = cast(Row, row)
-    calls = diagnostics.Calls(steps) if (steps := _wire_trace(trace, [shown])) else None
-    return diagnostics.explain_row(shown, calls, source and render_source(*source), _labels(color))
+    shown, secrets = cast(Row, row), own_secrets()
+    calls = diagnostics.Calls(steps, secrets) if (steps := _wire_trace(trace, [shown])) else None
+    return diagnostics.explain_row(shown, calls, source and render_source(*source), _labels(color), Quotations(secrets))
 
 
 def render_source(file: str, line: int) -> str:

@@ -104,6 +104,8 @@ describe.concurrent("recording", () => {
       expect(stored).not.toContain("horse");
       expect(JSON.stringify(project.json("report.json"))).toContain("refused [redacted] [redacted]");
       expect(JSON.stringify(project.json("vitest.json").testResults)).not.toContain("attestSecrets");
+      const [breaks] = project.json("vitest.json").testResults[0].assertionResults;
+      expect(breaks.failureMessages[0]).toMatch(/actual: +\[redacted\] \[redacted\]/);
     },
   );
 

@@ -3,6 +3,7 @@ import { copyEvidence } from "./json.js";
 import type { AssertionResult, Status, Trace, Usage } from "./proto.js";
 import { TraceTree } from "./trace-tree.js";
 import { NO_USAGE } from "./usage.js";
+import { secretVariables } from "./watch/fixture-file.js";
 import type { Explanation } from "./wire.generated.js";
 
 export const OUTCOME_PASS = "pass";
@@ -124,12 +125,12 @@ export class AgentResult extends Enforceable {
     const reply = await client
       .sendRequest("explain_result", this.#toExplain())
       // With the trace, a request may be too long. The rows alone still say what failed.
-      .catch(() => client.sendRequest("explain_result", { rows: this.assertionResults }));
+      .catch(() => client.sendRequest("explain_result", { ...this.#toExplain(), trace: undefined }));
     this.#explanation = reply as Explanation;
   }
 
   #toExplain(): object {
-    return { rows: this.assertionResults, trace: this.trace };
+    return { rows: this.assertionResults, trace: this.trace, secrets: secretVariables().map(([, value]) => value) };
   }
 }
 

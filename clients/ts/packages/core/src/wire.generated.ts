@@ -409,6 +409,7 @@ export interface Recorded {
 export interface ExplainParams {
   rows: Row[];
   trace?: Trace;
+  secrets?: string[];
 }
 export interface Explanation {
   text: string;
