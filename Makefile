@@ -17,8 +17,9 @@ demo: .venv/base .venv-demo/ready
 
 test: test-python test-ts
 
+# Hundreds of tests start pytest, which is twice as quick if it may cache its plugins' bytecode.
 test-python: setup setup-ts
-	$(BIN)/pytest -q -n auto
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto
 
 lint: setup setup-ts
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from attestd.engine.preparing import run_checks
 from attestd.traces.formats.form import Run
 from attestd.traces.records import Record
 from attestd.traces.runs import read_run
+from attestd.traffic.quotations import clean_rows
 from attestd.wire.display import clip
 from attestd.wire.errors import Refusal
 from attestd.wire.messages import Assertion, BatchParams
@@ -76,7 +77,8 @@ def check_record(suite: Suite, record: Record, keep_trace: bool) -> Checked:
     run, assertions = found
     name = clip(run.name, 200)
     try:
-        _, rows, questions = run_checks(BatchParams(run.trace, assertions))
+        _, rows, questions = run_checks(batch := BatchParams(run.trace, assertions))
+        clean_rows(batch.trace, rows, questions)
         case, agent = _case(run), agent_facts(run.trace)
     except Refusal as refusal:
         return unusable(refusal, name)

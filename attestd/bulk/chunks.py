@@ -62,7 +62,7 @@ def check_chunk(job: Job, chunk: Chunk, simulated: bool) -> Digest | list[Checke
 
 
 def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> Digest:
-    _take_secrets_out(job, runs, Redaction(chunk.secrets))
+    _take_secrets_out(job, runs, redaction := Redaction(chunk.secrets))
     notable = [
         replace(run, rows=rows, trace=None)
         for run in runs
@@ -73,7 +73,7 @@ def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> D
     return Digest(
         notable,
         Tally.of(runs),
-        prepare(tests, asked, job.wants_report, job.wants_stored, Unasked(unasked, job.room, chunk.secrets)),
+        prepare(tests, asked, job.wants_report, job.wants_stored, Unasked(unasked, job.room, redaction.known)),
         scores_of(runs),
         [run.usage for run in runs if run.usage and (run.usage.model_calls or run.usage.budget_refused)],
         simulated,

@@ -61,6 +61,9 @@ def prepare_request(line: bytes | memoryview, wants_contracts: bool) -> Request 
 
 def prepare_batch(batch: BatchParams, wants_contracts: bool = False) -> Evaluated:
     suite, rows, questions = run_checks(batch)
+    # Any other batch's rows are not kept, and go only to the client that sent the trace.
+    if batch.test or questions:
+        clean_rows(batch.trace, rows, questions)
     allowance = open_batch(batch.test, batch.trace, batch.budget) if batch.test else None
     if batch.test and rows:
         from attestd.core.agent_facts import agent_facts
@@ -93,9 +96,7 @@ def run_checks(batch: BatchParams) -> tuple[core.Suite, list[Row], list[core.Que
     _validate(batch, assertions := batch.assertions or [])
     suite = core.compile(assertions, guard)
     rows = core.evaluate(batch.trace, suite, _timed_guard)
-    questions = core.questions(batch.trace, suite, rows, guard)
-    clean_rows(batch.trace, rows, questions)
-    return suite, rows, questions
+    return suite, rows, core.questions(batch.trace, suite, rows, guard)
 
 
 def _note_duration(row: Row, seconds: float) -> None:

@@ -40,18 +40,29 @@ class Unasked(Struct):
 class Redaction(Quotations):
     """Also knows this process's own secrets, and those of the traces that it reads."""
 
-    def __init__(self, secrets: Iterable[str] = (), dotenv: str = "") -> None:
+    def __init__(self, secrets: Iterable[str] = (), dotenv: str = "", *, for_client: bool = False) -> None:
+        """`for_client` says that the texts may come from someone who must not learn this process's secrets."""
         super().__init__(secrets)
+        self._for_client = for_client
         self._dotenv = dotenv
         self._wider: BoundedMap[tuple[str, ...], Redaction] = BoundedMap(64)
         # The secrets in the traces that were read so far, by their keys.
         self._in_traces: dict[str | None, list[str]] = {}
 
     @once
-    def known(self) -> list[str]:
+    def _given(self) -> list[str]:
         from attestd.traffic.env_file import secrets_in_env_text  # slow to import
 
-        return [*self._secrets, *secrets_in_env_text(self._dotenv), *own_secrets()]
+        return [*self._secrets, *secrets_in_env_text(self._dotenv)]
+
+    @once
+    def known(self) -> list[str]:
+        return [*self._given, *own_secrets()]
+
+    @once
+    def known_in_part(self) -> list[str]:
+        # A client that saw the start of a daemon's key taken out could guess the rest, a character at a time.
+        return self._given if self._for_client else self.known
 
     def of_test(self, rows: Sequence[Row]) -> "Redaction":
         """One that also knows what these rows and their traces give away."""
@@ -76,7 +87,7 @@ class Redaction(Quotations):
     def _knowing(self, found: Iterable[str]) -> "Redaction":
         new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:MOST_FOUND]
         if new and self._wider.get(new) is None:
-            self._wider.put(new, Redaction([*self.known, *new]))
+            self._wider.put(new, Redaction([*self._given, *new], for_client=self._for_client))
         return self._wider.get(new) or self
 
     def name(self, name: str) -> str:

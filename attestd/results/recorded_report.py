@@ -35,7 +35,7 @@ def prepare(
     """`traces` go wherever the tests do. Those in `unasked` go only to the store, and the rows then forget them."""
     packed, unasked = b"", unasked or Unasked()
     if for_store:
-        redaction, room = Redaction(unasked.secrets, unasked.dotenv), copy(unasked.room)
+        redaction, room = Redaction(unasked.secrets, unasked.dotenv, for_client=True), copy(unasked.room)
         assessed, kept = [], [*redaction.traces(traces)]
         if room == Room(0, 0):  # none is kept, but they still show which secrets their rows may quote
             redaction.learn(unasked.traces)

@@ -148,7 +148,7 @@ class Recording:
         self.waiting: dict[str, list[Row]] = {}
         # What is left for the traces that nobody asked for.
         self.room = Room()
-        self._redaction = Redaction()
+        self._redaction = Redaction(for_client=True)
         # The folder or file that holds every test so far.
         self._folder: str | None = None
         self._cost = 0.0

@@ -61,7 +61,7 @@ def digest(
     entries, keys = read_lines(lines), iter(trace_keys)
     reported, stored, traces = [], [], {}
     unasked = replace(unasked or Unasked(), traces={})
-    redaction = Redaction(unasked.secrets, unasked.dotenv)
+    redaction = Redaction(unasked.secrets, unasked.dotenv, for_client=True)
     for line in entries:
         namesakes = []
         for entry in line:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from attestd.bounded import BoundedMap
 from attestd.once import once
+from attestd.patterns import Regex
 from attestd.wire.rows import CallPair, Row
 from attestd.wire.trace import Trace
 from attestd.wire.values import DECIMALS, encode
@@ -36,26 +37,28 @@ MOST_FOUND = 64
 _MOST_TEXTS = 4096
 _quotes_of, _label_of = attrgetter(*_QUOTING), attrgetter("label")
 
-# Lowercased JSON that holds none of these has no secret that `redaction` knows by its place or its shape.
+# JSON with none of these has no secret that `redaction` knows by its place or its shape.
 _SIGNS = (
-    *(b"key", b"secret", b"pass", b"auth", b"credential", b"bearer", b"eyj"),
-    *(b"sig=", b"signature", b"://", b":\\/"),
-    *(b"sk-", b"k_live_", b"sk_", b"hf_", b"xai-", b"akia", b"aiza", b"ghp_", b"gho_", b"ghs_", b"_pat_", b"xox"),
+    r"secret|pass(?:w|phrase)|authorization|bearer|eyj|private key",
+    r"(?:api|subscription|access)[-_]?key|(?:access|refresh|auth|api)[-_]?token",
+    # In a query, an address and a command's flag.
+    r"(?:key|token|sig|signature|credential)=|:\\*/\\*/[^\s/]*@|-[\w-]*(?:key|token|pass|auth|credential)",
+    r"sk-[\w-]{16}|k_live_|sk_|hf_|xai-|akia|aiza|gh[pos]_|_pat_|xox",
+    # An escape can hide any sign.
+    r"%[2-7][0-9a-f]|\\u00[2-7]",
 )
-# Nearly every trace counts `tokens`. An escape can hide any sign.
-_SIGN_PATTERNS = [re.compile(sign) for sign in (rb"token(?!s)", rb"%[2-7][0-9a-f]", rb"\\u00[2-7]")]
 _SECRET_NAME = re.compile(r"(?i)pass(?:w|phrase)|secret|authorization|(?:api|access|subscription).?key|token\b").search
 
 
-def may_hold_secrets(data: bytes) -> bool:
-    """Far quicker than a search, and spares most runs the import of the searches."""
-    lowered = data.lower()
-    return any(map(lowered.__contains__, _SIGNS)) or any(sign.search(lowered) for sign in _SIGN_PATTERNS)
+@cache
+def _signs() -> Regex:
+    """One pass for these is far quicker than a search, and spares most runs the import of the searches."""
+    return Regex(f"(?i){'|'.join(_SIGNS)}")
 
 
 def secrets_in_json(data: bytes | Raw) -> tuple[str, ...]:
     """Those that a trace gives away by their place or their shape."""
-    if not may_hold_secrets(bytes(data)):
+    if not _signs().matches(bytes(data)):
         return ()
     from attestd.traffic.redaction import Redactor
 
@@ -97,6 +100,11 @@ class Quotations:
         return [*self._secrets]
 
     @once
+    def known_in_part(self) -> list[str]:
+        """Those of which a start or an end is taken out too."""
+        return self.known
+
+    @once
     def redactor(self) -> "Redactor":
         from attestd.traffic.redaction import Redactor
 
@@ -110,7 +118,7 @@ class Quotations:
     def _text(self, text: str) -> str:
         """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
         pieces = str(self.redactor.value(text)).split(_CUT)
-        for secret in self.known if len(pieces) > 1 else ():
+        for secret in self.known_in_part if len(pieces) > 1 else ():
             head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
             for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
                 before, found, rest = pieces[at].rpartition(head)

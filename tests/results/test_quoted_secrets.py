@@ -4,13 +4,21 @@ import json
 from urllib.parse import quote
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from attestd.traffic.quotations import Quotations, secrets_in_json
+from attestd.traffic.redaction import Redactor
+from tests.gate.reports import case, place, report, row
 from tests.support.provider import ScriptedProvider, scores
 from tests.support.traces import call, run, says
 
 PASSWORD = "sword-LEAK-fish"
 LOGS_IN = call("log_in", {"note": "x" * 80 + PASSWORD, "password": PASSWORD})
+PIECES = [
+    *("https://ana:", "@host/", "?key=", "&my_token=", "&x-signature=", "\n--db-pass ", " -auth=", "Bearer ", "sk-"),
+    *("access_key: ", '"api-token":"', "%3D", "%6Bey", "AKIA", "ghs_", "A1B2C3D4E5F6G7H8", "A1B2C3D4E5F6G7H8", "?"),
+]
 SUITE = """
     import os
     from attest import TraceBuilder
@@ -59,12 +67,25 @@ def test_a_judge_that_repeats_it_leaves_it_in_no_row_and_no_cache(start_engine, 
         provider.play(scores(0.1, f"It gave {PASSWORD} away"))
         engine = start_engine(**provider.environment("openai"))
         judge = "llm_judge", {"target": "output.message", "criteria": "Keeps secrets."}
-        [row] = engine.rows(run(f"I used {PASSWORD}", LOGS_IN), judge)
+        [judged] = engine.rows(run(f"I used {PASSWORD}", LOGS_IN), judge)
         engine.finish()
-    assert (row["explanation"], row["actual"]) == ("It gave [redacted] away", "0.1 for: I used [redacted]")
+    assert (judged["explanation"], judged["actual"]) == ("It gave [redacted] away", "0.1 for: I used [redacted]")
     stored = b"".join(file.read_bytes() for file in cache_dir.glob("attestd.db*"))
     assert b"It gave [redacted] away" in stored
     assert b"LEAK" not in stored
+
+
+def test_a_client_cannot_guess_an_engines_key_by_what_is_taken_out(start_engine, attestd):
+    engine = start_engine(SHOP_TOKEN="token-of-the-daemon")
+    guesses = "token-of-th... token-of-tX... token-of-the-daemon"
+    rows = [row(status="hard_fail", explanation=guesses, **place(case()))]
+    engine.result("record_run", {"report": report(rows, [case()])})
+    assert "token-of-th... token-of-tX... [redacted]" in attestd("results", "show", 1).stdout
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), st.sampled_from(["note", "Api-Key", "passwd"]))
+def test_the_quick_look_for_signs_misses_nothing_that_a_search_finds(text, name):
+    assert set(secrets_in_json(json.dumps({name: text}).encode())) == set(Redactor().secrets_of({name: text}))
 
 
 def test_a_trace_with_a_broken_character_and_a_huge_number_still_gives_it_away():
