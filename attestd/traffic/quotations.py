@@ -22,7 +22,7 @@ from attestd.once import once
 from attestd.patterns import Regex
 from attestd.wire.rows import CallPair, Row
 from attestd.wire.trace import Trace
-from attestd.wire.values import DECIMALS, encode
+from attestd.wire.values import encode
 
 if TYPE_CHECKING:
     from attestd.core import Question
@@ -35,6 +35,7 @@ _LEAST_LEFT = 8
 # Each one costs a search of every text. Any more are taken out only where their place shows them.
 MOST_FOUND = 64
 _MOST_TEXTS = 4096
+_decode_with_numbers_as_text = msgspec.json.Decoder(float_hook=Raw).decode
 _quotes_of, _label_of = attrgetter(*_QUOTING), attrgetter("label")
 
 # JSON with none of these has no secret that `redaction` knows by its place or its shape.
@@ -70,7 +71,7 @@ def secrets_in_json(data: bytes | Raw) -> tuple[str, ...]:
 
 def read_exactly(data: bytes | Raw) -> Any:
     """Neither a broken character nor a number that no float can hold may hide the rest of a trace."""
-    return DECIMALS.decode(bytes(data).decode(errors="replace"))
+    return _decode_with_numbers_as_text(bytes(data).decode(errors="replace"))
 
 
 def own_secrets() -> list[str]:

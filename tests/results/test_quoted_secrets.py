@@ -89,7 +89,8 @@ def test_the_quick_look_for_signs_misses_nothing_that_a_search_finds(text, name)
 
 
 def test_a_trace_with_a_broken_character_and_a_huge_number_still_gives_it_away():
-    assert secrets_in_json(b'{"a": "\xff", "b": 1e999, "password": "%s"}' % PASSWORD.encode()) == (PASSWORD,)
+    trace = b'{"a": "\xff", "b": 1e99999999999999999999, "password": "%s"}' % PASSWORD.encode()
+    assert secrets_in_json(trace) == (PASSWORD,)
 
 
 def test_a_cluster_is_told_only_the_secrets_that_a_record_holds():
