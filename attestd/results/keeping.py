@@ -116,11 +116,13 @@ class Redaction(Quotations):
 
     def trace(self, key: str, trace: bytes | Raw) -> bytes | None:
         """None for a trace that cannot be read, and so cannot be redacted."""
+        if not self.may_be_in(trace := bytes(trace)):
+            return trace
         try:
             value = read_exactly(trace)
             redacted = self.redactor.value(value)
             if redacted == value:
-                return bytes(trace)
+                return trace
             self._in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
             # A secret that its place gave away may also stand elsewhere, where nothing does.
             if (wider := self._knowing(found)) is not self:

@@ -43,23 +43,23 @@ _SIGNS = (
     r"secret|pass(?:w|phrase)|authorization|bearer|eyj|private key",
     r"(?:api|subscription|access)[-_]?key|(?:access|refresh|auth|api)[-_]?token",
     # In a query, an address and a command's flag.
-    r"(?:key|token|sig|signature|credential)=|:\\*/\\*/[^\s/]*@|-[\w-]*(?:key|token|pass|auth|credential)",
+    r"(?:key|token|sig|signature|credential)=|://[^\s/]*@|-[\w-]*(?:key|token|pass|auth|credential)",
     r"sk-[\w-]{16}|k_live_|sk_|hf_|xai-|akia|aiza|gh[pos]_|_pat_|xox",
     # An escape can hide any sign.
-    r"%[2-7][0-9a-f]|\\u00[2-7]",
+    r"%[2-7][0-9a-f]|\\u00[2-7]|\\/",
 )
 _SECRET_NAME = re.compile(r"(?i)pass(?:w|phrase)|secret|authorization|(?:api|access|subscription).?key|token\b").search
 
 
 @cache
-def _signs() -> Regex:
+def _any_sign() -> Regex:
     """One pass for these is far quicker than a search, and spares most runs the import of the searches."""
     return Regex(f"(?i){'|'.join(_SIGNS)}")
 
 
 def secrets_in_json(data: bytes | Raw) -> tuple[str, ...]:
     """Those that a trace gives away by their place or their shape."""
-    if not _signs().matches(bytes(data)):
+    if not _any_sign().matches(bytes(data)):
         return ()
     from attestd.traffic.redaction import Redactor
 
@@ -129,6 +129,10 @@ class Quotations:
                 if found and secret.endswith(rest + found):
                     pieces[at + 1] = _MARK + after
         return _CUT.join(pieces)
+
+    def may_be_in(self, data: bytes) -> bool:
+        """False if this JSON surely holds no secret, known or not."""
+        return _any_sign().matches(data) or any(sign in data for signs in self._signs.values() for sign in signs)
 
     def held_by(self, data: bytes) -> list[str]:
         """The known secrets that this JSON holds, in any spelling."""

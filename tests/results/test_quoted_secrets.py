@@ -1,6 +1,7 @@
 """A secret that only its place in a trace gives away, on each way that a row takes."""
 
 import json
+from base64 import b64encode
 from urllib.parse import quote
 
 import pytest
@@ -86,6 +87,14 @@ def test_a_client_cannot_guess_an_engines_key_by_what_is_taken_out(start_engine,
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), st.sampled_from(["note", "Api-Key", "passwd"]))
 def test_the_quick_look_for_signs_misses_nothing_that_a_search_finds(text, name):
     assert set(secrets_in_json(json.dumps({name: text}).encode())) == set(Redactor().secrets_of({name: text}))
+
+
+@given(st.text('ab1 /+é"\\', min_size=8, max_size=12).filter(lambda text: text == text.strip()), st.data())
+def test_nor_does_it_miss_a_known_secret_in_any_spelling(secret, data):
+    in_base64 = b64encode(f"ana:{secret}".encode()).decode()
+    spelling = data.draw(st.sampled_from([secret, quote(secret), json.dumps(secret), in_base64]))
+    written = json.dumps({"note": spelling}, ensure_ascii=data.draw(st.booleans()))
+    assert Quotations([secret]).may_be_in(written.replace("/", data.draw(st.sampled_from(["/", "\\/"]))).encode())
 
 
 def test_a_trace_with_a_broken_character_and_a_huge_number_still_gives_it_away():
