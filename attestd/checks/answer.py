@@ -251,7 +251,8 @@ class AnswerGrounded(StepCheck):
     matters with `states`.
 
     On GPT-4o's airline runs from tau-bench, this check flagged 1 of 33 good runs (20 had an amount or an id), for a
-    right total of four bookings. It caught 186 of 214 wrong amounts planted in the others.
+    right total of four bookings. When each of the 63 dollar amounts in the others was in turn raised a little, at
+    random, it caught 60.
     """
 
     allow: list[Name | Number] = []  # noqa: RUF012
