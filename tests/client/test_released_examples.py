@@ -1,4 +1,4 @@
-"""What the released main documents, taken from its own pages, still runs."""
+"""What the released main documents, taken from its own pages, still runs, and what it paid for is kept."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.engine import BIN, ONLY_OUR_PLUGIN, isolated_environment
+from tests.support.engine import BIN, ONLY_OUR_PLUGIN, EngineProcess, isolated_environment
 
 
 def blocks(page, language):
@@ -48,3 +48,21 @@ def test_its_commands(released, tmp_path, cache_dir):
     assert "**Policy:** pass" in run(blocks(gate, "sh")[0]).stdout
     assert "1 passed" in run(blocks(results, "sh")[0].splitlines()[1]).stdout
     assert "6 runs: 2 passed, 4 failed" in run(blocks(check, "sh")[0]).stdout
+
+
+def test_the_scores_that_it_cached_are_not_paid_for_again(released, provider, cache_dir):
+    def start_released(_, **options):
+        # The working directory comes first on the path, so this imports the released engine.
+        script = f"import attestd.cli.main as main; assert {released.name!r} in main.__file__; main.attestd()"
+        return subprocess.Popen([sys.executable, "-c", script], cwd=released, **options)
+
+    trace = {"trace_id": "t", "input": {"question": "Hi"}, "steps": [], "output": {"message": "Hello there"}}
+    judge = "llm_judge", {"target": "output.message", "criteria": "Is polite."}
+    similar = "embedding", {"target": "output.message", "reference": "Hello there"}
+    for launch in (start_released, subprocess.Popen):
+        provider.requests.clear()
+        engine = EngineProcess(isolated_environment(cache_dir, **provider.environment()), launch=launch)
+        engine.initialize()
+        assert engine.outcomes(trace, judge, similar) == ["pass", "pass"]
+        engine.finish()
+        assert bool(provider.requests) == (launch is start_released)
