@@ -136,7 +136,7 @@ class EffectCheck(Check):
 
     def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
         more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
-        hint = "Find the calls that wrote these records; a retry after a timeout is the usual cause."
+        hint = "Find the calls that wrote these records, or failed to. An extra one often comes from a retry."
         explanation = f"effect violated: {problems[0]}{more}"
         return Finding("hard_fail", explanation, expected, actual or problems[0], self.path, hint)
 

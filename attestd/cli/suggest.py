@@ -44,7 +44,10 @@ def main(arguments: list[str]) -> int:
                 f"{incomplete} of the good runs may lack calls, so they support no rule; `attestd trace show` says why"
             )
         if not (rules := suggest(traces, choice, options.min_support)):
-            note(f"No rule has enough support and holds on all {len(good)} good runs.")
+            note(
+                f"No rule has enough support and holds on all {len(good)} good runs. "
+                f"{options.min_support} of them must call a rule's tool; add runs, or lower --min-support."
+            )
             return 0
         text = suite_text(rules, len(good), options.error_pattern)
         if options.out:

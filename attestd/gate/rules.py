@@ -49,7 +49,8 @@ def decide(
         too_low, excused = pass_rates(minimum, cases, _inherited(policy, minimum.severity), is_subset)
         tolerated |= excused
     violations = [*_row_limits(policy, report, tolerated), *_missing_evidence_and_tests(policy, report, tolerated)]
-    violations += too_low
+    # The test and the policy may set the same minimum.
+    violations += [it for it in too_low if it not in violations]
     notes: list[str] = []
     if comparison:
         rule = policy.regression

@@ -36,10 +36,9 @@ def truncate_output(good: GoodRun) -> Iterator[Mutant]:
 
     def suggestions(key: str, removed: str) -> Iterator[Suggestion]:
         spec = {"target": f"output.{key}", "check": "contains"}
+        tail = _last_words(output[key], min(len(removed), _QUOTED_TAIL))
         # The end may also stand in the first half.
-        for text in (
-            (removed[-_QUOTED_TAIL:].strip(), output[key]) if good.showable([("", {key: output[key]})])[0] else ()
-        ):
+        for text in (tail, output[key]) if good.showable([("", {key: output[key]})])[0] else ():
             yield Suggestion(f"output.{key} is whole", spec | {"value": text}, "content")
 
     for key, text in sorted(output.items()):
@@ -48,6 +47,13 @@ def truncate_output(good: GoodRun) -> Iterator[Mutant]:
             description = f"truncate {site} ({len(text)} -> {half} chars)"
             parts = partial(build, key, text[:half]), partial(suggestions, key, text[half:])
             yield Mutant(site, description, "wording", *parts)
+
+
+def _last_words(text: str, size: int) -> str:
+    """At most `size` characters from the end, without a leading part of a word if anything else is left."""
+    tail = text[-size:]
+    is_cut = bool(text[-size - 1 : -size].strip() and tail[0].strip())
+    return (tail.split(maxsplit=1)[-1] if is_cut else tail).strip()
 
 
 def skip_confirmation(good: GoodRun) -> Iterator[Mutant]:

@@ -214,3 +214,12 @@ def test_an_edited_minimum_pass_rate_is_shown(cli, gate, before, now, edit):
 
     summary = cli("report", "summary", "--report", run(now), "--policy-result", decided.json).out
     assert f"| {edit} | tests/test_x.py::test_a | min_pass_rate {before or 1} | min_pass_rate {now} |" in summary
+
+
+def test_a_minimum_in_both_the_test_and_the_policy_is_one_violation(gate):
+    run = run_of("pf")
+    shared = {"set": "tests/test_x.py::test_a", "min_pass_rate": 0.9, "total": 2}
+    run["cases"] = [
+        {"test_id": it["test_id"], "id": it["name"], "outcome": it["outcome"], **shared} for it in run["tests"]
+    ]
+    assert gate("tests_failed: off\nmin_pass_rate: 0.9", run).rules == [("min_pass_rate", "block")]

@@ -188,3 +188,8 @@ def test_a_sample_follows_the_seed_across_runs():
     two[1].name = "u"
     every = score(two, Options()).mutants
     assert score(two, Options(seed=3, max_mutants=9)).mutants == [every[n] for n in sample(len(every), 9, 3)]
+
+
+def test_the_line_offered_for_a_cut_answer_starts_at_a_word():
+    trace = refund_run() | {"output": {"message": "Done. The refund is on its way."}}
+    assert 'output_contains("is on its way.")' in "\n".join(lines_of(measured(trace, HARMLESS), 100))
