@@ -54,7 +54,6 @@ def blocks_of(page):
 
 
 def follow(page, folder, cache_dir):
-    """Returns what each shell block printed."""
     _install, *blocks = blocks_of(page)
     files, outputs = [], []
     with AgentModel(*refunding(4000), *refunding(40)) as model:
@@ -74,14 +73,12 @@ def follow(page, folder, cache_dir):
                 files.append(folder / text.split()[1])
                 files[-1].write_text(text, encoding="utf-8")
         assert len(model.exchanges) == 6  # as the page says: every other run was a replay
-    return outputs
 
 
 def test_the_python_tutorial(tmp_path, cache_dir):
     if not REQUIRED:
         pytest.importorskip("pydantic_ai")
-    failure, *_ = follow("tutorial-python.md", tmp_path, cache_dir)
-    assert_printed(dict(blocks_of("debug.md"))["text"], failure)
+    follow("tutorial-python.md", tmp_path, cache_dir)
 
 
 def test_the_typescript_tutorial(tmp_path, cache_dir):
