@@ -28,6 +28,12 @@ def _acting(run: Timeline, named: Sequence[str]) -> list[int]:
     return [index for index in run.indexes if steps[index].type != "llm_call" or steps[index].name in kept]
 
 
+def _action_names(run: Timeline, named: Sequence[str]) -> list[str]:
+    """The names of the same steps."""
+    kept, steps = set(named), zip(run.names, run.steps, strict=True)
+    return [name for name, step in steps if (step.type != "llm_call" or name in kept) and name]
+
+
 def _sequence_of(run: Timeline, indexes: Iterable[int]) -> str:
     return sequence([run.names[index] for index in indexes])
 
@@ -57,7 +63,7 @@ class ContainsInOrder(StepCheck):
             "miss",
             f"{tool} was not called{after}",
             sequence(self.tools),
-            _sequence_of(run, _acting(run, self.tools)),
+            sequence(_action_names(run, self.tools)),
             run.path(last) if last >= 0 else None,
             f"See why the agent skipped {tool}, or called it too early.",
         )
@@ -181,8 +187,7 @@ class RequiredTools(StepCheck):
     def inspect(self, run: Timeline) -> Finding:
         known = run.known_names
         if absent := [tool for tool in self.tools if tool not in known]:
-            called = dict.fromkeys(run.names[index] for index in _acting(run, self.tools))
-            return uncalled(self.tools, absent, list(called))
+            return uncalled(self.tools, absent, list(dict.fromkeys(_action_names(run, self.tools))))
         return self.passed
 
 

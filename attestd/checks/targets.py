@@ -10,7 +10,7 @@ from pydantic import ValidationInfo, field_validator
 
 from attestd.checks.base import Finding, Name, Spec, from_text, not_recorded
 from attestd.checks.paths import opened
-from attestd.checks.text import fold
+from attestd.checks.text import fold, fold_utf8
 from attestd.once import once
 from attestd.wire.display import clip, did_you_mean, listing
 from attestd.wire.embedded import embedded_json
@@ -114,7 +114,7 @@ class Value:
 
     @once
     def folded(self) -> bytes:
-        return self._with_strings(fold(self.text), fold)
+        return self._with_strings(fold_utf8(self.utf8), fold)
 
     def _with_strings(self, text: bytes, form: Callable[[str], bytes]) -> bytes:
         """The text, followed by each string inside the value that JSON writes with escapes."""

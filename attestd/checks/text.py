@@ -9,9 +9,11 @@ from attestd.checks.base import from_text
 from attestd.patterns import Regex
 
 # Folding takes twelve bytes of scratch memory a character, so long text goes in pieces.
-_FOLD_CHARACTERS = 32_768
+_PIECE_BYTES = 32_768
 # Normalization never joins one of these (ASCII, and the CJK comma and full stop) to the character before it.
-_SAFE_CUT = re.compile("[\x00-\x7f\u3001\u3002]").search
+_SAFE_CUT = re.compile("[\x00-\x7f]|\u3001|\u3002".encode()).search
+# The only marks that normalization joins to an ASCII character.
+_DIACRITIC = re.compile("[\u0300-\u036f]").search
 # Normalizing takes time quadratic in a run of combining marks, so a run that no language has is cut as well.
 _LONG_RUN = re.compile(r"[^\w\s\x00-\x7f]{64}")
 _CUT = "\ud800"
@@ -26,28 +28,32 @@ _INVISIBLE = re.compile(
 
 def fold(text: str) -> bytes:
     """The text without invisible characters, NFC, case-folded, as UTF-8."""
-    if text.isascii():
-        return text.encode().lower()
-    return _fold_piece(text) if len(text) <= _FOLD_CHARACTERS else b"".join(map(_fold_piece, _pieces(text)))
+    return fold_utf8(text.encode())
 
 
-def _fold_piece(piece: str) -> bytes:
+def fold_utf8(utf8: bytes) -> bytes:
+    if utf8.isascii():
+        return utf8.lower()
+    return _fold_piece(utf8) if len(utf8) <= _PIECE_BYTES else b"".join(map(_fold_piece, _pieces(utf8)))
+
+
+def _fold_piece(utf8: bytes) -> bytes:
     # Most text has few characters beyond ASCII, so each step first looks at those alone to see if it is needed.
-    utf8 = piece.encode()
     beyond_ascii = utf8.translate(None, _ASCII).decode()
     if _INVISIBLE.search(beyond_ascii):
-        return fold(_INVISIBLE.sub("", piece))
-    if not unicodedata.is_normalized("NFC", piece):
-        return unicodedata.normalize("NFC", _LONG_RUN.sub(rf"\g<0>{_CUT}", piece)).replace(_CUT, "").casefold().encode()
-    return utf8.lower() if beyond_ascii.casefold() == beyond_ascii else piece.casefold().encode()
+        return fold(_INVISIBLE.sub("", utf8.decode()))
+    if _DIACRITIC(beyond_ascii) or not unicodedata.is_normalized("NFC", beyond_ascii):
+        text = unicodedata.normalize("NFC", _LONG_RUN.sub(rf"\g<0>{_CUT}", utf8.decode()))
+        return text.replace(_CUT, "").casefold().encode()
+    return utf8.lower() if beyond_ascii.casefold() == beyond_ascii else utf8.decode().casefold().encode()
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _pieces(utf8: bytes) -> Iterator[bytes]:
     start = 0
-    while cut := _SAFE_CUT(text, start + _FOLD_CHARACTERS):
-        yield text[start : cut.start()]
+    while cut := _SAFE_CUT(utf8, start + _PIECE_BYTES):
+        yield utf8[start : cut.start()]
         start = cut.start()
-    yield text[start:]
+    yield utf8[start:]
 
 
 def edit_distance(one: str, other: str) -> int:

@@ -13,7 +13,6 @@ from time import perf_counter
 from typing import Any
 
 from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
-from msgspec import UNSET
 
 from attestd import log
 from attestd.engine.methods import METHODS
@@ -96,7 +95,7 @@ def unprepared(line: Line, error: Exception) -> Unreadable:
 
 def _as_message(request: Request) -> dict[str, object]:
     message: dict[str, object] = {"method": request.method, "params": [request.params]}
-    if request.id is not UNSET:
+    if not request.is_notification:
         message["id"] = request.id
     return message
 

@@ -11,8 +11,6 @@ from contextlib import suppress
 from functools import partial
 from time import perf_counter
 
-from msgspec import UNSET
-
 from attestd.descriptors import write_all
 from attestd.engine.evaluated import Evaluated
 from attestd.engine.preparing import prepare_request
@@ -32,10 +30,10 @@ def take_request(
         return None
     started = perf_counter()
     request = prepare_request(line, wants_contracts)
-    if isinstance(request, Unreadable) or request.id is UNSET:
+    if isinstance(request, Unreadable) or request.is_notification:
         return request, started
     if buffer.was_replied_to:  # by an earlier worker, which was killed before it could say so
-        request.id = UNSET
+        request.is_notification = True
     elif max_reply_bytes and isinstance(batch := request.params, Evaluated) and not batch.needs_session:
         result = batch.result()
         if batch.allowance:
@@ -44,5 +42,5 @@ def take_request(
             buffer.mark_replied()
             with suppress(OSError):  # the engine then meets the same fault, and deals with it
                 write_all(stdout, reply)
-                request.id = UNSET
+                request.is_notification = True
     return request, started

@@ -24,8 +24,7 @@ from attestd.wire.trace import ABSENT, STEP_TYPES
 T = TypeVar("T")
 
 Line = bytes | memoryview
-# UNSET: a notification, which is never answered.
-RequestId = str | int | float | None | UnsetType
+RequestId = str | int | float | None
 
 # How much of each end of an unreadable line is searched for its id.
 ID_SEARCH_BYTES = 4096
@@ -38,6 +37,8 @@ class Request(Struct, gc=False):
     # Undecoded JSON, except for `evaluate_batch`.
     params: object
     id: RequestId
+    # It is never answered. A flag, since pickling msgspec's UNSET searches every module for its name.
+    is_notification: bool
     # A batch's trace as it was sent, if decoding may have dropped a member.
     trace_as_sent: Raw = ABSENT
 
@@ -53,7 +54,7 @@ class BatchRequest(Struct, gc=False):
     jsonrpc: Literal["2.0"]
     method: Literal["evaluate_batch"]
     params: BatchParams
-    id: RequestId = UNSET
+    id: RequestId | UnsetType = UNSET
 
 
 class _Envelope(Struct, gc=False):
@@ -100,10 +101,10 @@ def read_request(line: Line) -> Request | Unreadable:
             # JSON in any other spelling keeps all its colons.
             is_whole = is_whole or has_colons(bytes(line), _scratch.count(b":"))
             if is_whole:
-                return Request(batch.method, batch.params, batch.id)
+                return _request(batch, batch.params)
             if repeat := _repeated_key(bytes(line)):
-                return Request(batch.method, repeat, batch.id)
-            return Request(batch.method, batch.params, batch.id, _trace_in(_decode_envelope(line).params))
+                return _request(batch, repeat)
+            return _request(batch, batch.params, _trace_in(_decode_envelope(line).params))
     try:
         envelope, masked = _read_envelope(line)
     except _UNDECODABLE as error:
@@ -118,10 +119,14 @@ def read_request(line: Line) -> Request | Unreadable:
             raise repeat
         if envelope.method == "evaluate_batch":
             params = _read_batch(envelope.params, masked)
-            return Request(envelope.method, params, envelope.id, _trace_in(envelope.params))
+            return _request(envelope, params, _trace_in(envelope.params))
     except Refusal as refusal:
-        return Request(envelope.method, refusal, envelope.id)
-    return Request(envelope.method, envelope.params, envelope.id)
+        return _request(envelope, refusal)
+    return _request(envelope, envelope.params)
+
+
+def _request(sent: BatchRequest | _Envelope, params: object, trace_as_sent: Raw = ABSENT) -> Request:
+    return Request(sent.method, params, None if sent.id is UNSET else sent.id, sent.id is UNSET, trace_as_sent)
 
 
 def _trace_in(params: Raw) -> Raw:

@@ -91,3 +91,11 @@ def test_clip_keeps_to_its_bytes(text, limit):
 
 def test_printable_disarms_terminal_codes():
     assert printable("é\x1b[2J\r\n\u202e") == r"é\x1b[2J\r\n\u202e"
+
+
+def test_every_character_folds_as_its_decomposition_does():
+    # Folding looks only at the characters beyond ASCII to see whether the text needs normalizing.
+    composed = [char for char in map(chr, range(0x20000)) if not unicodedata.is_normalized("NFD", char)]
+    for char in composed:
+        expected = unicodedata.normalize("NFC", f"a{char}é").casefold().encode()
+        assert fold(f"a{unicodedata.normalize('NFD', char)}é") == fold(f"a{char}é") == expected
