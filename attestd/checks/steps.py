@@ -1,5 +1,6 @@
 """Layer 3: which steps the run took, and in what order. These checks read the names of steps of every type."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
 from attestd.checks.base import Finding, Positive, Tool, Tools, not_called
@@ -29,9 +30,14 @@ def _acting(run: Timeline, named: Sequence[str]) -> list[int]:
 
 
 def _action_names(run: Timeline, named: Sequence[str]) -> list[str]:
-    """The names of the same steps."""
-    kept, steps = set(named), zip(run.names, run.steps, strict=True)
-    return [name for name, step in steps if (step.type != "llm_call" or name in kept) and name]
+    """The names of the same steps, each once."""
+    kept, steps, first = set(named), run.steps, {}
+    for name, indexes in run.by_name.items():
+        for index in indexes:
+            if steps[index].type != "llm_call" or name in kept:
+                first[index] = name
+                break
+    return [first[index] for index in sorted(first)]
 
 
 def _sequence_of(run: Timeline, indexes: Iterable[int]) -> str:
@@ -51,10 +57,10 @@ class ContainsInOrder(StepCheck):
     def inspect(self, run: Timeline) -> Finding:
         last = -1
         for tool in self.tools:
-            try:
-                last = run.names.index(tool, last + 1)
-            except ValueError:
+            indexes = run.by_name.get(tool)
+            if not indexes or indexes[-1] <= last:
                 return self._miss(run, tool, last)
+            last = indexes[bisect_right(indexes, last)]
         return self.passed
 
     def _miss(self, run: Timeline, tool: str, last: int) -> Finding:
@@ -63,7 +69,7 @@ class ContainsInOrder(StepCheck):
             "miss",
             f"{tool} was not called{after}",
             sequence(self.tools),
-            sequence(_action_names(run, self.tools)),
+            _sequence_of(run, _acting(run, self.tools)),
             run.path(last) if last >= 0 else None,
             f"See why the agent skipped {tool}, or called it too early.",
         )
@@ -120,12 +126,12 @@ class LoopDetection(StepCheck):
     """How many times it may occur."""
 
     def inspect(self, run: Timeline) -> Finding:
-        if not (count := run.names.count(self.tool)):
+        if not (indexes := run.by_name.get(self.tool)):
             return not_called(self.tool)
+        count = len(indexes)
         explanation = f"{self.tool} called {count}× (max {self.max_repetitions})"
         if count <= self.max_repetitions:
             return Finding("pass", explanation)
-        indexes = [index for index, name in enumerate(run.names) if name == self.tool]
         return Finding(
             "miss",
             explanation,
@@ -185,9 +191,8 @@ class RequiredTools(StepCheck):
         return Finding("pass", f"called: {listing(self.tools)}", final=True)
 
     def inspect(self, run: Timeline) -> Finding:
-        known = run.known_names
-        if absent := [tool for tool in self.tools if tool not in known]:
-            return uncalled(self.tools, absent, list(dict.fromkeys(_action_names(run, self.tools))))
+        if absent := [tool for tool in self.tools if tool not in run.by_name]:
+            return uncalled(self.tools, absent, _action_names(run, self.tools))
         return self.passed
 
 
@@ -202,10 +207,10 @@ class ForbiddenTools(StepCheck):
         return Finding("pass", f"not called: {listing(self.tools)}")
 
     def inspect(self, run: Timeline) -> Finding:
-        if run.known_names.keys().isdisjoint(self.tools):
+        if run.by_name.keys().isdisjoint(self.tools):
             return self.passed
-        forbidden = set(self.tools)
-        calls = [(name, run.path(index)) for index, name in enumerate(run.names) if name in forbidden]
+        indexes = sorted([index for tool in set(self.tools) for index in run.by_name.get(tool, ())])
+        calls = [(run.names[index], run.path(index)) for index in indexes]
         return Finding(
             "miss",
             f"forbidden tools called: {listing(list(dict.fromkeys(name for name, _ in calls)))}",
@@ -214,5 +219,5 @@ class ForbiddenTools(StepCheck):
             calls[0][1],
             "Read the steps before this call to see what led to it, or withhold the tool from the agent.",
             final=True,
-            other_paths=run.other_paths(index for index, name in enumerate(run.names) if name in forbidden),
+            other_paths=run.other_paths(indexes),
         )

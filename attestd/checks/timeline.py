@@ -7,7 +7,7 @@ A timeline also knows where calls may be missing. Nothing is missing before the 
 rests only on the steps before it is final.
 """
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, TypeVar
@@ -173,7 +173,7 @@ class Timeline:
         """With each MCP tool spelt as it is in `tools`."""
         if not self.has_servers and not any_has_server(tools):
             return self
-        spelled, doubt = spellings(self.known_names, set(tools))
+        spelled, doubt = spellings(self.by_name, set(tools))
         if not spelled and doubt is None:
             return self
         run = Timeline(self._tree, self.agent)
@@ -186,7 +186,7 @@ class Timeline:
 
     @once
     def has_servers(self) -> bool:
-        return any_has_server(self.known_names)
+        return any_has_server(self.by_name)
 
     @once
     def names(self) -> list[str]:
@@ -197,11 +197,13 @@ class Timeline:
         return [step.name if owners[index] == self.agent else "" for index, step in enumerate(self.steps)]
 
     @once
-    def known_names(self) -> dict[str, None]:
-        """Each step name once, in order."""
-        names = dict.fromkeys(self.names)
-        names.pop("", None)
-        return names
+    def by_name(self) -> dict[str, list[int]]:
+        """The indexes of the steps of each name, so that a check need not go through them all."""
+        by_name: dict[str, list[int]] = defaultdict(list)
+        for index, name in enumerate(self.names):
+            by_name[name].append(index)
+        by_name.pop("", None)
+        return dict(by_name)
 
     @once
     def calls(self) -> list[int]:

@@ -61,8 +61,8 @@ class TraceView:
                     found.may_grow = partial_text(self.trace, "assistant") is not None
             elif target.member == CONVERSATION:
                 found = _conversation(self.timeline(spec.agent))
-            elif target.step_name in (run := self._named_in(spec)).known_names:
-                found = _read(run, target, run.names.index(target.step_name))
+            elif target.step_name in (run := self._named_in(spec)).by_name:
+                found = _read(run, target, run.by_name[target.step_name][0])
             else:
                 name = target.step_name or ""
                 return run.misspelling_in([name]) or run.qualify(_no_such_step(run, name, spec.if_present))
@@ -74,10 +74,9 @@ class TraceView:
 
     def later(self, spec: TargetedSpec) -> Iterator[Value | Finding]:
         """The target in each step of its name but the first."""
-        run, name = self._named_in(spec), spec.target.step_name or ""
-        if run.names.count(name) > 1:
-            for index in [index for index, other in enumerate(run.names) if other == name][1:]:
-                yield _read(run, spec.target, index)
+        run = self._named_in(spec)
+        for index in run.by_name.get(spec.target.step_name or "", [])[1:]:
+            yield _read(run, spec.target, index)
 
 
 def _read(run: Timeline, target: Target, index: int) -> Value | Finding:
@@ -119,6 +118,6 @@ def _entry(run: Timeline, event: Message | int) -> dict[str, Any]:
 def _no_such_step(run: Timeline, name: str, allowed: bool) -> Finding:
     if allowed:
         return never_fired(f"no step is named '{name}'")
-    known = list(run.known_names)
+    known = list(run.by_name)
     problem = f"no step is named '{name}'{did_you_mean(name, known[:200])}"
     return unresolved(problem, "steps", f"steps: {listing(known) or 'none'}")
