@@ -13,12 +13,13 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.json import Decoder
 
+from attestd.wire.as_sent import was_kept_whole
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, ParseError, Refusal
 from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
 from attestd.wire.messages import Assertion, BatchParams
 from attestd.wire.repair import decode_marked, mask, repair
-from attestd.wire.repeats import RepeatedKey, has_colons, refuse_repeats_around_payloads
+from attestd.wire.repeats import RepeatedKey, refuse_repeats_around_payloads
 from attestd.wire.trace import ABSENT, STEP_TYPES
 
 T = TypeVar("T")
@@ -74,8 +75,6 @@ class _Specs(Struct, gc=False):
 
 _decode_batch_request = Decoder(BatchRequest).decode
 _decode_envelope = Decoder(_Envelope).decode
-_encode_into = msgspec.json.Encoder().encode_into
-_scratch = bytearray()
 _TRACE_METHODS = ("evaluate_batch", "validate_trace_tree", "convert_trace")
 _UNDECODABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _TOO_DEEP = f"JSON is nested deeper than {MAX_NESTING} levels"
@@ -95,12 +94,7 @@ def read_request(line: Line) -> Request | Unreadable:
         except _UNDECODABLE:
             pass
         else:
-            # Compact JSON of which nothing was dropped is as long when it is encoded again, and repeats no key.
-            _encode_into(batch, _scratch)
-            is_whole = len(_scratch) == len(line) - (line[-1] == ord("\n"))
-            # JSON in any other spelling keeps all its colons.
-            is_whole = is_whole or has_colons(bytes(line), _scratch.count(b":"))
-            if is_whole:
+            if was_kept_whole(line, batch):
                 return _request(batch, batch.params)
             if repeat := _repeated_key(bytes(line)):
                 return _request(batch, repeat)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attestd.server.framing import LineSplitter
+from attestd.wire.messages import BatchParams
 from attestd.wire.requests import Request, Unreadable, read_request
 from tests.support.engine import batch_params, request_line
 from tests.support.json_values import json_values
@@ -44,3 +45,28 @@ def test_the_id_of_a_broken_line_is_found_at_either_end(params, request_id, firs
     ]
     refused = read_request(("{" + ", ".join(members if first else members[::-1]) + "}").encode())
     assert (refused.refusal.code, refused.id) == (-32700, request_id)
+
+
+_NULLS = st.dictionaries(st.sampled_from(["agent_id", "metadata"]), st.none())
+_MEMBERS = ["trace", "steps", "sub_trace", "name", "args", "error", "message", "turns", "index", "to_agent", "model"]
+
+
+@given(_NULLS, _NULLS, st.sampled_from(_MEMBERS), st.sampled_from([(",", ":"), (", ", ": "), (", ", ":")]))
+def test_nulls_hide_no_repeated_or_unknown_member(in_trace, in_step, key, separators):
+    step = {"type": "tool_call", "name": "pay", "args": 1, "error": {"message": "no"}, **in_step}
+    inner = {"steps": [step], "turns": [{"index": 0}], "metadata": {"model": "m"}, "parent_trace_id": None}
+    inner["handoffs"] = [{"from_agent": "a", "to_agent": "b", "step_index": 0}]
+    trace = {**in_trace, "steps": [{"type": "agent_call", "name": "b", "sub_trace": inner}]}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "evaluate_batch", "params": {"trace": trace}}
+    line = json.dumps(request, separators=separators)
+    place = line.rindex(name := f'"{key}"{separators[1]}')
+    value = json.JSONDecoder().raw_decode(line, place + len(name))[0]
+
+    def read(added=""):
+        return read_request(f"{line[:place]}{added}{line[place:]}\r\n".encode())
+
+    assert isinstance(read().params, BatchParams)
+    assert bool(read().trace_as_sent) == (separators == (", ", ":"))
+    assert f"duplicate key '{key}'" in str(read(f"{name}{json.dumps(value)},").params)
+    if key in ("steps", "sub_trace", "name", "index"):
+        assert b"tool_calls" in bytes(read('"tool_calls":[{"name":"x"}],').trace_as_sent)
