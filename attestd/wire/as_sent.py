@@ -8,7 +8,7 @@ write some. So a line that lost something is decoded once more, into types that 
 import re
 from typing import Any
 
-from msgspec import UNSET, DecodeError, Raw, Struct, UnsetType, defstruct
+from msgspec import UNSET, DecodeError, Raw, Struct, defstruct
 from msgspec.json import Encoder, decode
 
 from attestd.wire.messages import BatchParams
@@ -18,7 +18,7 @@ from attestd.wire.trace import ABSENT, Step, Trace, Turn
 
 def _verbatim(kind: type[Struct], **nested: str) -> Any:
     """`nested` gives the types of the members that are looked into."""
-    types = {name: f"{inner} | UnsetType | None" for name, inner in nested.items()}
+    types = {name: f"{inner} | None" for name, inner in nested.items()}
     fields = [(name, types.get(name, Raw), UNSET) for name in kind.__struct_fields__]
     return defstruct(kind.__name__, fields, module=__name__, forbid_unknown_fields=True, gc=False)
 
