@@ -1,4 +1,4 @@
-"""Layer 3: what the run did to a backend, read from a snapshot. The trace matters only if no request came."""
+"""Layer 3: what the run did to a backend, read from a snapshot. The trace matters only if it sent no request."""
 
 import unicodedata
 from collections.abc import Hashable, Iterator
@@ -9,11 +9,10 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from attestd.checks.base import Count, Finding, Name, Names, Number, Strict, no_evidence
+from attestd.checks.bypass import way_round
 from attestd.checks.check import Check
-from attestd.checks.timeline import Timeline
 from attestd.checks.view import TraceView
-from attestd.checks.world import Record, Snapshots, World
-from attestd.checks.writes import Effects
+from attestd.checks.world import Record, Snapshots, Uncalled, World
 from attestd.wire.display import did_you_mean
 from attestd.wire.values import as_text, exact, identity, is_number
 
@@ -50,19 +49,6 @@ def _amount(value: Any, name: str) -> Decimal:
 
 def _plain(amount: Decimal) -> str:
     return shown(f"{amount.normalize(_EXACT):f}")
-
-
-def _way_round(run: Timeline) -> str | None:
-    """Why a run may have acted on something else than its world. None if it is complete, and only read."""
-    effects = Effects(run)
-    for index in run.calls:
-        name, effect = shown(run.names[index]), effects.of(index)
-        # A note or a message counts as no write elsewhere, but may be a record here.
-        if effect.writes or effect.basis == "free text":
-            return f"called {name}, which may write"
-        if run.failed(index):  # as it does at a wrong address, and the agent then gives up
-            return f"called {name}, which failed"
-    return f"may have made tool calls ({run.gap.gap.cause})" if run.gap else None
 
 
 class Related(Strict):
@@ -112,17 +98,21 @@ class EffectCheck(Check):
             hint = "Check the field names, and what the backend stored."
             return Finding("hard_fail", f"effect evidence: {problem}", "usable records", str(problem), self.path, hint)
 
-    def _unless_bypassed(self, finding: Finding, uncalled: dict[str, str], view: TraceView) -> Finding:
-        """A world that got no request may not be the one that the agent acted on."""
-        variable = next((uncalled[name] for name in uncalled if self.is_about(name)), None)
-        if variable is None or (doubt := _way_round(view.timeline())) is None:
+    def _unless_bypassed(self, finding: Finding, uncalled: dict[str, Uncalled], view: TraceView) -> Finding:
+        """A world that got no request from the agent may not be the one that it acted on."""
+        for variable in dict.fromkeys(uncalled[name].variable for name in uncalled if self.is_about(name)):
+            untimed = {name: each.untimed for name, each in uncalled.items() if each.variable == variable}
+            if doubt := way_round(view.timeline(), untimed):
+                break
+        else:
             return finding
-        cause = f"the world at {variable} never got a request, though the run {doubt}"
-        hint = (
-            f"Have the agent read {variable} each time it runs, not at import. "
-            "If it does, and rightly sent nothing, read one record through the agent's own client after the run. "
-            "Requests before the run do not count."
-        )
+        hint = f"Have the agent read {variable} each time it runs, not at import. If it does, "
+        if any(untimed.values()):
+            cause = f"the requests to the world at {variable} may be the test's own, since the run {doubt}"
+            hint += "run it inside watch(), which shows whose requests they are."
+        else:
+            cause = f"the world at {variable} never got a request from the agent, though the run {doubt}"
+            hint += "and rightly sent nothing, read one record through the agent's own client inside its watch()."
         if finding.verdict == "pass":
             return no_evidence(cause, hint, self.path)
         finding.explanation, finding.hint = f"{finding.explanation}; {cause}", hint

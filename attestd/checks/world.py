@@ -22,6 +22,13 @@ class InitialRecords(Strict):
     records: list[Record]
 
 
+class Uncalled(Strict):
+    # The variable that held the world's address.
+    variable: Name
+    # The kinds of request that it got which may as well be the test's own.
+    untimed: list[Literal["read", "write", "refused"]] = []  # noqa: RUF012
+
+
 class World(Strict):
     world_version: Literal[1]
     definition_sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -30,8 +37,8 @@ class World(Strict):
     faults_fired_count: Count | None = None
     # What each resource held before the run. Upstream's snapshots lack it.
     initial: dict[str, InitialRecords] | None = None
-    # The resources of a world that never got a request, each with the variable that held its address.
-    uncalled: dict[str, Name] | None = None
+    # The resources of a world that got no request during a run.
+    uncalled: dict[str, Uncalled] | None = None
 
 
 def _as_one_world(value: object, validate: ValidatorFunctionWrapHandler) -> object:
@@ -42,7 +49,7 @@ def _as_one_world(value: object, validate: ValidatorFunctionWrapHandler) -> obje
         return None
     state: dict[str, list[Record]] = {}
     initial: dict[str, InitialRecords] = {}
-    uncalled: dict[str, str] = {}
+    uncalled: dict[str, Uncalled] = {}
     for world in worlds:
         if shared := state.keys() & world.state.keys():
             raise ValueError(f"two worlds have the resource '{min(shared)}'; name the world to check")

@@ -57,6 +57,7 @@ def serving_world(path: Path | None) -> "Iterator[ServedWorld | None]":
 
     with exit_with(BAD_USAGE, FileProblem), needing_a_port():
         served = serve(World(read_definition(path)))
+    served.note("begin")  # no test is here to send requests of its own
     try:
         yield served
     finally:

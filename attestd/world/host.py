@@ -18,6 +18,7 @@ from attestd.world.faults import FaultPlace
 from attestd.world.listener import ServedWorld, serve
 from attestd.world.reading import read_definition
 from attestd.world.service import World
+from attestd.world.visits import Event
 
 
 class _Params(Struct, forbid_unknown_fields=True):
@@ -26,13 +27,14 @@ class _Params(Struct, forbid_unknown_fields=True):
     url: str = ""
     trials: str = ""
     place: FaultPlace | None = None
-    # When a run began, in milliseconds by the `clock` that `start` gave. A client cannot always wait for the reply.
-    began_at: float | None = None
+    event: Event = "trace"
+    # When it happened, in milliseconds by the `clock` that `start` gave. A client cannot always wait for the reply.
+    at: float = 0
 
 
 class _Request(Struct):
     id: int
-    method: Literal["start", "state", "begin_trial", "note_run", "inject", "end_injection", "stop"]
+    method: Literal["start", "state", "begin_trial", "note", "inject", "end_injection", "stop"]
     params: _Params
 
 
@@ -62,10 +64,8 @@ def _answer(request: _Request, worlds: dict[str, ServedWorld]) -> object:
     if request.method == "begin_trial":
         served.begin_trial(params.trials)
         return {}
-    if request.method == "note_run":
-        if params.began_at is not None:
-            served.end_setup(int(params.began_at * 1e6))
-        served.note_run()
+    if request.method == "note":
+        served.note(params.event, int(params.at * 1e6))
         return {}
     if request.method == "inject":
         served.inject(params.place)

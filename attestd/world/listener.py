@@ -10,7 +10,6 @@ Starting a world only adds its token, so it takes no time. Its methods may be ca
 import os
 import secrets
 import threading
-import time
 from collections.abc import Hashable
 from copy import deepcopy
 from functools import cache
@@ -26,6 +25,7 @@ from attestd.loopback import LoopbackServer, Receive, Scope, Send, is_from_a_pro
 from attestd.world.definition import MCP_PATH
 from attestd.world.faults import FaultPlace, FaultReport
 from attestd.world.service import MAX_BODY_BYTES, Call, Reply, Request, World, error_reply
+from attestd.world.visits import Event
 
 # How soon a withheld reply notices that its world has stopped.
 _POLL_S = 0.05
@@ -39,8 +39,6 @@ class ServedWorld:
         # Held by whoever reads or changes `world`, so that requests take effect one at a time.
         self.lock = threading.Lock()
         self.is_running = True
-        # When the latest request came, by `time.monotonic_ns`.
-        self.called_at = 0
         self._token, self._served = secrets.token_hex(16), served
         self._trial_start: tuple[Hashable, World] | None = None
         self.url = f"{url}/{self._token}/world"
@@ -67,15 +65,9 @@ class ServedWorld:
         with self.lock:
             return self.world.end_injection()
 
-    def end_setup(self, at: int | None = None) -> None:
-        """The requests up to then, or up to now, do not show that the agent has the address, unless it has run."""
+    def note(self, event: Event, at: int | None = None) -> None:
         with self.lock:
-            if not self.world.has_run and (at is None or self.called_at < at):
-                self.world.was_called = False
-
-    def note_run(self) -> None:
-        with self.lock:
-            self.world.has_run = True
+            self.world.visits.note(event, at)
 
     def summary_line(self) -> str:
         snapshot = decode(self.snapshot())
@@ -127,7 +119,6 @@ class _Listener:
             return await _respond(send, error_reply(404, "not_found"))
         if (body := await _read_body(receive)) is None:
             return None
-        served.called_at = time.monotonic_ns()
         query = scope["query_string"].decode(errors="replace")
         request = Request(scope["method"], path.removeprefix("world"), query, headers, body)
         if request.path.removesuffix("/") == MCP_PATH:
@@ -150,7 +141,8 @@ async def _answer_mcp(served: ServedWorld, scope: Scope, body: bytes) -> Reply:
     from attestd.world.over_mcp import answer
 
     with served.lock:
-        served.world.was_called |= served.is_running
+        if served.is_running:
+            served.world.visits.add("", "read")
     return await answer(served.world.definition, served.perform, scope, body)
 
 

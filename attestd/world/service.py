@@ -1,4 +1,4 @@
-"""A world's rules: a request goes in, and a reply comes out. There is no I/O, no clock and no lock here.
+"""A world's rules: a request goes in, and a reply comes out. There is no I/O and no lock here.
 
 `answer` finds the route of an HTTP request, and `perform` carries it out. A reply that is to be late or lost says so,
 and the caller does the waiting. A stored record is never changed in place, only replaced.
@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 from attestd.wire.limits import MIB
 from attestd.world.definition import (
     MAX_DELAY_MS,
+    WRITING_ROUTES,
     Definition,
     Fault,
     Record,
@@ -27,6 +28,7 @@ from attestd.world.definition import (
 from attestd.world.faults import FaultPlace, FaultReport, Schedule
 from attestd.world.listing import page_of, sorted_ids
 from attestd.world.values import Unfit, object_in, to_json
+from attestd.world.visits import Visits
 
 MAX_BODY_BYTES = MIB
 _MAX_STATE_BYTES = MIB
@@ -109,10 +111,7 @@ class _Table:
 class World:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        # Whether any request has come, which shows that the agent has this world's address.
-        self.was_called = False
-        # Whether a run of the agent is known to have begun. Requests before that are the test's own.
-        self.has_run = False
+        self.visits = Visits()
         self._schedule = Schedule(definition.faults, definition.seed)
         self._injected: FaultPlace | None = None
         self._report: FaultReport | None = None
@@ -124,7 +123,7 @@ class World:
         self._bytes = sum(len(stored.text) for table in self._tables.values() for stored in table.records.values())
 
     def snapshot(self, *, with_initial: bool = False) -> bytes:
-        """JSON. `with_initial` adds what upstream's snapshots lack: the seed records, and whether no request came."""
+        """JSON. `with_initial` adds what upstream's snapshots lack: the seed records, and who has called."""
         state = {name: [Raw(each.text) for each in table.records.values()] for name, table in self._tables.items()}
         snapshot = {"world_version": 1, "definition_sha256": self.definition.sha256, "state": state}
         snapshot |= {"faults_fired": self._fired, "faults_fired_count": self._fired_count}
@@ -133,8 +132,14 @@ class World:
                 name: {"id_field": resource.id_field, "records": list(resource.seed)}
                 for name, resource in self.definition.resources.items()
             }
-            if not self.was_called:
-                snapshot["uncalled"] = dict.fromkeys(self._tables, self.definition.base_url_env)
+            if (untimed := self.visits.untimed()) is not None:
+                snapshot["uncalled"] = {
+                    name: {
+                        "variable": self.definition.base_url_env,
+                        "untimed": sorted({kind for resource, kind in untimed if resource in (name, "")}),
+                    }
+                    for name in self._tables
+                }
         return to_json(snapshot)
 
     def inject(self, place: FaultPlace | None) -> None:
@@ -148,7 +153,12 @@ class World:
     def answer(self, request: Request) -> Reply:
         if request.path == _STATE_PATH:
             return Reply(200, self.snapshot() + b"\n") if request.method == "GET" else _not_allowed(["GET"])
-        self.was_called = True
+        if isinstance(call := self._routed(request), Call):
+            return self.perform(call)
+        self.visits.add("", "refused")
+        return call
+
+    def _routed(self, request: Request) -> Call | Reply:
         segments = [unquote(segment) for segment in segments_of(request.path)]
         if not all(segments) or (name := self._resource_at(segments)) is None:
             return error_reply(404, "not_found")
@@ -162,17 +172,15 @@ class World:
             return error_reply(404, "not_found") if is_undeclared or not allowed else _not_allowed(allowed)
         if len(request.body) > MAX_BODY_BYTES:
             return error_reply(413, "body_too_large")
-        return self.perform(
-            Call(
-                name,
-                routes[request.method],
-                segments[-1] if routes is ON_RECORD else "",
-                {field: value for part, value in zip(pattern, segments, strict=False) if (field := field_in(part))},
-                dict(reversed(parse_qsl(request.query, keep_blank_values=True))) if request.query else {},
-                request.body,
-                request.headers.get(resource.idempotency.header.lower(), "") if resource.idempotency else "",
-                request.method == "PUT",
-            )
+        return Call(
+            name,
+            routes[request.method],
+            segments[-1] if routes is ON_RECORD else "",
+            {field: value for part, value in zip(pattern, segments, strict=False) if (field := field_in(part))},
+            dict(reversed(parse_qsl(request.query, keep_blank_values=True))) if request.query else {},
+            request.body,
+            request.headers.get(resource.idempotency.header.lower(), "") if resource.idempotency else "",
+            request.method == "PUT",
         )
 
     def perform(self, call: Call) -> Reply:
@@ -197,6 +205,9 @@ class World:
             self._note(fault, number)
             if self._report and fault.id == _INJECTED:
                 self._report.has_struck = True
+        self.visits.add(call.resource, "write" if call.route in WRITING_ROUTES else "read")
+        if reply.status >= 400 or reply.delay_ms:
+            self.visits.add(call.resource, "refused")
         return reply
 
     def _place(self, call: Call, number: int, fault: Any) -> FaultPlace:

@@ -128,7 +128,7 @@ def test_outcomes(run_pytest, tmp_path):
         "without_a_fault_failed": "it fails with no fault injected",
         "other_requests_skipped": "never struck",
         "no_world_skipped": "no world got a request",
-        "bypassed_skipped": "the world at SHOP_URL never got a request, though the run called refund, which may write",
+        "bypassed_skipped": "the world at SHOP_URL never got a request from the agent, though the run called refund",
         "bypassed_failed": "not at import",
     }.items():
         assert words in run.messages[f"test_{test}"]

@@ -1,59 +1,121 @@
 """A test's own requests do not show that the agent has the world's address."""
 
+import time
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
-from attest import TraceBuilder, agent, watch
+from attest import Trace, TraceBuilder, agent, expect, watch
+from attestd.world.visits import Visits
 from tests.world.support import SHOP
 
 
-def read_order(world):
+def send(world, request="GET /orders/A-17"):
+    method, path = request.split()
     url = urlsplit(world.base_url)
     connection = HTTPConnection(url.netloc, timeout=10)
-    connection.request("GET", f"{url.path}/orders/A-17")
-    assert connection.getresponse().status == 200
+    connection.request(method, url.path + path, "{}" if method == "POST" else None)
+    connection.getresponse().read()
     connection.close()
 
 
-def is_reached(world):
-    return "uncalled" not in world._evidence()
+def trace_of(*tools):
+    builder = TraceBuilder("desk").set_output(message="Done")
+    for tool in tools:
+        builder.add_tool_call(tool.removesuffix("!"), args={"id": "A-17"}, error="no" if tool.endswith("!") else None)
+    return builder.build()
 
 
 @pytest.fixture
 def world(attest_world):
-    read_order(started := attest_world(SHOP))
+    send(started := attest_world(SHOP))
     return started
 
 
 @pytest.fixture
+def passes(attest):
+    def check(run):
+        [row] = attest.inspect(expect(run).world().count("refunds", at_most=1)).assertion_results
+        assert row.status == "pass" or row.reason == "missing_evidence"
+        return row.status == "pass"
+
+    return check
+
+
+@pytest.fixture
 def run_of_a_fixture(world):
-    return TraceBuilder("desk").set_output(message="Done").build()
+    return trace_of("get_order", "send_email")
 
 
-def test_a_fixtures_request_does_not_count(world):
-    assert not is_reached(world)
-    read_order(world)
-    assert is_reached(world)
+def test_a_fixture_may_run_the_agent(run_of_a_fixture, passes):
+    assert passes(run_of_a_fixture)
 
 
-def test_a_fixture_may_run_the_agent(world, run_of_a_fixture):
-    assert is_reached(world)
+def test_a_fixtures_request_does_not_count(world, passes):
+    assert not passes(trace_of("get_order", "send_email"))
 
 
-def test_a_request_before_the_first_run_does_not_count(world):
+def test_only_a_request_during_a_run_counts(world, passes):
     @agent("desk")
     def desk(builder, reads):
         if reads:
-            read_order(world)
+            send(world)
+        builder.add_tool_call("refund")
         return {"message": "Done"}
 
-    read_order(world)
-    assert [desk(reads=reads) and is_reached(world) for reads in (False, True, False)] == [False, True, True]
+    for reads, has_evidence in [(False, False), (True, True), (False, True)]:
+        send(world, "GET /refunds")
+        run = desk(reads=reads)
+        send(world, "GET /refunds")
+        assert passes(run) is has_evidence
 
 
-def test_a_request_before_a_watch_does_not_count(world):
-    read_order(world)
+def test_a_request_before_or_after_a_watch_does_not_count(world, passes):
+    send(world)
     with watch():
-        assert not is_reached(world)
+        pass
+    send(world, "POST /refunds")
+    assert not passes(trace_of("refund"))
+
+
+def test_a_world_may_start_inside_the_run(attest_world, passes):
+    with watch():
+        send(attest_world(SHOP))
+    assert passes(trace_of("refund"))
+
+
+def test_a_request_after_the_trace_was_made_does_not_count(world, passes):
+    call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    run = Trace.from_messages([{"role": "assistant", "tool_calls": [call]}, {"role": "assistant", "content": "Done"}])
+    send(world, "POST /refunds")
+    assert not passes(run)
+
+
+@pytest.mark.parametrize(
+    ("requests", "tools", "has_evidence"),
+    [
+        (["GET /orders/A-17"], ["give_money_back"], False),
+        (["GET /orders/A-17"], ["get_order!"], False),
+        (["GET /orders/A-17"], ["get_order", "refund_order"], False),
+        (["GET /orders/A-17"], ["get_order", "issue_refund"], False),
+        (["POST /refunds"], ["refund", "cancel_order"], False),
+        (["GET /orders/A-17"], ["get_order", "send_order_email", "notify_about_order"], True),
+        (["GET /orders/A-17"], ["get_order", "refund!"], True),
+        (["GET /orders/B-1"], ["get_order!"], True),
+        (["POST /refunds"], ["refund_order"], True),
+        (["POST /refunds"], ["give_money_back"], True),
+    ],
+)
+def test_untimed_requests_count_if_the_calls_account_for_them(world, passes, requests, tools, has_evidence):
+    for request in requests:
+        send(world, request)
+    assert passes(trace_of(*tools)) is has_evidence
+
+
+def test_an_event_that_is_reported_late_keeps_its_place():
+    visits, before = Visits(), time.monotonic_ns()
+    visits.add("orders", "read")
+    visits.note("begin", before - 2)
+    visits.note("end", before - 1)
+    assert visits.untimed() == set()

@@ -63,7 +63,7 @@ def test_the_routes_are_tools_and_faults_strike_them(file, mode):
         assert world.env == {"SHOP_URL": world.base_url, "SHOP_MCP": world.mcp_url}
         anyio.run(act, world.mcp_url)
         assert (len(world.state()["state"]["refunds"]), world.state()["faults_fired_count"]) == (2, 2)
-        assert "uncalled" not in world._evidence()
+        assert world._evidence()["uncalled"]["refunds"]["untimed"] == ["read", "refused", "write"]
         assert httpx.post(world.mcp_url, headers={"Origin": "http://page.test"}).status_code == 403
     assert httpx.post(world.mcp_url).status_code == 404
 

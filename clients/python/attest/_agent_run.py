@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import Self
 
 from attest._proto.traces import Gap, Step, StepError, Trace, mark_incomplete
-from attest._scope import end_setup, note_run
+from attest._scope import tell_worlds
 from attest.trace import TraceBuilder, step_error
 from attest.trace_tree import TraceTree
 
@@ -97,7 +97,8 @@ class AgentRun(TraceBuilder):
             raise
         finally:
             self._at_work = False
-            _roots.pop(self, None)
+            if _roots.pop(self, None):
+                tell_worlds("end")
             _current.reset(token)
 
     def add_step(self, step: Step) -> Self:
@@ -157,8 +158,7 @@ class AgentRun(TraceBuilder):
             self.add_step(step)
 
     def _begin_as_root(self) -> None:
-        end_setup()
-        note_run()
+        tell_worlds("begin")
         here, main = threading.current_thread(), threading.main_thread()
         if here is not main:
             for root, thread in _roots.copy().items():

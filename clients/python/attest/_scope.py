@@ -123,13 +123,7 @@ def visible_worlds() -> list[Any]:
     return [world for world in [*Scope.worlds] if world._owner in (None, CONCURRENT_SCOPE.get())]
 
 
-def end_setup() -> None:
-    """So far, only the test has called the worlds in which no agent has run."""
+def tell_worlds(event: str) -> None:
+    """One of the events in `attestd.world.visits`, by which a world tells the agent's requests from the test's."""
     for world in visible_worlds():
-        world._served.end_setup()
-
-
-def note_run() -> None:
-    """An agent is about to run, or has run."""
-    for world in visible_worlds():
-        world._served.note_run()
+        world._served.note(event)

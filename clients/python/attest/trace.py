@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from attest._context import active_mocks
 from attest._proto.traces import Step, StepError, Trace, TraceMetadata, Turn, new_trace_id
-from attest._scope import note_run
+from attest._scope import tell_worlds
 from attest._values import snapshot
 
 __tracebackhide__ = True
@@ -183,7 +183,7 @@ class TraceBuilder:
         """The trace so far. The builder can go on afterwards without changing it."""
         if not self._has_output:
             raise ValueError("Trace output is required. Call set_output() before build().")
-        note_run()
+        tell_worlds("trace")
         return self._trace_so_far()
 
     def _trace_so_far(self) -> Trace:

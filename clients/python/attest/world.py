@@ -23,7 +23,7 @@ _CHANGING = threading.RLock()
 
 
 class _Snapshot(dict[str, Any]):
-    """It has upstream's keys only, and still tells a check if its world never got a request."""
+    """It has upstream's keys only, and still tells a check if the agent never called its world."""
 
     def __init__(self, evidence: dict[str, Any]) -> None:
         super().__init__(evidence)

@@ -9,6 +9,7 @@ import msgspec
 
 from attest._messages import framework_data
 from attest._proto.record import Record, wire_form
+from attest._scope import tell_worlds
 from attest._values import evidence
 from attestd.traces.unread_members import unread_gap
 from attestd.wire.values import encode
@@ -199,6 +200,7 @@ class Trace(Record):
         """
         from attestd.traces.states import trace_from_state
 
+        tell_worlds("trace")
         trace = trace_from_state(
             evidence(framework_data(messages), "messages"), trace_id or new_trace_id(), error_pattern
         )

@@ -28,7 +28,7 @@ from attest._runner.run_log import (
     is_verdict,
     place_of,
 )
-from attest._scope import Scope, end_setup
+from attest._scope import Scope, tell_worlds
 
 if TYPE_CHECKING:
     from attest._runner.bodies import Bodies
@@ -167,7 +167,7 @@ class Run:
             return (yield)
         if scope.marker_mistake:
             pytest.fail(scope.marker_mistake, pytrace=False)
-        end_setup()
+        tell_worlds("set_up")
         has_raised = True
         try:
             yield from self._call(item, scope)

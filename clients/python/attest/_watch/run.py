@@ -10,7 +10,7 @@ from msgspec.json import decode
 
 from attest._engine.threads import in_thread
 from attest._proto.traces import Trace, new_trace_id
-from attest._scope import Scope, end_setup, note_run
+from attest._scope import Scope, tell_worlds
 from attest._watch import children, context, over_aiohttp, over_httpx, over_requests, unseen
 from attest._watch.budget import Budget
 from attest._watch.calls import FORKED
@@ -84,8 +84,6 @@ class WatchedRun:
     def __enter__(self) -> Self:
         if self._state is not None:
             raise RuntimeError("a watch can be entered only once; call watch() again")
-        end_setup()
-        note_run()
         host: Host = Scope.current.watch_host() if Scope.current else Host()
         outer = found if isinstance(found := context.owner(), WatchState) else None
         if self._replay is not False:
@@ -101,6 +99,8 @@ class WatchedRun:
                 stack.enter_context(placeholder_keys([self._file.path]))
             stack.enter_context(_HOOKS.installed())
             stack.enter_context(context.opened(state))
+            tell_worlds("begin")
+            stack.callback(tell_worlds, "end")
             self._stack = stack.pop_all()
         return self
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from attest._proto.traces import Trace, new_trace_id
+from attest._scope import tell_worlds
 from attest._values import to_json
 from attest.exceptions import UnencodableValueError
 from attestd.traces import assembly
@@ -104,4 +105,5 @@ def assemble(roots: list[Activity], agent_id: str | None) -> Trace:
 
 
 def client_trace(trace: wire.Trace) -> Trace:
+    tell_worlds("trace")
     return Trace.from_dict(msgspec.json.decode(encode(trace)))

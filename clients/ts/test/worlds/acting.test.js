@@ -90,21 +90,18 @@ describe("patched tools", () => {
   });
 });
 
-it("a request before the agent's run is not the agent's => passed", async () => {
+it("a request before or after the agent's run is not the agent's => passed", async () => {
   const world = await useWorld(SHOP);
   const read = () => fetch(`${world.baseUrl}/orders/A-17`).then((reply) => reply.text());
   const desk = agent("desk", async (builder, { reads }) => {
     if (reads) await read();
     builder.addToolCall("refund", { args: {} });
   });
-  const reasons = async (reads) =>
-    (
-      await inspect(
-        attestExpect(await desk({ reads }))
-          .world()
-          .changed({}),
-      )
-    ).notEvaluatedReasons;
+  const reasons = async (reads) => {
+    const run = await desk({ reads });
+    await read();
+    return (await inspect(attestExpect(run).world().changed({}))).notEvaluatedReasons;
+  };
   await read();
   expect([await reasons(false), await reasons(true), await reasons(false)]).toEqual([{ missing_evidence: 1 }, {}, {}]);
 });

@@ -9,7 +9,7 @@ import type { Step, StepError, Trace } from "./proto.js";
 import { shared } from "./shared.js";
 import { stepError, TraceBuilder } from "./trace-builder.js";
 import { TraceTree } from "./trace-tree.js";
-import { noteRun } from "./world/running.js";
+import { tellWorlds } from "./world/running.js";
 
 const RECORD_STEPS =
   "Add its calls to the builder, or return an adapter's trace. " +
@@ -60,13 +60,17 @@ export class AgentRun extends TraceBuilder {
   /** Calls `work` as the running agent, then `finish` with its value. It is asynchronous only if `work` is. */
   perform<T>(work: () => unknown, finish: (value: unknown) => T): T | Promise<T> {
     runningAgent()?.adopt(this);
-    noteRun({ beginsNow: true });
-    const end = (value: unknown) => {
+    tellWorlds("begin");
+    const stop = () => {
+      if (this.atWork) tellWorlds("end");
       this.atWork = false;
+    };
+    const end = (value: unknown) => {
+      stop();
       return finish(value);
     };
     const fail = (error: unknown): never => {
-      this.atWork = false;
+      stop();
       this.error = stepError(error) ?? { type: "error" };
       throw error;
     };

@@ -3,7 +3,7 @@ import { copyEvidence, isPlainObject } from "./json.js";
 import { known } from "./options.js";
 import type { JsonObject, Step, StepError, Trace, TraceMetadata, Turn } from "./proto.js";
 import { mockedResult } from "./simulation/mock-tools.js";
-import { noteRun } from "./world/running.js";
+import { tellWorlds } from "./world/running.js";
 
 export interface StepOptions {
   args?: unknown;
@@ -142,7 +142,7 @@ export class TraceBuilder {
   /** The trace so far. The builder can go on afterwards without changing it. */
   build(): Trace {
     if (!this.#hasOutput) throw new Error("Trace output is required. Call setOutput() before build().");
-    noteRun({ beginsNow: false });
+    tellWorlds("trace");
     return this.traceSoFar();
   }
 

@@ -6,6 +6,7 @@ import { AttestError, ProtocolError } from "../errors.js";
 import { randomId } from "../ids.js";
 import { known } from "../options.js";
 import type * as Proto from "../proto.js";
+import { tellWorlds } from "../world/running.js";
 import { BaseAdapter } from "./base.js";
 import { type Loose, runState } from "./values.js";
 
@@ -64,6 +65,7 @@ export async function toOtelSpans(trace: Trace, options?: { client?: AttestClien
 
 async function toTrace(source: object, options: ConversionOptions | undefined): Promise<Trace> {
   const { traceId, errorPattern, client } = known(options, "traceId", "errorPattern", "client");
+  tellWorlds("trace");
   return (await convert({ ...source, trace_id: traceId, error_pattern: errorPattern }, client)).trace;
 }
 

@@ -7,6 +7,7 @@ import { inspect } from "node:util";
 import { randomId } from "../ids.js";
 import { UNREAD } from "../json.js";
 import type { JsonObject, Trace } from "../proto.js";
+import { tellWorlds } from "../world/running.js";
 import { requestBlocking } from "./blocking.js";
 
 const READ_MEMBERS = ["schema_version", "input", "output", "steps", "metadata", "conversation_id", "turns", "handoffs"];
@@ -15,6 +16,7 @@ const READ_MEMBERS = ["schema_version", "input", "output", "steps", "metadata", 
 export function unreadTrace(source: JsonObject, agentId: string | undefined): Trace {
   const trace: JsonObject = { trace_id: randomId("trc_", 12), ...(agentId !== undefined && { agent_id: agentId }) };
   let members: JsonObject | undefined;
+  tellWorlds("trace");
 
   function envelope(): JsonObject {
     const ids = Object.keys(trace).filter((name) => !READ_MEMBERS.includes(name));

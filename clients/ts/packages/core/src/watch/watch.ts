@@ -14,7 +14,7 @@ import { type Undo, undoAll } from "../patching.js";
 import type { JsonObject, Trace } from "../proto.js";
 import { shared } from "../shared.js";
 import type { FinishedWatch } from "../wire.generated.js";
-import { noteRun } from "../world/running.js";
+import { tellWorlds } from "../world/running.js";
 import { keptAnswers } from "./answers.js";
 import { watchBlockingChildren } from "./blocking-children.js";
 import { Budget, type Prices } from "./budget.js";
@@ -73,7 +73,6 @@ export function watch<T>(agent: () => T, options?: WatchOptions): Promise<Watche
   for (const side of given.prices ? (["input", "output"] as const) : [])
     requireRange(`prices.${side}`, given.prices?.[side] as number, 0);
   const state = new WatchState(findHost(), owner());
-  noteRun({ beginsNow: true });
   const watching = run(agent, given, state);
   state.host.attend(watching, () => {
     watching.catch(() => {});
@@ -122,9 +121,11 @@ async function whileOpen<T>(state: WatchState, agent: () => T): Promise<Awaited<
     [watchFetch, watchHttp, watchChildren, watchBlockingChildren, watchForUnseen].flatMap((it) => it()),
   );
   hookDispatchers();
+  tellWorlds("begin");
   try {
     return await current.run(state, agent);
   } finally {
+    tellWorlds("end");
     leave(state);
   }
 }

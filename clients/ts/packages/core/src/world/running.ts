@@ -10,8 +10,8 @@ export interface WorldSnapshot {
   faults_fired_count?: number;
   /** The records that each resource began with, which `changed` needs. */
   initial?: Readonly<Record<string, { id_field: string; records: readonly object[] }>>;
-  /** The resources of a world that never got a request, each with the variable that held its address. */
-  uncalled?: Readonly<Record<string, string>>;
+  /** The resources of a world that got no request during a run, with those that may be the test's own. */
+  uncalled?: Readonly<Record<string, { variable: string; untimed?: readonly string[] }>>;
 }
 
 export interface FaultReport {
@@ -20,6 +20,9 @@ export interface FaultReport {
   has_struck: boolean;
 }
 
+/** A run begins or ends, or a trace was built. */
+type RunEvent = "begin" | "end" | "trace";
+
 export interface RunningWorld {
   /** The concurrent test that started it. Any other world is there for all code. */
   readonly test: object | undefined;
@@ -27,7 +30,7 @@ export interface RunningWorld {
   readonly variables: readonly string[];
   evidence(): Promise<WorldSnapshot>;
   beginTrial(trials: string): Promise<unknown>;
-  noteRun(beginsNow: boolean): void;
+  note(event: RunEvent): void;
   /** Returns what ends the injection, which still answers after the world has stopped. */
   inject(place: object | undefined): Promise<() => Promise<FaultReport>>;
 }
@@ -42,9 +45,9 @@ export function visibleWorlds(test = concurrentTest()): RunningWorld[] {
   return [...running].filter((world) => world.test === undefined || world.test === test);
 }
 
-/** An agent is about to run, or has run. The requests before its first run began are the test's own. */
-export function noteRun({ beginsNow }: { beginsNow: boolean }): void {
-  if (running.size > 0) for (const world of visibleWorlds()) world.noteRun(beginsNow);
+/** By these, a world tells the agent's requests from the test's own. */
+export function tellWorlds(event: RunEvent): void {
+  if (running.size > 0) for (const world of visibleWorlds()) world.note(event);
 }
 
 /** One snapshot, or a list that the engine reads as one. Undefined if no world is running. */

@@ -56,7 +56,7 @@ export class WorldSession {
     env: Record<string, string>,
     lent: Record<string, string>,
     test: object | undefined,
-    clockLead: number,
+    lead: { least: number; most: number },
   ) {
     this.#host = host;
     this.env = env;
@@ -68,7 +68,10 @@ export class WorldSession {
       evidence: () => this[EVIDENCE](),
       beginTrial: (trials) => this.#ask("begin_trial", { trials }),
       // The server takes these in order, so a later snapshot has them. If the server has failed, that says so too.
-      noteRun: (beginsNow) => this.#ask("note_run", { began_at: beginsNow ? now() + clockLead : null }).catch(() => {}),
+      note: (event) => {
+        const at = now() + (event === "begin" ? lead.least : lead.most);
+        this.#ask("note", { event, at }).catch(() => {});
+      },
       inject: async (place) => {
         await this.#ask("inject", { place });
         let report: Promise<FaultReport> | undefined;
@@ -116,8 +119,8 @@ export async function startWorld(file: string | URL, options?: WorldOptions): Pr
   const host = await hostFor(enginePath);
   const asked = now();
   const { env, proxy_exemption, problems, clock } = await ask(host, "start", { path });
-  // The two usually share a clock. If not, the least lead that is possible never takes a run's request for an earlier one.
-  const clockLead = asked <= clock && clock <= now() ? 0 : clock - now();
+  // The two usually share a clock. If not, a run is taken to be as long as it may be, so it keeps all its requests.
+  const lead = asked <= clock && clock <= now() ? { least: 0, most: 0 } : { least: clock - now(), most: clock - asked };
   if (problems) throw new WorldError(problems);
   const rivals = test ? visibleWorlds(test) : [...running];
   const taken = setEnv && rivals.flatMap(({ variables }) => variables).find((name) => name in env);
@@ -125,7 +128,7 @@ export async function startWorld(file: string | URL, options?: WorldOptions): Pr
     await ask(host, "stop", { url: Object.values(env)[0] });
     throw new WorldError(`a running world has set ${taken} already; stop it first, or pass { setEnv: false }`);
   }
-  const session = new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test, clockLead);
+  const session = new WorldSession(host, env, { ...(setEnv && env), ...proxy_exemption }, test, lead);
   await joinInjection([...running].at(-1) as RunningWorld); // the one that was just added
   return session;
 }
