@@ -4,6 +4,7 @@ Both sides are folded to one entry for each assertion id. An id with several run
 compared, by a Wilson interval. Records of `attestd check` are each compared with themselves, and the rest by status.
 """
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable, Iterator
 from functools import cache
@@ -99,6 +100,7 @@ class Comparison:
         self.before = {entry.assertion_id: entry for entry in baseline.entries}
         self.now = fold(report.results)
         self._unproven = Counter(row.assertion_id for row in report.results if outcome_of(row) == "missing_evidence")
+        self._failed_tests = {test.test_id for test in report.tests if test.outcome == "failed"}
         self._minimums = baseline.min_pass_rates or {}, set_minimums(report)
 
     def title(self, assertion_id: str) -> str:
@@ -186,12 +188,27 @@ class Comparison:
                     removed.append(old.assertion_id)
         return sorted([*changed, *self._changed_minimums()], key=attrgetter("assertion_id")), removed
 
+    def unreached(self, gone: Iterable[str]) -> set[str]:
+        """Of the ids that are gone, those whose test or file failed, and so may have stopped before them."""
+        replaced = {(entry.scope_id, entry.type) for name, entry in self.now.items() if name not in self.before}
+        return {
+            entry.assertion_id
+            for entry in (self.before[name] for name in gone)
+            if entry.scope_id and (entry.scope_id, entry.type) not in replaced
+            if not self._failed_tests.isdisjoint([entry.scope_id, *_containers(entry.scope_id)])
+        }
+
     def _changed_minimums(self) -> Iterator[Change]:
         before, now = self._minimums
         for name in before.keys() & now:
             if before[name] != now[name]:
                 old, new = (f"min_pass_rate {side[name]:g}" for side in (before, now))
                 yield Change(name, name, name, "min_pass_rate", old, new, now[name] < before[name] or UNSET)
+
+
+def _containers(test_id: str) -> list[str]:
+    """The ids of its file, and of its classes or suites."""
+    return [test_id[: joint.start()] for joint in re.finditer("::| > ", test_id)]
 
 
 def _records_worsened(before: dict[str, list[Outcome]], now: dict[str, list[Outcome]]) -> bool:

@@ -149,7 +149,6 @@ def _missing_evidence_and_tests(policy: Policy, report: Joined, tolerated: set[s
 def _against_baseline(
     policy: Policy, comparison: Comparison, rates: Rates | None, removed: list[str], tolerated: set[str]
 ) -> Iterator[Violation]:
-    # A case that raised has no rows, so its assertions look removed.
     excused = {name for name, entry in comparison.before.items() if entry.scope_id in tolerated}
     if policy.block_on_regression:
         rated = {trial.assertion_id for trial in rates.trials} if rates else set()
@@ -157,8 +156,13 @@ def _against_baseline(
             yield _naming(worse, comparison, "block_on_regression", "regressions vs", _inherited(policy))
     allowed = set(policy.allow_removed)
     gone = [comparison.before[name] for name in sorted(set(removed) - excused)] if policy.block_on_removal else []
-    if missing := [it.assertion_id for it in gone if allowed.isdisjoint(_names_of(it))]:
-        yield _naming(missing, comparison, "block_on_removal", "removed since", "block")
+    missing = [it.assertion_id for it in gone if allowed.isdisjoint(_names_of(it))]
+    unreached = comparison.unreached(missing)
+    if deleted := [name for name in missing if name not in unreached]:
+        yield _naming(deleted, comparison, "block_on_removal", "removed since", "block")
+    # Unless their tests' failures block, making a test raise would be a way to drop its checks.
+    if unreached and policy.tests_failed != "block":
+        yield _naming(sorted(unreached), comparison, "block_on_removal", "not run by a failed test, but in", "block")
     if policy.block_on_removal and (lost := comparison.lost_records(allowed)):
         yield Violation("block_on_removal", f"records removed since {comparison.tag}: {listing(lost)}", "block")
 

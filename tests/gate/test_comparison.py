@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from attestd.gate.baseline import from_report
 from attestd.gate.comparison import Comparison
 from attestd.gate.report import parse_report
-from tests.gate.reports import report, row, trials
+from tests.gate.reports import case, report, row, trials
 
 WILSON = "regression: {}"
 BOTH = "regression: {}\nblock_on_regression: true"
@@ -179,3 +179,12 @@ def test_a_missing_baseline_gives_no_verdict(gate, tag, message):
     result = gate("", report(), "--baseline", tag)
     assert result.code == 3
     assert message in result.err
+
+
+@pytest.mark.parametrize("failed", ["tests/test_x.py::test_a", "tests/test_x.py"])
+def test_the_checks_that_a_failed_test_did_not_reach_are_not_removed(gate, failed):
+    own, other = (row(name, type="content", scope_id=f"tests/test_{name}.py::test_a") for name in "xy")
+    crashed, before = report([row("kept")], [case(outcome="failed", test_id=failed)]), report([row("kept"), own, other])
+    assert gate("", crashed, baseline=before).details == [f"1 test failed: {failed}", "removed since main: y"]
+    lenient = gate("tests_failed: warn\nallow_removed: [y]", crashed, baseline=before)
+    assert (lenient.code, lenient.details[1:]) == (1, ["not run by a failed test, but in main: x"])
