@@ -47,6 +47,7 @@ def analyse(sample: Sample) -> tuple[dict[str, object], list[str]]:
         "rubric_name": judge.rubric_name,
         "rubric_version": judge.rubric_version,
         "criteria_hash": judge.criteria_hash,
+        "conditions": judge.conditions,
         "threshold": threshold,
         **asdict(agreement_of(counts, threshold)),
         "missing_judge": sample.missing,

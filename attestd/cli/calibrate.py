@@ -33,7 +33,7 @@ _LABELS_THRESHOLD = 0.5
 _SOURCES_OF = {
     **dict.fromkeys(("suite", "format", "at"), ("runs",)),
     **dict.fromkeys(("judge_provider", "rubric_version"), ("labels", "reviews")),
-    "criteria_hash": ("reviews",),
+    **dict.fromkeys(("criteria_hash", "conditions"), ("reviews",)),
     **dict.fromkeys(("judge_model", "rubric", "criteria", "threshold", "persist"), ("labels", "runs", "reviews")),
     "assertion": ("suite",),
     "replace": ("persist", "import"),
@@ -79,6 +79,7 @@ def _calibrate(options: argparse.Namespace) -> tuple[object, list[str]]:
         with _opened(Calibrations) as store:
             [stored] = store.add(options.project, [calibration], options.replace)
         criteria = "no criteria" if sample.judge.criteria_hash == rubrics.short_hash("") else "these criteria"
+        criteria += f" (conditions: {sample.judge.conditions})" * bool(sample.judge.conditions)
         notes.append(
             f"in the project {options.project}, checks with this judge, this rubric and {criteria} now carry "
             f"the figures of {stored} labels, each at its own threshold"
@@ -111,10 +112,11 @@ def _reviewed(options: argparse.Namespace) -> Sample:
     if options.rubric and len(options.rubric.split()) > 1:
         rubric = _rubric(options)
     criteria = rubrics.short_hash(options.criteria) if options.criteria else options.criteria_hash
-    wanted = options.judge_provider, options.judge_model, *rubric, criteria
+    wanted = options.judge_provider, options.judge_model, *rubric, criteria, options.conditions
     chosen = [it for it in samples if all(x in (None, y) for x, y in zip(wanted, astuple(it.judge), strict=True))]
     if len(chosen) != 1:
         flags = "  --judge-provider {} --judge-model {} --rubric {} --rubric-version {} --criteria-hash {!r}"
+        flags += " --conditions {!r}"
         choices = [
             f"{flags.format(*astuple(it.judge))}  (labels: {len(it.examples)}, as in {it.examples[0].place})"
             for it in chosen or samples
@@ -200,6 +202,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("--rubric-version", type=_text, metavar="V", help="needed with any other name")
     add("--criteria", type=_text, metavar="TEXT", help="what the check asks of each answer, word for word")
     add("--criteria-hash", type=_text, metavar="HASH", help="with --reviews: in place of --criteria, as rows have it")
+    add("--conditions", metavar="TEXT", help="with --reviews: the target, repeats and effort, as rows have them")
     add("--project", type=_text, metavar="NAME", help="whose reviews and stored labels; default: this folder's")
     add("--json", action="store_true", help="changes nothing: the output is always JSON")
     add = parser.add_argument_group("with --runs").add_argument

@@ -29,7 +29,7 @@ def _shortfall(rule: AgreementRule, written: object) -> str | None:
         measured = msgspec.convert(written, JudgeAgreement)
     except msgspec.ValidationError:
         return (
-            "is not calibrated for its check's criteria "
+            "is not calibrated for its check's criteria, target, repeats and effort "
             "(run `attestd calibrate` in this project, with --persist or --import, before the tests)"
         )
     if measured.label_count < rule.labels:

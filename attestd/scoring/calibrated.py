@@ -1,6 +1,7 @@
 """Gives judged rows the calibration of their project, judge and question.
 
 A calibration is no part of a measurement, so a cached or replayed score gets today's, for the judge that gave it.
+Labels count only for the conditions under which their scores were given. If they do not say, they count for any.
 """
 
 from collections.abc import Iterable
@@ -12,10 +13,12 @@ from msgspec.structs import replace
 from attestd.providers.caller import Caller
 from attestd.scoring.agreement import agreement_of, judge_of
 from attestd.scoring.grading import add_calibration
+from attestd.scoring.judge import META_EVAL_RUNS
 from attestd.scoring.rubrics import short_hash
 from attestd.scoring.specs import JudgeSpec
 from attestd.store.calibrations import Counts, stored_counts
-from attestd.wire.rows import JudgeAgreement, Row
+from attestd.wire.display import clip
+from attestd.wire.rows import JudgeAgreement, JudgeMetadata, Row
 
 
 async def add_calibrations(graded: Iterable[tuple[Row, object]], caller: Caller) -> None:
@@ -23,15 +26,25 @@ async def add_calibrations(graded: Iterable[tuple[Row, object]], caller: Caller)
     judged = []
     for row, spec in graded:
         if row.judge_metadata and isinstance(spec, JudgeSpec):
+            asked, conditions = short_hash(spec.criteria or spec.prompt), _conditions(spec, row.judge_metadata)
             # A copy, since other rows and a fixture share the measurement's.
-            row.judge_metadata = replace(row.judge_metadata, criteria_hash=short_hash(spec.criteria or spec.prompt))
-            judged.append((row, judge_of(row.judge_metadata)))
+            row.judge_metadata = replace(row.judge_metadata, criteria_hash=asked, conditions=conditions)
+            judge = judge_of(row.judge_metadata)
+            judged.append((row, judge, replace(judge, conditions="")))
     if not judged:
         return
-    whose, judges = (caller.owner, caller.settings.project), {judge for _, judge in judged}
+    whose, judges = (caller.owner, caller.settings.project), {judge for _, *own in judged for judge in own}
     counts = await caller.use_store(lambda: stored_counts(caller.hub.store, *whose, judges)) or {}
-    for row, judge in judged:
-        add_calibration(row, _figures(counts[judge], row.threshold) if judge in counts else None)
+    for row, judge, unconditional in judged:
+        found = counts.get(judge) or counts.get(unconditional)
+        add_calibration(row, _figures(found, row.threshold) if found else None)
+
+
+def _conditions(spec: JudgeSpec, measured: JudgeMetadata) -> str | None:
+    """What else moves a score, where it is not the default. A replayed score has the settings of its recording."""
+    runs = spec.repeat or (META_EVAL_RUNS if len(measured.sample_scores) > 1 else 1)
+    given = {"target": clip(spec.target.source), "repeat": runs, "effort": measured.reasoning_effort}
+    return " ".join(f"{name}={it}" for name, it in given.items() if it not in (None, 1, "output.message")) or None
 
 
 @lru_cache(64)

@@ -21,7 +21,7 @@ from attestd.store.model_cache import Kind
 from attestd.traffic.quotations import Quotations
 from attestd.wire.rows import BiasProbe, JudgeMetadata
 
-_META_EVAL_RUNS = 3
+META_EVAL_RUNS = 3
 # Several runs at temperature 0 would say little about the judge's spread.
 _REPEAT_TEMPERATURE = 0.3
 _HIGH_SPREAD = 0.2
@@ -40,10 +40,11 @@ class Judging:
         what = "the target and the trace's input are" if given.size else "the target is"
         require_size(what, given.size + output.size, MAX_PROMPT_BYTES, "judge a smaller part")
         self._provider = caller.settings.judge_provider
+        self._effort = caller.settings.judge_reasoning_effort
         self._model = caller.judge_model(spec.model)
         self._criteria = spec.criteria or spec.prompt
         self._rubric = rubrics.RUBRICS.get(spec.rubric, spec.rubric)
-        self._runs = spec.repeat or (_META_EVAL_RUNS if spec.meta_eval or caller.settings.judge_meta_eval else 1)
+        self._runs = spec.repeat or (META_EVAL_RUNS if spec.meta_eval or caller.settings.judge_meta_eval else 1)
         self._probes = spec.bias_probes
         self._given, self._output = given.text, output.text
         self._rubric_name, self._rubric_version, asked = self._identity(spec)
@@ -124,4 +125,5 @@ class Judging:
             score_stddev=round(stdev(scores), DIGITS) or None if len(scores) > 1 else None,
             high_variance=round(scores[-1] - scores[0], DIGITS) > _HIGH_SPREAD,
             bias_probes=probes,
+            reasoning_effort=self._effort,
         )

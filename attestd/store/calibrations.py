@@ -15,7 +15,7 @@ Counts = list[tuple[float, int, int]]
 _OF_PROJECT = "FROM calibrations WHERE owner = ? AND project = ?"
 
 
-class Judge(Struct, frozen=True, order=True, forbid_unknown_fields=True):
+class Judge(Struct, frozen=True, order=True, omit_defaults=True, forbid_unknown_fields=True):
     """Labels of two judges that differ in any of these are never pooled."""
 
     provider: str
@@ -23,6 +23,8 @@ class Judge(Struct, frozen=True, order=True, forbid_unknown_fields=True):
     rubric_name: str
     rubric_version: str
     criteria_hash: str
+    # As in its rows, or "default". Empty if the scores do not say, as those of a file of labels.
+    conditions: str = ""
 
 
 class Label(Struct, frozen=True, order=True, array_like=True, forbid_unknown_fields=True, gc=False):

@@ -74,6 +74,8 @@ class JudgeMetadata(Struct, omit_defaults=True):
     bias_probes: list[BiasProbe] = []
     calibration: JudgeAgreement | None = None
     criteria_hash: str | None = None
+    reasoning_effort: str | None = None
+    conditions: str | None = None
 
 
 class DriftReport(Struct, gc=False):

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import msgspec
 import pytest
 
 from attestd.cli import calibrate
@@ -15,6 +16,7 @@ from attestd.results.access import Results
 from attestd.results.archive import Filters
 from attestd.results.reviews import WHOLE_RESULT, Target
 from attestd.results.submissions import NewReview
+from attestd.store.calibrations import Judge
 from attestd.store.sqlite import SqliteDatabase
 from tests.daemon.conftest import socket_path, start_daemon  # noqa: F401
 from tests.gate import reports
@@ -141,6 +143,30 @@ def test_rows_carry_their_own_judges_figures_at_their_own_threshold(command, tmp
     command("--labels", "one.csv", "--persist", *WHOSE, "--criteria", "c")
     asked, [row] = len(provider.requests), engine.rows(run("worth 0.3"), checks[0])
     assert (row["judge_metadata"]["calibration"]["label_count"], len(provider.requests)) == (6, asked)
+
+
+def test_labels_hold_only_for_the_target_repeats_and_effort_that_scored_them(
+    command, tmp_path, provider, start_engine, monkeypatch
+):
+    for name, value in provider.environment().items():
+        monkeypatch.setenv(name, str(value))
+    (tmp_path / "runs.jsonl").write_text(json.dumps({"trace": run("worth 0.9"), "label": "pass"}))
+    assert command("--runs", "runs.jsonl", "--criteria", "c", "--persist")["stored_labels"] == 1
+
+    def label_counts(engine, *others):
+        rows = engine.rows(run("worth 0.9"), *(judge(criteria="c", **other) for other in others))
+        return [row["judge_metadata"].get("calibration", {}).get("label_count") for row in rows]
+
+    variables = provider.environment() | {"ATTEST_PROJECT": "shop"}
+    engine, others = start_engine(**variables), [{"repeat": 1}, {"target": "output"}, {"repeat": 3}]
+    assert label_counts(engine, *others) == [1, None, None]
+    assert label_counts(start_engine(**variables, ATTEST_JUDGE_REASONING_EFFORT="high"), {}) == [None]
+    command("--labels", label_file(tmp_path, [0.9], [0.2]), "--persist", *WHOSE, "--criteria", "c")
+    assert label_counts(engine, *others) == [1, 2, 2]
+
+
+def test_labels_without_conditions_keep_their_stored_form():
+    assert b"conditions" not in msgspec.json.encode(Judge("openai", "gpt-4.1", "default", "1", "f00d"))
 
 
 def test_from_a_laptop_to_a_ci_with_no_key_and_an_empty_store(command, tmp_path, provider, start_engine, attestd):

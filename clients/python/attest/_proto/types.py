@@ -103,6 +103,8 @@ class JudgeMetadata(Record):
     bias_probes: list[BiasProbe] = field(default_factory=list)
     calibration: JudgeAgreement | None = None
     criteria_hash: str | None = None
+    reasoning_effort: str | None = None
+    conditions: str | None = None
 
     _nested = ("bias_probes", "calibration")
     _optional_lists = ("sample_scores", "bias_probes")

@@ -246,6 +246,8 @@ export interface JudgeMetadata {
   bias_probes?: BiasProbe[];
   calibration?: JudgeAgreement;
   criteria_hash?: string;
+  reasoning_effort?: string;
+  conditions?: string;
 }
 export interface BiasProbe {
   name: string;
