@@ -1,4 +1,4 @@
-"""Writes `schemas/` and the lists in `docs/reference/` from the code: `python -m protocol.generate`."""
+"""Writes `schemas/`, the lists in `docs/reference/` and TypeScript's shared rules: `python -m protocol.generate`."""
 
 import json
 from pathlib import Path
@@ -30,6 +30,7 @@ from attestd.wire import messages
 from attestd.wire.trace import ABSENT
 from protocol.reference import pages
 from protocol.reference.source import field_text
+from protocol.typescript_rules import modules
 
 FOLDER = Path(__file__).parent / "schemas"
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -135,5 +136,5 @@ def schemas() -> dict[str, str]:
 if __name__ == "__main__":
     for name, text in schemas().items():
         (FOLDER / name).write_text(text, encoding="utf-8")
-    for path, text in pages().items():
+    for path, text in (pages() | modules()).items():
         path.write_text(text, encoding="utf-8", newline="\n")

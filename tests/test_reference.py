@@ -25,6 +25,7 @@ from attestd.wire.report import Report
 from attestd.wire.rows import FailureClass, JudgeMetadata, Reason
 from protocol.reference import chain, checks, commands, formats, pages
 from protocol.reference.source import ROOT, Undescribed, field_text
+from protocol.typescript_rules import modules
 from tests.support.engine import isolated_environment
 
 
@@ -36,9 +37,9 @@ def headings(name):
     return set(re.findall(r"^#+ `(.*)`$", page(name), re.MULTILINE))
 
 
-def test_no_page_is_stale(monkeypatch):
+def test_no_generated_file_is_stale(monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
-    for path, text in pages().items():
+    for path, text in (pages() | modules()).items():
         assert path.read_text(encoding="utf-8") == text, "run: python -m protocol.generate"
 
 

@@ -13,6 +13,7 @@ import msgspec
 
 from attestd.cli.agent_process import parse, print_line, run_agent, serving_world, world_variables
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
+from attestd.cli.drafted_test import LANGUAGES, write_test
 from attestd.cli.watched_run import allowance, listening
 from attestd.files import FileProblem, replacing
 from attestd.traces.inputs import read_records
@@ -25,6 +26,7 @@ from attestd.traffic.redaction import REDACTED, Redactor, secrets_in
 from attestd.traffic.watch import UnusableRecording, Watch
 from attestd.wire.display import printable
 from attestd.wire.values import encode
+from attestd.wire.variables import is_ci
 
 _PLACEHOLDER = re.compile(r"\{\{[a-z]+_\d+\}\}")
 
@@ -55,6 +57,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--agent-id", metavar="ID", help="the main agent's id in the trace")
     parser.add_argument("--result-file", type=Path, metavar="FILE", help="also write the outcome to this file")
     parser.add_argument("--world", type=Path, metavar="FILE", help="serve this simulated world, and store its end")
+    parser.add_argument("--draft-test", choices=list(LANGUAGES), help="also write a test of the drafted checks")
     parser.add_argument("--yes", action="store_true", help="refresh without asking")
     options = parse(parser, arguments)
     sources = sum(map(bool, [options.command, options.export, options.serve]))
@@ -114,7 +117,7 @@ def _to_refresh(path: Path, options: argparse.Namespace) -> Fixture:
         options.world = _recorded_world(path, old)
     print(printable(f"refresh {options.refresh} runs: {command}"), file=sys.stderr)
     if not options.yes:
-        if options.json or os.environ.get("CI", "").lower() not in ("", "0", "false") or not sys.stdin.isatty():
+        if options.json or is_ci(os.environ) or not sys.stdin.isatty():
             raise CommandError("not confirmed; pass --yes to run that command", BAD_USAGE)
         print("Run it, with live model calls? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -181,11 +184,18 @@ def _report(
 ) -> int:
     outcome, verification = outcome_of(fixture), fixture.verification
     result: dict[str, Any] = {"fixture": str(path), "verified": verification.verified, "outcome": outcome}
+    if options.draft_test and verification.verified:
+        result["test_file"] = str(write_test(path, options.draft_test))
     steps = len(fixture.trace.get("steps") or ())
+    rows = [f"  {each.status} {each.contract}: {each.explanation}" for each in verification.results or ()]
+    rows += [f"  error: {error}" for error in verification.trace_check.errors or ()]
     if options.result_file:
         with replacing(options.result_file) as file:
             file.write(encode(result) + b"\n")
     if options.serve:
+        if outcome == "not_verified":
+            cause = "no drafted check fails" if options.expect_fail else "its trace or a drafted check is not sound"
+            result["problem"] = "\n".join(map(printable, [f"{path} was written, but {cause}", *rows]))
         print_line(result)
     elif options.json:
         source = fixture.source
@@ -198,11 +208,12 @@ def _report(
         lines = [] if diff is None else diff or [f"refresh {fixture.name}: no semantic change"]
         counts = f"{len(fixture.exchanges)} model calls, {steps} steps"
         lines.append(f"{'kept' if fixture is old else 'wrote'} {path}: {counts}, {outcome.replace('_', ' ')}")
-        lines += [f"  {each.status} {each.contract}: {each.explanation}" for each in verification.results or ()]
-        lines += [f"  error: {error}" for error in verification.trace_check.errors or ()]
+        lines += rows
         lines += ["  the world has more relations than were drafted"] * has_more_relations(fixture)
         if verification.expect_fail and not verification.expected_failures:
             lines.append("  --expect-fail needs a drafted check that fails, and none does")
+        if "test_file" in result:
+            lines.append(f"its test is {result['test_file']}")
         print("\n".join(map(printable, lines)))
     return int(outcome == "not_verified")
 

@@ -1,6 +1,7 @@
 """Rules and exclusions from files. For clients and the command line: the engine opens no path that it is sent."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from attestd.files import read_text
 from attestd.review.rules import ReviewGuidelines, parse_guidelines
 
 MAX_FILE_CHARACTERS = 1_000_000
+# Rules may be given as text or by a file's name. A mistyped name must be an error, and not become the only rule.
+LOOKS_LIKE_A_PATH = re.compile(r"(?i)^(?:\S+|(?![-*+#] )[^\n]*\.(?:md|markdown|txt|rst))$")
 
 FilePath = str | os.PathLike[str]
 Reader = Callable[[Path], str]

@@ -7,5 +7,5 @@
 - `matching` finds the recording that answers a request, and `misses` explains why none does.
 - `drafts` writes a fixture's first checks, and `spans` adds what OpenTelemetry saw to the trace.
 
-`listener` puts watches behind a loopback port, for other processes.
+`model_calls` says which requests to watch, and `listener` puts watches behind a loopback port, for other processes.
 """

@@ -10,22 +10,25 @@ from pathlib import Path
 from attestd.wire.listener_url import PLACEHOLDER_KEY
 
 # What a fixture holds if the provider was called, and the variables that its SDK reads. The first gets the placeholder.
-_KEYS = {
-    rb'"provider": "openai"': ("OPENAI_API_KEY",),
-    rb'"path": "/openai/': ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-    rb'"provider": "anthropic"': ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    rb'"path": "/v1beta/models/': ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+KEYS = {
+    '"provider": "openai"': ("OPENAI_API_KEY",),
+    '"path": "/openai/': ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    '"provider": "anthropic"': ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    '"path": "/v1beta/models/': ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 }
-KEY_VARIABLES = frozenset(name for names in _KEYS.values() for name in names)
+# The Vercel AI SDK has its own names for these.
+AI_SDK_KEYS = {"AZURE_OPENAI_API_KEY": "AZURE_API_KEY", "GOOGLE_API_KEY": "GOOGLE_GENERATIVE_AI_API_KEY"}
+KEY_VARIABLES = frozenset(name for names in (*KEYS.values(), AI_SDK_KEYS.values()) for name in names)
 
 
 def keys_needed_by(fixture: Path) -> list[str]:
-    return [_KEYS[mark][0] for mark in _marks_in(fixture, fixture.stat().st_mtime_ns)]
+    names = [KEYS[mark][0] for mark in _marks_in(fixture, fixture.stat().st_mtime_ns)]
+    return names + [AI_SDK_KEYS[name] for name in names if name in AI_SDK_KEYS]
 
 
 def missing_keys(fixtures: Iterable[Path], environment: Mapping[str, str]) -> dict[str, str]:
     """Placeholders for these fixtures' providers, and no others: an agent may choose its model by its keys."""
-    missing = {mark: names for mark, names in _KEYS.items() if not any(map(environment.get, names))}
+    missing = {mark: names for mark, names in KEYS.items() if not any(map(environment.get, names))}
     wanted, folders = set(), {Path.cwd()}
     for path in fixtures if missing else ():
         with suppress(OSError):  # reading it as a fixture reports this
@@ -38,9 +41,9 @@ def missing_keys(fixtures: Iterable[Path], environment: Mapping[str, str]) -> di
 
 
 @lru_cache(maxsize=4096)
-def _marks_in(path: Path, changed_ns: int) -> set[bytes]:
+def _marks_in(path: Path, changed_ns: int) -> set[str]:
     content = path.read_bytes()
-    return {mark for mark in _KEYS if mark in content}
+    return {mark for mark in KEYS if mark.encode() in content}
 
 
 def _dotenv_text(folders: set[Path]) -> str:

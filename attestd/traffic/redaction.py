@@ -35,7 +35,7 @@ _LOOKS_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])\S{12,}").fullmatch
 _MOST_FOUND = 64
 _MOST_CLEAN_BYTES = 2**20
 
-_SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
+SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
 _SECRET_HEADER = re.compile(r"(?i)(?:authorization|cookie|(?<!idempotency-)key|token|secret|auth)$")
 _PARAMETERS = (
     r"(?:api[-_]?)?key|(?:\w{1,20}[-_])?token|(?:client_)?secret|password|sig|[\w-]{0,10}(?:signature|credential)"
@@ -119,7 +119,7 @@ _ENCODINGS: list[tuple[str, re.Pattern[str], _Decoder]] = [
 
 def secrets_in(environment: Mapping[str, str]) -> list[str]:
     """The values of the variables whose names say that they are secret."""
-    return [value for name, value in environment.items() if _SECRET_VARIABLE.search(name)]
+    return [value for name, value in environment.items() if SECRET_VARIABLE.search(name)]
 
 
 def credentials_in(headers: Mapping[str, str], url: str = "") -> list[str]:

@@ -51,7 +51,7 @@ def stored_path(url: str) -> str:
 
 
 def provider_of(method: str, url: str) -> str | None:
-    """Whose API a request speaks. None if it is no call to a model's provider, and so is not to be watched.
+    """Whose API a request speaks. None if it is no API that we know.
 
     A model call is known by its path at any host. At a vendor's own host every request counts.
     """
@@ -63,14 +63,6 @@ def provider_of(method: str, url: str) -> str | None:
     if api in ("embeddings", "compact") or re.search(r"/count_tokens|/input_tokens|:countTokens", url):
         return "gemini" if "/models/" in url else "anthropic" if "/messages/" in url else "openai"
     return None
-
-
-def is_model_call(method: str, url: str, body: object) -> bool:
-    """Whether to watch a request. The body tells a model's `/responses` from, say, a survey service's."""
-    if provider_of(method, url) is None:
-        return False
-    is_vendor = any(hosts.fullmatch(urlsplit(url).hostname or "") for hosts in _HOSTS.values())
-    return is_vendor or bool(_MODEL.search(unquote(urlsplit(url).path))) or (isinstance(body, dict) and "model" in body)
 
 
 def prompt_members(api: str, request: dict[str, object]) -> list[str]:

@@ -12,7 +12,7 @@ _ELLIPSIS = "..."
 _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 # Each match ends where a backslash breaks a CI command. GitHub, Azure and TeamCity obey `##[`, `##vso[` and
 # `##teamcity[` anywhere in a line. GitHub obeys `::name::` at a line's start, where wrapping can also put it.
-_CI_COMMAND = re.compile(
+CI_COMMAND = re.compile(
     r"##(?:vso|teamcity)?(?=\[)|^\s*:(?=:)"
     r"|(?<!\S):(?=:(?:error|warning|notice|debug|group|endgroup|echo|stop-commands|(?:add|set|save|remove)-[a-z]))",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ def printable(text: str) -> str:
     """One line that neither a terminal nor a CI runner acts on. Everything that prints users' text calls this."""
     if not text.isprintable():
         text = "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSAFE_CATEGORIES else char for char in text)
-    return _CI_COMMAND.sub(r"\g<0>\\", text) if "##" in text or "::" in text else text
+    return CI_COMMAND.sub(r"\g<0>\\", text) if "##" in text or "::" in text else text
 
 
 def inert_json(text: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """Which project, branch and commit a run belongs to.
 
-A shared daemon cannot see its client's folder, so the TypeScript client repeats these rules in `engine/origin.ts`.
+A shared daemon cannot see its client's folder, so the TypeScript client applies the same tables in `engine/origin.ts`.
 """
 
 import os
@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-_MARKERS = ("pyproject.toml", "setup.py", "pytest.ini", "package.json", ".git")
+PROJECT_MARKERS = ("pyproject.toml", "setup.py", "pytest.ini", "package.json", ".git")
 # GitHub's and GitLab's. Their checkouts are on no branch.
-_CI_BRANCH = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
-_REMOTE = r'(?m)^\[remote "origin"\][^\[]*?^\s*url\s*=\s*(\S+)'
+CI_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
+REMOTE_URL = r'(?m)^\[remote "origin"\][^\[]*?^\s*url\s*=\s*(\S+)'
 # Without the scheme, the host, and any password before it.
-_REPOSITORY = r"(?:\w+://[^/]*/|[^/]*:)?(.*?)(?:\.git)?/*"
+REPOSITORY_IN_URL = r"^(?:\w+://[^/]*/|[^/]*:)?(.*?)(?:\.git)?/*$"
 
 
 def found_project() -> str:
@@ -24,7 +24,7 @@ def found_project() -> str:
     except OSError:
         return "unknown"
     folders = [here, *here.parents]
-    root = next((each for each in folders if any(os.path.exists(each / name) for name in _MARKERS)), here)
+    root = next((each for each in folders if any(os.path.exists(each / name) for name in PROJECT_MARKERS)), here)
     checkout = next((each for each in folders if os.path.exists(each / ".git")), None)
     if checkout and (repository := _repository(checkout / ".git")):
         return "/".join([repository, *root.relative_to(checkout).parts])
@@ -37,8 +37,8 @@ def _repository(git: Path) -> str:
             git = git.parent / git.read_text("utf-8").removeprefix("gitdir:").strip()
             if (git / "commondir").exists():
                 git /= (git / "commondir").read_text("utf-8").strip()
-        if remote := re.search(_REMOTE, (git / "config").read_text("utf-8", "replace")):
-            return re.sub(f"^{_REPOSITORY}$", r"\1", remote[1])
+        if remote := re.search(REMOTE_URL, (git / "config").read_text("utf-8", "replace")):
+            return re.sub(REPOSITORY_IN_URL, r"\1", remote[1])
     return ""
 
 
@@ -52,6 +52,6 @@ def origin_variables(environ: Mapping[str, str]) -> dict[str, str]:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5)
         commit, branch = done.stdout.decode(errors="replace").split()
     if branch in ("", "HEAD"):
-        branch = next(filter(None, map(environ.get, _CI_BRANCH)), "")
+        branch = next(filter(None, map(environ.get, CI_BRANCH_VARIABLES)), "")
     found = {"ATTEST_PROJECT": found_project(), "ATTEST_BRANCH": branch, "ATTEST_COMMIT": commit}
     return {name: environ.get(name, "").strip() or value for name, value in found.items()}

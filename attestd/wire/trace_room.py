@@ -5,7 +5,7 @@ from msgspec import Struct
 from attestd.wire.limits import MIB
 
 # A small trace counts as this much, for the work that each one takes.
-_LEAST_BYTES = 4096
+LEAST_TRACE_BYTES = 4096
 
 
 class Room(Struct):
@@ -15,11 +15,11 @@ class Room(Struct):
     passing: int = 2 * MIB
 
     def is_left(self, passed: bool) -> bool:
-        return (self.passing if passed else self.failing) >= _LEAST_BYTES
+        return (self.passing if passed else self.failing) >= LEAST_TRACE_BYTES
 
     def take(self, size: int, passed: bool) -> bool:
         """Once a trace of a passing result has not fitted, no more are tried, since measuring one is work too."""
-        size = max(size, _LEAST_BYTES)
+        size = max(size, LEAST_TRACE_BYTES)
         fits = size <= (self.passing if passed else self.failing)
         if passed:
             self.passing = max(self.passing - size, 0)

@@ -20,6 +20,18 @@ SESSION_VARIABLES = (
     "ATTEST_COMMIT",
 )
 
+# The words for a variable that is a switch. They are those that pydantic reads in `Settings`.
+ON_WORDS = ("1", "true", "yes", "on", "t", "y")
+OFF_WORDS = ("", "0", "false", "no", "off", "f", "n")
+
+
+def is_on(value: str | None) -> bool:
+    return value is not None and value.strip().lower() in ON_WORDS
+
+
+def is_ci(environ: Mapping[str, str]) -> bool:
+    return environ.get("CI", "").strip().lower() not in ("", "0", "false")
+
 
 def run_id_in(environ: Mapping[str, str]) -> str | None:
     return environ.get("ATTEST_RUN_ID", "").strip() or environ.get("PYTEST_XDIST_TESTRUNUID") or None

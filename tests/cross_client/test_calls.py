@@ -7,6 +7,7 @@ import pytest
 from attest import AgentResult, AssertionResult, ExpectChain, Trace, TraceBuilder, expect, related
 from attest.assertion_id import IdScope
 from attest.expect import WorldChecks
+from attestd.traffic.model_calls import is_model_call
 from tests.support.engine import ROOT, outcome
 
 
@@ -62,6 +63,11 @@ def test_a_chain_gives_its_specs_ids_and_outcomes(case, shared_engine):
 def test_a_builder_gives_its_trace(case):
     builder = TraceBuilder("clerk").set_trace_id("run-1").set_output(message="done")
     assert apply(builder, case["calls"]).build().to_dict() == case["trace"]
+
+
+@pytest.mark.parametrize("case", CALLS["requests"], ids=lambda case: case["url"])
+def test_what_is_a_model_call(case):
+    assert is_model_call(case["method"], case["url"], case["body"]) is case["is_model_call"]
 
 
 def test_the_vectors_call_every_method():

@@ -10,7 +10,6 @@ from attestd.traces.traffic.streams import assemble
 from attestd.traffic import matching
 from attestd.traffic.drafts import outcome_of
 from attestd.traffic.fixture import decode_fixture, encode_fixture
-from attestd.traffic.routes import is_model_call
 from attestd.traffic.watch import Forward, UnusableRecording, Watch
 from tests.traffic.scripted import ask, chat, claude, live, recorded, replaying, send
 
@@ -29,23 +28,6 @@ def conversation(*calls):
         result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "ok"}
         request = request | {"messages": [*request["messages"], message, result]}
     return [*exchanges, (request, chat("done"))]
-
-
-@pytest.mark.parametrize(
-    ("url", "body", "expected"),
-    [
-        ("http://localhost:11434/v1/chat/completions", {"model": "m"}, True),
-        ("https://gateway.test/openai/deployments/d/chat/completions?api-version=1", {}, True),
-        ("https://gateway.test/v1beta/models/g:generateContent", {}, True),
-        ("https://gateway.test/v1/embeddings", {"model": "m"}, True),
-        ("https://api.openai.com/v1/files", None, True),
-        ("https://surveys.test/forms/1/responses", {"answers": []}, False),
-        ("https://sms.test/v1/messages", {"to": "1"}, False),
-        ("https://shop.test/cars", {"model": "T"}, False),
-    ],
-)
-def test_what_is_a_model_call(url, body, expected):
-    assert is_model_call("POST", url, body) is expected
 
 
 def test_recordings_answer_once_each_in_any_order():

@@ -87,8 +87,9 @@ def test_replay_run_runs_the_recorded_command_again(attestd, model, tmp_path):
     command, path = [sys.executable, "agent.py"], "tests/attest/fixtures/it.attest.json"
     attestd("capture", "--name", "it", "--", *command, OPENAI_BASE_URL=f"{model.url}/v1")
     assert (replay_run(path, command=command).steps[-1].name, len(model.requests)) == ("lookup", 1)
-    with pytest.raises(CaptureError, match="recorded with the command"):
-        replay_run(path, command=["other"])
+    for other in (["other"], []):
+        with pytest.raises(CaptureError, match="recorded with the command"):
+            replay_run(path, command=other)
     endings = {"import time; time.sleep(60)": "did not end", "raise SystemExit(3)": "exited with 3"}
     for ending, problem in endings.items():
         script.write_text("\n".join([*script.read_text().split("\n")[:3], ending]))

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,34 +20,10 @@ from attest._proto.traces import Trace
 from attest.exceptions import CaptureError
 from attestd.files import FileProblem
 from attestd.traffic.fixture import read_fixture
-from attestd.traffic.placeholder_keys import KEY_VARIABLES, keys_needed_by
-from attestd.wire.display import clip
-from attestd.wire.listener_url import PLACEHOLDER_KEY
 
 __all__ = ["Capture", "CaptureResult", "Fixture", "load_fixture", "record", "replay_run"]
 
 StrPath = str | os.PathLike[str]
-
-_TEST = '''\
-"""Drafted from a recorded run. Keep the checks that say what the agent must do, and add your own."""
-
-from pathlib import Path
-
-{imports}
-FIXTURE = Path(__file__).parent / {fixture!r}
-
-
-{marker}def test_{name}(attest):
-{get_trace}
-    chain = expect(trace)
-{checks}
-    attest.evaluate(chain)
-'''
-_STORED_TRACE = """\
-    # This checks the stored run. To check today's agent, run it in `with watch(replay=FIXTURE) as run:`.
-    trace = load_fixture(FIXTURE).trace"""
-_WITH_WORLD = ' | {"world": load_fixture(FIXTURE).world}'
-_XFAIL = '@pytest.mark.xfail(strict=True, reason="the recorded run shows a bug")\n'
 
 
 @dataclass
@@ -130,6 +105,7 @@ def record(
     `world` is the file of a simulated world to serve meanwhile, whose final snapshot is stored too.
     """
     options = {"--name": name, "--out-dir": out_dir, "--agent-id": agent_id, "--world": world}
+    options["--draft-test"] = "python" if emit_test else None
     arguments = [f"{option}={os.fspath(value)}" for option, value in options.items() if value is not None]
     served = Served(["capture", *arguments, *["--expect-fail"] * expect_fail], engine_path, CaptureError)
     with served.stack:
@@ -140,40 +116,15 @@ def record(
             {"finalize": True, "environ": [it.encode(errors="replace").decode() for it in environ]}
         )
         ending = served.finish(line)
-    capture.result = result = CaptureResult(Path(ending["fixture"]), ending["verified"], ending["outcome"])
-    if result.outcome == "not_verified":
-        rows = [
-            f"  {it['status']} {it['contract']}: {it['explanation']}" for it in load_fixture(result.fixture).results
-        ]
-        problem = "no drafted check fails" if expect_fail else "its trace or a drafted check is not sound"
-        raise CaptureError("\n".join([f"{result.fixture} was written, but {problem}", *rows]))
-    if result.verified and emit_test:
-        result.test_file = _draft_test(load_fixture(result.fixture))
+    test_file = Path(ending["test_file"]) if "test_file" in ending else None
+    capture.result = CaptureResult(Path(ending["fixture"]), ending["verified"], ending["outcome"], test_file)
+    if capture.result.outcome == "not_verified":
+        raise CaptureError(ending.get("problem", "the fixture is not verified"))
 
 
 def _flush_tracer() -> None:
     if tracing := sys.modules.get("opentelemetry.trace"):
         getattr(tracing.get_tracer_provider(), "force_flush", lambda: None)()
-
-
-def _draft_test(fixture: Fixture) -> Path:
-    name, folder = fixture.name.replace("-", "_").replace(".", "_"), fixture.path.absolute().parent
-    text = _TEST.format(
-        imports="import pytest\n\n" * fixture.expect_fail + "from attest import expect, load_fixture\n",
-        fixture=f"{folder.name}/{fixture.path.name}",
-        marker=_XFAIL * fixture.expect_fail,
-        name=name,
-        get_trace=_STORED_TRACE,
-        # Tool names come from a model, so they appear only inside Python's own literals.
-        checks="\n".join(
-            f"    chain.assertion({it['type']!r}, {it['spec']!r}{_WITH_WORLD * (it['type'] == 'effect')})"
-            for it in fixture.contracts
-        ),
-    )
-    path = folder.parent / f"test_{name}.py"
-    with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
-        file.write(text)
-    return path
 
 
 def replay_run(
@@ -190,43 +141,27 @@ def replay_run(
     `command` has to be the recorded one. Naming it keeps an edited fixture from running something else.
     Raises CaptureError on a miss, or if the exit code differs from the recorded one.
     """
-    fixture = load_fixture(path)
-    recorded = fixture.source.get("command")
-    if world is None and fixture.world is not None:
-        raise CaptureError(f"{path}: was recorded with a simulated world; pass its file as world=")
-    if not recorded:
-        raise CaptureError(f"{path}: stores no command; run its agent in `with watch(replay=Path(...))`")
-    if command is not None and list(command) != recorded:
-        raise CaptureError(f"{path}: was recorded with the command {recorded}, not {list(command)}")
-    environment = {name: value for name, value in own_environment().items() if name not in KEY_VARIABLES}
-    environment |= dict.fromkeys(["OPENAI_API_KEY", *keys_needed_by(fixture.path)], PLACEHOLDER_KEY)
-    with tempfile.TemporaryDirectory() as folder, using(starting_engine, True):
-        out = Path(folder, "trace.json")
-        options = [f"--fixture={fixture.path.absolute()}", f"--trace-out={out}", "--no-live", "--json"]
-        options += [] if world is None else [f"--world={Path(world).absolute()}"]
-        stdout, stderr = _run(
-            [resolve_engine(engine_path), "replay", *options, "--", *recorded], cwd, environment, timeout
-        )
-        said = clip(stderr[-4000:].decode(errors="replace").strip(), 4000)
-        if not (stdout and out.exists()):
-            raise CaptureError(said)
-        ending = msgspec.json.decode(stdout)
-        if ending["summary"]["misses"] or ending["summary"]["unused"]:
-            raise CaptureError(said)
-        if ending["exit_code"] != (expected := fixture.source.get("exit_code") or 0):
-            raise CaptureError(
-                f"the command exited with {ending['exit_code']}, and with {expected} when recorded\n{said}"
-            )
-        return Trace.from_dict(msgspec.json.decode(out.read_bytes()))
-
-
-def _run(command: list[str], cwd: StrPath | None, env: dict[str, str], timeout: float) -> tuple[bytes, bytes]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+    arguments = ["replay", "--rerun", f"--fixture={Path(path).absolute()}"]
+    arguments += [] if world is None else [f"--world={Path(world).absolute()}"]
+    arguments += [] if command is None else ["--", *command]
+    with (
+        using(starting_engine, True),
+        subprocess.Popen(
+            [resolve_engine(engine_path), *arguments],
+            cwd=cwd,
+            env=own_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        ) as process,
+    ):
         try:
-            return process.communicate(timeout=timeout)
+            trace, said = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             for each in [*(engine := psutil.Process(process.pid)).children(recursive=True), engine]:
                 with suppress(psutil.Error):
                     each.kill()
             raise CaptureError(f"the command did not end within {timeout:g} s") from None
+    if process.returncode:
+        raise CaptureError(said[-4000:].decode(errors="replace").strip())
+    return Trace.from_dict(msgspec.json.decode(trace))

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from attest._chain import conversation
 from attest._engine.link import Link, NotSent
 from attest._engine.spending import Spending
 from attest._engine.threads import in_thread
@@ -31,6 +30,7 @@ from attest.assertion_id import IdScope
 from attest.config import is_simulation_mode
 from attest.engine_manager import EngineManager, request_timeout
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
+from attestd.wire.capabilities import CONVERSATION_CAPABILITY, conversation_feature
 
 __tracebackhide__ = True
 
@@ -122,11 +122,10 @@ class AttestClient:
         self, trace: Trace, assertions: Sequence[Assertion], **optional: Record | Raw | None
     ) -> tuple[EvaluateBatchResult, Raw]:
         """The result, decoded and as it came. The assertions have their ids already."""
-        if (offered := self._engine.capabilities) and conversation.CAPABILITY not in offered:
-            for feature in filter(None, map(conversation.feature_needing_capability, assertions)):
-                raise AttestError(
-                    f"{feature} needs an engine with the {conversation.CAPABILITY} capability, such as attestd"
-                )
+        if (offered := self._engine.capabilities) and CONVERSATION_CAPABILITY not in offered:
+            for each in assertions:
+                if feature := conversation_feature(each.type, each.spec or {}):
+                    raise AttestError(f"{feature} needs the capability {CONVERSATION_CAPABILITY}; use attestd's engine")
         params: dict[str, Any] = {"trace": trace, "assertions": [assertion.to_dict() for assertion in assertions]}
         for name, value in optional.items():
             if value is not None:

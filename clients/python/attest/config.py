@@ -3,6 +3,8 @@
 import os
 from typing import Any, Literal
 
+from attestd.wire.variables import is_ci, is_on
+
 RecordMode = Literal["once", "all", "none"]
 
 _stored: dict[str, Any] = {}
@@ -32,18 +34,9 @@ def reset() -> None:
     _stored.clear()
 
 
-def is_on(value: str | None) -> bool:
-    """Reads a variable that is a switch, with the same words for "on" as the engine."""
-    return value is not None and value.strip().lower() in ("1", "true", "yes", "on", "t", "y")
-
-
-def is_ci() -> bool:
-    return os.environ.get("CI", "").strip().lower() not in ("", "0", "false")
-
-
 def record_mode(given: str | None, may_call_models: bool) -> RecordMode:
     """When a watch may write its fixture: as `given`, or else as ATTEST_RECORD says."""
-    default = "once" if may_call_models and not is_ci() else "none"
+    default = "once" if may_call_models and not is_ci(os.environ) else "none"
     mode = (given or os.environ.get("ATTEST_RECORD", "")).strip().lower() or default
     if mode not in ("once", "all", "none"):
         raise ValueError(f"ATTEST_RECORD must be once, all or none, not {mode!r}")

@@ -10,31 +10,10 @@ import socket
 import ssl
 from collections.abc import Callable
 from contextlib import ExitStack
-from fnmatch import fnmatchcase
 from typing import Any
 
 from attest.exceptions import EgressBlockedError
-
-PROVIDER_HOSTS = (
-    "api.openai.com",
-    "*.api.openai.com",
-    "*.openai.azure.com",
-    "*.services.ai.azure.com",
-    "api.anthropic.com",
-    "generativelanguage.googleapis.com",
-    "*aiplatform.googleapis.com",
-    "bedrock-runtime*.amazonaws.com",
-    "api.cohere.ai",
-    "api.cohere.com",
-    "api.deepseek.com",
-    "api.fireworks.ai",
-    "api.groq.com",
-    "api.mistral.ai",
-    "api.perplexity.ai",
-    "api.together.xyz",
-    "api.x.ai",
-    "openrouter.ai",
-)
+from attestd.traffic.model_calls import is_provider_host as is_provider_host
 
 _patches: ExitStack | None = None
 
@@ -45,13 +24,6 @@ def egress_block_requested(mode: str | None = None) -> bool:
     if mode not in ("allow", "block"):
         raise ValueError(f"ATTEST_EGRESS must be allow or block, not {mode!r}")
     return mode == "block"
-
-
-def is_provider_host(host: str) -> bool:
-    """ATTEST_EGRESS_HOSTS adds comma-separated names, in which `*` matches anything."""
-    name = host.lower().rstrip(".")
-    extra = os.environ.get("ATTEST_EGRESS_HOSTS", "").lower().replace(",", " ").split()
-    return any(fnmatchcase(name, pattern) for pattern in (*PROVIDER_HOSTS, *extra))
 
 
 def is_egress_guarded() -> bool:

@@ -17,11 +17,11 @@ from attest._engine.transports import ChildProcess, DaemonSocket, Transport
 from attest._environment import own_environment
 from attest._proto.codec import decode_result, encode_params
 from attest._proto.types import InitializeResult
-from attest.config import engine_variables, is_on
+from attest.config import engine_variables
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION, PROTOCOL_VERSION
 from attestd.wire.origin import origin_variables
-from attestd.wire.variables import session_variables
+from attestd.wire.variables import is_on, session_variables
 
 __all__ = ["EngineManager", "resolve_engine"]
 

@@ -13,12 +13,12 @@ import msgspec
 
 from attest._engine.serving import Served
 from attest._watch.placeholder_keys import placeholder_keys
-from attest.config import is_ci
 from attest.egress import egress_block_requested, is_egress_guarded
 from attest.exceptions import ReplayError, ReplayMissError, ReplayNotEvaluatedError
 from attestd.files import FileProblem
 from attestd.traffic.fixture import FOLDER, fixture_path
 from attestd.wire.report import ReplayTotals
+from attestd.wire.variables import is_ci
 
 __all__ = ["ReplaySession", "ReplaySummary", "first_miss", "live_line", "resolve_mode", "start_replay"]
 
@@ -39,7 +39,7 @@ class ReplaySummary:
 
 def resolve_mode(mode: str | None = None) -> str:
     """`mode`, or else ATTEST_REPLAY, or else `strict` under CI and `auto` elsewhere."""
-    mode = (mode or os.environ.get("ATTEST_REPLAY", "")).strip().lower() or ("strict" if is_ci() else "auto")
+    mode = (mode or os.environ.get("ATTEST_REPLAY", "")).strip().lower() or ("strict" if is_ci(os.environ) else "auto")
     if mode not in ("strict", "auto", "off"):
         raise ReplayError(f"the replay mode must be strict, auto or off, not {mode!r}")
     return mode

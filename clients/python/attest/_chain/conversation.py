@@ -5,34 +5,10 @@ from decimal import Decimal
 from typing import Any, Literal, Self
 
 from attest._chain.base import Chain, given, listed, listed_if_given
-from attest._proto.types import Assertion
 
 __tracebackhide__ = True
 
-CAPABILITY = "conversation_checks"
-_CHECKS = (
-    "called",
-    "calls_match",
-    "confirmed",
-    "precondition",
-    "grounded",
-    "messages",
-    "claims",
-    "states",
-    "answer_grounded",
-)
-
 ContentCheck = Literal["contains", "not_contains", "regex_match", "keyword_all", "keyword_any", "forbidden"]
-
-
-def feature_needing_capability(assertion: Assertion) -> str | None:
-    """What in this assertion an engine without the capability would not understand."""
-    spec = assertion.spec or {}
-    if assertion.type == "trace" and spec.get("check") in _CHECKS:
-        return str(spec["check"])
-    if spec.get("target") == "conversation":
-        return 'target="conversation"'
-    return "if_present" if spec.get("if_present") else None
 
 
 class ConversationChecks(Chain):

@@ -8,10 +8,10 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from attest.config import is_on
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION
 from attestd.wire.display import clip, printable
+from attestd.wire.variables import is_on
 
 _BINARY = "attest-engine.exe" if sys.platform == "win32" else "attest-engine"
 _VERSION_TIMEOUT_S = 10

@@ -12,9 +12,9 @@ import msgspec
 
 from attest._engine.transports import Transport
 from attest._proto.codec import ProtocolError, decode_reply, request_line
-from attest.config import is_on
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
 from attestd.wire.display import clip, printable
+from attestd.wire.variables import is_on
 
 __tracebackhide__ = True
 

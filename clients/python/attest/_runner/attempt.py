@@ -14,10 +14,10 @@ from msgspec.json import decode, encode
 from attest._scope import Scope
 from attest._values import to_json
 from attest.assertion_id import IdScope
-from attest.config import is_on
 from attest.result import AgentResult
 from attestd.wire.messages import Charge, ReplayUse
 from attestd.wire.trace_room import Room
+from attestd.wire.variables import is_on
 
 _CREATING = threading.Lock()
 _ROOM = Room()

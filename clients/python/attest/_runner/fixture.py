@@ -21,12 +21,12 @@ from attest._runner import outcomes
 from attest._runner.attempt import Attempt
 from attest._scope import Scope
 from attest.client import AttestClient
-from attest.config import is_on, is_simulation_mode
+from attest.config import is_simulation_mode
 from attest.engine_manager import EngineManager, engine_environment
 from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
 from attest.expect import ExpectChain, stands_for_approved
 from attest.result import AgentResult, Verdict
-from attestd.wire.variables import run_id_in
+from attestd.wire.variables import is_on, run_id_in
 
 if TYPE_CHECKING:
     from attest.plugins import PluginRegistry

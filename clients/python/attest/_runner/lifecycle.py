@@ -29,6 +29,7 @@ from attest._runner.run_log import (
     place_of,
 )
 from attest._scope import Scope, tell_worlds
+from attestd.wire.variables import is_on
 
 if TYPE_CHECKING:
     from attest._runner.bodies import Bodies
@@ -266,8 +267,6 @@ class Run:
                 terminalreporter.write_line(f"approved: {line}")
 
     def _records(self) -> bool:
-        from attest.config import is_on
-
         return not (hasattr(self._config, "workerinput") or is_on(os.environ.get("ATTEST_NO_RECORDING")))
 
     @pytest.hookimpl(wrapper=True)

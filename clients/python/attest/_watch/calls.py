@@ -1,7 +1,6 @@
 """One model call on its way, whichever library carries it."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -14,13 +13,12 @@ from msgspec.structs import fields, replace
 from attest._engine.threads import in_thread
 from attest._watch.context import OPEN, is_exempt, owner, unwatched
 from attest._watch.state import WatchState
-from attest.egress import is_provider_host
 from attest.exceptions import AttestError, BudgetExceededError, ReplayError, ReplayMissError
+from attestd.traffic.model_calls import TELEMETRY_PATH, is_at_provider, is_model_call, may_be_model_call
 from attestd.traffic.redaction import credentials_in
-from attestd.traffic.routes import is_model_call, provider_of
 from attestd.traffic.watch import Forward, Reply, body_of
 from attestd.wire.exchange import Exchange
-from attestd.wire.listener_url import PLACEHOLDER_KEY, is_world_url
+from attestd.wire.listener_url import PLACEHOLDER_KEY
 from attestd.wire.trace import Gap
 
 LOST_CONTEXT = Gap(
@@ -33,12 +31,6 @@ FORKED = Gap(
 )
 _STILL_OPEN = Gap("a model call had not ended when the watch did", "Wait for the agent inside the watch.")
 _OUTCOME = [field.name for field in fields(Exchange) if field.name not in ("url", "method", "request")]
-# Model APIs whose format is not read: Bedrock's, Ollama's own, Cohere's, and text completions.
-OTHER_MODEL_PATH = re.compile(
-    r"/model/.+/(?:invoke|converse)[\w-]*$|/agentAliases/.+/text$|/api/(?:chat|generate)$|/v2/chat$|/v1/completions$"
-)
-# The OpenAI Agents SDK uploads its own traces here, from a thread of its own.
-_TELEMETRY = "/traces/ingest"
 # Collects the requests that reach a transport of ours, for a layer above that wants to know.
 seen_calls: ContextVar[list[str] | None] = ContextVar("attest_seen_calls", default=None)
 
@@ -48,26 +40,9 @@ def refusal(message: str) -> Reply:
     return Reply("refused", 422, "application/json", {"error": {"type": "attest_refused", "message": message}})
 
 
-def host_of(url: str) -> str:
-    return url.partition("//")[2].partition("/")[0].rpartition("@")[2].partition(":")[0]
-
-
-def may_be_model_call(method: str, url: str) -> bool:
-    """Judged without the body, which for other traffic is never read."""
-    if is_world_url(url):
-        return False
-    if provider_of(method, url) or (method == "POST" and OTHER_MODEL_PATH.search(url.partition("?")[0])):
-        return True
-    return method == "POST" and (is_provider_host(host_of(url)) or "/conversations" in url)
-
-
-def _is_watched(method: str, url: str, headers: Mapping[str, str], body: Any) -> bool:
-    path = url.partition("?")[0]
-    if is_model_call(method, url, body) or is_provider_host(host_of(url)):
-        return True
-    if OTHER_MODEL_PATH.search(path):
-        return "/model/" in path or "/agentAliases/" in path or (isinstance(body, dict) and "model" in body)
-    return "/chat/completions" in path or bool(re.search(r"OpenAI/|Agents/|Anthropic", headers.get("user-agent", "")))
+def should_intercept(method: str, url: str) -> bool:
+    """A trace upload is no model call, but must not go out with a placeholder for its key."""
+    return may_be_model_call(method, url) or TELEMETRY_PATH in url
 
 
 def note_unseen(gap: Gap) -> AttestError | None:
@@ -114,7 +89,7 @@ class Call:
             self.reply = reply
             if reply.outcome == "miss":
                 replayer.stop(ReplayMissError(replayer.watch.failure()))
-        elif PLACEHOLDER_KEY in self._credentials and is_provider_host(host_of(exchange.url)):
+        elif PLACEHOLDER_KEY in self._credentials and is_at_provider(exchange.url):
             self._refuse(ReplayError("a live model call needs a key, and this client was built without one"))
         elif state.budget:
             try:
@@ -203,10 +178,10 @@ def intercept(method: str, url: str, headers: Mapping[str, str], content: bytes)
     if (seen := seen_calls.get()) is not None:
         seen.append(url)
     credentials = credentials_in(headers, url)
-    if _TELEMETRY in url:
+    if TELEMETRY_PATH in url:
         return refusal("not sent: there is no key") if PLACEHOLDER_KEY in credentials else None
     found, body = owner(), body_of(content)
-    if is_exempt(found) or not _is_watched(method, url, headers, body):
+    if is_exempt(found) or not is_model_call(method, url, body, headers.get("user-agent", "")):
         return None
     if isinstance(found, WatchState) and found.pid == os.getpid():
         return Call(found, Exchange(url, body, status=0, method=method, started_ms=_now_ms()), credentials)

@@ -11,11 +11,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from attest._watch.calls import Call, admitted_async, intercept, may_be_model_call, note_unseen
+from attest._watch.calls import Call, admitted_async, intercept, note_unseen, should_intercept
 from attest._watch.compression import decompressed
 from attest._watch.context import unwatched
 from attest._watch.patching import Hook
-from attest._watch.unseen import is_model_path, note_websocket
+from attest._watch.unseen import note_websocket
+from attestd.traffic.model_calls import is_surely_model_call
 from attestd.traffic.watch import Reply
 from attestd.wire.trace import Gap
 
@@ -101,10 +102,10 @@ async def _request(request: Callable[..., Any], session: Any, method: str, str_o
     found = None
     if "upgrade" in headers:
         note_websocket(url.host or "", url.path)
-    elif may_be_model_call(method.upper(), str(url)):
+    elif should_intercept(method.upper(), str(url)):
         if (body := _body(options)) is not None:
             found = await admitted_async(intercept(method.upper(), str(url), headers, body))
-        elif is_model_path(url.path) and (error := note_unseen(_STREAMED_BODY)):
+        elif is_surely_model_call(method.upper(), url.path) and (error := note_unseen(_STREAMED_BODY)):
             raise error
     if found is None:
         return await request(session, method, str_or_url, **options)

@@ -7,10 +7,11 @@ from functools import cache, partial
 from typing import Any
 
 from attest._context import using
-from attest._watch.calls import Call, admitted, admitted_async, intercept, may_be_model_call, note_unseen, seen_calls
+from attest._watch.calls import Call, admitted, admitted_async, intercept, note_unseen, seen_calls, should_intercept
 from attest._watch.compression import decompressed
 from attest._watch.patching import Hook
-from attest._watch.unseen import is_model_path, note_websocket
+from attest._watch.unseen import note_websocket
+from attestd.traffic.model_calls import is_surely_model_call
 from attestd.traffic.watch import Reply
 from attestd.wire.trace import Gap
 
@@ -75,7 +76,7 @@ def _is_candidate(request: Any) -> bool:
     if "upgrade" in request.headers:
         note_websocket(request.url.host, request.url.path)
         return False
-    return may_be_model_call(request.method, str(request.url))
+    return should_intercept(request.method, str(request.url))
 
 
 def _handle(handle: Callable[..., Any], transport: object, request: Any) -> Any:
@@ -101,7 +102,7 @@ async def _handle_async(handle: Callable[..., Any], transport: object, request: 
 @contextmanager
 def _expecting_a_call(request: Any) -> Iterator[None]:
     """A client's transport may be any object. If none of ours met the request on its way, it went unseen."""
-    if request.method != "POST" or not is_model_path(request.url.path):
+    if not is_surely_model_call(request.method, request.url.path):
         yield
         return
     seen: list[str] = []

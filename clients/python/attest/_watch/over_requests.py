@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from attest._watch.calls import Call, admitted, intercept, may_be_model_call
+from attest._watch.calls import Call, admitted, intercept, should_intercept
 from attest._watch.context import unwatched
 from attest._watch.patching import Hook
 
@@ -45,7 +45,7 @@ class _CopyingBody:
 def _send(send: Callable[..., Any], adapter: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
     body = request.body.encode() if isinstance(request.body, str) else request.body or b""
     # A body that is read as it is sent cannot be copied. `unseen` notes that request.
-    if not (isinstance(body, bytes) and may_be_model_call(request.method, request.url)):
+    if not (isinstance(body, bytes) and should_intercept(request.method, request.url)):
         return send(adapter, request, *args, **kwargs)
     call = admitted(intercept(request.method, request.url, request.headers, body))
     if call is None:

@@ -1,14 +1,11 @@
 """Ways to reach a model that cannot be copied. Such a call is a gap, and is stopped under a replay or a budget."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
-from attest._watch.calls import OTHER_MODEL_PATH, note_unseen
+from attest._watch.calls import note_unseen
 from attest._watch.patching import Hook
-from attest.egress import is_provider_host
-from attestd.traces.traffic import api_of
-from attestd.wire.listener_url import is_world_url
+from attestd.traffic.model_calls import GRPC_METHOD, is_model_socket, is_provider_host, is_surely_model_call
 from attestd.wire.trace import Gap
 
 _OVER_HTTP = "Have the SDK use HTTP, or record this run with an adapter or with spans."
@@ -18,18 +15,6 @@ _LOW_LEVEL = Gap(
     "a model was called through botocore, urllib3 or urllib",
     "Use a client built on httpx, aiohttp or requests, or record this run with an adapter or with spans.",
 )
-_WEBSOCKET_PATH = re.compile(r"/v1/(?:realtime|responses)$|/openai/realtime$|BidiGenerateContent")
-_GRPC_METHOD = re.compile(r"/google\.ai\.generativelanguage\.|/google\.cloud\.aiplatform\.\w+\.Prediction|/xai_api\.")
-
-
-def is_model_path(path: str) -> bool:
-    """Whether a POST is a model call by its path alone. Other services have a `/responses` or a `/chat` too."""
-    if is_world_url(path):
-        return False
-    api = api_of(path)
-    if api in ("chat_completions", "generate_content", "messages") or path.endswith("/v1/responses"):
-        return True
-    return bool(OTHER_MODEL_PATH.search(path)) and "/model/" in path
 
 
 def _stop_or_note(gap: Gap) -> None:
@@ -38,25 +23,25 @@ def _stop_or_note(gap: Gap) -> None:
 
 
 def note_websocket(host: str, path: str) -> None:
-    if _WEBSOCKET_PATH.search(path) or is_provider_host(host):
+    if is_model_socket(host, path):
         _stop_or_note(_WEBSOCKET)
 
 
 def _handshake(connect: Callable[..., Any], protocol: object) -> Any:
     request = connect(protocol)
-    note_websocket(request.headers["Host"].partition(":")[0], request.path.partition("?")[0])
+    note_websocket(request.headers["Host"].partition(":")[0], request.path)
     return request
 
 
 def _put_request(put: Callable[..., None], connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
-    if method == "POST" and (is_model_path(url.partition("?")[0]) or is_provider_host(connection.host)):
+    if is_surely_model_call(method, url) or (method == "POST" and is_provider_host(connection.host)):
         _stop_or_note(_LOW_LEVEL)
     put(connection, method, url, *args, **kwargs)
 
 
 def _call_method(call: Callable[..., Any], method: object, /, *args: Any, **kwargs: Any) -> Any:
     # gRPC has no public way to see the calls of a channel that exists already.
-    if _GRPC_METHOD.search(str(getattr(method, "_method", ""))):
+    if GRPC_METHOD.search(str(getattr(method, "_method", ""))):
         _stop_or_note(_GRPC)
     return call(method, *args, **kwargs)
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,12 +20,9 @@ from attestd.review.requests import (
     validated,
 )
 from attestd.review.rules import ReviewGuidelines, parse_guidelines
-from attestd.review.sources import FilePath, read_guidelines, read_patterns
+from attestd.review.sources import LOOKS_LIKE_A_PATH, FilePath, read_guidelines, read_patterns
 
 Guidelines = ReviewGuidelines | FilePath | Sequence[FilePath]
-
-# A mistyped file name must be an error, and not become the only rule.
-_LOOKS_LIKE_A_PATH = re.compile(r"\S+|(?![-*+#] )[^\n]*\.(?:md|markdown|txt|rst)", re.IGNORECASE).fullmatch
 
 
 def review(
@@ -111,7 +107,7 @@ def load_guidelines(source: Guidelines) -> ReviewGuidelines:
     """Rules from a Markdown file, a list of such files, or Markdown text."""
     if isinstance(source, ReviewGuidelines):
         return source
-    if isinstance(source, str) and not (_LOOKS_LIKE_A_PATH(source) or os.path.isfile(source)):
+    if isinstance(source, str) and not (LOOKS_LIKE_A_PATH.fullmatch(source) or os.path.isfile(source)):
         return parse_guidelines([(None, source)])
     with _files():
         return read_guidelines([source] if isinstance(source, str | os.PathLike) else source)

@@ -1,12 +1,10 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as attest from "@attest-ai/core";
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
-import { SESSION_VARIABLES } from "../../packages/core/src/engine/manager.ts";
 import { scriptedEngine, startClient, temporaryFolder } from "../support/engine.js";
 import { startJudge } from "../support/judge.js";
 import { isAlive, startDaemon } from "../support/processes.js";
-import { Project, WORKSPACE } from "../support/project.js";
+import { Project } from "../support/project.js";
 
 const chain = (message = "parcel sent") => attest.attestExpect({ trace_id: "t", output: { message } });
 
@@ -128,13 +126,6 @@ describe("the shared daemon", () => {
     await expect(startClient({}, { ATTEST_SOCKET: join(temporaryFolder(), "none") })).rejects.toThrow(
       "no daemon answers",
     );
-  });
-
-  it("agrees with us on which variables those are", () => {
-    const [, listed] = /SESSION_VARIABLES = \((.*?)\)/s.exec(
-      readFileSync(join(WORKSPACE, "../../attestd/wire/variables.py")),
-    );
-    expect(SESSION_VARIABLES).toEqual(listed.match(/ATTEST_\w+/g));
   });
 });
 

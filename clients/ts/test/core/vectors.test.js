@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as attest from "@attest-ai/core";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { isModelCall } from "../../packages/core/src/watch/requests.ts";
 import { generate, TARGETS } from "../../scripts/generate-types.js";
 import { WORKSPACE } from "../support/project.js";
 
@@ -94,4 +95,8 @@ describe.runIf(existsSync(UPSTREAM))("upstream's vectors", () => {
       });
     }
   });
+});
+
+it.each(CALLS.requests)("knows whether $method $url is a model call", ({ method, url, body, is_model_call }) => {
+  expect(isModelCall({ method, url, headers: {}, body: Buffer.from(JSON.stringify(body)) })).toBe(is_model_call);
 });

@@ -1,5 +1,6 @@
 import { AttestError } from "./errors.js";
 import { known } from "./options.js";
+import { OFF_WORDS, ON_WORDS } from "./rules.generated.js";
 import { shared } from "./shared.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -28,8 +29,8 @@ export function resetConfig(): void {
 /** A misspelt value is an error: read as "off", it would spend money or hide a skip. */
 export function environmentFlag(name: string, environment: Environment = process.env): boolean {
   const value = environment[name]?.trim().toLowerCase() ?? "";
-  if (["1", "true", "yes", "on"].includes(value)) return true;
-  if (["", "0", "false", "no", "off"].includes(value)) return false;
+  if (ON_WORDS.includes(value)) return true;
+  if (OFF_WORDS.includes(value)) return false;
   throw new AttestError(`${name} must be 1, true, yes, 0, false or no`);
 }
 

@@ -6,12 +6,8 @@ import { Socket } from "node:net";
 import tls from "node:tls";
 import { AttestError, EgressBlockedError } from "./errors.js";
 import { type Undo, undoAll, wrap } from "./patching.js";
+import { PROVIDER_HOSTS } from "./rules.generated.js";
 import { shared } from "./shared.js";
-
-const PROVIDER_HOSTS = `api.openai.com *.api.openai.com *.openai.azure.com *.services.ai.azure.com api.anthropic.com
-  generativelanguage.googleapis.com *aiplatform.googleapis.com bedrock-runtime*.amazonaws.com api.cohere.ai
-  api.cohere.com api.deepseek.com api.fireworks.ai api.groq.com api.mistral.ai api.perplexity.ai api.together.xyz
-  api.x.ai openrouter.ai`;
 
 const guard = shared<{ undo?: Undo }>("egressGuard", () => ({}));
 let compiled: { extra: string; pattern: RegExp } | undefined;
@@ -20,7 +16,7 @@ let compiled: { extra: string; pattern: RegExp } | undefined;
 export function isProviderHost(host: string): boolean {
   const extra = process.env.ATTEST_EGRESS_HOSTS ?? "";
   if (compiled?.extra !== extra) {
-    const names = `${PROVIDER_HOSTS} ${extra}`.split(/[\s,]+/).filter(Boolean);
+    const names = [...PROVIDER_HOSTS, ...extra.split(/[\s,]+/).filter(Boolean)];
     const escaped = names.map((name) => name.replace(/[^\w*-]/g, "\\$&").replaceAll("*", ".*"));
     compiled = { extra, pattern: new RegExp(`^(?:${escaped.join("|")})\\.?$`, "i") };
   }

@@ -39,6 +39,7 @@ export {
   isSimulationMode,
   resetConfig,
 } from "./config.js";
+export * from "./constants.generated.js";
 export { ContinuousEvalRunner, type ContinuousOptions, Sampler } from "./continuous.js";
 export { printable } from "./diagnostics.js";
 export { egressBlockRequested, installEgressGuard, isProviderHost, uninstallEgressGuard } from "./egress.js";
@@ -90,16 +91,16 @@ export {
 } from "./result.js";
 export * from "./review/review.js";
 export type * as CodeReview from "./review/types.generated.js";
+export {
+  ENGINE_VERSION,
+  ENGINE_VERSION as VERSION,
+  FIXTURE_SUFFIX,
+  LEAST_TRACE_BYTES,
+  TRACE_ROOM,
+} from "./rules.generated.js";
 export { type FaultOptions, faultInject } from "./simulation/faults.js";
 export { type MockTool, MockToolRegistry, mockTool } from "./simulation/mock-tools.js";
 export { type PatchedTool, type PatchOptions, patchTool, standIn } from "./simulation/patched-tools.js";
-export {
-  ADVERSARIAL_USER,
-  CONFUSED_USER,
-  COOPERATIVE_USER,
-  FRIENDLY_USER,
-  type Persona,
-} from "./simulation/personas.js";
 export {
   RepeatResult,
   repeat,
@@ -111,9 +112,7 @@ export {
 export { TIER_1, TIER_2, TIER_3, type Tiered, tier } from "./tier.js";
 export { type StepOptions, TraceBuilder } from "./trace-builder.js";
 export { TraceTree } from "./trace-tree.js";
-export { ENGINE_VERSION, VERSION } from "./version.js";
 export {
-  FIXTURE_SUFFIX,
   readFixture,
   secrets as projectSecrets,
   secretVariables,

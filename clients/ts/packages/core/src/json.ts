@@ -2,9 +2,7 @@
 import { types } from "node:util";
 import { EncodingError } from "./errors.js";
 import type { JsonObject } from "./proto.js";
-
-// The engine's limit. Checking it also finds cycles, at no cost to values that have none.
-const MAX_NESTING = 250;
+import { MAX_NESTING } from "./rules.generated.js";
 
 /**
  * - evidence: what JSON has no place for is converted or left out;
@@ -105,6 +103,7 @@ function copy(value: unknown, rigour: Rigour, depth: number): unknown {
       return undefined;
     case "object":
       if (value === null) return null;
+      // This also finds cycles, at no cost to values that have none.
       if (depth >= MAX_NESTING) throw new Unencodable(`is nested more than ${MAX_NESTING} levels deep`);
       return copyContainer((rigour === "request" && (value as Unread)[UNREAD]?.()) || value, rigour, depth + 1);
     default:

@@ -6,7 +6,7 @@ import { clearTimeout, setTimeout } from "node:timers";
 import { pathToFileURL } from "node:url";
 import type { AttestClient } from "./engine/client.js";
 import { AttestError, messageOf } from "./errors.js";
-import { readJsonFile } from "./json-file.js";
+import { readJsonFile } from "./files.js";
 import type { Assertion, JsonObject, Status, Trace } from "./proto.js";
 
 export type PluginType = "assertion" | "adapter" | "judge" | "reporter";

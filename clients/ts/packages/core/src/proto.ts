@@ -1,11 +1,13 @@
-/** The wire's types and constants. Wire objects keep their snake_case keys. */
+/** The wire's types. Wire objects keep their snake_case keys. */
 import type * as Wire from "./wire.generated.js";
 
 export type {
   BatchBudget,
   BatchContext,
   BiasProbe,
+  ConversationTurn as ConversationMessage,
   DriftReport,
+  FaultConfig as SimulateFaultConfig,
   Handoff,
   InitializeResult,
   JudgeMetadata,
@@ -44,80 +46,21 @@ export interface AssertionResult extends Wire.Row {
 }
 export interface EvaluateBatchResult extends Refined<Wire.BatchResult, { results: AssertionResult[]; usage: Usage }> {}
 
-export interface SimulatePersona {
-  name: string;
-  system_prompt: string;
-  style: string;
-  temperature: number;
-  max_tokens?: number;
-}
-export interface ConversationMessage {
-  role: string;
-  content: string;
-}
-export interface SimulateFaultConfig {
-  error_rate?: number;
-  latency_jitter_ms?: number;
-  content_corruption?: boolean;
-  timeout_after_ms?: number;
-}
+export interface SimulatePersona extends Required<Omit<Wire.Persona, "max_tokens">>, Pick<Wire.Persona, "max_tokens"> {}
+export type Persona = Readonly<SimulatePersona>;
+
 export interface ErrorData {
   error_type: string;
   retryable: boolean;
   detail: string;
 }
 
-export const STEP_LLM_CALL = "llm_call";
-export const STEP_TOOL_CALL = "tool_call";
-export const STEP_RETRIEVAL = "retrieval";
-export const STEP_AGENT_CALL = "agent_call";
-
-export const STATUS_PASS = "pass";
-export const STATUS_SOFT_FAIL = "soft_fail";
-export const STATUS_HARD_FAIL = "hard_fail";
-export const STATUS_NOT_EVALUATED = "not_evaluated";
-
-export const REASON_PROVIDER_UNAVAILABLE = "provider_unavailable";
-export const REASON_PROVIDER_NOT_CONFIGURED = "provider_not_configured";
-export const REASON_PROVIDER_AUTH = "provider_auth";
-export const REASON_SIMULATION = "simulation";
-export const REASON_MISSING_EVIDENCE = "missing_evidence";
-export const REASON_SHORT_CIRCUITED = "short_circuited";
-export const REASON_BUDGET_EXHAUSTED = "budget_exhausted";
-export const REASON_JUDGE_ABSTAINED = "judge_abstained";
-export const REASON_JUDGE_MALFORMED = "judge_malformed";
-export const REASON_REPLAY_MISS = "replay_miss";
-
-export const TYPE_SCHEMA = "schema";
-export const TYPE_CONSTRAINT = "constraint";
-export const TYPE_TRACE = "trace";
-export const TYPE_TRACE_TREE = "trace_tree";
-export const TYPE_EFFECT = "effect";
-export const TYPE_CONTENT = "content";
-export const TYPE_EMBEDDING = "embedding";
-export const TYPE_LLM_JUDGE = "llm_judge";
-export const TYPE_PLUGIN = "plugin";
-
-export const FAILURE_CLASS_BROKEN_CODE = "broken_code";
-export const FAILURE_CLASS_FLAKY_JUDGE = "flaky_judge";
-export const FAILURE_CLASS_BAD_RUBRIC = "bad_rubric";
-export const FAILURE_CLASS_MISSING_TRACE_DATA = "missing_trace_data";
-export const FAILURE_CLASS_STOCHASTIC_VARIANCE = "stochastic_variance";
-export const FAILURE_CLASS_SPEC_ERROR = "spec_error";
-
 export type FailureClass = NonNullable<Wire.Row["failure_class"]>;
 export const FailureClass = {
-  BrokenCode: FAILURE_CLASS_BROKEN_CODE,
-  FlakyJudge: FAILURE_CLASS_FLAKY_JUDGE,
-  BadRubric: FAILURE_CLASS_BAD_RUBRIC,
-  MissingTraceData: FAILURE_CLASS_MISSING_TRACE_DATA,
-  StochasticVariance: FAILURE_CLASS_STOCHASTIC_VARIANCE,
-  SpecError: FAILURE_CLASS_SPEC_ERROR,
+  BrokenCode: "broken_code",
+  FlakyJudge: "flaky_judge",
+  BadRubric: "bad_rubric",
+  MissingTraceData: "missing_trace_data",
+  StochasticVariance: "stochastic_variance",
+  SpecError: "spec_error",
 } as const satisfies Record<string, FailureClass>;
-
-export const ERR_INVALID_TRACE = 1001;
-export const ERR_ASSERTION_ERROR = 1002;
-export const ERR_PROVIDER_ERROR = 2001;
-export const ERR_ENGINE_ERROR = 3001;
-export const ERR_TIMEOUT = 3002;
-export const ERR_SESSION_ERROR = 3003;

@@ -1,8 +1,8 @@
 import { requestBlocking } from "./adapters/blocking.js";
 import { copyEvidence } from "./json.js";
 import type { AssertionResult, Status, Trace, Usage } from "./proto.js";
+import { NO_USAGE } from "./rules.generated.js";
 import { TraceTree } from "./trace-tree.js";
-import { NO_USAGE } from "./usage.js";
 import { secretVariables } from "./watch/fixture-file.js";
 import type { Explanation } from "./wire.generated.js";
 

@@ -2,7 +2,6 @@ import {
   AgentResult,
   type Assertion,
   AttestClient,
-  AttestError,
   type BatchBudget,
   type Chain,
   ConnectionError,
@@ -137,9 +136,7 @@ export class AttestEngineFixture {
   async #send(trace: Trace, assertions: Assertion[], budgets: BatchBudget[] | undefined, { attempt }: Caller) {
     const client = this.client;
     if (attempt) attempt.client = client;
-    if (budgets && !(await client.engine.info()).capabilities.includes("test_runs")) {
-      throw new AttestError("a test's budget needs the capability test_runs, which this engine lacks; use attestd");
-    }
+    if (budgets) await client.engine.requireCapability("test_runs", "a test's budget");
     await runPlugins(attestPlugins, client, trace, assertions);
     const context = attempt && {
       test_id: attempt.testId,

@@ -1,5 +1,5 @@
 /** The traces that a local store keeps without being asked. It takes only so much, as `attestd/wire/trace_room.py` says. */
-import { copyEvidence, environmentFlag, type Wire } from "@attest-ai/core";
+import { copyEvidence, environmentFlag, LEAST_TRACE_BYTES, TRACE_ROOM, type Wire } from "@attest-ai/core";
 import type { Meta } from "./record.js";
 import { worker } from "./worker.js";
 
@@ -8,9 +8,8 @@ export interface Room {
   bytes: number;
 }
 
-const LEAST_BYTES = 4096;
 // Each worker has this much, since these traces also show which secrets a failure quotes.
-const failingRoom: Room = { bytes: 16 * 2 ** 20 };
+const failingRoom: Room = { bytes: TRACE_ROOM.failing };
 const ownPassingRoom = newPassingRoom();
 
 /**
@@ -18,7 +17,7 @@ const ownPassingRoom = newPassingRoom();
  * send as much as the store takes of the whole run.
  */
 export function newPassingRoom(): Room {
-  return { bytes: 2 * 2 ** 20 };
+  return { bytes: TRACE_ROOM.passing };
 }
 
 /** Call it when the test has ended, with each of its batches and the trace that it evaluated. */
@@ -30,9 +29,9 @@ export function offerTraces(traces: Map<Wire.RecordedBatch, unknown>, hasFailed:
   const hasPassed = !hasFailed && batches.every(holds);
   const room = hasPassed ? (worker()?.providedContext.attestPassingRoom ?? ownPassingRoom) : failingRoom;
   for (const batch of batches.sort((one, other) => Number(holds(one)) - Number(holds(other)))) {
-    if (room.bytes < LEAST_BYTES) return;
+    if (room.bytes < LEAST_TRACE_BYTES) return;
     batch.local_trace = copyEvidence(traces.get(batch), "trace");
-    const bytes = Math.max(JSON.stringify(batch.local_trace).length, LEAST_BYTES);
+    const bytes = Math.max(JSON.stringify(batch.local_trace).length, LEAST_TRACE_BYTES);
     room.bytes -= bytes;
     if (hasPassed) meta.attestPassingBytes = (meta.attestPassingBytes ?? 0) + bytes;
   }

@@ -10,8 +10,8 @@ import { reconnectMs } from "../engine/daemon-session.js";
 import { installedEngine } from "../engine/discovery.js";
 import { runEngineOfThread } from "../engine/run-engine.js";
 import { ConnectionError, EngineTimeoutError, ProtocolError } from "../errors.js";
+import { ENGINE_VERSION, PROTOCOL_VERSION } from "../rules.generated.js";
 import { shared } from "../shared.js";
-import { PROTOCOL_VERSION, VERSION } from "../version.js";
 
 // It is text because a bundled or CommonJS build has no file to start a worker from.
 const RELAY = `(async () => {
@@ -60,7 +60,7 @@ function requestOnce(method: string, params: object): unknown {
   if (state.relay && Atomics.load(state.relay.replies, 0) > 0) disconnect();
   if (!state.relay) {
     state.relay = connect();
-    const hello = { sdk_name: "attest-typescript", sdk_version: VERSION, protocol_version: PROTOCOL_VERSION };
+    const hello = { sdk_name: "attest-typescript", sdk_version: ENGINE_VERSION, protocol_version: PROTOCOL_VERSION };
     exchange(state.relay, "initialize", { ...hello, required_capabilities: ["trace_conversion"] });
   }
   return exchange(state.relay, method, params);

@@ -10,8 +10,6 @@ import { tellWorlds } from "../world/running.js";
 import { BaseAdapter } from "./base.js";
 import { type Loose, runState } from "./values.js";
 
-const CAPABILITY = "trace_conversion";
-
 export class OTLPConversionError extends AttestError {
   override name = "OTLPConversionError";
 }
@@ -72,10 +70,8 @@ async function toTrace(source: object, options: ConversionOptions | undefined): 
 async function convert(params: object, client: AttestClient | undefined): Promise<Loose> {
   const engine = client?.engine ?? new EngineManager();
   try {
-    const { capabilities } = await (client ? engine.info() : engine.start());
-    if (!capabilities.includes(CAPABILITY)) {
-      throw new AttestError(`converting needs the capability ${CAPABILITY}, which this engine lacks; use attestd`);
-    }
+    if (!client) await engine.start();
+    await engine.requireCapability("trace_conversion", "converting");
     return await engine.sendRequest("convert_trace", params);
   } finally {
     if (!client) await engine.stop();

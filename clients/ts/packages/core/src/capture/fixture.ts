@@ -1,8 +1,6 @@
-/** A fixture's file, for a test to look at. The engine checks all of it when it is replayed. */
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Loose } from "../adapters/values.js";
 import { CaptureError, messageOf } from "../errors.js";
+import { pathOf } from "../files.js";
 import type { JsonObject, Trace } from "../proto.js";
 import { readFixture } from "../watch/fixture-file.js";
 import type { WorldSnapshot } from "../world/running.js";
@@ -28,7 +26,7 @@ export interface Fixture {
 
 /** Throws CaptureError. */
 export function loadFixture(file: string | URL): Fixture {
-  const path = typeof file === "string" ? resolve(file) : fileURLToPath(file);
+  const path = pathOf(file);
   try {
     const text = readFixture(path);
     if (!text) throw new Error("there is no such file");

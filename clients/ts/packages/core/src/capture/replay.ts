@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { egressBlockRequested, isEgressGuarded } from "../egress.js";
 import { ReplayError, ReplayMissError, ReplayNotEvaluatedError } from "../errors.js";
 import { known } from "../options.js";
-import { FIXTURE_SUFFIX, isCi } from "../watch/fixture-file.js";
+import { FIXTURE_SUFFIX, NAMED_FIXTURES_FOLDER } from "../rules.generated.js";
+import { isCi } from "../watch/fixture-file.js";
 import { lendPlaceholderKeys } from "../watch/placeholder-keys.js";
 import { flags, type Served, serve } from "./serving.js";
 
@@ -76,7 +77,7 @@ export class ReplaySession {
 /** Replays `fixturesDir/NAME.attest.json` until the session finishes. */
 export async function startReplay(name: string, options?: ReplayOptions): Promise<ReplaySession> {
   const given = known(options, "mode", "fixturesDir", "enginePath", "noLive", "allowUnused");
-  const [mode, folder] = [resolveMode(given.mode), given.fixturesDir ?? "tests/attest/fixtures"];
+  const [mode, folder] = [resolveMode(given.mode), given.fixturesDir ?? NAMED_FIXTURES_FOLDER];
   if (mode === "off") return new ReplaySession(mode);
   const noLive = given.noLive || isEgressGuarded() || egressBlockRequested();
   const args = flags({ name, "fixtures-dir": folder, mode, "no-live": noLive, "allow-unused": given.allowUnused });

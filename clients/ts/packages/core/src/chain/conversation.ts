@@ -2,33 +2,10 @@
 import { types } from "node:util";
 import { known } from "../options.js";
 import { type Pattern, patternText } from "../pattern.js";
-import type { Assertion } from "../proto.js";
 import type { CallOptions, List } from "./base.js";
 import type { CaseOptions } from "./output.js";
 import { type Operator, ToolChecks, type ToolsOptions } from "./tools.js";
 import { needsValidator, validatorOf } from "./validators.js";
-
-export const CONVERSATION_CAPABILITY = "conversation_checks";
-const CHECKS: List<unknown> = [
-  "called",
-  "calls_match",
-  "confirmed",
-  "precondition",
-  "grounded",
-  "messages",
-  "claims",
-  "states",
-  "answer_grounded",
-];
-
-/** What in this assertion an engine without the capability would not understand. */
-export function conversationFeature({ type, spec }: Assertion): string | undefined {
-  if (type === "trace" && CHECKS.includes(spec?.check)) return String(spec.check);
-  if (spec?.not) return ".not";
-  if (spec?.validator) return "a Standard Schema";
-  if (spec?.target === "conversation") return 'target "conversation"';
-  return spec?.if_present ? "ifPresent" : undefined;
-}
 
 export interface ExpectedCall {
   tool: string;

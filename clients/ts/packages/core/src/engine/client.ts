@@ -1,11 +1,10 @@
-import { CONVERSATION_CAPABILITY, conversationFeature } from "../chain/conversation.js";
 import { withVerdicts } from "../chain/validators.js";
 import { environmentFlag, isSimulationMode } from "../config.js";
-import { AttestError, ProtocolDesyncError } from "../errors.js";
+import { ProtocolDesyncError } from "../errors.js";
 import { randomId } from "../ids.js";
 import { copyDocument } from "../json.js";
 import type * as Proto from "../proto.js";
-import { NO_USAGE } from "../usage.js";
+import { CONVERSATION_CAPABILITY, NO_USAGE, OUR_SPEC_MEMBERS, UPSTREAM_TRACE_CHECKS } from "../rules.generated.js";
 import { keptAnswers } from "../watch/answers.js";
 import type { Accepted, DriftResult, Spending } from "../wire.generated.js";
 import { snapshotsFor } from "../world/running.js";
@@ -41,11 +40,7 @@ export class AttestClient {
     { budget, context, test, timeout }: BatchOptions = {},
   ): Promise<Proto.EvaluateBatchResult> {
     const feature = assertions.map(conversationFeature).find(Boolean);
-    if (feature && !(await this.engine.info()).capabilities.includes(CONVERSATION_CAPABILITY)) {
-      throw new AttestError(
-        `${feature} needs the capability ${CONVERSATION_CAPABILITY}, which this engine lacks; use attestd`,
-      );
-    }
+    if (feature) await this.engine.requireCapability(CONVERSATION_CAPABILITY, feature);
     for (const snapshot of snapshotsFor(assertions)) await snapshot;
     const sent = assertions.map((each) =>
       each.assertion_id ? each : { ...each, assertion_id: randomId("assert_", 8) },
@@ -113,6 +108,12 @@ export class AttestClient {
   get #simulating(): boolean {
     return isSimulationMode() || environmentFlag("ATTEST_SIMULATION", this.engine.spawnEnv);
   }
+}
+
+/** The part of the spec that needs the capability, if any does. */
+function conversationFeature({ type, spec }: Proto.Assertion): string | undefined {
+  if (type === "trace" && spec?.check && !UPSTREAM_TRACE_CHECKS.includes(`${spec.check}`)) return `${spec.check}`;
+  return spec?.target === "conversation" ? 'target "conversation"' : OUR_SPEC_MEMBERS.find((name) => spec?.[name]);
 }
 
 function requireSameIds(sent: readonly Proto.Assertion[], rows: readonly Proto.AssertionResult[] | undefined): void {

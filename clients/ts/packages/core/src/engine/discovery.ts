@@ -7,8 +7,8 @@ import { promisify } from "node:util";
 import { environmentFlag } from "../config.js";
 import { printable } from "../diagnostics.js";
 import { AttestError, EngineVersionMismatchError, messageOf } from "../errors.js";
+import { ENGINE_VERSION } from "../rules.generated.js";
 import { shared } from "../shared.js";
-import { ENGINE_VERSION } from "../version.js";
 import { checksumTable, downloadEngine } from "./download.js";
 
 const BINARY = process.platform === "win32" ? "attest-engine.exe" : "attest-engine";

@@ -7,8 +7,8 @@ import { pipeline } from "node:stream/promises";
 import { clearTimeout, setTimeout } from "node:timers";
 import { fileURLToPath } from "node:url";
 import { AttestError, messageOf } from "../errors.js";
-import { readJsonFile } from "../json-file.js";
-import { ENGINE_VERSION } from "../version.js";
+import { readJsonFile } from "../files.js";
+import { ENGINE_VERSION } from "../rules.generated.js";
 
 const MAX_REDIRECTS = 5;
 const CONNECT_MS = 10_000;

@@ -4,7 +4,7 @@ import { ownEnvironment } from "../environment.js";
 import { AttestError, EngineTimeoutError, EngineVersionMismatchError } from "../errors.js";
 import { requestText } from "../json.js";
 import type { InitializeResult } from "../proto.js";
-import { ENGINE_VERSION, PROTOCOL_VERSION, VERSION } from "../version.js";
+import { ENGINE_VERSION, PROTOCOL_VERSION, SESSION_VARIABLES } from "../rules.generated.js";
 import { unwatched } from "../watch/context.js";
 import type { InitializeParams } from "../wire.generated.js";
 import { Connection } from "./connection.js";
@@ -12,24 +12,6 @@ import { DaemonSession, reconnectMs } from "./daemon-session.js";
 import { type FoundEngine, findEngine } from "./discovery.js";
 import { originVariables } from "./origin.js";
 import { dialRunEngine, spawnEngine, type Transport } from "./transports.js";
-
-/** The variables that belong to a session. These, and no others, are sent to a shared daemon. */
-export const SESSION_VARIABLES = [
-  "ATTEST_SIMULATION",
-  "ATTEST_MAX_JUDGE_CALLS",
-  "ATTEST_BUDGET_USD",
-  "ATTEST_MAX_SOFT_FAILURES",
-  "ATTEST_RUN_ID",
-  "ATTEST_ENGINE_TIMEOUT",
-  "ATTEST_JUDGE_TIMEOUT_S",
-  "ATTEST_JUDGE_MODEL",
-  "ATTEST_JUDGE_META_EVAL",
-  "ATTEST_EMBEDDING_MODEL",
-  "ATTEST_EVAL_CONCURRENCY",
-  "ATTEST_PROJECT",
-  "ATTEST_BRANCH",
-  "ATTEST_COMMIT",
-] as const;
 
 const DEFAULT_TIMEOUT_S = 30;
 const SHUTDOWN_TIMEOUT_MS = 5000;
@@ -112,6 +94,12 @@ export class EngineManager {
     return (await this.#ready()).info;
   }
 
+  /** Upstream's engine has the same version as attestd, and lacks some of its capabilities. */
+  async requireCapability(capability: string, feature: string): Promise<void> {
+    if (!(await this.info()).capabilities.includes(capability))
+      throw new AttestError(`${feature} needs the capability ${capability}, which this engine lacks; use attestd`);
+  }
+
   async sendRequest(method: string, params: object = {}, { timeout }: RequestOptions = {}): Promise<unknown> {
     // Encoded before any wait, so that what is sent is what the caller held at the call.
     const text = requestText(params);
@@ -155,7 +143,7 @@ async function openSession(
   const socket = environment.ATTEST_SOCKET?.trim();
   const params: InitializeParams = {
     sdk_name: "attest-typescript",
-    sdk_version: VERSION,
+    sdk_version: ENGINE_VERSION,
     protocol_version: PROTOCOL_VERSION,
     required_capabilities: [
       "layers_1_4",

@@ -3,23 +3,19 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import type { Environment } from "../config.js";
-
-const MARKERS = ["pyproject.toml", "setup.py", "pytest.ini", "package.json", ".git"];
-const CI_BRANCH = ["GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"];
-const REMOTE = /^\[remote "origin"\][^[]*?^\s*url\s*=\s*(\S+)/m;
-const REPOSITORY = /^(?:\w+:\/\/[^/]*\/|[^/]*:)?(.*?)(?:\.git)?\/*$/;
+import { CI_BRANCH_VARIABLES, PROJECT_MARKERS, REMOTE_URL, REPOSITORY_IN_URL } from "../rules.generated.js";
 
 export function originVariables(environment: Environment): Environment {
   const [commit, head] = orEmpty(() =>
     execFileSync("git", ["rev-parse", "HEAD", "--abbrev-ref", "HEAD"], { stdio: "pipe", timeout: 5000 }).toString(),
   ).split(/\s+/);
-  const branch = head && head !== "HEAD" ? head : CI_BRANCH.map((name) => environment[name]).find(Boolean);
+  const branch = head && head !== "HEAD" ? head : CI_BRANCH_VARIABLES.map((name) => environment[name]).find(Boolean);
   const found = { ATTEST_PROJECT: orEmpty(foundProject) || "unknown", ATTEST_BRANCH: branch, ATTEST_COMMIT: commit };
   return Object.fromEntries(Object.entries(found).map(([name, value]) => [name, environment[name]?.trim() || value]));
 }
 
 function foundProject(): string {
-  const root = nearestWith(MARKERS) ?? process.cwd();
+  const root = nearestWith(PROJECT_MARKERS) ?? process.cwd();
   const checkout = nearestWith([".git"]);
   const repository = checkout && orEmpty(() => repositoryOf(checkout));
   const parts = repository ? [repository, ...relative(checkout, root).split(sep).filter(Boolean)] : root.split(sep);
@@ -39,7 +35,7 @@ function repositoryOf(checkout: string): string {
     git = resolve(checkout, read(git).replace(/^gitdir:\s*/, ""));
     if (existsSync(join(git, "commondir"))) git = resolve(git, read(git, "commondir"));
   }
-  return REMOTE.exec(read(git, "config"))?.[1]?.replace(REPOSITORY, "$1") ?? "";
+  return REMOTE_URL.exec(read(git, "config"))?.[1]?.replace(REPOSITORY_IN_URL, "$1") ?? "";
 }
 
 function orEmpty(find: () => string): string {

@@ -2,12 +2,11 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { known } from "../options.js";
+import { LOOKS_LIKE_A_PATH } from "../rules.generated.js";
 import { ask } from "./engine.js";
 import type * as Review from "./types.generated.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
-// A mistyped file name must be an error, and not become the only rule.
-const LOOKS_LIKE_A_PATH = /^(?:\S+|(?![-*+#] )[^\n]*\.(?:md|markdown|txt|rst))$/i;
 
 type FilePath = string | URL;
 type OutputType = Review.ReviewOutput["output_type"];

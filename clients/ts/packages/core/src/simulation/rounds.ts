@@ -1,10 +1,9 @@
 /** Several runs of one agent, judged together. */
 import { known, requireCount } from "../options.js";
-import type { AssertionResult } from "../proto.js";
+import type { AssertionResult, Persona } from "../proto.js";
 import { type AgentResult, Enforceable } from "../result.js";
 import { faults } from "./faults.js";
 import { type MockTool, MockToolRegistry } from "./mock-tools.js";
-import type { Persona } from "./personas.js";
 
 abstract class Rounds<Round extends Enforceable> extends Enforceable {
   protected abstract readonly roundName: string;

@@ -3,10 +3,10 @@
 import { builtin } from "../builtin.js";
 import { isProviderHost } from "../egress.js";
 import { AttestError, messageOf, ReplayError, ReplayMissError } from "../errors.js";
+import { PLACEHOLDER_KEY } from "../rules.generated.js";
 import type { Exchange, Gap, ReplayedCall } from "../wire.generated.js";
 import { openWatches, owner } from "./context.js";
 import { secretsAsHeaders } from "./fixture-file.js";
-import { PLACEHOLDER } from "./placeholder-keys.js";
 import { type HeaderMap, type HttpRequest, isModelCall, mayBeModelCall, secretHeaders } from "./requests.js";
 import { noteUnseen, type WatchState } from "./state.js";
 
@@ -113,7 +113,7 @@ export async function intercept(
       if (reply.miss) state.stop(new ReplayMissError(reply.miss));
       return call.answer(reply.miss ? { ...reply, status: REFUSED } : reply);
     }
-    const hasNoKey = Object.values(call.headers).some((value) => value.includes(PLACEHOLDER));
+    const hasNoKey = Object.values(call.headers).some((value) => value.includes(PLACEHOLDER_KEY));
     if (hasNoKey && isProviderHost(new URL(request.url).hostname))
       throw new ReplayError("a live model call needs a key, and this client was built without one");
     if (state.budget) {

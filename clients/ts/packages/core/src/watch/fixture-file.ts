@@ -15,13 +15,12 @@ import type { Environment } from "../config.js";
 import { egressBlockRequested } from "../egress.js";
 import { ownEnvironment } from "../environment.js";
 import { AttestError, CaptureError, messageOf, ReplayError } from "../errors.js";
+import { SECRET_VARIABLE } from "../rules.generated.js";
 import type { Secrets } from "../wire.generated.js";
 
-export const FIXTURE_SUFFIX = ".attest.json";
 const RECORD_MODES = ["once", "all", "none"] as const;
 export type RecordMode = (typeof RECORD_MODES)[number];
 
-const SECRET_VARIABLE = /(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$/i;
 const MAX_DOTENV_BYTES = 2 ** 20;
 
 export function isCi(): boolean {

@@ -1,8 +1,15 @@
-/**
- * Tells a model call from other traffic. This is the one rule of the engine's (`traffic/routes.py`) that is repeated
- * here, so that a live call waits for no request to it, and other traffic never reaches it.
- */
+/** Tells a model call from other traffic, as the engine's `traffic/model_calls.py` does, and with its patterns. */
 import { isProviderHost } from "../egress.js";
+import {
+  CERTAIN_PATH,
+  HOST_IN_URL,
+  LIKELY_PATH,
+  POSSIBLE_PATH,
+  SDK_USER_AGENT,
+  TELEMETRY_PATH,
+  WEBSOCKET_PATH,
+  WORLD_URL,
+} from "../rules.generated.js";
 
 /** With names in lower case. */
 export type HeaderMap = Record<string, string | string[] | undefined>;
@@ -14,41 +21,34 @@ export interface HttpRequest {
   body: Buffer;
 }
 
-// Paths that only a model's API has.
-const CERTAIN =
-  /\/chat\/completions$|\/(?:deployments|models)\/[^/]+(?:\/(?:responses|embeddings)|(?::|%3A)(?:(?:streamG|g)enerateContent|(?:streamR|r)awPredict|embedContent|batchEmbedContents|countTokens))$|\/model\/.+\/(?:invoke|converse)[\w-]*$|\/agentAliases\/.+\/text$/;
-// Other services have these too, so the request has to name a model, or come from a model's SDK.
-const POSSIBLE =
-  /\/(?:responses(?:\/compact|\/input_tokens)?|v1\/messages(?:\/count_tokens)?|embeddings|conversations(?:\/[^/]+\/items)?|api\/(?:chat|generate)|v2\/chat|v1\/completions|ai\/language-model)$/;
-const SDK = /OpenAI\/|Agents\/|Anthropic|ai-sdk\/(?:openai|anthropic|gateway)/;
-// The OpenAI Agents SDK uploads its own traces here.
-const TELEMETRY = "/traces/ingest";
-// A simulated world may have a resource such as /messages, which is no model's.
-const WORLD = /^(?:http:)?\/\/127\.0\.0\.1(?::\d+)?\/[0-9a-f]{32}\/world\//;
-
 const pathOf = (url: string) => url.replace(/\/*(?:\?.*)?$/s, "");
-const isAtProvider = (url: string) => isProviderHost(/\/\/([^/:?]*)/.exec(url)?.[1] ?? "") && !url.includes(TELEMETRY);
+const isAtProvider = (url: string) => isProviderHost(HOST_IN_URL.exec(url)?.[1] ?? "") && !url.includes(TELEMETRY_PATH);
 
 /** Judged without the body, which for other traffic is never read. */
 export function mayBeModelCall(method: string, url: string): boolean {
-  if (WORLD.test(url)) return false;
-  return isSurelyModelCall(method, url) || isAtProvider(url) || (method === "POST" && POSSIBLE.test(pathOf(url)));
+  if (WORLD_URL.test(url)) return false;
+  return isSurelyModelCall(method, url) || isAtProvider(url) || (method === "POST" && POSSIBLE_PATH.test(pathOf(url)));
 }
 
 /** For a request whose body cannot be looked at. */
 export function isSurelyModelCall(method: string, url: string): boolean {
-  if (WORLD.test(url)) return false;
+  if (WORLD_URL.test(url)) return false;
   const path = pathOf(url);
-  return method === "POST" && (CERTAIN.test(path) || /\/v1\/(?:messages|responses)$/.test(path) || isAtProvider(url));
+  return method === "POST" && (CERTAIN_PATH.test(path) || LIKELY_PATH.test(path) || isAtProvider(url));
 }
 
 export function isModelCall({ method, url, headers, body }: HttpRequest): boolean {
   if (!mayBeModelCall(method, url)) return false;
-  return CERTAIN.test(pathOf(url)) || isAtProvider(url) || SDK.test(`${headers["user-agent"]}`) || namesModel(body);
+  return (
+    CERTAIN_PATH.test(pathOf(url)) ||
+    isAtProvider(url) ||
+    SDK_USER_AGENT.test(`${headers["user-agent"]}`) ||
+    namesModel(body)
+  );
 }
 
 export function isModelSocket(url: string): boolean {
-  return /\/v1\/(?:realtime|responses)$|\/openai\/realtime$|BidiGenerateContent/.test(pathOf(url)) || isAtProvider(url);
+  return WEBSOCKET_PATH.test(pathOf(url)) || isAtProvider(url);
 }
 
 /** Those that may carry a key, which the engine then keeps out of a fixture. */

@@ -1,6 +1,6 @@
 /** One open watch: what the hooks know of it, and its requests to the engine. */
 import type { AttestClient } from "../engine/client.js";
-import { AttestError, BudgetExceededError, messageOf, ReplayError } from "../errors.js";
+import { type AttestError, BudgetExceededError, messageOf, ReplayError } from "../errors.js";
 import { randomId } from "../ids.js";
 import type { Exchange, FinishedWatch, FinishWatchParams, Gap, Started, StartParams } from "../wire.generated.js";
 import type { Budget } from "./budget.js";
@@ -90,8 +90,7 @@ export class WatchState {
   }
 
   async #start({ fixture = "", ...params }: Partial<StartParams>): Promise<Started> {
-    if (!(await this.client.engine.info()).capabilities.includes("watching"))
-      throw new AttestError("watch() needs the capability watching, which this engine lacks; use attestd");
+    await this.client.engine.requireCapability("watching", "watch()");
     for (let start = 0; ; ) {
       let end = start + PIECE_CHARACTERS;
       // Not between the halves of a surrogate pair.

@@ -3,6 +3,7 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import type { Loose } from "../adapters/values.js";
 import { builtin } from "../builtin.js";
 import { type Undo, type Wrapped, wrap } from "../patching.js";
+import { GRPC_METHOD } from "../rules.generated.js";
 import { shared } from "../shared.js";
 import type { Gap } from "../wire.generated.js";
 import { isModelSocket, isSurelyModelCall } from "./requests.js";
@@ -19,7 +20,6 @@ const KEPT_FUNCTION: Gap = {
   cause: "a model was called through a copy of http.request that was taken before the watch began",
   remedy: "Call it as http.request, or use fetch.",
 };
-const GRPC_METHOD = /\/google\.ai\.generativelanguage\.|\/google\.cloud\.aiplatform\.\w+\.Prediction|\/xai_api\./;
 
 /** The bodies (undici) and requests (node:http) that a hook has dealt with. */
 export const seenRequests = shared("seenRequests", () => new WeakSet<object>());

@@ -12,6 +12,7 @@ import { AttestError, CaptureError, ProtocolError, ReplayError, ReplayMissError 
 import { known, requireRange } from "../options.js";
 import { type Undo, undoAll } from "../patching.js";
 import type { JsonObject, Trace } from "../proto.js";
+import { FIXTURE_SUFFIX } from "../rules.generated.js";
 import { shared } from "../shared.js";
 import type { FinishedWatch } from "../wire.generated.js";
 import { tellWorlds } from "../world/running.js";
@@ -20,7 +21,7 @@ import { watchBlockingChildren } from "./blocking-children.js";
 import { Budget, type Prices } from "./budget.js";
 import { watchChildren } from "./children.js";
 import { current, openWatches, owner } from "./context.js";
-import { FIXTURE_SUFFIX, type RecordMode, readFixture, recordMode, secrets, writeFixture } from "./fixture-file.js";
+import { type RecordMode, readFixture, recordMode, secrets, writeFixture } from "./fixture-file.js";
 import { findHost, type WatchHost } from "./host.js";
 import { listener, startListener } from "./listener.js";
 import { hookDispatchers, watchFetch } from "./over-fetch.js";

@@ -1,13 +1,12 @@
 /** A simulated JSON REST service for the agent to act on. One `attest world --host` serves all of this thread's. */
 import { randomUUID } from "node:crypto";
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Loose } from "../adapters/values.js";
 import { Connection } from "../engine/connection.js";
 import { resolveEngine } from "../engine/discovery.js";
 import { spawnEngine } from "../engine/transports.js";
 import { lend, ownEnvironment } from "../environment.js";
 import { messageOf, WorldError } from "../errors.js";
+import { pathOf } from "../files.js";
 import { known } from "../options.js";
 import type { Undo } from "../patching.js";
 import { shared } from "../shared.js";
@@ -115,7 +114,7 @@ export class WorldSession {
  */
 export async function startWorld(file: string | URL, options?: WorldOptions): Promise<WorldSession> {
   const { enginePath, setEnv = true } = known(options, "enginePath", "setEnv");
-  const [path, test] = [typeof file === "string" ? resolve(file) : fileURLToPath(file), concurrentTest()];
+  const [path, test] = [pathOf(file), concurrentTest()];
   const host = await hostFor(enginePath);
   const asked = now();
   const { env, proxy_exemption, problems, clock } = await ask(host, "start", { path });

@@ -1,5 +1,11 @@
 import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { AttestError, messageOf } from "./errors.js";
+
+export function pathOf(file: string | URL): string {
+  return typeof file === "string" ? resolve(file) : fileURLToPath(file);
+}
 
 export function readJsonFile<T extends object>(path: string): Partial<T> {
   try {
