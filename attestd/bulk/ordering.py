@@ -7,6 +7,7 @@ from typing import Protocol
 from attestd.bulk.chunks import Chunk, Digest
 from attestd.bulk.reporting import report_path
 from attestd.traces.records import Record, take_records
+from attestd.wire.display import counted
 from attestd.wire.limits import MIB
 
 # A chunk is sized to take this long: enough to hide the cost of sending it, and little to wait for or do again.
@@ -22,7 +23,7 @@ class WorkersFailed(Exception):
 def always_lost(chunk: Chunk) -> WorkersFailed:
     first = chunk.records[0]
     return WorkersFailed(
-        f"every worker that took the {len(chunk.records)} runs from {first.file}:{first.line} on was lost; "
+        f"every worker that took the {counted(len(chunk.records), 'run')} from {first.file}:{first.line} on was lost; "
         "see whether they run out of memory"
     )
 

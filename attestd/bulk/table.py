@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from attestd.bulk.checking import Checked
 from attestd.bulk.tally import Analysis
 from attestd.runs.never_fired import lines_about
-from attestd.wire.display import printable
+from attestd.wire.display import plural, printable
 from attestd.wire.rows import Row
 
 _WORDS = {"hard_fail": "FAIL", "soft_fail": "soft", "not_evaluated": "SKIP", "pass": "pass"}
@@ -82,7 +82,7 @@ def summary_lines(analysis: Analysis) -> Iterator[str]:
         )
     total = sum(analysis.runs.values())
     counts = [f"{count} {name.replace('_', ' ')}" for name, count in analysis.runs.items() if count or name == "passed"]
-    yield f"{total} run{'s' * (total != 1)}: {', '.join(counts)}"
+    yield f"{total} {plural(total, 'run')}: {', '.join(counts)}"
 
 
 def _aligned(rows: Sequence[Sequence[object]]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from attestd.calibration.sample import Example, Sample
 from attestd.calibration.threshold import FOLDS, best_threshold, held_out
 from attestd.scoring.agreement import Confusion, agreement_of, confusion, roc_auc, rounded
 from attestd.store.calibrations import counts_of
-from attestd.wire.display import clip
+from attestd.wire.display import clip, counted
 from attestd.wire.rows import ENOUGH_LABELS, POOR_KAPPA
 
 # Of passes, and of failures. The gate asks the same share.
@@ -26,8 +26,9 @@ def analyse(sample: Sample) -> tuple[dict[str, object], list[str]]:
     enough = len(labels) >= ENOUGH_LABELS and min(table.good, table.bad) >= _ENOUGH_OF_EACH
     if not enough:
         notes.append(
-            f"too few labels to trust these figures or to suggest a threshold: there are {table.good:.0f} passes and "
-            f"{table.bad:.0f} failures, and it takes {ENOUGH_LABELS} labels with {_ENOUGH_OF_EACH} of each"
+            f"too few labels to trust these figures or to suggest a threshold: there are "
+            f"{counted(int(table.good), 'pass')} and {counted(int(table.bad), 'failure')}, "
+            f"and it takes {ENOUGH_LABELS} labels with {_ENOUGH_OF_EACH} of each"
         )
     if not has_both:
         notes.append("the labels are all of one kind, so cohen_kappa and roc_auc are not measured, and read 0")

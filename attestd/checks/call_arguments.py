@@ -11,7 +11,7 @@ from attestd.checks.paths import Path, PathField
 from attestd.checks.predicates import Operator, operand_problem, predicate
 from attestd.checks.timeline import Timeline
 from attestd.once import once
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, every, listing
 from attestd.wire.values import as_text, identity
 
 
@@ -139,4 +139,4 @@ class ArgPredicate(StepCheck):
             )
         if unrecorded := [index for index, value in found if value is None]:
             return argument_absent(run, unrecorded[0], self.arg)
-        return Finding("pass", f"{rule} holds in all {len(calls)} calls to {self.tool}")
+        return Finding("pass", f"{rule} holds in {every(len(calls), 'call')} to {self.tool}")

@@ -12,7 +12,7 @@ from attestd.checks.base import Count, Finding, Tool, ToolPair, Whole, no_eviden
 from attestd.checks.check import StepCheck
 from attestd.checks.steps import sequence
 from attestd.checks.timeline import Timeline
-from attestd.wire.display import listing
+from attestd.wire.display import counted, listing, plural
 
 
 def _called(run: Timeline) -> list[str]:
@@ -173,7 +173,7 @@ class Cycle(StepCheck):
                     "miss",
                     f"tool cycle of period {period} repeated {repeats}× at steps {run.number(first)}-"
                     f"{run.number(last)}: {sequence(block)} (min_repeats {self.min_repeats})",
-                    f"no block of {period} calls {self.min_repeats}× in a row",
+                    f"no block of {counted(period, 'call')} {self.min_repeats}× in a row",
                     f"{sequence(block)}, {repeats}×",
                     run.path(first),
                     "The agent is going round in circles; give it a way to stop or to ask for help.",
@@ -217,14 +217,14 @@ class FailureStreak(StepCheck):
         if not run.calls:
             return not_called()
         longest = max(map(len, streaks.values()), default=0)
-        return Finding("pass", f"at most {longest} consecutive tool failures (max {self.max})")
+        return Finding("pass", f"at most {counted(longest, 'consecutive tool failure')} (max {self.max})")
 
     def _miss(self, run: Timeline, agent: str | None, streak: list[int]) -> Finding:
         return Finding(
             "miss",
-            f"{len(streak)} consecutive tool failures at steps {run.numbers(streak)} (max {self.max}): "
-            + listing([run.names[index] for index in streak]),
-            f"at most {self.max} failures in a row",
+            f"{counted(len(streak), 'consecutive tool failure')} at {plural(len(streak), 'step')} "
+            f"{run.numbers(streak)} (max {self.max}): " + listing([run.names[index] for index in streak]),
+            f"at most {counted(self.max, 'failure')} in a row",
             f"{len(streak)} in a row",
             run.path(streak[self.max]),
             "Read the first error: the agent carried on without dealing with it.",

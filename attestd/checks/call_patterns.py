@@ -14,7 +14,7 @@ from attestd.checks.argument_kinds import is_incidental
 from attestd.checks.matching import match
 from attestd.checks.spellings import meaning, say_the_same
 from attestd.checks.subsets import Members, SubsetIndex
-from attestd.wire.display import clip, key_path
+from attestd.wire.display import clip, counted, key_path
 from attestd.wire.values import as_text, encode, identity, scalars
 
 ANY: Final = "{{any}}"
@@ -53,7 +53,7 @@ class Comparer:
             yield from self._of_objects(wanted, actual, keys)
         elif isinstance(wanted, list) and isinstance(actual, list):
             if len(wanted) != len(actual):
-                yield f"{key_path(keys)} has {len(actual)} items, expected {len(wanted)}"
+                yield f"{key_path(keys)} has {counted(len(actual), 'item')}, expected {len(wanted)}"
             is_unordered = bool(keys) and keys[-1] in self.any_order
             pairs = self._unpaired(wanted, actual) if is_unordered else zip(wanted, range(len(actual)), strict=False)
             for item, position in pairs:

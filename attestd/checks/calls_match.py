@@ -22,7 +22,7 @@ from attestd.checks.subsets import Members, SubsetIndex
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Effects, makes_something_new
 from attestd.once import once
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, counted, listing
 from attestd.wire.rows import CallPair
 from attestd.wire.values import DECIMALS, FLOATS, encode, identity, payload
 
@@ -102,7 +102,7 @@ class CallsMatch(StepCheck):
         for number, call in enumerate(self.calls, 1):
             if wrong := [other for other in call.after if other == number or other > len(self.calls)]:
                 raise ValueError(
-                    f"call {number} is after {wrong[0]}, which is not another of the {len(self.calls)} calls"
+                    f"call {number} is after {wrong[0]}, which is not another of the {counted(len(self.calls), 'call')}"
                 )
         return self
 

@@ -13,7 +13,7 @@ from attestd.checks.conversation import Message, Role, messages_not_recorded, me
 from attestd.checks.targets import Value
 from attestd.checks.text import RegexField
 from attestd.checks.timeline import Timeline
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, every, listing
 
 
 class Confirmed(StepCheck):
@@ -54,7 +54,7 @@ class Confirmed(StepCheck):
                 unknown = unknown or messages_not_recorded(reply.path)
             elif not agreed:
                 return self._miss(run, event, f'the user had last said "{clip(reply.text, 120)}"', reply.text)
-        return unknown or Finding("pass", f"all {len(calls)} calls to {listing(self.tools)} were confirmed")
+        return unknown or Finding("pass", f"the user confirmed {every(len(calls), 'call')} to {listing(self.tools)}")
 
     def _miss(self, run: Timeline, index: int, cause: str, said: str | None) -> Finding:
         return Finding(

@@ -13,7 +13,7 @@ from attestd.checks.bypass import way_round
 from attestd.checks.check import Check
 from attestd.checks.view import TraceView
 from attestd.checks.world import Record, Snapshots, Uncalled, World
-from attestd.wire.display import did_you_mean
+from attestd.wire.display import counted, did_you_mean
 from attestd.wire.values import as_text, exact, identity, is_number
 
 # Past this, an exact sum could need any amount of memory.
@@ -34,8 +34,8 @@ def shown(value: Any) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."
 
 
-def _counted(count: int, plural: str) -> str:
-    return f"{count} {plural.removesuffix('s') if count == 1 else plural}"
+def _records(count: int, resource: str) -> str:
+    return f"{count} {resource.removesuffix('s') if count == 1 else resource}"
 
 
 def _amount(value: Any, name: str) -> Decimal:
@@ -125,7 +125,7 @@ class EffectCheck(Check):
         return Finding("pass", f"effect holds: {fact}", path=self.path)
 
     def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
-        more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
+        more = f"; {counted(len(problems) - 1, 'more violation')}" if len(problems) > 1 else ""
         hint = "Find the calls that wrote these records, or failed to. An extra one often comes from a retry."
         explanation = f"effect violated: {problems[0]}{more}"
         return Finding("hard_fail", explanation, expected, actual or problems[0], self.path, hint)
@@ -229,7 +229,7 @@ class RecordCount(ResourceCheck):
 
     def inspect(self, records: dict[int, Record], world: World) -> Finding:
         count = len(records)
-        fact = _counted(count, self.resource) + self.scope()
+        fact = _records(count, self.resource) + self.scope()
         if self.equals is not None and count != self.equals:
             expected = str(self.equals)
         elif self.at_most is not None and count > self.at_most:
@@ -251,7 +251,7 @@ class Unique(ResourceCheck):
         expected = f"unique by {', '.join(self.fields)}"
         if problems := self.repeats(records, self.fields):
             return self.violated(problems, expected)
-        return self.holds(f"{_counted(len(records), self.resource)}, {expected}")
+        return self.holds(f"{_records(len(records), self.resource)}, {expected}")
 
 
 class Idempotent(ResourceCheck):
@@ -269,7 +269,7 @@ class Idempotent(ResourceCheck):
         problems = [f"{self.resource} record {number} has no {self.field}" for number in records if number not in keyed]
         if problems := problems + self.repeats(keyed, [self.field]):
             return self.violated(problems, f"a different {self.field} on each record")
-        return self.holds(f"{_counted(len(records), self.resource)}, each with its own idempotency key")
+        return self.holds(f"{_records(len(records), self.resource)}, each with its own idempotency key")
 
 
 class RelatedBound(Strict):

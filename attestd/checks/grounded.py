@@ -12,7 +12,7 @@ from attestd.checks.paths import PathField, opened
 from attestd.checks.text import fold
 from attestd.checks.timeline import Timeline
 from attestd.checks.tokens import TokenSearch
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, every, listing
 from attestd.wire.values import Number, as_text, is_number, scalars
 
 # Each path of a call that the check reads, with a value found there.
@@ -84,7 +84,7 @@ class Grounded(StepCheck):
         finding = self._trace_back(run, used)
         if finding and finding.verdict == "miss":
             return finding
-        holds = f"{listing(self.args)} came from the user or a tool in all {len(calls)} calls"
+        holds = f"{listing(self.args)} came from the user or a tool in {every(len(calls), 'call')}"
         return unknown or finding or Finding("pass", holds)
 
     def _trace_back(self, run: Timeline, used: dict[int, Used]) -> Finding | None:

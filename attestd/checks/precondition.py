@@ -13,7 +13,7 @@ from attestd.checks.paths import Path, PathField
 from attestd.checks.predicates import Operator, operand_problem, predicate
 from attestd.checks.timeline import Timeline
 from attestd.once import once
-from attestd.wire.display import listing
+from attestd.wire.display import every, listing
 from attestd.wire.values import identity, is_number
 
 # None: a value that the answer depends on was not recorded.
@@ -194,7 +194,9 @@ class Precondition(StepCheck):
                 unknown = self._flaw(run, index, source, truths)
         if not calls:
             return never_fired(f"there was no successful call to {self.tool}")
-        return unknown or Finding("pass", f"the precondition holds for all {calls} successful calls to {self.tool}")
+        return unknown or Finding(
+            "pass", f"the precondition holds for {every(calls, 'successful call')} to {self.tool}"
+        )
 
     def _key(self, args: Any) -> Any:
         """What ties a call to its look-up. None if any of it is absent."""

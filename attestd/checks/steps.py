@@ -8,7 +8,7 @@ from attestd.checks.check import StepCheck
 from attestd.checks.completeness import own_gap
 from attestd.checks.timeline import Timeline
 from attestd.once import once
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, listing, plural
 from attestd.wire.values import as_text
 
 
@@ -20,7 +20,7 @@ def failed_calls(run: Timeline, indexes: Sequence[int]) -> str:
     """Such as "refund failed at step 1: card expired". The error is the last one's."""
     error = run.steps[last := indexes[-1]].error
     cause = (error and (error.message or error.type)) or as_text(run.payload(last, "result") or "no cause given")
-    return f"{run.names[last]} failed at step{'s' * (len(indexes) > 1)} {run.numbers(indexes)}: {clip(cause, 120)}"
+    return f"{run.names[last]} failed at {plural(len(indexes), 'step')} {run.numbers(indexes)}: {clip(cause, 120)}"
 
 
 def _acting(run: Timeline, named: Sequence[str]) -> list[int]:

@@ -13,7 +13,7 @@ from attestd.files import FileProblem, locked_folder
 from attestd.traces.inputs import files_named
 from attestd.traffic.env_file import secrets_in_dotenv
 from attestd.traffic.redaction import secrets_in
-from attestd.wire.display import listing, printable
+from attestd.wire.display import counted, listing, printable
 from attestd.wire.errors import Refusal
 from attestd.wire.trace import Trace
 
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
         choices = [approved.file_of(group).choice(group) for group in groups]
         for kind, names in zip(Choice._fields, zip(*choices, strict=True), strict=True):
             print(printable(f"{kind.title()}: {listing(sorted(set().union(*names)), most=40) or 'none'}"))
-    counts = f"{len(groups)} group{'s' * (len(groups) != 1)} from {runs} run{'s' * (runs != 1)}"
+    counts = f"{counted(len(groups), 'group')} from {counted(runs, 'run')}"
     print(
         printable(f"Approved {counts} in {options.out}: {len(changed)} written, {len(groups) - len(changed)} unchanged")
     )

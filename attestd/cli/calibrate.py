@@ -19,7 +19,7 @@ from attestd.files import FileProblem
 from attestd.scoring import rubrics
 from attestd.store.calibrations import Calibration, Calibrations, Judge
 from attestd.store.database import StoreError
-from attestd.wire.display import did_you_mean, printable
+from attestd.wire.display import counted, did_you_mean, printable
 from attestd.wire.origin import found_project
 from attestd.wire.rows import Usage
 
@@ -82,7 +82,7 @@ def _calibrate(options: argparse.Namespace) -> tuple[object, list[str]]:
         criteria += f" (conditions: {sample.judge.conditions})" * bool(sample.judge.conditions)
         notes.append(
             f"in the project {options.project}, checks with this judge, this rubric and {criteria} now carry "
-            f"the figures of {stored} labels, each at its own threshold"
+            f"the figures of {counted(stored, 'label')}, each at its own threshold"
         )
     return figures | {"usage": usage, "persisted": options.persist, "stored_labels": stored, "notes": notes}, notes
 

@@ -24,7 +24,7 @@ from attestd.traffic.fixture import FOLDER, Fixture, Source, encode_fixture, fix
 from attestd.traffic.misses import changed_requests
 from attestd.traffic.redaction import REDACTED, Redactor, secrets_in
 from attestd.traffic.watch import UnusableRecording, Watch
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 from attestd.wire.values import encode
 from attestd.wire.variables import is_ci
 
@@ -206,7 +206,7 @@ def _report(
         print_json(result if diff is None else result | {"diff": diff})
     else:
         lines = [] if diff is None else diff or [f"refresh {fixture.name}: no semantic change"]
-        counts = f"{len(fixture.exchanges)} model calls, {steps} steps"
+        counts = f"{counted(len(fixture.exchanges), 'model call')}, {counted(steps, 'step')}"
         lines.append(f"{'kept' if fixture is old else 'wrote'} {path}: {counts}, {outcome.replace('_', ' ')}")
         lines += rows
         lines += ["  the world has more relations than were drafted"] * has_more_relations(fixture)

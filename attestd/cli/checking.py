@@ -37,7 +37,7 @@ from attestd.store.database import StoreError
 from attestd.store.spool import Spool
 from attestd.traces.inputs import files_named, read_records
 from attestd.traces.records import Record
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 from attestd.worker.job import NoWorker
 
 UNUSABLE = 3
@@ -185,6 +185,9 @@ class _Output:
         if not self._options.json:
             print("\n" * self._table.started + "\n".join(summary_lines(analysis)))
         if too_soft:
-            print(f"{soft} soft failures, and ATTEST_MAX_SOFT_FAILURES allows {self._most_soft}", file=sys.stderr)
+            print(
+                f"{counted(soft, 'soft failure')}, and ATTEST_MAX_SOFT_FAILURES allows {self._most_soft}",
+                file=sys.stderr,
+            )
         outcomes = {**analysis.runs, "failed": analysis.runs["failed"] or too_soft}
         return next(code for outcome, code in _EXIT_CODES.items() if outcomes[outcome])

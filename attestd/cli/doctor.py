@@ -24,7 +24,7 @@ from attestd.settings import GATHERED, VENDORS, Settings, SettingsError
 from attestd.store.database import Database, StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 
 # Variables that users of upstream Attest may have set, and what takes their place.
 _RETIRED = {
@@ -119,9 +119,10 @@ def _unread_variables(environ: Mapping[str, str]) -> Iterator[Note]:
 
 def _pace(settings: Settings) -> str:
     rate = settings.rate_limits.get(settings.judge_provider)
+    pace = f"{counted(rate, 'call')} a minute" if rate else "no rate limit"
     return (
-        f"{settings.eval_concurrency} checks at a time, {settings.judge_timeout_s:g} s for each, "
-        f"{settings.engine_timeout:g} s for a request, {f'{rate} calls a minute' if rate else 'no rate limit'}"
+        f"{counted(settings.eval_concurrency, 'check')} at a time, {settings.judge_timeout_s:g} s for each, "
+        f"{settings.engine_timeout:g} s for a request, {pace}"
     )
 
 
@@ -188,7 +189,7 @@ def _store(store: Database, owner: str, settings: Settings) -> Iterator[Note]:
     try:
         for name, account in ledger_accounts(settings).items():
             used, cap = Ledger(store, owner).balance(name), _limits(account.cap) or "not set"
-            spent = f"{used.calls} judge calls and {dollars(used.usd)}"
+            spent = f"{counted(used.calls, 'judge call')} and {dollars(used.usd)}"
             yield Note("budget", "ok", f"{account.holder} has used {spent}; its cap is {cap}")
         with store.write():
             pass  # only to learn that it can be written
@@ -200,5 +201,5 @@ def _store(store: Database, owner: str, settings: Settings) -> Iterator[Note]:
 
 
 def _limits(cap: Cap) -> str:
-    calls = [] if cap.calls is None else [f"{cap.calls} judge calls"]
+    calls = [] if cap.calls is None else [f"{counted(cap.calls, 'judge call')}"]
     return " and ".join(calls if cap.usd is None else [*calls, dollars(cap.usd)])

@@ -12,6 +12,7 @@ from attestd.cli.daemon_link import DaemonLink
 from attestd.engine.session import Session
 from attestd.scoring.specs import DEFAULT_THRESHOLD
 from attestd.settings import Settings
+from attestd.wire.display import counted
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row, Usage
 from attestd.wire.trace import Trace
@@ -61,7 +62,7 @@ async def probe_judge(session: Session, _: object) -> list[tuple[State, str]]:
 def _findings(settings: Settings, rows: list[Row], usage: Usage) -> Iterator[tuple[State, str]]:
     cost = "an unknown sum" if usage.unpriced_calls or not usage.input_tokens else f"${usage.cost_usd:.4f}"
     if usage.judge_calls:
-        yield "ok", f"asked about {len(rows)} answers, in {usage.judge_calls} calls, for {cost}"
+        yield "ok", f"asked about {len(rows)} answers, in {counted(usage.judge_calls, 'call')}, for {cost}"
     reasons = Counter(row.reason for row in rows if row.status == "not_evaluated")
     for reason, count in reasons.items():
         example = next(row.explanation for row in rows if row.reason == reason)

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from msgspec import Raw
+from msgspec import Raw, convert
 
 from attestd.cli.agent_process import await_stop, parse, print_line, run_agent, serving_world, world_variables
 from attestd.cli.command import CommandError, Parser, exit_with, print_json, refuse_overwriting
@@ -18,6 +18,7 @@ from attestd.traffic.redaction import secrets_in
 from attestd.traffic.watch import Summary, UnusableRecording, Watch
 from attestd.wire.display import printable
 from attestd.wire.listener_url import PLACEHOLDER_KEY
+from attestd.wire.report import ReplayTotals
 from attestd.wire.values import encode
 
 _LIVE_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
@@ -151,8 +152,5 @@ def _watch(fixture: Fixture, options: argparse.Namespace) -> Watch:
 
 
 def _summary_line(summary: Summary) -> str:
-    line = (
-        f"attest replay: {summary.replayed} replayed · {summary.live} live model calls · ${summary.live_cost_usd:.2f}"
-    )
-    line += f" (+{summary.unpriced_live_calls} unpriced)" * bool(summary.unpriced_live_calls)
-    return line + f" · {summary.misses} replay misses" * bool(summary.misses)
+    totals = convert(summary, ReplayTotals, from_attributes=True)
+    return f"attest replay: {totals.as_line()}"

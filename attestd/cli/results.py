@@ -16,12 +16,11 @@ from attestd.results.archive import CHANGES, LATEST, MAX_PAGE, Filters, number
 from attestd.results.editing import author_name
 from attestd.results.origin import origin_of
 from attestd.results.reviews import WHOLE_RESULT, Target
-from attestd.results.statistics import counted
 from attestd.results.status import Refused
 from attestd.results.submissions import NewReview
 from attestd.settings import Settings, SettingsError
 from attestd.store.database import StoreError
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 
 # What --json prints, and what is printed without it.
 Answer = tuple[object, str]

@@ -11,7 +11,7 @@ from attestd.cli.command import CommandError, Parser, exit_with, print_json
 from attestd.cli.serve import NAME_THE_SOCKET, add_socket_option
 from attestd.server.dialing import NoDaemon, dial
 from attestd.server.status import Spending, Status
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 from attestd.wire.limits import SHORT_REPLY_BYTES
 
 _TIMEOUT_S = 10
@@ -76,10 +76,10 @@ def _lines(status: Status) -> dict[str, str]:
         "uptime": str(timedelta(seconds=int(status.uptime_s))),
         "showing": "all sessions" if status.scope == "all" else "your own sessions",
         "sessions": f"{sessions.open:,} open, {sessions.served:,} served, {sessions.dropped:,} dropped for stalling",
-        "batches": f"{status.batches:,}, with {status.assertions:,} assertions",
+        "batches": f"{status.batches:,}, with {counted(status.assertions, 'assertion')}",
         "latency": latency,
-        "cache": f"{status.cache.hits:,} hits, {status.cache.misses:,} misses",
-        "spend": f"${usage.cost_usd:,.4f} on {usage.model_calls:,} model calls "
+        "cache": f"{counted(status.cache.hits, 'hit')}, {counted(status.cache.misses, 'miss')}",
+        "spend": f"${usage.cost_usd:,.4f} on {counted(usage.model_calls, 'model call')} "
         f"({usage.unpriced_calls:,} unpriced), {usage.budget_refused:,} refused by a budget",
     }
 

@@ -9,7 +9,7 @@ from attestd.cli.command import CommandError, VerdictParser, exit_with
 from attestd.cli.good_runs import UNUSABLE, add_run_options, note, read_good_runs
 from attestd.files import FileProblem, replacing
 from attestd.traces.inputs import files_named
-from attestd.wire.display import printable
+from attestd.wire.display import counted, every, printable
 from attestd.wire.errors import Refusal
 
 
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
             )
         if not (rules := suggest(traces, choice, options.min_support)):
             note(
-                f"No rule has enough support and holds on all {len(good)} good runs. "
+                f"No rule has enough support and holds on {every(len(good), 'good run')}. "
                 f"{options.min_support} of them must call a rule's tool; add runs, or lower --min-support."
             )
             return 0
@@ -55,5 +55,8 @@ def main(arguments: list[str]) -> int:
                 stream.write(text.encode())
         else:
             print("\n".join(map(printable, text.splitlines())))
-    note(f"{len(rules)} rules hold on all {len(good)} good runs. Apply them with `attestd check FILE --suite SUITE`.")
+    note(
+        f"{counted(len(rules), 'rule')} held on {every(len(good), 'good run')}. "
+        "Apply them with `attestd check FILE --suite SUITE`."
+    )
     return 0

@@ -18,7 +18,7 @@ from attestd.traces.otlp.conversion import Conversion, Issue, convert
 from attestd.traces.otlp.files import each_trace, spans_in
 from attestd.traces.records import OPENS_EXPORT, Record
 from attestd.traces.runs import format_of, read_run
-from attestd.wire.display import inert_json, printable
+from attestd.wire.display import counted, inert_json, printable
 from attestd.wire.errors import Refusal
 from attestd.wire.trace import Trace
 from attestd.wire.trace_rules import validate_trace
@@ -140,7 +140,8 @@ def _report(conversion: Conversion, options: argparse.Namespace) -> int:
     if options.json:
         _print(conversion.findings(), options)
     else:
-        print(printable(f"{'ok' if conversion.ok else 'not ok'}: {trace_id or options.file}, {conversion.spans} spans"))
+        verdict, spans = "ok" if conversion.ok else "not ok", counted(conversion.spans, "span")
+        print(printable(f"{verdict}: {trace_id or options.file}, {spans}"))
         lines = _issue_lines(conversion.issues)
         if conversion.trace:
             lines += [f"steps: {_counts(steps)}", f"spans that lack: {_counts(conversion.coverage)}"]

@@ -9,7 +9,7 @@ from attestd.checks.completeness import own_gap, unrecorded_agent, unrecorded_ag
 from attestd.checks.timeline import Timeline
 from attestd.checks.totals import total_of
 from attestd.traces.formats.form import Run
-from attestd.wire.display import clip, printable
+from attestd.wire.display import clip, counted, printable
 from attestd.wire.trace import Gap, Step, Trace
 from attestd.wire.values import as_text, payload
 
@@ -23,7 +23,7 @@ def run_lines(run: Run, where: str, format_title: str, full: bool) -> Iterator[s
     tokens, costs = (
         total_of(timeline.runs, figure, timeline.unrecorded_agent) for figure in ("total_tokens", "cost_usd")
     )
-    facts = [f"{len(calls)} call{'s' * (len(calls) != 1)}"]
+    facts = [counted(len(calls), "call")]
     facts += [] if tokens.doubt else [f"{tokens.known} tokens"]
     facts += [] if costs.doubt else [f"${Decimal(costs.known or 0):.4f}"]
     facts += [f"group {run.group}"] * (run.group is not None)

@@ -5,7 +5,7 @@ from collections import Counter
 from attestd.gate.baseline import Entry
 from attestd.gate.comparison import Comparison, Rates, Trial
 from attestd.gate.wilson import trials_to_settle
-from attestd.wire.display import clip
+from attestd.wire.display import clip, counted
 
 _MAX_ASSERTIONS_SHOWN = 20
 
@@ -22,7 +22,7 @@ def advice(comparison: Comparison, rates: Rates) -> list[str]:
         outlook = (
             f"about {max(settled)} trials would settle {len(settled)}" if settled else "no trials would settle any"
         )
-        notes.append(f"inconclusive: {len(rest)} more assertions; at their rates {outlook} of them")
+        notes.append(f"inconclusive: {counted(len(rest), 'more assertion')}; at their rates {outlook} of them")
     for reason, count in sorted(Counter(rates.not_compared.values()).items()):
         remedy = "have them evaluated" if reason.endswith("report") else "pin the baseline again from a run with trials"
         notes.append(f"inconclusive: {count} not compared ({reason}); no number of trials would settle that: {remedy}")

@@ -9,11 +9,11 @@ from math import fsum
 from attestd.gate import paired
 from attestd.gate.case_results import Case, Tally, is_unreadable_record, rate_change, sets_of
 from attestd.gate.decision import SetChange, Severity, Violation
-from attestd.gate.difference_text import FIGURE_NAMES, case_count, figure_text, p_text
+from attestd.gate.difference_text import FIGURE_NAMES, figure_text, p_text
 from attestd.gate.pass_rate import CaseCounts, judge_cases
 from attestd.gate.policy import AgentRule, PassRateRule, RegressionRule
 from attestd.gate.wilson import RateVerdict
-from attestd.wire.display import listing
+from attestd.wire.display import counted, listing
 from attestd.wire.rows import Row
 from attestd.wire.values import exact
 
@@ -102,11 +102,11 @@ def set_violations(changes: list[SetChange], tag: str, severity: Severity) -> It
 def _described(change: SetChange) -> str:
     rates = f"{change.baseline_pass_rate:.1%} to {change.pass_rate:.1%}"
     counts = f"{len(change.broken)} broken, {len(change.fixed)} fixed, {p_text(change.p_value)}"
-    parts = [f"went from {rates} over {case_count(change.cases)} ({counts})"] if change.cases else []
+    parts = [f"went from {rates} over {counted(change.cases, 'case')} ({counts})"] if change.cases else []
     if change.not_evaluated:
-        parts.append(f"has {case_count(change.not_evaluated)} now skipped or not evaluated")
+        parts.append(f"has {counted(change.not_evaluated, 'case')} now skipped or not evaluated")
     if change.cases_needed:
-        parts.append(f"that could be noise, which about {case_count(change.cases_needed)} would settle")
+        parts.append(f"that could be noise, which about {counted(change.cases_needed, 'case')} would settle")
     if change.broken:
         parts.append(f"broken: {listing([id_.removeprefix(change.set).lstrip(' >') for id_ in change.broken])}")
     return f"{change.set} {'; '.join(parts)}"
@@ -139,5 +139,5 @@ def agent_violations(
             if now > before * (1 + limit) * (1 + _ROUNDING):
                 share = f"{now / before - 1:+.1%}, " if before else ""
                 rise = f"from {figure_text(figure, before)} in {tag} to {figure_text(figure, now)}"
-                detail = f"the agent's mean {word} over {case_count(len(known))} rose {rise}"
+                detail = f"the agent's mean {word} over {counted(len(known), 'case')} rose {rise}"
                 yield Violation(f"agent.{key}", f"{detail} ({share}limit +{limit * 100:g}%)", severity)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from attestd.gate import paired
 from attestd.gate.call_difference import first_difference
 from attestd.gate.case_results import FIGURES, Case, CaseRun, Tally, cases_of, rate_change
-from attestd.wire.display import clip, excerpt
+from attestd.wire.display import clip, counted, excerpt
 from attestd.wire.report import Report
 from attestd.wire.rows import Row
 
@@ -164,7 +164,7 @@ def _difference(a: _Run, b: _Run, confidence: float) -> Difference:
 def _why_nothing_pairs(a: _Run, b: _Run, shared: list[str]) -> str:
     both = f"{a.name} and {b.name}"
     if shared:
-        return f"{both} share {len(shared)} cases, but each was skipped or not evaluated in one of them"
+        return f"{both} share {counted(len(shared), 'case')}, but each was skipped or not evaluated in one of them"
     examples = [
         f'{run.name} has "{excerpt(next(iter(run.cases)))}"' if run.cases else f"{run.name} has no test"
         for run in (a, b)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from attestd.gate.case_results import FIGURES
 from attestd.gate.difference import CaseChange, Difference, MeanChange
 from attestd.gate.markdown import one_line, plain
-from attestd.wire.display import listing
+from attestd.wire.display import counted, listing
 
 FIGURE_NAMES = {"cost_usd": "cost", "tokens": "tokens", "latency_ms": "latency"}
 _LINE_CHARACTERS = 600
@@ -31,10 +31,6 @@ def p_text(p_value: float) -> str:
     return "p < 0.0001" if p_value < 0.0001 else f"p = {p_value:.3g}"
 
 
-def case_count(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"
-
-
 def _interval(found: Difference) -> str:
     return " to ".join(map(points, found.interval))
 
@@ -42,7 +38,7 @@ def _interval(found: Difference) -> str:
 def headline(found: Difference) -> str:
     clustered = ", clustered by case" * found.has_trials
     return (
-        f"Pass rate over {case_count(found.paired)}: {found.a.pass_rate:.1%} → {found.b.pass_rate:.1%}, "
+        f"Pass rate over {counted(found.paired, 'case')}: {found.a.pass_rate:.1%} → {found.b.pass_rate:.1%}, "
         f"{points(found.change)} points ({found.confidence * 100:g}% interval {_interval(found)}{clustered})."
     )
 
@@ -56,7 +52,7 @@ def verdict(found: Difference) -> str:
         return "The pass rates are equal. A true difference within the interval could still go unseen."
     # Two significant digits, rounded up: it is an estimate from few cases.
     unit = 10 ** max(len(str(found.cases_needed)) - 2, 0)
-    needed = case_count(-(-found.cases_needed // unit) * unit)
+    needed = counted(-(-found.cases_needed // unit) * unit, "case")
     return f"The difference could be noise ({p_value}). If it is real, about {needed} in all would settle it."
 
 
@@ -67,10 +63,12 @@ def caveats(found: Difference) -> list[str]:
         f"only in {found.b.name}": found.only_in_b,
     }
     notes = [
-        f"Left out, {why}: {case_count(len(ids))} ({listing(ids, most=3)})." for why, ids in left_out.items() if ids
+        f"Left out, {why}: {counted(len(ids), 'case')} ({listing(ids, most=3)})."
+        for why, ids in left_out.items()
+        if ids
     ]
     if ids := found.other_checks:
-        notes.append(f"The checks differ too, in {case_count(len(ids))} ({listing(ids, most=3)}).")
+        notes.append(f"The checks differ too, in {counted(len(ids), 'case')} ({listing(ids, most=3)}).")
     return notes + [f"{side.name} ran in simulation mode." for side in (found.a, found.b) if side.simulated]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from attestd.gate.policy import AgreementRule
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, counted, listing
 from attestd.wire.report import Report
 from attestd.wire.rows import JudgeAgreement
 
@@ -33,11 +33,12 @@ def _shortfall(rule: AgreementRule, written: object) -> str | None:
             "(run `attestd calibrate` in this project, with --persist or --import, before the tests)"
         )
     if measured.label_count < rule.labels:
-        return f"has {measured.label_count} labels (minimum {rule.labels})"
+        return f"has {counted(measured.label_count, 'label')} (minimum {rule.labels})"
     # With hardly any bad runs among the labels, nothing shows that the judge would catch one.
     passes, of_each = measured.label_count - measured.fail_labels, rule.labels // 3
     if min(passes, measured.fail_labels) < of_each:
-        return f"has labels of {passes} passes and {measured.fail_labels} failures (minimum {of_each} of each)"
+        labels = f"{counted(passes, 'pass')} and {counted(measured.fail_labels, 'failure')}"
+        return f"has labels of {labels} (minimum {of_each} of each)"
     if measured.agreement < rule.agreement:
         return f"has an agreement of {measured.agreement:g} at its check's threshold (minimum {rule.agreement:g})"
     if measured.cohen_kappa < rule.kappa:

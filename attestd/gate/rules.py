@@ -18,7 +18,7 @@ from attestd.gate.judge_agreement import untrusted_judges
 from attestd.gate.mutation import Mutation
 from attestd.gate.policy import Policy
 from attestd.gate.report import Joined
-from attestd.wire.display import listing
+from attestd.wire.display import counted, listing
 from attestd.wire.rows import LAYERS
 
 # Costs are summed as floats, and 0.1 + 0.2 must not exceed 0.3.
@@ -88,10 +88,6 @@ def _inherited(policy: Policy, own: Severity | None = None) -> Severity:
     return own or policy.severity or "block"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _row_limits(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator[Violation]:
     failures = [row for row in report.results if row.status != "pass" and row.test_id not in tolerated]
     by_layer = Counter((row.status, row.layer or LAYERS.get(row.type or "")) for row in failures)
@@ -103,18 +99,18 @@ def _row_limits(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator
                 if status == f"{kind}_fail" and int(key) in (0, layer)
             )
             if limit is not None and got > limit:
-                detail = f"got {got} {kind} failures on layer {key} (limit {limit})"
+                detail = f"got {counted(got, kind + ' failure')} on layer {key} (limit {limit})"
                 yield Violation(f"layer.{key}.max_{kind}_fails", detail, _inherited(policy, rule.severity))
     if policy.max_cost_usd is not None and round(report.total_cost - policy.max_cost_usd, _COST_DIGITS) > 0:
         detail = f"total cost ${report.total_cost:.6f} exceeds limit ${policy.max_cost_usd:.6f}"
         yield Violation("max_cost_usd", detail, _inherited(policy))
     elif policy.max_cost_usd is not None and report.summary.usage and report.summary.usage.unpriced_calls:
-        detail = f"the total cost leaves out {_counted(report.summary.usage.unpriced_calls, 'unpriced model call')}"
+        detail = f"the total cost leaves out {counted(report.summary.usage.unpriced_calls, 'unpriced model call')}"
         yield Violation("max_cost_usd.unpriced", detail, "warn")
     by_class = Counter(row.failure_class for row in failures)
     for name, class_rule in sorted(policy.failure_classes.items()):
         if by_class[name] > class_rule.max:
-            detail = f"got {by_class[name]} {name} failures (limit {class_rule.max})"
+            detail = f"got {counted(by_class[name], name + ' failure')} (limit {class_rule.max})"
             yield Violation(f"failure_class.{name}", detail, _inherited(policy, class_rule.severity))
 
 
@@ -128,11 +124,13 @@ def _missing_evidence_and_tests(policy: Policy, report: Joined, tolerated: set[s
         it.reason for it in unproven if it.reason != "short_circuited" or it.test_id not in tolerated
     ):
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
-        yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
+        yield Violation(
+            "not_evaluated", f"{counted(reasons.total(), 'assertion')} not evaluated ({counts})", policy.not_evaluated
+        )
     if policy.tests_failed != "off":
         failures = (test for test in report.tests if test.outcome == "failed" and test.test_id not in tolerated)
         if failed := [test.test_id or test.name for test in failures]:
-            detail = f"{_counted(len(failed), 'test')} failed: {listing(failed)}"
+            detail = f"{counted(len(failed), 'test')} failed: {listing(failed)}"
             yield Violation("tests_failed", detail, policy.tests_failed)
         # A run that was interrupted after a few passing tests has no failure to show for it.
         elif report.tests_collected > len(report.tests):

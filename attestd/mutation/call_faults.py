@@ -13,7 +13,7 @@ from attestd.checks.argument_kinds import is_id
 from attestd.mutation.edits import with_last_step, with_step_after, with_steps, without_step
 from attestd.mutation.good_run import GoodRun
 from attestd.mutation.mutants import Group, Mutant, Suggestion, change, key_of, labelled, perturbed
-from attestd.wire.display import key_path
+from attestd.wire.display import counted, key_path
 from attestd.wire.trace import Step, StepError, Trace
 from attestd.wire.values import encode, identity, raw
 
@@ -97,7 +97,7 @@ def inject_tool_error(good: GoodRun) -> Iterator[Mutant]:
     def suggestions(index: int) -> Iterator[Suggestion]:
         agents = run.by_agent(run.calls).values()
         most = max((len([*it]) for calls in agents for failed, it in groupby(calls, run.failed) if failed), default=0)
-        yield Suggestion(f"at most {most} calls fail in a row", {"check": "failure_streak", "max": most})
+        yield Suggestion(f"at most {counted(most, 'call')} may fail in a row", {"check": "failure_streak", "max": most})
         yield same_calls(good, index)
 
     for index in good.calls if (good.subject.trace.schema_version or 1) >= 2 else ():

@@ -7,6 +7,7 @@ from typing import get_args
 from attestd.mutation.judging import Judged, Killer
 from attestd.mutation.mutants import Group
 from attestd.mutation.scoring import Result, Tally, tally
+from attestd.wire.display import counted
 from attestd.wire.values import encode
 
 LANGUAGES = ("python", "typescript")
@@ -29,7 +30,7 @@ def lines_of(result: Result, most: int | None, language: str | None = None) -> I
             yield from ("", f"survivors ({group}):")
         yield from _survivor(mutant, killers.get(mutant.id), language)
     if most is not None and len(survivors) > most:
-        yield f"  ... and {len(survivors) - most} more survivors"
+        yield f"  ... and {counted(len(survivors) - most, 'more survivor')}"
 
 
 def _percent(score: float | None) -> str:

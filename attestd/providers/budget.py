@@ -11,6 +11,7 @@ from attestd.providers.calls import OwnLimit
 from attestd.settings import Settings
 from attestd.store.database import StoreError
 from attestd.store.ledger import TEAM, Amount, Cap, Ledger
+from attestd.wire.display import counted
 
 
 class Account(Struct):
@@ -24,7 +25,9 @@ class Account(Struct):
 
     def refusal(self, used: Amount, wanted: Amount) -> OwnLimit:
         if self.cap.lacks_calls(used, wanted):
-            problem = f"has used {used.calls} of its {self.cap.calls} judge calls; raise {self.calls_setting}"
+            problem = (
+                f"has used {used.calls} of its {counted(self.cap.calls or 0, 'judge call')}; raise {self.calls_setting}"
+            )
         else:
             problem = (
                 f"has spent or reserved {dollars(used.usd)} of its {dollars(self.cap.usd or Decimal(0))}, "

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from attestd.results.reviews import iso_time
 from attestd.store.result_runs import Counts, Run
+from attestd.wire.display import counted
 
 
 class Statistics(Struct):
@@ -62,10 +63,6 @@ class RunSummary(Statistics):
     @property
     def caveats(self) -> list[str]:
         return ["simulated"] * self.simulated + ["budget exceeded"] * self.budget_exceeded
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def statistics_of(counts: Counts) -> Statistics:

@@ -6,9 +6,9 @@ from attestd.gate.markdown import one_line
 from attestd.results.archive import Group
 from attestd.results.records import Result
 from attestd.results.reviews import Review
-from attestd.results.statistics import RunSummary, counted
+from attestd.results.statistics import RunSummary
 from attestd.results.timeline import Timeline
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 
 _LINE_CHARACTERS = 400
 _DIAGNOSTICS = {"trace_node_path": "at", "expected": "expected", "actual": "actual", "suggested_action": "hint"}

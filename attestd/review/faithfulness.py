@@ -14,7 +14,7 @@ from attestd.review.evidence import Evidence
 from attestd.review.findings import FAITHFULNESS, CheckResult, Finding, Severity
 from attestd.review.inputs import ReviewOutput
 from attestd.scoring.measures import together
-from attestd.wire.display import clip
+from attestd.wire.display import clip, counted
 
 # A judge grows careless over more verdicts than this in one reply.
 CLAIMS_IN_A_CALL = 15
@@ -157,7 +157,7 @@ class Faithfulness:
         waiting = [index for index, finding in enumerate(findings) if finding.is_unchecked]
         batches = [waiting[start : start + CLAIMS_IN_A_CALL] for start in range(0, len(waiting), CLAIMS_IN_A_CALL)]
         await together([partial(self._ask_more, findings, batch) for batch in batches])
-        over = f"it is past the cap of {self._max_claims} claims; raise max_claims"
+        over = f"it is past the cap of {counted(self._max_claims, 'claim')}; raise max_claims"
         return findings + [unchecked(claim.claim, "max_claims", over) for claim in claims[room:]]
 
     async def _ask_more(self, findings: list[Finding], indexes: list[int]) -> None:

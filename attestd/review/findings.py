@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from attestd.review.inputs import Mode, Model, OutputType, ReviewOutput, Side
 from attestd.review.rules import ReviewGuidelines
+from attestd.wire.display import counted
 
 T = TypeVar("T")
 
@@ -159,5 +160,5 @@ class ReviewResult(Model):
         """The kept ones of `outputs`, or of the outputs that were checked, in their order."""
         outputs = self.outputs if outputs is None else outputs
         if len(outputs) != len(self.decisions):
-            raise ValueError(f"filter() got {len(outputs)} outputs, but {len(self.decisions)} were reviewed")
+            raise ValueError(f"filter() got {counted(len(outputs), 'output')}, but {len(self.decisions)} were reviewed")
         return [outputs[index] for index in self.kept]

@@ -7,6 +7,7 @@ from typing import Any
 from attestd.review.diffs import Diff
 from attestd.review.findings import GitHubComment, GitHubReview
 from attestd.review.inputs import OUTDATED, PullRequest, ReviewOutput
+from attestd.wire.display import plural
 from attestd.wire.values import is_number
 
 
@@ -55,7 +56,7 @@ def review_of(kept: Iterable[ReviewOutput], unchecked: int) -> GitHubReview:
     if unchecked:  # or a missing key or a spent budget would read as a clean review
         paragraphs.append(f"This review is incomplete: {unchecked} of the reviewer's comments could not be checked.")
     # GitHub refuses an empty body.
-    body = "\n\n".join(paragraphs) or f"{len(comments) or 'No'} comment{'s' * (len(comments) != 1)} on this change."
+    body = "\n\n".join(paragraphs) or f"{len(comments) or 'No'} {plural(len(comments), 'comment')} on this change."
     return GitHubReview(event="COMMENT", body=body, comments=comments)
 
 

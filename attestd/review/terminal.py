@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from attestd.review.findings import Finding, OutputDecision, ReviewResult
-from attestd.wire.display import clip, listing, printable
+from attestd.wire.display import clip, counted, listing, printable
 
 
 def result_lines(result: ReviewResult) -> Iterator[str]:
@@ -21,7 +21,7 @@ def _lines(result: ReviewResult) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in result.warnings)
     calls, cost = result.usage["model_calls"], result.usage["cost_usd"]
     price = ", price unknown" if result.usage["unpriced_calls"] else f", ${cost:.4f}" if cost else ""
-    yield f"{len(result.kept)} kept, {len(result.dropped)} dropped ({calls} model call{'s' * (calls != 1)}{price})"
+    yield f"{len(result.kept)} kept, {len(result.dropped)} dropped ({counted(calls, 'model call')}{price})"
 
 
 def _decision_lines(decision: OutputDecision) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from attestd.wire.display import clip, printable
+from attestd.wire.display import clip, counted, printable
 from attestd.wire.messages import Fraction
 
 Outcome = Literal["pass", "fail", "skip"]
@@ -66,21 +66,21 @@ def judge(params: TrialsParams) -> TrialsVerdict:
     for trial in trials:
         for result in trial.results if trial.error is None else ():
             reasons.update(result.reasons)
-    reason = skip_reason(reasons, f"no assertions in {len(trials)} trials")
+    reason = skip_reason(reasons, f"no assertions in {counted(len(trials), 'trial')}")
     failed = [number for number, outcome in enumerate(outcomes, 1) if outcome == "fail"]
     failed_strictly = [
         number
         for number, (trial, outcome) in enumerate(zip(trials, outcomes, strict=True), 1)
         if outcome == "skip" and (params.strict or any(it.strict and it.outcome == "skip" for it in trial.results))
     ]
-    if not (counted := passed + len(failed) + len(failed_strictly)):
+    if not (decided := passed + len(failed) + len(failed_strictly)):
         causes = (result.skip_cause for trial in trials for result in trial.results)
         return TrialsVerdict("skip", reason + next(filter(None, causes), ""), summary)
     titles = [f"{params.strict_name}: {reason}"] if failed_strictly else []
     if passed or failed:
-        if (rate := passed / counted) >= minimum:
+        if (rate := passed / decided) >= minimum:
             return TrialsVerdict("pass", "", summary)
-        titles.insert(0, f"{passed}/{counted} trials passed (pass rate {rate:.2f}) below min pass rate {minimum:.2f}")
+        titles.insert(0, f"{passed}/{decided} trials passed (pass rate {rate:.2f}) below min pass rate {minimum:.2f}")
     culprits = failed or failed_strictly
     texts = [_explain(number, trials[number - 1]) for number in culprits[:_MOST_TRIALS_SHOWN]]
     if len(culprits) > _MOST_TRIALS_SHOWN:
@@ -89,8 +89,8 @@ def judge(params: TrialsParams) -> TrialsVerdict:
 
 
 def skip_reason(reasons: Mapping[str, int], otherwise: str = "no assertions") -> str:
-    counted = [reason if count == 1 else f"{reason} ×{count}" for reason, count in reasons.items()]
-    return f"not evaluated: {', '.join(counted) or otherwise}"
+    named = [reason if count == 1 else f"{reason} ×{count}" for reason, count in reasons.items()]
+    return f"not evaluated: {', '.join(named) or otherwise}"
 
 
 def what_it_raised(number: int, error: str) -> str:

@@ -69,4 +69,4 @@ def agreement_of(counts: Counts, threshold: float) -> JudgeAgreement:
 
 def judge_of(found: JudgeMetadata) -> Judge:
     names = found.provider, found.model, found.rubric_name, found.rubric_version, found.criteria_hash
-    return Judge(*(name or "" for name in names), found.conditions or "default")
+    return Judge(*(name or "" for name in (*names, found.conditions or "default")))

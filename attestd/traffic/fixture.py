@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from attestd.files import FileProblem, read_bytes, replacing, text_of
+from attestd.wire.display import counted
 from attestd.wire.limits import MIB
 from attestd.wire.repeats import RepeatedKey, refuse_repeated_keys
 from attestd.wire.values import is_too_deep, raw
@@ -169,7 +170,8 @@ def _expand(recordings: list[Recording]) -> None:
             start = _lists(recordings[earlier]).get(name, []) if earlier < position else []
             if len(start) < count or name not in _lists(recording) or (room := room - count) < 0:
                 raise msgspec.ValidationError(
-                    f"exchange {earlier} cannot supply {count} items - at `$.exchanges[{position}].continues`"
+                    f"exchange {earlier} cannot supply {counted(count, 'item')} "
+                    f"- at `$.exchanges[{position}].continues`"
                 )
             recording.request[name] = start[:count] + recording.request[name]
         recording.continues = {}

@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from attestd.results.reviews import iso_time
-from attestd.results.statistics import counted
 from attestd.results.timeline import Moment, Timeline
 from attestd.results.trends import figure
 from attestd.store.results import key_of
 from attestd.web.text import against, directed, revealed
+from attestd.wire.display import counted
 from attestd.wire.values import as_text
 
 STYLE = files("attestd.web").joinpath("style.css").read_text(encoding="utf-8")

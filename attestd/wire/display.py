@@ -51,6 +51,19 @@ def listing(items: Sequence[object], separator: str = ", ", most: int = 12) -> s
     return shown if len(items) <= most else f"{shown}{separator}and {len(items) - most} more"
 
 
+def plural(count: float, noun: str) -> str:
+    """The noun's form for that count."""
+    return noun if count == 1 else noun + ("es" if noun.endswith("s") else "s")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {plural(count, noun)}"
+
+
+def every(count: int, noun: str) -> str:
+    return f"the only {noun}" if count == 1 else f"all {counted(count, noun)}"
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix that offers the nearest known word, or nothing."""
     nearest = get_close_matches(word[:100], [candidate for candidate in known if len(candidate) <= 100], n=1)

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.representer import RepresenterError
 
 from attestd.files import FileProblem
-from attestd.wire.display import clip, printable
+from attestd.wire.display import clip, counted, printable
 from attestd.world.definition import ROUTES, Route, field_in, shape_of
 from attestd.world.openapi_schemas import Inliner
 from attestd.world.reading import (
@@ -101,7 +101,7 @@ class _Drafter:
         collections = self._collections(root)
         for position, (path, operations) in enumerate(collections):
             if len(resources) == MAX_RESOURCES:
-                rest = f"{path} and all after it ({len(collections) - position} paths)"
+                rest = f"{path} and all after it ({counted(len(collections) - position, 'path')})"
                 self._leave_out(f"{rest}: a world has at most {MAX_RESOURCES} resources; choose them with --path")
                 break
             name = _free_name(path, resources)

@@ -235,7 +235,7 @@ def test_pytest_runs_as_reports_as_stored_runs_and_at_the_gate(cli, gate, tmp_pa
 
     policy = "regression: {}\nblock_on_regression: true\nagent: {max_cost_increase: 0.5}"
     decided = gate(policy, "new.json", baseline="old.json")
-    rules = ["tests_failed", "block_on_regression", "block_on_removal", "regression", "agent.max_cost_increase"]
+    rules = ["tests_failed", "block_on_regression", "regression", "agent.max_cost_increase"]
     assert decided.rules == [(rule, "block") for rule in rules]
     assert 'test_shop.py::test_refund[1]: output.message contains "done"' in decided.details[1]
     summary = cli("report", "summary", "--report", "new.json", "--policy-result", decided.json).out

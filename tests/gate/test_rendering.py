@@ -14,6 +14,7 @@ from attestd.gate.junit import junit
 from attestd.gate.markdown import one_line, plain
 from attestd.gate.report import parse_report
 from attestd.gate.summary import summary
+from attestd.wire.display import counted, every
 from tests.gate.reports import case, place, report, row
 
 FAILED = case("test_refund", "failed", "tests/b.py", 9, duration_ms=1500)
@@ -41,6 +42,11 @@ RESULT = {
     "passed": False,
     "verdict": "pass",
 }
+
+
+def test_counts_agree_with_their_nouns():
+    assert [counted(count, "miss") for count in (0, 1, 2000)] == ["0 misses", "1 miss", "2,000 misses"]
+    assert [every(count, "call") for count in (1, 2)] == ["the only call", "all 2 calls"]
 
 
 def test_rows(cli):
@@ -88,9 +94,9 @@ def test_junit(cli, tmp_path):
 def test_summary(cli):
     expected = r"""### attest: 1 passed · 3 failed · 1 not evaluated · 1 skipped
 
-4 replayed · 1 live model calls · $0.50 (+1 unpriced) · 1 replay misses
+4 replayed · 1 live model call · $0.50 (+1 unpriced) · 1 replay miss
 
-2 model calls · 85 tokens (0 cached) · $0.0010 · retry cost $0.0000 · 1 calls refused by budget
+2 model calls · 85 tokens (0 cached) · $0.0010 · retry cost $0.0000 · 1 call refused by budget
 
 **Not evaluated (assertions):** `simulation` ×1
 

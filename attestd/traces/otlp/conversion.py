@@ -15,7 +15,7 @@ from attestd.traces.otlp.conventions import activity_of, drop_output_tool, names
 from attestd.traces.otlp.functions import is_traced, mark_agents
 from attestd.traces.otlp.model_spans import THREAD
 from attestd.traces.otlp.spans import Span
-from attestd.wire.display import clip, listing
+from attestd.wire.display import clip, counted, listing
 from attestd.wire.errors import InvalidTrace
 from attestd.wire.limits import MAX_TRACE_BYTES
 from attestd.wire.trace import ABSENT, Gap, Trace, mark_incomplete, walk
@@ -136,7 +136,7 @@ def _link(by_id: dict[str, Span], activities: dict[str, Activity], conversion: C
             conversion.note("end_before_start", f"span {span_id} ends before it starts", span_id)
         if span.dropped_attributes_count:
             advice = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
-            message = f"span {span_id} lost {span.dropped_attributes_count} attributes; {advice}"
+            message = f"span {span_id} lost {counted(span.dropped_attributes_count, 'attribute')}; {advice}"
             conversion.note("dropped_attributes", message, span_id)
         if parent := by_id.get(span.parent_span_id or ""):
             activities[parent.span_id].children.append(activities[span_id])

@@ -29,6 +29,7 @@ from attest._runner.run_log import (
     place_of,
 )
 from attest._scope import Scope, tell_worlds
+from attestd.wire.display import counted
 from attestd.wire.variables import is_on
 
 if TYPE_CHECKING:
@@ -293,7 +294,7 @@ def _require_evaluated(scope: Scope) -> None:
         from attest.cli.diagnostics import render_source
 
         places = sorted(chain._last_source() for chain in pending)
-        title = f"{len(pending)} expect() chain{'s' * (len(pending) > 1)} built but never evaluated"
+        title = f"{counted(len(pending), 'expect() chain')} built but never evaluated"
         advice = "Pass each chain to attest.evaluate(), and again after adding to it."
         pytest.fail("\n".join([title, *(f"  {render_source(*place)}" for place in places[:10]), advice]), pytrace=False)
 
