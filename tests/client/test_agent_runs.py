@@ -21,7 +21,7 @@ from attest import (
     delegate,
     expect,
 )
-from attest._proto.traces import Gap, Handoff, Turn
+from attest._proto.traces import Gap, Handoff, OfferedTool, Turn
 from attest.simulation import MockToolRegistry, fault_inject
 from tests.support.engine import outcome
 
@@ -192,6 +192,11 @@ def test_a_returned_trace_continues_the_run():
     assert (other.steps[1].retry_of, trace.schema_version) == (0, 2)
     other.schema_version = 1
     assert run(work).trace.schema_version == 1
+
+
+def test_a_returned_trace_keeps_the_tools_that_were_offered():
+    returned = Trace("run", {"message": "done"}, offered_tools=[OfferedTool("refund")])
+    assert Agent("desk", lambda builder: returned).run().trace.offered_tools == returned.offered_tools
 
 
 def test_a_mock_that_raises_is_a_failed_call():

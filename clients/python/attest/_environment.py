@@ -15,7 +15,9 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
     """Sets the variables for a while. Loans may overlap, and a value that the user sets meanwhile stays."""
     with _LOCK:
         for name, value in variables.items():
-            _LOANS.setdefault(name, (os.environ.get(name), []))[1].append(value)
+            own, lent = _LOANS.get(name, (None, []))
+            is_untouched = lent[-1:] == [os.environ.get(name)]
+            _LOANS[name] = own if is_untouched else os.environ.get(name), [*lent, value]
             os.environ[name] = value
     try:
         yield

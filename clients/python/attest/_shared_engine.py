@@ -3,9 +3,14 @@
 import atexit
 import threading
 import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Raw
 
 from attest._engine.link import Link
-from attest.engine_manager import EngineManager, engine_environment
+from attest._proto.codec import encode_params
+from attest.engine_manager import EngineManager, engine_environment, request_timeout
 from attestd.wire.variables import run_id_in
 
 
@@ -17,7 +22,11 @@ class _SharedEngine:
         self._run_id = ""
         atexit.register(self._manager.stop_sync)
 
-    def link(self) -> Link:
+    def call(self, method: str, params: Mapping[str, Any], timeout_s: float | None = None) -> Raw:
+        encoded = encode_params(params)
+        return self._link().call(method, encoded, timeout_s or request_timeout())
+
+    def _link(self) -> Link:
         """To an engine with the settings of this moment."""
         env = engine_environment()
         settings = {name: value for name, value in env.items() if name.startswith("ATTEST_") or "_API_KEY" in name}
@@ -31,4 +40,4 @@ class _SharedEngine:
             return self._manager._current_link()
 
 
-shared_link = _SharedEngine().link
+call_shared_engine = _SharedEngine().call

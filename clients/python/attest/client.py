@@ -12,7 +12,7 @@ from msgspec.json import Decoder
 from attest._engine.link import Link, NotSent
 from attest._engine.spending import Spending
 from attest._engine.threads import in_thread
-from attest._proto.codec import ProtocolError, decode_result, encode_params
+from attest._proto.codec import ENGINE_ERRORS, ProtocolError, decode_result, encode_params
 from attest._proto.record import Record
 from attest._proto.types import (
     Assertion,
@@ -150,7 +150,7 @@ class AttestClient:
             raise
         except EngineTimeoutError:
             # The timeout is the news. If the restart fails too, the next request says why.
-            with suppress(AttestError, OSError, RuntimeError, ProtocolError):
+            with suppress(*ENGINE_ERRORS):
                 self._link()
             raise
         spending.settle(entry, result)

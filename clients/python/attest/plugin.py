@@ -14,6 +14,7 @@ import pytest
 from attest._runner.lifecycle import RUN, Run
 from attest._runner.replay_fixtures import keys_for_conftests
 from attest._scope import Scope
+from attestd.wire.variables import OFF_WORDS, ON_WORDS
 
 if TYPE_CHECKING:
     from attest._runner.fixture import AttestEngineFixture as AttestEngineFixture
@@ -112,6 +113,9 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     if config.option.attest_faults and (config.option.attest_trials > 1 or config.option.attest_approve):
         raise pytest.UsageError("--attest-faults cannot go with --attest-trials or --attest-approve")
+    if (strict := os.environ.get("ATTEST_STRICT", "")).strip().lower() not in (*ON_WORDS, *OFF_WORDS):
+        # Read as off, a typo would let a test that was not evaluated be skipped.
+        raise pytest.UsageError(f"ATTEST_STRICT must be 1, true, yes, 0, false or no, not {strict!r}")
     config.stash[RUN] = run = Run(config)
     config.pluginmanager.register(run, "attest-run")
     config.pluginmanager.register(run.fixtures, "attest-fixtures")
@@ -135,14 +139,14 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def attest_engine(request: pytest.FixtureRequest) -> "AttestEngineFixture":
     """The run's engine. Request it from fixtures whose scope is wider than one test."""
-    from attest._runner.fixture import START_ERRORS
+    from attest._proto.codec import ENGINE_ERRORS
 
     if RUN not in request.config.stash:
         pytest.fail("the attest fixtures need their plugin: run pytest with -p attest.plugin", pytrace=False)
     engine = request.config.stash[RUN].engine()
     try:
         engine.start()
-    except START_ERRORS as error:
+    except ENGINE_ERRORS as error:
         raise pytest.fail.Exception(
             f"the Attest engine did not start: {type(error).__name__}: {error}", pytrace=False
         ) from None

@@ -197,7 +197,7 @@ class TraceBuilder:
         own = self._trace
         offset = len(own.steps)
         own.metadata = _merged_metadata(own, other)
-        own.conversation_id = other.conversation_id
+        own.conversation_id, own.offered_tools = other.conversation_id, other.offered_tools
         own.instructions = list(dict.fromkeys([*(own.instructions or ()), *(other.instructions or ())])) or None
         if other.schema_version < 2 and any(step.type == "tool_call" for step in other.steps):
             own.schema_version = 1  # its failures are not marked

@@ -9,7 +9,7 @@ from msgspec.json import Decoder, Encoder
 from attest._proto.record import Record
 from attest._proto.types import ErrorData
 from attest._values import to_json
-from attest.exceptions import ProtocolDesyncError
+from attest.exceptions import AttestError, ProtocolDesyncError
 
 __tracebackhide__ = True
 
@@ -30,6 +30,10 @@ class ProtocolError(Exception):
     def __str__(self) -> str:
         detail = self.data.detail if self.data else ""
         return self.error_message if detail in self.error_message else f"{self.error_message}: {detail}"
+
+
+# What starting an engine, or sending it a request, can raise.
+ENGINE_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
 
 
 class Refusal(Struct):

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import msgspec
+from msgspec.json import decode
 
 from attest._messages import framework_data
 from attest._proto.record import Record, wire_form
 from attest._scope import tell_worlds
 from attest._values import evidence
 from attestd.traces.unread_members import unread_gap
+from attestd.wire import trace as wire
 from attestd.wire.values import encode
 
 
@@ -192,7 +193,7 @@ class Trace(Record):
         return trace
 
     @classmethod
-    def from_messages(cls, messages: Any, *, trace_id: str | None = None, error_pattern: str | None = None) -> Self:
+    def from_messages(cls, messages: Any, *, trace_id: str | None = None, error_pattern: str | None = None) -> "Trace":
         """Reads a chat transcript, given as dicts or as an SDK's or a framework's message objects.
 
         It also takes a LangGraph state or snapshot, and the OpenAI Agents SDK's RunState.
@@ -200,11 +201,16 @@ class Trace(Record):
         """
         from attestd.traces.states import trace_from_state
 
-        tell_worlds("trace")
         trace = trace_from_state(
             evidence(framework_data(messages), "messages"), trace_id or new_trace_id(), error_pattern
         )
-        return cls.from_dict(msgspec.json.decode(encode(trace)))
+        return client_trace(trace)
+
+
+def client_trace(trace: wire.Trace) -> Trace:
+    """A trace that the engine's code has made, as the client's type. Running worlds hear of it."""
+    tell_worlds("trace")
+    return Trace.from_dict(decode(encode(trace)))
 
 
 def mark_incomplete(trace: Trace, gap: Gap) -> None:

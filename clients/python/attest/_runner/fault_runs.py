@@ -10,7 +10,7 @@ import pytest
 
 from attest._runner.attempt import Attempt
 from attest._runner.trials import end_as, run_round, trial_of
-from attest._scope import CONCURRENT_SCOPE, Scope
+from attest._scope import Scope, visible_worlds
 from attestd.runs.fault_runs import FaultRun, FaultRunsParams, judge_faults
 from attestd.world.faults import FaultPlace, FaultReport
 
@@ -30,9 +30,8 @@ class _Injection:
     def run(self, body: Callable[[], None]) -> None:
         assert Scope.current
         Scope.current.on_world, Scope.current.fault = self.join, self._place.label if self._place else ""
-        for world in [*Scope.worlds]:
-            if world._owner in (None, CONCURRENT_SCOPE.get()):
-                self.join(world)
+        for world in visible_worlds():
+            self.join(world)
         try:
             body()
         finally:

@@ -15,7 +15,7 @@ from msgspec.json import Decoder, encode
 
 from attest._engine.link import NotSent
 from attest._engine.threads import in_thread
-from attest._proto.codec import ProtocolError
+from attest._proto.codec import ENGINE_ERRORS
 from attest._proto.types import Assertion, BatchContext, Trace
 from attest._runner import outcomes
 from attest._runner.attempt import Attempt
@@ -23,7 +23,7 @@ from attest._scope import Scope
 from attest.client import AttestClient
 from attest.config import is_simulation_mode
 from attest.engine_manager import EngineManager, engine_environment
-from attest.exceptions import AttestError, EngineTimeoutError, ProtocolDesyncError
+from attest.exceptions import EngineTimeoutError, ProtocolDesyncError
 from attest.expect import ExpectChain, stands_for_approved
 from attest.result import AgentResult, Verdict
 from attestd.wire.variables import is_on, run_id_in
@@ -35,7 +35,6 @@ __tracebackhide__ = True
 
 V = TypeVar("V", bound=Verdict)
 
-START_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
 _LOST = Raw(b'{"lost":true}')
 
 
@@ -153,7 +152,7 @@ class AttestEngineFixture:
 
     def start_in_background(self) -> None:
         def attempt() -> None:
-            with suppress(*START_ERRORS):  # `start` tries again, and raises where a test can show it
+            with suppress(*ENGINE_ERRORS):  # `start` tries again, and raises where a test can show it
                 self._manager.start_sync(self._variables())
 
         self._early_start = threading.Thread(target=attempt, name="attest-start", daemon=True)

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,11 +11,10 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from attest._engine.discovery import resolve_engine
-from attest._proto.codec import encode_params
+from attest._proto.codec import ENGINE_ERRORS, encode_params
 from attest._proto.types import Assertion, Trace
-from attest._runner.fixture import START_ERRORS, AttestEngineFixture
-from attest._runner.run_log import RunLog
-from attestd.files import FileProblem, remove_old
+from attest._runner.fixture import AttestEngineFixture
+from attest._runner.run_log import RunLog, option_path, remove_old_output
 
 # A test's batches ride on its teardown report, which xdist carries to the controller.
 _BATCHES = "attest_batches"
@@ -26,7 +24,7 @@ class Mutating:
     def __init__(self, config: pytest.Config, log: RunLog) -> None:
         self._config, self._log = config, log
         self._is_controller = not (hasattr(config, "workerinput") or config.option.collectonly)
-        self._out, self._report = map(self._path, (config.option.attest_mutation_report, config.option.attest_report))
+        self._out = option_path(config, config.option.attest_mutation_report)
         # By test id: those of the running attempts, and those of each test's last attempt.
         self._running: dict[str, list[Raw]] = {}
         self._finished: dict[str, str] = {}
@@ -34,20 +32,13 @@ class Mutating:
         AttestEngineFixture.observers.append(self._note)
         config.add_cleanup(lambda: AttestEngineFixture.observers.remove(self._note))
 
-    def _path(self, name: str | None) -> Path | None:
-        return self._config.invocation_params.dir / os.path.expanduser(name) if name else None
-
     def _note(self, test_id: str, trace: Trace, assertions: list[Assertion]) -> None:
         batch = encode_params({"trace": trace, "assertions": [assertion.to_dict() for assertion in assertions]})
         self._running.setdefault(test_id, []).append(Raw(encode(batch)))
 
     def pytest_sessionstart(self) -> None:
-        # Whatever becomes of this run, an older score must not be taken for its own.
         if self._out and self._is_controller:
-            try:
-                remove_old(self._out)
-            except FileProblem as problem:
-                raise pytest.UsageError(f"--attest-mutation-report: {problem}") from None
+            remove_old_output("--attest-mutation-report", self._out)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -76,7 +67,7 @@ class Mutating:
             encode({"test_id": test_id, "passed": test_id not in not_passed, "batches": Raw(batches)})
             for test_id, batches in self._finished.items()
         ]
-        paths = {"--out": self._out, "--tests-report": self._report}
+        paths = {"--out": self._out, "--tests-report": self._log.report_path}
         arguments = ["mutate", "-", "--tests-in=python", *(f"{flag}={path}" for flag, path in paths.items() if path)]
         try:
             ended = subprocess.run(
@@ -89,7 +80,7 @@ class Mutating:
                 capture_output=True,
                 env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             )
-        except START_ERRORS as error:
+        except ENGINE_ERRORS as error:
             return str(error)
         self._text = ended.stdout.decode(errors="replace").strip()
         return (ended.stderr.decode(errors="replace").strip() or "the engine stopped") if ended.returncode else None

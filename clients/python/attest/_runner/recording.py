@@ -13,7 +13,8 @@ from typing import Any, Protocol
 from msgspec import Raw
 from msgspec.json import decode, encode
 
-from attest._runner.fixture import START_ERRORS, AttestEngineFixture
+from attest._proto.codec import ENGINE_ERRORS
+from attest._runner.fixture import AttestEngineFixture
 from attest.config import is_simulation_mode
 from attestd.files import FileProblem, replacing
 from attestd.runs.records import read_lines
@@ -94,7 +95,7 @@ def store_run(engine: AttestEngineFixture, log: FinishedRun) -> None:
             # The engine died during the run, or just now. Sending the same run twice stores it once.
             engine._manager.restart_sync()
             problem = _send(engine, log)
-    except START_ERRORS as error:
+    except ENGINE_ERRORS as error:
         problem = printable(str(error))
     finally:
         notice.cancel()

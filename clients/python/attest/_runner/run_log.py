@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -32,6 +33,22 @@ Location = tuple[str, int | None, str]
 def place_of(location: Location) -> tuple[str, int]:
     """A pytest location as the report's file and line."""
     return os.path.splitdrive(location[0])[1].replace("\\", "/").lstrip("/") or ".", max(location[1] or 0, 0) + 1
+
+
+def option_path(config: pytest.Config, name: str | None) -> Path | None:
+    return config.invocation_params.dir / os.path.expanduser(name) if name else None
+
+
+def remove_old_output(option: str, path: Path) -> None:
+    """Whatever becomes of this run, an older run's file must not be taken for its own."""
+    from attestd.files import FileProblem, remove_old
+
+    if path.is_dir():
+        raise pytest.UsageError(f"{option}: {path} is a folder; name a file")
+    try:
+        remove_old(path)
+    except FileProblem as problem:
+        raise pytest.UsageError(f"{option}: {problem}") from None
 
 
 def is_verdict(raised: pytest.ExceptionInfo[BaseException]) -> bool:
@@ -75,10 +92,7 @@ class RunLog:
         # Each name and value that the environment has held.
         self.variables: set[tuple[str, bytes]] = set()
         self._lines: list[bytes] | None = None
-        path = config.option.attest_report
-        self._report = (
-            config.invocation_params.dir / os.path.expanduser(path) if path and not config.option.collectonly else None
-        )
+        self.report_path = None if config.option.collectonly else option_path(config, config.option.attest_report)
 
     def add_charges(self, charges: str) -> None:
         if charges:
@@ -126,17 +140,8 @@ class RunLog:
         }
 
     def pytest_sessionstart(self) -> None:
-        # Whatever becomes of this run, an older run's report must not be taken for its own.
-        if self._report is not None:
-            if self._report.is_dir():
-                raise pytest.UsageError(f"--attest-report: {self._report} is a folder; name a file")
-            try:
-                if self._report.is_file():
-                    self._report.resolve().unlink()
-            except OSError as error:
-                raise pytest.UsageError(
-                    f"--attest-report: {self._report} cannot be replaced: {error.strerror}"
-                ) from None
+        if self.report_path is not None:
+            remove_old_output("--attest-report", self.report_path)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -193,14 +198,14 @@ class RunLog:
         self.tests += [LoggedTest(test_id, location, "failed") for test_id, location in self._running.items()]
         # With no failure in it, the report of a run that broke off would pass a gate.
         broke_off = session.exitstatus in _BROKE_OFF and all(test.outcome != "failed" for test in self.tests)
-        if self._report is None or (broke_off and not self._lost_workers):
+        if self.report_path is None or (broke_off and not self._lost_workers):
             return
         from attest._runner.recording import write_report
 
         if self._lost_workers:
             problem: str | None = f"xdist worker {', '.join(self._lost_workers)} ended without sending its results"
         else:
-            problem = write_report(self._report, self, session.testscollected)
+            problem = write_report(self.report_path, self, session.testscollected)
         if problem:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
             print(f"\nattest: no report was written: {problem}", file=sys.stderr)

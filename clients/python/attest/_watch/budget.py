@@ -7,12 +7,10 @@ from msgspec import Raw
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from attest._proto.codec import ProtocolError
+from attest._proto.codec import ENGINE_ERRORS
 from attest._watch.host import Host
-from attest.exceptions import AttestError, BudgetExceededError
+from attest.exceptions import BudgetExceededError
 from attestd.wire.exchange import Exchange
-
-_ENGINE_ERRORS = (AttestError, ProtocolError, OSError, RuntimeError, ValueError)
 
 
 class Budget:
@@ -35,7 +33,7 @@ class Budget:
         with self._host.spending() as test:
             try:
                 answer: dict[str, Any] = self._host.request("reserve_call", params | {"test": Raw(encode(test))})
-            except _ENGINE_ERRORS as error:
+            except ENGINE_ERRORS as error:
                 raise BudgetExceededError(f"the agent's call was not sent: it could not be reserved: {error}") from None
             if refusal := answer.get("refusal"):
                 raise BudgetExceededError(refusal["message"], is_run=refusal["run"])
@@ -54,7 +52,7 @@ class Budget:
                     settled = self._host.request(
                         "settle_call", {"reservation": held["reservation"], "exchange": ending}
                     )
-                except _ENGINE_ERRORS:  # the reservation stays counted
+                except ENGINE_ERRORS:  # the reservation stays counted
                     continue
                 self._seen = {name: max(count, self._seen.get(name, 0)) for name, count in settled["seen"].items()}
                 self._add(settled["usd"], held["usd"])

@@ -9,12 +9,10 @@ from typing import Any
 
 from msgspec.json import decode
 
-from attest._proto.codec import encode_params
 from attest._proto.traces import Trace
-from attest._shared_engine import shared_link
+from attest._shared_engine import call_shared_engine
 from attest.config import RecordMode, record_mode
 from attest.egress import is_egress_guarded
-from attest.engine_manager import request_timeout
 from attest.exceptions import AttestError
 from attestd.wire.messages import ReplayUse
 
@@ -39,7 +37,7 @@ class Host:
         return bool(os.environ.get("ATTEST_BUDGET_USD", "").strip())
 
     def request(self, method: str, params: dict[str, Any]) -> Any:
-        return decode(shared_link().call(method, encode_params(params), request_timeout()))
+        return decode(call_shared_engine(method, params))
 
     @contextmanager
     def spending(self) -> Iterator[dict[str, Any]]:

@@ -9,8 +9,7 @@ from typing import Any
 
 import msgspec
 
-from attest._proto.traces import Trace, new_trace_id
-from attest._scope import tell_worlds
+from attest._proto.traces import Trace, client_trace, new_trace_id
 from attest._values import to_json
 from attest.exceptions import UnencodableValueError
 from attestd.traces import assembly
@@ -18,7 +17,6 @@ from attestd.traces.activity import Activity, Kind, Spend, read_or_gap
 from attestd.traces.messages import Message
 from attestd.wire import trace as wire
 from attestd.wire.display import clip
-from attestd.wire.values import encode
 
 # How far as_data looks inside a value for the parts that do have a JSON form.
 _SALVAGE_DEPTH = 8
@@ -102,8 +100,3 @@ def assemble(roots: list[Activity], agent_id: str | None) -> Trace:
     trace = client_trace(assembly.assemble(roots, new_trace_id()))
     trace.agent_id = agent_id or trace.agent_id
     return trace
-
-
-def client_trace(trace: wire.Trace) -> Trace:
-    tell_worlds("trace")
-    return Trace.from_dict(msgspec.json.decode(encode(trace)))

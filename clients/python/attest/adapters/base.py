@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from attest._proto.traces import Trace, new_trace_id
-from attest.adapters._values import as_data, chat_data, client_trace, sdk_data
+from attest._proto.traces import Trace, client_trace, new_trace_id
+from attest.adapters._values import as_data, chat_data, sdk_data
 from attest.trace import TraceBuilder
 from attestd.traces.responses import NotAResponse, Provider, ProviderRun, Reply, read_response, trace_from_replies
 from attestd.wire.values import payload

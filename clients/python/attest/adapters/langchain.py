@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
 
-from attest._proto.traces import Trace, new_trace_id
-from attest.adapters._values import as_data, client_trace, field, framework
+from attest._proto.traces import Trace, client_trace, new_trace_id
+from attest.adapters._values import as_data, field, framework
 from attest.adapters.base import BaseAdapter
 from attestd.traces.langchain import Event, trace_from_events
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from attest._proto.traces import Trace
+from attest._proto.traces import Trace, client_trace
 from attest._values import to_json
-from attest.adapters._values import as_data, client_trace
+from attest.adapters._values import as_data
 from attest.adapters.base import BaseAdapter
 from attest.exceptions import OTLPConversionError
 from attestd.traces.formats.otel_console import span_of

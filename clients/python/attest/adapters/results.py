@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from attest._messages import framework_data
-from attest._proto.traces import Trace, new_trace_id
-from attest.adapters._values import as_data, client_trace, field
+from attest._proto.traces import Trace, client_trace, new_trace_id
+from attest.adapters._values import as_data, field
 from attest.adapters.base import BaseAdapter
 from attestd.traces.finished import FinishedRun, Framework, trace_from_result
 

@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from attest.code_review._engine import call
+from attest._proto.codec import ProtocolError
+from attest._shared_engine import call_shared_engine
 from attestd.files import FileProblem
 from attestd.review.findings import CheckResult, GateDecision, Report, ReviewResult
-from attestd.review.inputs import EvidenceLimits, Mode, OutputType, PullRequest, ReviewOutput
+from attestd.review.inputs import EvidenceLimits, Mode, Model, OutputType, PullRequest, ReviewOutput
 from attestd.review.requests import (
     DEFAULT_BUDGET_CHARS,
     DEFAULT_MAX_CLAIMS,
@@ -21,7 +22,9 @@ from attestd.review.requests import (
 )
 from attestd.review.rules import ReviewGuidelines, parse_guidelines
 from attestd.review.sources import LOOKS_LIKE_A_PATH, FilePath, read_guidelines, read_patterns
+from attestd.wire.errors import InvalidParams, RequestTooLarge
 
+M = TypeVar("M", bound=Model)
 Guidelines = ReviewGuidelines | FilePath | Sequence[FilePath]
 
 
@@ -65,7 +68,7 @@ def review(
         "timeout_s": timeout,
     }
     params = validated(ReviewParams, members)
-    result = call("review_code", params, ReviewResult, timeout)
+    result = _call("review_code", params, ReviewResult, timeout)
     if params.outputs is not None:
         result.outputs = params.outputs
     if cause := result.not_checked:
@@ -86,7 +89,7 @@ def check_code_injection(
     """Scans the pull request, and what the outputs read, for planted instructions. `deep=False` calls no model."""
     members = {"pr": pr, "outputs": outputs, "deep": deep, "budget_chars": budget_chars, "model": model}
     params = validated(ScanParams, {**members, "exclude": _patterns(exclude), "timeout_s": timeout})
-    return call("scan_injection", params, CheckResult, timeout)
+    return _call("scan_injection", params, CheckResult, timeout)
 
 
 def gate(
@@ -100,7 +103,7 @@ def gate(
 ) -> GateDecision:
     """Decides on one output from its report, such as one of `ReviewResult.reports`. It calls no model."""
     members = {"report": report, "output_type": output_type, "mode": mode, "injection": injection, "paths": paths}
-    return call("gate_output", validated(GateParams, {**members, "output_index": output_index}), GateDecision)
+    return _call("gate_output", validated(GateParams, {**members, "output_index": output_index}), GateDecision)
 
 
 def load_guidelines(source: Guidelines) -> ReviewGuidelines:
@@ -111,6 +114,15 @@ def load_guidelines(source: Guidelines) -> ReviewGuidelines:
         return parse_guidelines([(None, source)])
     with _files():
         return read_guidelines([source] if isinstance(source, str | os.PathLike) else source)
+
+
+def _call(method: str, params: Model, result: type[M], timeout_s: float | None = None) -> M:
+    try:
+        return result.model_validate_json(bytes(call_shared_engine(method, params.model_dump(), timeout_s)))
+    except ProtocolError as refusal:
+        if refusal.code in (InvalidParams.code, RequestTooLarge.code):
+            raise ValueError(str(refusal)) from None
+        raise
 
 
 def _patterns(exclude: Sequence[str]) -> list[str]:

@@ -34,7 +34,7 @@ describe.each([
     if (vitest === VITEST_4) project.withGlobalSetup();
     const recording = await project.vitest(args("replayed"), judge.env);
     expect(project.json("outcomes.json").tests.filter(({ state }) => state !== "passed")).toEqual([]);
-    expect(recording.stdout).toContain("attest replay: 0 replayed · 20 live model calls · $0.01");
+    expect(recording.stdout).toContain("attest replay: 0 replayed · 21 live model calls · $0.01");
     // The run's engine, or else one in the worker and one that sums up the run.
     expect(project.enginePids).toHaveLength(vitest === VITEST_4 ? 1 : 2);
     const calls = [model.requests.length, judge.calls];
@@ -48,11 +48,11 @@ describe.each([
     expect(expectDeclaredOutcomes(project)).toHaveLength(18);
     expect([model.requests.length, judge.calls]).toEqual(calls);
     expect(files()).toEqual(before);
-    expect(stdout).toContain("attest replay: 15 replayed · 0 live model calls · $0.00 · 4 replay misses");
+    expect(stdout).toContain("attest replay: 16 replayed · 0 live model calls · $0.00 · 4 replay misses");
     expect(stdout).toContain(
       `no test uses: 2\n  attest_fixtures/gone.test/a.attest.json\n  ${folder}/gone.attest.json\n`,
     );
-    expect(project.json("report.json").summary.replay).toMatchObject({ replayed: 15, misses: 4 });
+    expect(project.json("report.json").summary.replay).toMatchObject({ replayed: 16, misses: 4 });
   });
 
   it("stops an agent at the test's budget, and at the run's", async () => {

@@ -35,7 +35,10 @@ describe("namesakes", () => {
 
 it.concurrent.for(["a", "b", "c"])("concurrent %s => passed", (text, context) => check(text, {}, context));
 
-it("trials => passed", () => trials((number) => check(`trial ${number}`), { n: 2 }));
+it("trials => passed", async () => {
+  await check("before the trials");
+  await trials((number) => check(`trial ${number}`), { n: 2 });
+});
 
 it("a judge => passed", async () => {
   await evaluate(attestExpect(await watch(() => ask("hello"), { replay })).passesJudge("Is polite"));

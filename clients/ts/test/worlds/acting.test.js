@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { agent, attestExpect, patchTool, standIn, TraceBuilder } from "@attest-ai/core";
 import { evaluate, faults, inspect, useTool, useWorld } from "@attest-ai/vitest";
 import { describe, expect, it } from "vitest";
@@ -7,18 +8,22 @@ const SHOP = "shop.world.yaml";
 const called = () =>
   attestExpect(new TraceBuilder("desk").addToolCall("refund", { args: {} }).setOutput({ message: "done" }).build());
 
-async function refundOnce(headers) {
+/** Tries until it succeeds. It gives up on a reply once the world has lost one, so a slow machine cannot cause a retry. */
+async function refundOnce(world, headers) {
   const options = { method: "POST", body: "{}", headers };
-  const send = () => fetch(`${process.env.SHOP_URL}/refunds`, { ...options, signal: AbortSignal.timeout(1000) });
-  while (!(await send().catch(() => undefined))?.ok);
+  const send = (signal) => fetch(`${process.env.SHOP_URL}/refunds`, { ...options, signal }).catch(() => {});
+  const isLost = async () => (await world.state()).faults_fired.some(({ fault }) => fault === "timeout_after_commit");
+  const controller = new AbortController();
+  const first = send(controller.signal);
+  while (await Promise.race([first.then(() => false), setTimeout(20, true)])) if (await isLost()) controller.abort();
+  for (let reply = await first; !reply?.ok; ) reply = await send();
 }
 
 describe("faults", () => {
   it.concurrent("no key refunds twice => passed", async (context) => {
     const trying = faults(
       async () => {
-        await useWorld(SHOP);
-        await refundOnce();
+        await refundOnce(await useWorld(SHOP));
         await evaluate(called().world().count("refunds", { equals: 1 }));
       },
       { context },
@@ -27,10 +32,10 @@ describe("faults", () => {
   });
 
   it.concurrent("a key fixes it, in a world that began earlier => passed", async (context) => {
-    await useWorld(SHOP);
+    const world = await useWorld(SHOP);
     let runs = 0;
     const body = async () => {
-      await refundOnce({ "Idempotency-Key": `key-${++runs}` });
+      await refundOnce(world, { "Idempotency-Key": `key-${++runs}` });
       await evaluate(called().world().count("refunds", { equals: 1 }));
     };
     await faults(body, { context });
@@ -66,7 +71,7 @@ describe("patched tools", () => {
   for (const name of ["one", "two"]) {
     it.concurrent(`${name} has its own => passed`, async () => {
       const patched = useTool(tools, "refund", ({ id }) => ({ id, name }));
-      await new Promise((resolve) => setTimeout(resolve));
+      await setTimeout();
       const desk = agent("desk", async (builder) => {
         await Promise.all([tools.refund({ id: 1 }), tools.refund({ id: 2 })]);
         builder.addToolCall("refund", { result: await tools.refund({ id: 3 }) });

@@ -6,6 +6,7 @@ import type { AttestClient } from "./engine/client.js";
 import { IdScope } from "./ids.js";
 import { known, requireCount, requireRange } from "./options.js";
 import type { Assertion, AssertionResult, EvaluateBatchResult, Trace } from "./proto.js";
+import { within } from "./timeout.js";
 
 const DEFAULT_QUEUE_SIZE = 1000;
 const OPTIONS = [
@@ -88,12 +89,7 @@ export class ContinuousEvalRunner {
   /** Evaluates what is queued, for at most `drainTimeoutMs`, and drops the rest. */
   async stop(): Promise<void> {
     this.#state = "stopped";
-    let timer: NodeJS.Timeout | undefined;
-    const deadline = new Promise((resolve) => {
-      timer = setTimeout(resolve, this.#options.drainTimeoutMs ?? 15_000);
-    });
-    await Promise.race([this.#working, deadline]);
-    clearTimeout(timer);
+    await within(this.#options.drainTimeoutMs ?? 15_000, this.#working, () => {});
     const left = this.#queue.splice(0).length;
     this.stats.dropped += left;
     if (left > 0) logError(`stopped with ${left} traces unevaluated`);

@@ -2,12 +2,12 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
-import { clearTimeout, setTimeout } from "node:timers";
 import { pathToFileURL } from "node:url";
 import type { AttestClient } from "./engine/client.js";
 import { AttestError, messageOf } from "./errors.js";
 import { readJsonFile } from "./files.js";
 import type { Assertion, JsonObject, Status, Trace } from "./proto.js";
+import { within } from "./timeout.js";
 
 export type PluginType = "assertion" | "adapter" | "judge" | "reporter";
 
@@ -57,19 +57,13 @@ export async function executePluginAssertion(
   assertionId: string,
   { timeout = 30_000 }: { timeout?: number } = {},
 ): Promise<PluginResult> {
-  let timer: NodeJS.Timeout | undefined;
-  const expiry = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new AttestError(`plugin "${plugin.name}" timed out after ${timeout} ms`)), timeout);
+  const result = await within(timeout, plugin.execute(trace, spec), () => {
+    throw new AttestError(`plugin "${plugin.name}" timed out after ${timeout} ms`);
   });
-  try {
-    const result = await Promise.race([plugin.execute(trace, spec), expiry]);
-    if (!result?.status) throw new TypeError(`plugin "${plugin.name}" must return { status, score, explanation }`);
-    const name = typeof spec.plugin_id === "string" ? spec.plugin_id : plugin.name;
-    await client.submitPluginResult(traceId, name, assertionId, result.status, result.score, result.explanation);
-    return result;
-  } finally {
-    clearTimeout(timer);
-  }
+  if (!result?.status) throw new TypeError(`plugin "${plugin.name}" must return { status, score, explanation }`);
+  const name = typeof spec.plugin_id === "string" ? spec.plugin_id : plugin.name;
+  await client.submitPluginResult(traceId, name, assertionId, result.status, result.score, result.explanation);
+  return result;
 }
 
 /** Runs a batch's plugin assertions. The engine reports an unregistered plugin as missing evidence. */

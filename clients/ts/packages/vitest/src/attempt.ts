@@ -31,8 +31,6 @@ export class Pass {
   /** Other verdicts that a trial enforced, such as those of `repeat`. */
   readonly enforced = new Map<Enforceable, boolean | undefined>();
 
-  /** How many fixtures its watches have taken under each label. */
-  readonly fixtureCounts = new Map<string | undefined, number>();
   /** What ends with it. These do not throw. */
   readonly endings: (() => unknown)[] = [];
 
@@ -61,6 +59,8 @@ export class Attempt {
   /** What the engine charged for each batch. It works out from these what is left of a budget. */
   readonly charges: Wire.Charge[] = [];
   readonly replays: Wire.ReplayUse[] = [];
+  /** How many watches have asked for each fixture's name. The body and its first trial ask for the same ones. */
+  readonly fixtureCounts = new Map<string, number>();
   budgetSpent = false;
   /** The client that it last evaluated on. */
   client: AttestClient | undefined;

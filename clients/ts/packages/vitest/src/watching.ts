@@ -53,11 +53,11 @@ class TestHost extends HookHost {
   }
 
   override fixturePath(label: string | undefined): string {
-    const { test } = this.attempt;
-    const number = (this.pass.fixtureCounts.get(label) ?? 0) + 1;
-    this.pass.fixtureCounts.set(label, number);
-    const name = fileName(stemOf(test), label, number, this.pass.trial ?? 1, this.pass.fault);
-    return join(folderOf(test.file.filepath), name);
+    const { test, fixtureCounts } = this.attempt;
+    const nameOf = (number: number) => fileName(stemOf(test), label, number, this.pass.trial ?? 1, this.pass.fault);
+    const number = (fixtureCounts.get(nameOf(1)) ?? 0) + 1;
+    fixtureCounts.set(nameOf(1), number);
+    return join(folderOf(test.file.filepath), nameOf(number));
   }
 
   override opened(path: string): void {

@@ -2,6 +2,7 @@
 import type { Environment } from "../config.js";
 import { ownEnvironment } from "../environment.js";
 import { shared } from "../shared.js";
+import { within } from "../timeout.js";
 import { spawnEngine } from "./transports.js";
 
 export interface RunEngine {
@@ -28,13 +29,11 @@ export async function startRunEngine(
   const environment = { ...ownEnvironment(), ...variables };
   // In a process group of its own, it outlives Ctrl-C for long enough to store the run and remove its socket.
   const engine = spawnEngine(path, ["serve", "--private", `--log-level=${logLevel}`], environment, true);
-  let timer: NodeJS.Timeout | undefined;
-  const socket = await new Promise<string | undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), START_TIMEOUT_MS);
+  const announced = new Promise<string | undefined>((resolve) => {
     engine.replies.setEncoding("utf8").once("data", (text: string) => resolve(/^(\/.*\.sock)\n$/.exec(text)?.[1]));
     void engine.ended.then(() => resolve(undefined));
   });
-  clearTimeout(timer);
+  const socket = await within(START_TIMEOUT_MS, announced, () => undefined);
   if (!socket) return void (await engine.end(true));
   const started = { socket, isRunning: true, stop: () => engine.end(false) };
   void engine.ended.then(() => (started.isRunning = false));
