@@ -84,3 +84,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FileProblem(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def checkout_root() -> Path:
+    """The top of the git checkout that holds the working directory, or else that directory."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)

@@ -295,6 +295,11 @@ class Settings(BaseModel):
             )
         return settings
 
+    @classmethod
+    def of_variable(cls, environ: Mapping[str, str], name: str) -> Self:
+        """The defaults and this one variable, for a command that a mistake in the others must not stop."""
+        return cls._validated(_fields({name: environ.get(name, "")}))
+
     @property
     def judge_name(self) -> str:
         """The model that judges unless a spec names another. For `acp` it is only a label."""

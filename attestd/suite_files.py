@@ -49,6 +49,11 @@ def check_version(version: object) -> None:
         raise SuiteMistake(["version"], f"is {found}, and this attestd reads only version {VERSION}; upgrade attestd")
 
 
+def as_suite(document: object) -> object:
+    """A suite's file may hold only the list of its assertions, or nothing."""
+    return {"assertions": document} if isinstance(document, list) else document or {}
+
+
 def read_assertions(value: object, id_prefix: str = "") -> tuple[list[Assertion], str | None]:
     """With the suite's `error_pattern`. Raises SuiteMistake."""
     if isinstance(value, dict):

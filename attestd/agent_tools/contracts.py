@@ -24,6 +24,7 @@ from attestd.documents import read_document
 from attestd.mutation.scoring import Options, score
 from attestd.mutation.sources import about, named_apart
 from attestd.mutation.subjects import candidate, subject_of_run
+from attestd.suite_files import as_suite
 from attestd.traces.records import Record
 from attestd.traffic.drafts import MAX_RELATIONAL, draft_and_verify, relational_drafts
 from attestd.traffic.fixture import TraceCheck
@@ -287,4 +288,4 @@ def _suite(project: Project, name: str | None) -> Suite:
         return Suite()
     value = read_document(project.file(name)).value
     with about(name):
-        return suite_from({"assertions": value} if isinstance(value, list) else value or {})
+        return suite_from(as_suite(value))

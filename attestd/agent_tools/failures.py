@@ -1,8 +1,8 @@
 """Tools that read reports and stored results. They see only the root's project, and open the store only to read."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import msgspec
@@ -90,10 +90,8 @@ def _require_own(name: str, what: str) -> None:
         raise ToolError(f"{what} is not of this root's project, {own}")
 
 
-@contextmanager
-def _results() -> Iterator[Results]:
-    with open_service(Results, read_only=True) as results:
-        yield results
+def _results() -> AbstractContextManager[Results]:
+    return open_service(Results, read_only=True)
 
 
 def _run(results: Results, run_id: str, given: Stored) -> RunSummary:

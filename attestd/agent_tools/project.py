@@ -167,8 +167,6 @@ class Project:
 
 def read(record: Record, how: Reading) -> Found:
     with about(f"{record.file}:{record.line}"):
-        if record.problem is not None:
-            raise ValueError(record.problem)
         run = read_run(record, how.error_pattern)
         validate_trace(run.trace)
     return Found(run, record)

@@ -5,18 +5,19 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from attestd import core
 from attestd.approval.document import ApprovedFile
 from attestd.approval.drafting import CannotApprove
 from attestd.approval.varying import Marker, without_secrets
 from attestd.checks.call_patterns import ANY, NEW
-from attestd.checks.changes import Changed, changes_in
+from attestd.checks.changes import changes_in
 from attestd.checks.effect import BadEvidence
 from attestd.checks.timeline import Timeline
-from attestd.checks.view import TraceView
 from attestd.checks.world import Record, Snapshots, World
 from attestd.checks.writes import Effects
+from attestd.wire.messages import Assertion
 from attestd.wire.trace import Trace
-from attestd.wire.values import encode, identity
+from attestd.wire.values import encode, identity, raw
 
 CHANGES_ID = "approved-changes"
 
@@ -37,12 +38,8 @@ def with_changes(file: ApprovedFile, runs: Sequence[tuple[Trace, Any]], secrets:
 
 
 def _miss(spec: Spec, trace: Trace, snapshot: Any) -> str | None:
-    try:
-        fields = {key: value for key, value in spec.items() if key != "check"}
-        finding = Changed.model_validate(fields | {"world": snapshot}).evaluate(TraceView(trace))
-    except ValidationError as error:
-        return error.errors()[0]["msg"]
-    return None if finding.verdict == "pass" else f"{finding.explanation}. {finding.hint}"
+    [row] = core.evaluate(trace, core.compile([Assertion(CHANGES_ID, "effect", raw(spec | {"world": snapshot}))]))
+    return None if row.status == "pass" else f"{row.explanation}. {row.suggested_action}"
 
 
 def _draft(trace: Trace, snapshot: Any, secrets: list[str]) -> Spec:

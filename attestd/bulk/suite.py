@@ -9,7 +9,7 @@ from attestd import core
 from attestd.bulk.launcher import LAUNCHER
 from attestd.documents import read_document
 from attestd.files import FileProblem
-from attestd.suite_files import SuiteMistake, read_assertions
+from attestd.suite_files import SuiteMistake, as_suite, read_assertions
 from attestd.wire.messages import Assertion
 from attestd.worker.job import Job
 from attestd.worker.process import Worker
@@ -31,7 +31,7 @@ def read_suite(path: Path) -> Suite:
     """Raises FileProblem, with the line, for anything that would make a check meaningless."""
     document = read_document(path)
     try:
-        suite = suite_from({"assertions": document.value} if isinstance(document.value, list) else document.value or {})
+        suite = suite_from(as_suite(document.value))
         with closing(Worker(LAUNCHER)) as worker:
             problems = worker.run(Job(_problems, (suite.assertions,), _COMPILING_S, steps_share_time=False))
         for position, assertion in enumerate(suite.assertions):

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from attestd.cli.command import Parser, exit_with, print_json
-from attestd.cli.gate_io import add_reports, open_baselines
+from attestd.cli.report_options import add_reports
+from attestd.cli.store_access import using
 from attestd.files import FileProblem, replacing
 from attestd.gate import baseline
 from attestd.gate.report import read_reports
@@ -20,7 +21,7 @@ _SHOWN = ("assertion_id", "type", "status", "score", "cost", "duration_ms", "pas
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    with exit_with(_FAILED, FileProblem, baseline.BaselineError), open_baselines(_FAILED) as baselines:
+    with exit_with(_FAILED, FileProblem, baseline.BaselineError), using(Baselines, _FAILED) as baselines:
         document = options.run(baselines, options)
     if document is not None:
         print_json(document)

@@ -1,11 +1,10 @@
 """`attestd cache`: what judges and embedding models have already measured."""
 
-from attestd.cli.command import Parser, exit_with, print_json
-from attestd.cli.services import Bound, open_service
-from attestd.settings import SettingsError
-from attestd.store.database import StoreError
+from attestd.cli.command import Parser, print_json
+from attestd.cli.services import Bound
+from attestd.cli.store_access import using
 from attestd.store.model_cache import KINDS, CacheStats, Kind, ModelCache
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 from attestd.wire.limits import MIB
 
 
@@ -29,7 +28,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("kind", nargs="?", choices=KINDS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(arguments)
-    with exit_with(1, SettingsError, StoreError), open_service(Caches) as caches:
+    with using(Caches) as caches:
         document: dict[str, object] = {"store": (location := caches.location())}
         lines = [f"{'store':11}{printable(location)}"]
         for kind in [options.kind] if options.kind else KINDS:
@@ -38,7 +37,7 @@ def main(arguments: list[str]) -> int:
                 lines.append(f"{kind:11}{describe(stats)}")
             else:
                 document[kind] = {"removed": (removed := caches.clear(kind))}
-                lines.append(f"{kind:11}{_entries(removed)} removed")
+                lines.append(f"{kind:11}{counted(removed, 'entry')} removed")
     if options.json:
         print_json(document)
     else:
@@ -47,8 +46,4 @@ def main(arguments: list[str]) -> int:
 
 
 def describe(stats: CacheStats) -> str:
-    return f"{_entries(stats.entries)}, {stats.bytes / MIB:.1f} of {stats.max_bytes // MIB} MB"
-
-
-def _entries(count: int) -> str:
-    return f"{count:,} {'entry' if count == 1 else 'entries'}"
+    return f"{counted(stats.entries, 'entry')}, {stats.bytes / MIB:.1f} of {stats.max_bytes // MIB} MB"

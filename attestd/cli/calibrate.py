@@ -3,11 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import nan
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import asdict, astuple
 
@@ -15,18 +12,12 @@ from attestd.calibration.analysis import analyse
 from attestd.calibration.label_file import read_labels
 from attestd.calibration.sample import Sample
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.cli.store_access import using
 from attestd.files import FileProblem
 from attestd.scoring import rubrics
 from attestd.store.calibrations import Calibration, Calibrations, Judge
-from attestd.store.database import StoreError
 from attestd.wire.display import counted, did_you_mean, printable
-from attestd.wire.origin import found_project
 from attestd.wire.rows import Usage
-
-if TYPE_CHECKING:
-    from attestd.cli.services import Service
-
-S = TypeVar("S", bound="Service")
 
 _LABELS_THRESHOLD = 0.5
 # Each option that only some sources take, and those sources.
@@ -42,7 +33,7 @@ _SOURCES_OF = {
 
 def main(arguments: list[str]) -> int:
     options = _options(arguments)
-    with exit_with(1, FileProblem, StoreError):
+    with exit_with(1, FileProblem):
         document, notes = _calibrate(options) if _is_measuring(options) else (_move(options), [])
     print_json(document)
     sys.stdout.flush()
@@ -76,7 +67,7 @@ def _calibrate(options: argparse.Namespace) -> tuple[object, list[str]]:
         if not sample.judge.criteria_hash:
             raise CommandError("these results do not say which criteria were judged; run and review the tests again")
         calibration = Calibration(sample.judge, [it.label for it in sample.examples])
-        with _opened(Calibrations) as store:
+        with using(Calibrations) as store:
             [stored] = store.add(options.project, [calibration], options.replace)
         criteria = "no criteria" if sample.judge.criteria_hash == rubrics.short_hash("") else "these criteria"
         criteria += f" (conditions: {sample.judge.conditions})" * bool(sample.judge.conditions)
@@ -102,7 +93,7 @@ def _reviewed(options: argparse.Namespace) -> Sample:
     from attestd.calibration.reviews import read_reviews
     from attestd.results.access import Results
 
-    with _opened(Results) as results:
+    with using(Results) as results:
         samples = read_reviews(results, options.project)
     if not samples:
         raise CommandError(
@@ -128,7 +119,7 @@ def _reviewed(options: argparse.Namespace) -> Sample:
 def _move(options: argparse.Namespace) -> object:
     from attestd.calibration.exported import read_exported, write_exported
 
-    with _opened(Calibrations) as store:
+    with using(Calibrations) as store:
         if not options.export:
             totals = store.add(options.project, judges := read_exported(vars(options)["import"]), options.replace)
         elif judges := store.everything(options.project):
@@ -137,15 +128,6 @@ def _move(options: argparse.Namespace) -> object:
         else:
             raise CommandError(f"no labels are stored for the project {options.project}; use --persist first")
     return {"judges": [asdict(it.judge) | {"stored_labels": total} for it, total in zip(judges, totals, strict=True)]}
-
-
-@contextmanager
-def _opened(kind: type[S]) -> Iterator[S]:
-    from attestd.cli.services import open_service
-    from attestd.settings import SettingsError
-
-    with exit_with(1, SettingsError), open_service(kind) as service:
-        yield service
 
 
 def _threshold(text: str) -> float:
@@ -217,5 +199,8 @@ def _options(arguments: list[str]) -> argparse.Namespace:
             parser.error(f"--{name.replace('_', '-')} goes only with --{' or --'.join(sources)}")
     if options.labels and options.persist and not (options.judge_provider and options.judge_model):
         parser.error("--persist needs --judge-provider and --judge-model, to know whose scores these are")
-    options.project = options.project or os.environ.get("ATTEST_PROJECT", "").strip() or found_project()
+    if not options.project and given & {"persist", "reviews", "export", "import"}:
+        from attestd.settings import Settings
+
+        options.project = Settings.of_variable(os.environ, "ATTEST_PROJECT").project
     return options

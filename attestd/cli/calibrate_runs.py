@@ -21,7 +21,7 @@ from attestd.scoring.specs import DEFAULT_THRESHOLD
 from attestd.server.dialing import NoDaemon
 from attestd.settings import Settings
 from attestd.store.calibrations import Label
-from attestd.suite_files import SuiteMistake, read_assertions
+from attestd.suite_files import SuiteMistake, as_suite, read_assertions
 from attestd.traces.formats.form import Run
 from attestd.traces.inputs import files_named, read_records
 from attestd.traces.runs import read_run
@@ -70,7 +70,7 @@ def _assertion(options: Namespace) -> tuple[Assertion, str | None]:
     if options.suite:
         written = read_document(options.suite).value
         with exit_with(1, SuiteMistake, about=str(options.suite)):
-            found, error_pattern = read_assertions({"assertions": written} if isinstance(written, list) else written)
+            found, error_pattern = read_assertions(as_suite(written))
         judges = {it.assertion_id: it for it in found if it.type == "llm_judge"}
         chosen = [it for name, it in judges.items() if options.assertion in (None, name)]
         if len(chosen) != 1:
@@ -94,8 +94,6 @@ def _labelled(options: Namespace, error_pattern: str | None) -> tuple[list[tuple
     for name in files_named(options.runs, options.suite):
         for record in read_records(name, options.format, options.at):
             with exit_with(1, ValueError, Refusal, about=(place := f"{record.file}:{record.line}")):
-                if record.problem is not None:
-                    raise ValueError(record.problem)
                 if (run := read_run(record, error_pattern)).good is None:
                     unlabelled += 1
                 else:

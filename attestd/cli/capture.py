@@ -15,7 +15,7 @@ from attestd.cli.agent_process import parse, print_line, run_agent, serving_worl
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json, refuse_overwriting
 from attestd.cli.drafted_test import LANGUAGES, write_test
 from attestd.cli.watched_run import allowance, listening
-from attestd.files import FileProblem, replacing
+from attestd.files import FileProblem, checkout_root, replacing
 from attestd.traces.inputs import read_records
 from attestd.traces.otlp.files import spans_in
 from attestd.traffic.drafts import has_more_relations, outcome_of
@@ -88,7 +88,7 @@ def main(arguments: list[str]) -> int:
             with serving_world(options.world) as world:
                 source = _run(watch, options, world_variables(world))
             snapshot = world and msgspec.json.decode(world.snapshot(with_initial=True))
-            if world and (file := options.world.resolve()).is_relative_to(root := _repository_root()):
+            if world and (file := options.world.resolve()).is_relative_to(root := checkout_root().resolve()):
                 source.world = {"file": file.relative_to(root).as_posix()}
             new = watch.new_fixture(source, expect_fail=options.expect_fail, agent_id=options.agent_id, world=snapshot)
         if new:
@@ -128,15 +128,10 @@ def _to_refresh(path: Path, options: argparse.Namespace) -> Fixture:
     return old
 
 
-def _repository_root() -> Path:
-    here = Path.cwd().resolve()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-
-
 def _recorded_world(path: Path, old: Fixture) -> Path:
     from attestd.world.reading import read_definition  # most fixtures have no world
 
-    name, root = isinstance(old.source.world, dict) and old.source.world.get("file"), _repository_root()
+    name, root = isinstance(old.source.world, dict) and old.source.world.get("file"), checkout_root().resolve()
     if not (isinstance(name, str) and name.isprintable() and isinstance(old.world, dict)):
         problem = "does not say which file its world came from"
     elif not (file := (root / name).resolve()).is_relative_to(root):

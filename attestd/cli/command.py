@@ -54,21 +54,43 @@ class Parser(argparse.ArgumentParser):
     needs_command = True
 
     def __init__(self, **settings: Any) -> None:
+        self._arguments: list[argparse.Action] = []
         # Or --policy would pass for --policy-result.
         super().__init__(allow_abbrev=False, **settings)
         self.register("action", None, _Store)
         self.register("type", int, _whole_number)
-        self._commands: argparse._SubParsersAction[Self] | None = None
+        self._commands: Any = None
+
+    def add_argument(self, *names: Any, **settings: Any) -> Any:
+        return self._listed(super().add_argument(*names, **settings))
+
+    def add_argument_group(self, *texts: Any, **settings: Any) -> Any:
+        return self._listing(super().add_argument_group(*texts, **settings))
+
+    def add_mutually_exclusive_group(self, **settings: Any) -> Any:
+        return self._listing(super().add_mutually_exclusive_group(**settings))
+
+    def _listed(self, action: argparse.Action) -> argparse.Action:
+        """argparse has no public list of a parser's arguments."""
+        self._arguments.append(action)
+        return action
+
+    def _listing(self, group: Any) -> Any:
+        add = group.add_argument
+        group.add_argument = lambda *names, **settings: self._listed(add(*names, **settings))
+        return group
 
     def add_command(self, name: str, does: str, epilog: str | None = None) -> Self:
         self._commands = self._commands or self.add_subparsers(title="commands", metavar="COMMAND", dest="subcommand")
-        return self._commands.add_parser(name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog)
+        description = f"{does[0].upper()}{does[1:]}."
+        added: Self = self._commands.add_parser(name, help=does, description=description, epilog=epilog)
+        return added
 
     def subcommands(self) -> dict[str, Self]:
         return dict(self._commands.choices) if self._commands else {}
 
     def arguments(self) -> list[argparse.Action]:
-        return [action for action in self._actions if action is not self._commands]
+        return self._arguments
 
     def print_help(self, file: Any = None) -> None:
         if _catches_help.get():
@@ -84,10 +106,11 @@ class Parser(argparse.ArgumentParser):
                 mistake = "name one of its commands first" if word.startswith("-") else mistake
                 self.exit(self.usage_exit_code, f"{self.prog}: {printable(mistake)}\n\n{self.format_help()}")
         else:
+            flags = [flag for action in self._arguments for flag in action.option_strings]
             for word in takewhile("--".__ne__, args):
                 flag = word.partition("=")[0]
-                if flag.startswith("--") and " " not in flag and flag not in self._option_string_actions:
-                    self.error(f"unknown option {flag}{did_you_mean(flag, self._option_string_actions)}")
+                if flag.startswith("--") and " " not in flag and flag not in flags:
+                    self.error(f"unknown option {flag}{did_you_mean(flag, flags)}")
         return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with, print_json
+from attestd.cli.store_access import using
 from attestd.files import FileProblem
 from attestd.gate.difference import NothingToCompare, compare_with_first
 from attestd.gate.difference_text import render
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
     if not 0.5 <= options.confidence <= 0.9999:
         parser.error("--confidence must be from 0.5 to 0.9999")
     with exit_with(BAD_USAGE, FileProblem, NothingToCompare):
-        reports = read_runs(options.runs)
+        reports = [_read_run(name) for name in options.runs]
         found = compare_with_first(reports, _short_names(options.runs), options.confidence, options.by_group)
     if options.format == "json":
         print_json(found[0] if len(found) == 1 else {"comparisons": found})
@@ -37,12 +37,8 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def read_runs(names: Sequence[str]) -> list[Report]:
-    """Each name is a report, a folder of reports, or else a stored run. Raises FileProblem or CommandError."""
-    return [_read_run(name) for name in names]
-
-
 def _read_run(name: str) -> Report:
+    """A report, a folder of reports, or else a stored run. Raises FileProblem or CommandError."""
     path = Path(name)
     if not name or not (path.suffix == ".json" or os.path.exists(name)):
         return _stored(name)
@@ -55,14 +51,11 @@ def _read_run(name: str) -> Report:
 
 def _stored(name: str) -> Report:
     # Comparing files needs none of these, which are slow to import.
-    from attestd.cli.services import open_service
     from attestd.results.access import Results
     from attestd.results.archive import LATEST
     from attestd.results.status import NotFound, Refused
-    from attestd.settings import SettingsError
-    from attestd.store.database import StoreError
 
-    with exit_with(BAD_USAGE, Refused, SettingsError, StoreError), open_service(Results) as results:
+    with exit_with(BAD_USAGE, Refused), using(Results, BAD_USAGE) as results:
         try:
             if name != _PREVIOUS:
                 return results.report(name)

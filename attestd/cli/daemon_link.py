@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from attestd import PROTOCOL_VERSION
+from attestd.cli.daemon_lines import Reply, request_line
 from attestd.results.status import NotFound, Refused
 from attestd.server.dialing import NoDaemon
 from attestd.server.forwarding import with_own_settings
@@ -33,16 +34,6 @@ class Answer(Struct):
     fault: tuple[str, str] | None = None
 
 
-class _Error(Struct):
-    message: str
-    data: dict[str, Any] = {}
-
-
-class _Reply(Struct):
-    result: Raw = Raw(b"null")
-    error: _Error | None = None
-
-
 class DaemonLink:
     """Threads may share it. Raises NoDaemon."""
 
@@ -51,11 +42,11 @@ class DaemonLink:
         self.call("initialize", {"protocol_version": PROTOCOL_VERSION})
 
     def call(self, method: str, params: object) -> Raw:
-        line = msgspec.json.encode({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + b"\n"
+        line = request_line(method, params)
         with self._lock:
             text = self._session.exchange(with_own_settings(line, os.environ) if method == "initialize" else line)
         try:
-            reply = msgspec.json.decode(text, type=_Reply)
+            reply = msgspec.json.decode(text, type=Reply)
         except msgspec.DecodeError:
             raise NoDaemon("what listens at ATTEST_SOCKET does not answer as an attestd daemon does") from None
         if reply.error:

@@ -49,8 +49,6 @@ def read_good_runs(files: Iterable[str], options: argparse.Namespace) -> tuple[l
     good = []
     for record in (record for name in files for record in read_records(name, options.format, options.at)):
         with exit_with(UNUSABLE, ValueError, Refusal, about=f"{record.file}:{record.line}"):
-            if record.problem is not None:
-                raise ValueError(record.problem)
             run = read_run(record, options.error_pattern)
             if run.good is not False:
                 validate_trace(run.trace)

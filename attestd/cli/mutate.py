@@ -148,8 +148,6 @@ def _from_records(options: argparse.Namespace, suite: Suite, contracts: list[Can
     shared = [each for each in contracts if each.spec.type != "effect"]
     for record in (record for name in options.files for record in read_records(name, options.format, options.at)):
         with about(f"{record.file}:{record.line}"):
-            if record.problem is not None:
-                raise ValueError(record.problem)
             run = read_run(record, suite.error_pattern)
             validate_trace(run.trace)
             has_own = not contracts or options.suite or options.approved or run.assertions

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from attestd.cli.command import CommandError, VerdictParser, exit_with, print_json
-from attestd.cli.gate_io import add_reports, open_baselines
+from attestd.cli.report_options import add_reports
+from attestd.cli.store_access import using
 from attestd.files import FileProblem
 from attestd.gate.baseline import BaselineError, pinned
 from attestd.gate.comparison import Comparison
@@ -14,6 +15,7 @@ from attestd.gate.policy import Policy, read_policy
 from attestd.gate.report import read_reports
 from attestd.gate.rules import decide
 from attestd.selection.gating import narrowed, read_selection
+from attestd.store.baselines import Baselines
 from attestd.wire.display import printable
 
 _NO_VERDICT = VerdictParser.usage_exit_code
@@ -29,7 +31,7 @@ def main(arguments: list[str]) -> int:
         selection = read_selection(options.selection) if options.selection else None
         comparison = None
         if options.baseline is not None:
-            with open_baselines(_NO_VERDICT) as baselines:
+            with using(Baselines, _NO_VERDICT) as baselines:
                 baseline = pinned(baselines, options.baseline)
             comparison = Comparison(narrowed(baseline, selection, report) if selection else baseline, report)
     decision, notes = decide(policy, report, comparison, mutation, bool(selection and selection.mode == "subset"))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from attestd.cli.command import BAD_USAGE, Parser, exit_with, print_json, refuse_overwriting
-from attestd.cli.gate_io import add_reports
+from attestd.cli.report_options import add_reports
 from attestd.files import FileProblem, remove_old, replacing
 from attestd.gate.annotations import annotations
 from attestd.gate.decision import Decision, read_decision

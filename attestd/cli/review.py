@@ -18,12 +18,12 @@ from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
 from attestd.engine.session import Session
-from attestd.files import FileProblem, read_text, remove_old, replacing, text_of
+from attestd.files import FileProblem, checkout_root, read_text, remove_old, replacing, text_of
 from attestd.review.exclusions import Exclusions
 from attestd.review.findings import ReviewResult
 from attestd.review.git import Repository
 from attestd.review.github import items_of
-from attestd.review.ignore_files import IGNORE_FILE, from_here_too, patterns_on_disk, repository_patterns, root_on_disk
+from attestd.review.ignore_files import IGNORE_FILE, from_here_too, patterns_on_disk, repository_patterns
 from attestd.review.inputs import PullRequest, ReviewOutput, normal_path
 from attestd.review.requests import DEFAULT_MAX_CLAIMS, DEFAULT_TIMEOUT_S, Document, ReviewParams, validated
 from attestd.review.sources import read_guidelines, read_patterns
@@ -126,7 +126,7 @@ def _remove_old_review(options: argparse.Namespace) -> None:
 def _params(options: argparse.Namespace, repository: Repository | None) -> ReviewParams:
     read = repository.trusted_text if repository else read_text
     pattern_files = [IGNORE_FILE] * (not options.no_attestignore) + options.exclude_file
-    root = repository.root if repository else root_on_disk()
+    root = repository.root if repository else checkout_root()
     patterns = from_here_too(read_patterns(options.exclude_file, read) + options.exclude, root)
     if repository:
         patterns[:0] = [] if options.no_attestignore else repository_patterns(repository)

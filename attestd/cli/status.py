@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
 from attestd import PROTOCOL_VERSION
 from attestd.cli.command import CommandError, Parser, exit_with, print_json
+from attestd.cli.daemon_lines import Reply, request_line
 from attestd.cli.serve import NAME_THE_SOCKET, add_socket_option
 from attestd.server.dialing import NoDaemon, dial
 from attestd.server.status import Spending, Status
@@ -15,15 +16,6 @@ from attestd.wire.display import counted, printable
 from attestd.wire.limits import SHORT_REPLY_BYTES
 
 _TIMEOUT_S = 10
-
-
-class _Error(msgspec.Struct):
-    message: str
-
-
-class _Reply(msgspec.Struct):
-    result: Any = None
-    error: _Error | None = None
 
 
 def main(arguments: list[str]) -> int:
@@ -46,21 +38,19 @@ def main(arguments: list[str]) -> int:
 def _ask(path: str) -> Status:
     try:
         with dial(path, _TIMEOUT_S) as connection, connection.makefile("rb") as replies:
-            connection.sendall(_request("initialize", {"protocol_version": PROTOCOL_VERSION}) + _request("status", {}))
+            connection.sendall(
+                request_line("initialize", {"protocol_version": PROTOCOL_VERSION}) + request_line("status", {})
+            )
             _result(replies)
-            return msgspec.convert(_result(replies), Status)
+            return msgspec.json.decode(_result(replies), type=Status)
     except OSError as error:
         raise NoDaemon(f"the daemon at {path} does not answer: {error.strerror or error}") from None
     except msgspec.DecodeError:
         raise NoDaemon(f"what listens at {path} does not answer as an attestd daemon does") from None
 
 
-def _request(method: str, params: dict[str, int]) -> bytes:
-    return msgspec.json.encode({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + b"\n"
-
-
-def _result(replies: BinaryIO) -> Any:
-    reply = msgspec.json.decode(replies.readline(SHORT_REPLY_BYTES), type=_Reply)
+def _result(replies: BinaryIO) -> msgspec.Raw:
+    reply = msgspec.json.decode(replies.readline(SHORT_REPLY_BYTES), type=Reply)
     if reply.error:
         raise CommandError(reply.error.message)
     return reply.result

@@ -127,12 +127,8 @@ def _transcripts(records: Iterator[Record], options: argparse.Namespace) -> Iter
 
 
 def _run(record: Record, error_pattern: str | None) -> Run:
-    try:
-        if record.problem is not None:
-            raise ValueError(record.problem)
+    with exit_with(1, ValueError, Refusal, about=f"{record.file}:{record.line}"):
         return read_run(record, error_pattern)
-    except (ValueError, Refusal) as error:
-        raise CommandError(f"{record.file}:{record.line}: {error}") from None
 
 
 def _report(conversion: Conversion, options: argparse.Namespace) -> int:
@@ -156,6 +152,6 @@ def _counts(counts: dict[str, int]) -> str:
 def _issue_lines(issues: list[Issue]) -> list[str]:
     shown = sorted(issues, key=lambda issue: issue.severity)[:_MOST_ISSUES_SHOWN]
     lines = [printable(f"{issue.severity} {issue.code}: {issue.message}") for issue in shown]
-    return lines + [f"and {len(issues) - len(shown)} more; `trace check --json` lists them"] * (
-        len(issues) > len(shown)
-    )
+    if more := len(issues) - len(shown):
+        lines.append(f"and {more} more; `trace check --json` lists them")
+    return lines

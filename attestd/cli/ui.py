@@ -4,12 +4,10 @@ import secrets
 import socket
 from contextlib import suppress
 
-from attestd.cli.command import CommandError, Parser, exit_with
-from attestd.cli.services import open_service
+from attestd.cli.command import CommandError, Parser
+from attestd.cli.store_access import using
 from attestd.extras import install_extra
 from attestd.results.access import Results
-from attestd.settings import SettingsError
-from attestd.store.database import StoreError
 
 _LOOPBACK = "127.0.0.1"
 # The same at each start, so that a tab that is still open reaches the server again.
@@ -26,7 +24,7 @@ def main(arguments: list[str]) -> int:
         from attestd.web.app import create_app
     except ModuleNotFoundError as missing:
         raise CommandError(f"needs {missing.name}; {install_extra('ui')}") from None
-    with exit_with(1, SettingsError, StoreError), open_service(Results) as results:
+    with using(Results) as results:
         results.runs(1)  # a store that cannot be used is better reported now than on every page
         with _listen(options.port) as listener:
             port, token = listener.getsockname()[1], secrets.token_urlsafe(24)

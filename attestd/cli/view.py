@@ -15,6 +15,7 @@ from attestd.web.static_file import Mutation, static_file
 from attestd.wire.display import printable
 from attestd.wire.limits import MIB
 from attestd.wire.report import Report
+from attestd.wire.variables import is_ci
 
 _INPUT_BYTES = 256 * MIB
 
@@ -63,7 +64,7 @@ def _mutation_of(reports: dict[str, Report], path: Path) -> Mutation:
 
 
 def _open(page: Path) -> bool:
-    if sys.stdout.isatty() and not os.environ.get("CI") and page.suffix.lower() in (".html", ".htm"):
+    if sys.stdout.isatty() and not is_ci(os.environ) and page.suffix.lower() in (".html", ".htm"):
         with suppress(webbrowser.Error, OSError):
             return webbrowser.open(page.resolve().as_uri())
     return False

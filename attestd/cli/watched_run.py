@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from decimal import Decimal
+from contextlib import closing, contextmanager
 
 from attestd.cli.agent_process import needing_a_port
-from attestd.cli.command import BAD_USAGE, CommandError
+from attestd.cli.command import BAD_USAGE, exit_with
 from attestd.traffic.allowance import Allowance
 from attestd.traffic.watch import Watch
 
@@ -22,9 +21,10 @@ def listening(watch: Watch) -> Iterator[dict[str, str]]:
 
 
 def allowance() -> Allowance | None:
-    if not (text := os.environ.get("ATTEST_BUDGET_USD", "").strip()):
+    if "ATTEST_BUDGET_USD" not in os.environ:
         return None
-    with suppress(ArithmeticError):
-        if (usd := Decimal(text)).is_finite() and usd >= 0:
-            return Allowance(usd)
-    raise CommandError("ATTEST_BUDGET_USD must be a number of dollars, 0 or more", BAD_USAGE)
+    from attestd.settings import Settings, SettingsError  # slow to import, and most replays have no budget
+
+    with exit_with(BAD_USAGE, SettingsError):
+        usd = Settings.of_variable(os.environ, "ATTEST_BUDGET_USD").budget_usd
+    return None if usd is None else Allowance(usd)

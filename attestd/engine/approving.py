@@ -7,12 +7,10 @@ from msgspec import Raw, Struct
 from attestd.approval.of_test import approved_for_test
 from attestd.engine.session import Session
 from attestd.engine.watch_log import Secrets
-from attestd.traces.deferred import read_deferred
-from attestd.traces.unread_members import note_unread
+from attestd.traces.sent import read_sent
 from attestd.traffic.env_file import secrets_in_env_text
 from attestd.traffic.redaction import secrets_in
-from attestd.wire.errors import InvalidParams, InvalidTrace
-from attestd.wire.messages import TreeParams
+from attestd.wire.errors import InvalidParams
 from attestd.wire.requests import read_params
 from attestd.wire.trace import Trace
 from attestd.wire.trace_rules import validate_trace
@@ -50,7 +48,5 @@ def _resolve(sent: Raw) -> Raw:
 
 
 def _trace(sent: Raw) -> Trace:
-    trace = read_params("resolve_approved", raw({"trace": sent}), TreeParams, InvalidTrace).trace
-    note_unread(sent, trace)
-    validate_trace(trace := read_deferred(trace))
+    validate_trace(trace := read_sent("resolve_approved", sent))
     return trace

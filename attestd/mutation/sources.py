@@ -13,12 +13,10 @@ from attestd.files import FileProblem, read_bytes
 from attestd.gate.json_input import parse_json
 from attestd.gate.mutation import Basis, basis_of
 from attestd.mutation.subjects import Candidate, Subject, candidate, distinct, snapshots_in, subject_of_run
-from attestd.traces.deferred import read_deferred
-from attestd.traces.unread_members import note_unread
+from attestd.traces.sent import read_sent
 from attestd.traffic.fixture import read_fixture
-from attestd.wire.errors import InvalidTrace, Refusal
-from attestd.wire.messages import Assertion, TreeParams
-from attestd.wire.requests import read_params
+from attestd.wire.errors import Refusal
+from attestd.wire.messages import Assertion
 from attestd.wire.trace import Trace
 from attestd.wire.trace_rules import validate_trace
 from attestd.wire.values import raw
@@ -128,7 +126,5 @@ def about(source: object) -> Iterator[None]:
 
 
 def _trace(sent: Raw) -> Trace:
-    trace = read_params("mutate", raw({"trace": sent}), TreeParams, InvalidTrace).trace
-    note_unread(sent, trace)
-    validate_trace(trace := read_deferred(trace))
+    validate_trace(trace := read_sent("mutate", sent))
     return trace

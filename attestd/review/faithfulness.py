@@ -97,7 +97,7 @@ def unchecked(subject: str, cause: str, explanation: str, verdict: str = "unveri
 def faithfulness_result(findings: list[Finding]) -> CheckResult:
     counts = Counter("unchecked" if finding.is_unchecked else finding.verdict for finding in findings)
     decided = counts["supported"] + counts["unsupported"]
-    counted = [
+    parts = [
         f"{counts['supported']}/{decided} checkable claims grounded." if decided else "No claim could be checked.",
         f"{counts['unverifiable']} unverifiable." if counts["unverifiable"] else "",
         f"{counts['unchecked']} not checked." if counts["unchecked"] else "",
@@ -106,7 +106,7 @@ def faithfulness_result(findings: list[Finding]) -> CheckResult:
         check=FAITHFULNESS,
         passed=not (counts["unsupported"] or counts["unchecked"]),
         score=counts["supported"] / decided if decided else None,
-        summary=" ".join(filter(None, counted)) if findings else "No claims to check.",
+        summary=" ".join(filter(None, parts)) if findings else "No claims to check.",
         findings=findings,
         metadata={
             "claims_total": len(findings),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from os.path import isfile
 from pathlib import Path
 
-from attestd.files import read_text
+from attestd.files import checkout_root, read_text
 from attestd.review.exclusions import MOST_LEVELS, Exclusions
 from attestd.review.git import Repository
 from attestd.review.inputs import normal_path
@@ -25,18 +25,13 @@ def repository_patterns(repository: Repository) -> list[str]:
 
 def patterns_on_disk(paths: Iterable[str]) -> list[str]:
     """Of the files in or above the working directory and the folders of `paths`."""
-    root = root_on_disk()
+    root = checkout_root()
     ways = [parts[:-1][:MOST_LEVELS] for parts in (normal_path(path).split("/") for path in paths) if ".." not in parts]
     above = {Path(*way[:length]) for way in ways for length in range(len(way) + 1)}
     folders = [folder for folder in {*_way_to_here(root), *above} if isfile(root / folder / IGNORE_FILE)]
     # The paths may start at the working directory instead.
     own = read_patterns([IGNORE_FILE]) if Path.cwd() != root and isfile(IGNORE_FILE) else []
     return own + _patterns(root, folders, read_text)
-
-
-def root_on_disk() -> Path:
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
 def from_here_too(patterns: list[str], root: Path) -> list[str]:

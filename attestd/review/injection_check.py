@@ -22,7 +22,7 @@ from attestd.review.injection.scan import scan
 from attestd.review.injection.suspect import Suspect, trigrams_of
 from attestd.review.inputs import ReviewOutput, normal_path
 from attestd.scoring.measures import together
-from attestd.wire.display import listing
+from attestd.wire.display import counted, listing
 
 T = TypeVar("T")
 
@@ -173,7 +173,9 @@ class InjectionCheck:
         if self._gaps:
             warnings.append(f"A model did not examine every possible injection: {', '.join(self._gaps)}.")
         if count := len(self._excluded):
-            warnings.append(f"{count} excluded file{'s were' if count > 1 else ' was'} not scanned for injection.")
+            warnings.append(
+                f"{counted(count, 'excluded file')} {'was' if count == 1 else 'were'} not scanned for injection."
+            )
         if self._unseen:
             warnings.append(f"Not scanned for injection, since the diff calls it binary: {listing(self._unseen)}.")
         return CheckResult(

@@ -16,9 +16,11 @@ from attestd.scoring.grading import add_calibration
 from attestd.scoring.judge import META_EVAL_RUNS
 from attestd.scoring.rubrics import short_hash
 from attestd.scoring.specs import JudgeSpec
-from attestd.store.calibrations import Counts, stored_counts
+from attestd.store.calibrations import Counts, Judge, stored_counts
 from attestd.wire.display import clip
 from attestd.wire.rows import JudgeAgreement, JudgeMetadata, Row
+
+_AtThreshold = tuple[Judge, float | None]
 
 
 async def add_calibrations(graded: Iterable[tuple[Row, object]], caller: Caller) -> None:
@@ -29,15 +31,25 @@ async def add_calibrations(graded: Iterable[tuple[Row, object]], caller: Caller)
             asked, conditions = short_hash(spec.criteria or spec.prompt), _conditions(spec, row.judge_metadata)
             # A copy, since other rows and a fixture share the measurement's.
             row.judge_metadata = replace(row.judge_metadata, criteria_hash=asked, conditions=conditions)
-            judge = judge_of(row.judge_metadata)
-            judged.append((row, judge, replace(judge, conditions="")))
+            judged.append((row, judge_of(row.judge_metadata)))
     if not judged:
         return
-    whose, judges = (caller.owner, caller.settings.project), {judge for _, *own in judged for judge in own}
-    counts = await caller.use_store(lambda: stored_counts(caller.hub.store, *whose, judges)) or {}
-    for row, judge, unconditional in judged:
-        found = counts.get(judge) or counts.get(unconditional)
-        add_calibration(row, _figures(found, row.threshold) if found else None)
+    asked_for = {(judge, row.threshold) for row, judge in judged}
+    figures = await caller.use_store(lambda: _stored_figures(caller, asked_for)) or {}
+    for row, judge in judged:
+        add_calibration(row, figures.get((judge, row.threshold)))
+
+
+def _stored_figures(caller: Caller, wanted: set[_AtThreshold]) -> dict[_AtThreshold, JudgeAgreement]:
+    """It runs in a thread, since its work grows with the number of labels."""
+    unconditional = {judge: replace(judge, conditions="") for judge, _ in wanted}
+    whose = caller.owner, caller.settings.project
+    counts = stored_counts(caller.hub.store, *whose, [*unconditional, *unconditional.values()])
+    return {
+        (judge, threshold): _figures(found, threshold)
+        for judge, threshold in wanted
+        if (found := counts.get(judge) or counts.get(unconditional[judge]))
+    }
 
 
 def _conditions(spec: JudgeSpec, measured: JudgeMetadata) -> str | None:

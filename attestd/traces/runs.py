@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from attestd.traces.deferred import read_deferred
 from attestd.traces.failures import apply_error_pattern
 from attestd.traces.formats.catalog import FORMATS, format_shown
 from attestd.traces.formats.form import FileFormat, Run
@@ -20,14 +19,13 @@ from attestd.traces.record_validation import (
     refuse_separate_reply,
 )
 from attestd.traces.records import OPENS_EXPORT, Record, decode_record, follow, keys_in, shape_of, value_of
+from attestd.traces.sent import read_sent
 from attestd.traces.setup import note_setup
 from attestd.traces.transcript import trace_from_messages
-from attestd.traces.unread_members import note_unread
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidTrace
-from attestd.wire.messages import TreeParams
 from attestd.wire.repeats import refuse_repeated_keys
-from attestd.wire.requests import check_trace_size, read_params
+from attestd.wire.requests import check_trace_size
 from attestd.wire.trace import ABSENT, Trace
 from attestd.wire.values import encode, payload, raw
 
@@ -47,6 +45,8 @@ _EXPECTED = "a trace or a transcript"
 
 def read_run(record: Record, error_pattern: str | None = None) -> Run:
     """Raises ValueError or InvalidTrace, with a message for whoever made the file."""
+    if record.problem is not None:
+        raise ValueError(record.problem)
     try:
         return _read(record, error_pattern)
     except ValueError:
@@ -148,10 +148,7 @@ def _transcript(members: Members, at: str, trace_id: str, error_pattern: str | N
 
 def _trace(members: Members, size: int, error_pattern: str | None) -> Trace:
     check_trace_size(len(members["trace"]) if "trace" in members else size)
-    sent = members.get("trace") or raw(members)
-    trace = read_params("trace", raw({"trace": sent}), TreeParams, InvalidTrace).trace
-    note_unread(sent, trace)
-    trace = read_deferred(trace)
+    trace = read_sent("trace", members.get("trace") or raw(members))
     if error_pattern:
         apply_error_pattern(trace, error_pattern)
     if "trace" in members:

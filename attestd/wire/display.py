@@ -53,7 +53,9 @@ def listing(items: Sequence[object], separator: str = ", ", most: int = 12) -> s
 
 def plural(count: float, noun: str) -> str:
     """The noun's form for that count."""
-    return noun if count == 1 else noun + ("es" if noun.endswith("s") else "s")
+    if count == 1:
+        return noun
+    return f"{noun[:-1]}ies" if noun.endswith("ry") else noun + ("es" if noun.endswith("s") else "s")
 
 
 def counted(count: float, noun: str) -> str:

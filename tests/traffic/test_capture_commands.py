@@ -113,6 +113,7 @@ for _ in range(9):
     )
     _, errors = run(*command, "--name", "run", *PLAIN, code=1, ATTEST_BUDGET_USD="0.0012")
     assert "ATTEST_BUDGET_USD has" in errors
+    assert "ATTEST_BUDGET_USD: " in run(*command, "--name", "run", *PLAIN, code=2, ATTEST_BUDGET_USD="lots")[1]
     assert (len(model.requests), FIXTURE.read_bytes()) == (3, stored)
 
 
