@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from attest import Trace, TraceBuilder, agent, expect, watch
+from attest import Trace, TraceBuilder, agent, watch
+from attest._chain.world import snapshot_of_worlds
 from attestd.world.visits import Visits
 from tests.world.support import SHOP
 
@@ -34,11 +35,12 @@ def world(attest_world):
 
 
 @pytest.fixture
-def passes(attest):
+def passes(shared_engine):
     def check(run):
-        [row] = attest.inspect(expect(run).world().count("refunds", at_most=1)).assertion_results
-        assert row.status == "pass" or row.reason == "missing_evidence"
-        return row.status == "pass"
+        spec = {"check": "count", "resource": "refunds", "at_most": 1, "world": snapshot_of_worlds()}
+        [outcome] = shared_engine.outcomes(getattr(run, "trace", run).to_dict(), ("effect", spec))
+        assert outcome in ("pass", "missing_evidence")
+        return outcome == "pass"
 
     return check
 
