@@ -11,8 +11,9 @@ import msgspec
 import attestd
 from attest._proto import types
 from attest.simulation import personas
+from attestd import secret_names
 from attestd.review import sources
-from attestd.traffic import fixture, model_calls, placeholder_keys, redaction
+from attestd.traffic import fixture, model_calls, placeholder_keys
 from attestd.wire import capabilities, display, limits, listener_url, origin, rows, trace_room, variables
 from protocol.reference.source import ROOT
 
@@ -65,7 +66,7 @@ def modules() -> dict[Path, str]:
         _section(fixture, FIXTURE_SUFFIX=fixture.SUFFIX, NAMED_FIXTURES_FOLDER=fixture.FOLDER.as_posix()),
         _section(model_calls, *_constants_of(model_calls)),
         _section(placeholder_keys, "KEYS", "AI_SDK_KEYS"),
-        _section(redaction, "SECRET_VARIABLE"),
+        _section(secret_names, SECRET_VARIABLE=re.compile(secret_names.VARIABLE, re.IGNORECASE)),
         _section(sources, "LOOKS_LIKE_A_PATH"),
     ]
     return {

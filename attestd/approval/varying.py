@@ -13,6 +13,7 @@ from attestd.checks.call_patterns import ANY, tokens_in
 from attestd.checks.conversation import Message
 from attestd.checks.timeline import Timeline
 from attestd.checks.writes import Effects, makes_something_new, tool_words
+from attestd.secret_names import is_secret
 from attestd.traffic.placeholders import volatile_values
 from attestd.traffic.redaction import REDACTED, Redactor
 from attestd.traffic.rewriting import edited
@@ -33,13 +34,7 @@ _IS_CHOSEN_TIME = re.compile(r".{16}(?::00(?:\.0+)?|:59(?:\.9+)?)?(?:Z|[+-].*)?"
 _IS_ROUND_TIME = re.compile(r"[\d-]{10}[T ]\d\d:(?:00|15|30|45)(?::00(?:\.0+)?)?(?:Z|[+-].*)?").fullmatch
 _ROUND_SECONDS = 900
 _PATH_PARTS = re.compile(r"(?<=/)[\w-]++(?=/)").finditer
-_SECRET_NAME = re.compile(
-    r"^(?:db_|user_|admin_)?pass$|(?:^|_)(?:pass(?:word|wd|phrase|code)|pwd|secret|credentials?|cookie|authorization"
-    r"|cvv|cvc|otp|ssn|pin|(?:api|access|private|secret)_?key|(?:security|verification|auth)_code)$"
-).search
 _IS_CARD = re.compile(r"(?:\d[ -]?){12,18}\d").fullmatch
-# A shorter `token` is a currency's name.
-_SHORTEST_TOKEN = 8
 
 
 class Marker:
@@ -200,14 +195,13 @@ def without_secrets(calls: list[dict[str, Any]], every_args: Iterable[Any], secr
 def _hidden(value: Any, redactor: Redactor, value_is_secret: bool = False, name: str = "") -> Any:
     """Without what only its name gives away, however short it is."""
     name = "_".join(words_of(name))
-    is_token = name.endswith("token") and isinstance(value, str) and len(value) >= _SHORTEST_TOKEN
-    if (is_token or _SECRET_NAME(name)) and not isinstance(value, bool):
+    if is_secret(name, value):
         redactor.learn([value] if isinstance(value, str) and ANY not in value else [])
         return ANY
     if isinstance(value, dict):
         # As in set_variable(name="DB_PASSWORD", value=...).
         label = "_".join(words_of(str(value.get("name") or value.get("key") or "")))
-        value_is_secret |= bool(_SECRET_NAME(label)) or label.endswith("_token")
+        value_is_secret |= is_secret(label, None) or label.endswith("_token")
         return {
             key: _hidden(member, redactor, name="secret" if value_is_secret and key == "value" else key)
             for key, member in value.items()

@@ -83,10 +83,10 @@ def digest_of(job: Job, chunk: Chunk, runs: list[Checked], simulated: bool) -> D
 def _take_secrets_out(job: Job, runs: list[Checked], redaction: Redaction) -> None:
     """Of what is printed or reported. What is only stored loses them on its way to the store."""
     for run in runs:
-        own = redaction
         if run.trace and job.wants_traces and job.wants_report:
-            own = redaction.of_traces([run.trace])
-            run.trace = own.trace(run.name, run.trace)
+            run.trace = redaction.trace(run.name, run.trace)
         if job.wants_report or any(row.status in job.shown for row in run.rows):
-            run.rows = own.rows(run.rows)
-        run.problem = run.problem and own.text(run.problem)
+            run.rows = redaction.rows(run.rows)
+            run.name, run.case = redaction.name(run.name), run.case and redaction.name(run.case)
+            run.group = run.group and redaction.name(run.group)
+        run.problem = run.problem and redaction.text(run.problem)

@@ -31,6 +31,7 @@ from attestd.mutation.sources import (
 )
 from attestd.mutation.subjects import Candidate, candidate, subject_of_run
 from attestd.mutation.text import LANGUAGES, lines_of
+from attestd.results.keeping import Redaction
 from attestd.settings import Settings, SettingsError
 from attestd.traces.inputs import files_named, read_records
 from attestd.traces.runs import read_run
@@ -143,7 +144,7 @@ def _is_fixture(name: str) -> bool:
 
 def _from_records(options: argparse.Namespace, suite: Suite, contracts: list[Candidate]) -> Found:
     """Each run meets the specs that `check` would give it. One that is labelled fail has a fault already."""
-    subjects, specs, bad_runs = [], [], 0
+    subjects, specs, bad_runs, redaction = [], [], 0, Redaction()
     # A record has no world for a recorded effect to look at.
     shared = [each for each in contracts if each.spec.type != "effect"]
     for record in (record for name in options.files for record in read_records(name, options.format, options.at)):
@@ -157,7 +158,9 @@ def _from_records(options: argparse.Namespace, suite: Suite, contracts: list[Can
         if run.good is False:
             bad_runs += 1
         else:
-            subjects.append(subject_of_run(run.name or f"line {record.line}", run.trace, [*shared, *own]))
+            subjects.append(
+                subject_of_run(redaction.name(run.name) or f"line {record.line}", run.trace, [*shared, *own])
+            )
     if not (subjects or bad_runs):
         raise FileProblem("the files hold no runs")
     return Found(named_apart(subjects), basis_of_tests(contracts) or basis_of("records", specs), bad_runs)

@@ -11,6 +11,7 @@ from msgspec.json import Decoder, Encoder
 from attestd.checks.argument_kinds import is_free_text
 from attestd.checks.timeline import Timeline
 from attestd.checks.totals import Total, total_of
+from attestd.secret_names import is_guessable
 from attestd.wire.display import clip
 from attestd.wire.rows import LARGEST, AgentFacts
 from attestd.wire.trace import Step, Trace
@@ -21,8 +22,6 @@ _MOST_ARGUMENTS = 20
 _CHECKSUM = 0xFFF
 # Any other key may be data, such as an address or a token.
 _IS_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]{0,39}\d{0,2}").fullmatch
-# Even a checksum narrows down a value that is as short as these may be.
-_IS_SECRET = re.compile(r"(?i)pass(?:w|c|ph)|secret|ssn|cv[vc]|otp|(?<![a-z])pin(?![a-z])").search
 
 
 def _number(text: str) -> int | float:
@@ -76,7 +75,7 @@ def _arguments(sent: Raw) -> str:
 
 @lru_cache(1024)
 def _kind_of(name: str) -> str:
-    return "other" if not _IS_NAME(name) else "secret" if _IS_SECRET(name) else "name"
+    return "other" if not _IS_NAME(name) else "secret" if is_guessable(name) else "name"
 
 
 def _checksum(value: Any) -> str:

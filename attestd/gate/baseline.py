@@ -9,20 +9,24 @@ from datetime import UTC, datetime
 from math import fsum
 from operator import attrgetter
 from pathlib import Path
-from typing import Final, Literal
+from typing import Final, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from attestd.files import FileProblem, read_bytes
 from attestd.gate.case_results import Tally, cases_of
 from attestd.gate.cases import set_minimums
 from attestd.gate.json_input import parse_json
+from attestd.identity import respelt
 from attestd.store.baselines import Baselines, Overview
 from attestd.wire.display import clip, did_you_mean, excerpt
 from attestd.wire.messages import Fraction
 from attestd.wire.report import AssertionId, Count, Report, Score
 from attestd.wire.rows import Amount, Row, Status
+
+T = TypeVar("T")
 
 RANK: Final = {"not_evaluated": 0, "pass": 1, "soft_fail": 2, "hard_fail": 3}
 _MAX_TAG_CHARACTERS = 256
@@ -103,6 +107,27 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
                 passes = entry.passes if entry.status == "hard_fail" else entry.evaluated
                 found[entry.scope_id].append(Tally(passes, entry.evaluated))
         return {name: min(own, key=lambda it: (it.passes - it.runs, it.runs)) for name, own in found.items()}
+
+
+def spelt_like(baseline: Baseline, report: Report) -> Baseline:
+    """With the report's names for its tests, since the two may differ in which secrets were taken out of them."""
+    own = {name for entry in baseline.entries for name in entry.records or [entry.scope_id]}
+    names = {row.record or row.scope_id or "" for row in report.results}
+    names |= {test.test_id for test in report.tests if not test.assertion_ids}
+    if not (
+        spelt := respelt(
+            own.union(baseline.cases or (), baseline.min_pass_rates or ()), names.union(set_minimums(report))
+        )
+    ):
+        return baseline
+
+    def keys(named: dict[str, T] | UnsetType) -> dict[str, T] | UnsetType:
+        return named if named is UNSET else {spelt.get(name, name): value for name, value in named.items()}
+
+    entries = [
+        replace(it, scope_id=spelt.get(it.scope_id, it.scope_id), records=keys(it.records)) for it in baseline.entries
+    ]
+    return replace(baseline, entries=entries, cases=keys(baseline.cases), min_pass_rates=keys(baseline.min_pass_rates))
 
 
 def outcome_of(row: Row) -> Outcome:
@@ -189,7 +214,7 @@ def by_id(entries: Iterable[Entry]) -> list[Entry]:
 def exported(baseline: Baseline) -> bytes:
     """JSON with one entry or case a line, in id order, so that a diff shows just those that changed."""
     encode, between = msgspec.json.encode, b",\n    "
-    header = msgspec.json.format(encode(msgspec.structs.replace(baseline, entries=[], cases=UNSET)), indent=2)
+    header = msgspec.json.format(encode(replace(baseline, entries=[], cases=UNSET)), indent=2)
     text = header.removesuffix(b"]\n}") + b"\n    " + between.join(map(encode, by_id(baseline.entries))) + b"\n  ]"
     if baseline.cases:
         cases = between.join(b"%b: %b" % (encode(name), encode(tally)) for name, tally in baseline.cases.items())

@@ -25,13 +25,15 @@ def first_difference(one: CaseRun, other: CaseRun, names: tuple[str, str]) -> st
         (tool, arguments), (other_tool, other_arguments) = _parts(call), _parts(other_call)
         if tool != other_tool:
             return f"call {number}: {names[0]} called {tool}, {names[1]} called {other_tool}"
+        # One report may have the checksum of an argument that the other withholds.
+        withheld |= (hidden := {word for word in arguments | other_arguments if "=" not in word})
+        hidden &= {word.partition("=")[0] for word in arguments} & {word.partition("=")[0] for word in other_arguments}
         if _UNKNOWN in arguments or _UNKNOWN in other_arguments:
             are_arguments_known = False
-        elif differing := arguments ^ other_arguments:
+        elif differing := {word for word in arguments ^ other_arguments if word.partition("=")[0] not in hidden}:
             if exact := [word for word in differing if "=~" not in word]:
                 return f"call {number}: {tool} differs in {_names(exact)}"
             reworded = reworded or f"call {number}: {tool} differs in the wording of {_names(differing)}"
-        withheld |= {word for word in arguments if "=" not in word}
     if reworded:
         return reworded
     if is_cut or is_other_cut or not are_arguments_known:

@@ -13,7 +13,7 @@ from operator import attrgetter
 from msgspec import UNSET, Struct, UnsetType
 
 from attestd.gate import wilson
-from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, Outcome, by_id, fold, outcome_of
+from attestd.gate.baseline import RANK, Baseline, BaselineError, Entry, Outcome, by_id, fold, outcome_of, spelt_like
 from attestd.gate.cases import set_minimums
 from attestd.gate.edits import is_loosened, shape_of
 from attestd.wire.display import listing
@@ -96,6 +96,7 @@ class Rates(Struct):
 class Comparison:
     def __init__(self, baseline: Baseline, report: Report) -> None:
         _require_same_ids(baseline, report)
+        baseline = spelt_like(baseline, report)
         self.tag, self.tallies = baseline.tag, cache(baseline.tallies)
         self.before = {entry.assertion_id: entry for entry in baseline.entries}
         self.now = fold(report.results)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from math import fsum
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec import Struct
 from attestd.gate import paired
 from attestd.gate.call_difference import first_difference
 from attestd.gate.case_results import FIGURES, Case, CaseRun, Tally, cases_of, rate_change
+from attestd.identity import respelt
 from attestd.wire.display import clip, counted, excerpt
 from attestd.wire.report import Report
 from attestd.wire.rows import Row
@@ -95,7 +97,7 @@ def compare_with_first(
     reports: Sequence[Report], names: Sequence[str], confidence: float = 0.95, by_group: bool = False
 ) -> list[Difference]:
     first, *others = [_Run(name, report, by_group) for name, report in zip(names, reports, strict=True)]
-    found = [_difference(first, other, confidence) for other in others]
+    found = [_difference(first.spelt_like(other), other, confidence) for other in others]
     for difference, p_value in zip(found, paired.holm([each.p_value for each in found]), strict=True):
         difference.adjusted_p_value, difference.could_be_noise = p_value, p_value > 1 - confidence
         difference.cases_needed = difference.cases_needed if difference.could_be_noise else None
@@ -107,6 +109,12 @@ class _Run:
         self.name, self.simulated = name, report.simulated
         self.cases = cases_of(report, by_group)
         self.tallies = {name: case.tally() for name, case in self.cases.items()}
+
+    def spelt_like(self, other: "_Run") -> "_Run":
+        run, spelt = copy(self), respelt(self.cases, other.cases)
+        run.cases = {spelt.get(name, name): case for name, case in self.cases.items()}
+        run.tallies = {spelt.get(name, name): tally for name, tally in self.tallies.items()}
+        return run
 
     def side(self, pairs: list[str]) -> Side:
         rate = _mean([self.tallies[name].passes / self.tallies[name].runs for name in pairs])

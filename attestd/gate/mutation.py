@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 from attestd.files import FileProblem, read_bytes
 from attestd.gate.json_input import parse_json
 from attestd.gate.report import read_report
+from attestd.identity import identity_of
 from attestd.wire.report import Report
 from attestd.wire.values import encode
 
@@ -45,7 +46,11 @@ class Mutation(Scored):
 
 def basis_of(kind: Kind, specs: Iterable[tuple[str | None, str | None, str | None]]) -> Basis | None:
     """From each spec's test id or record hash, its type and its hash. None if no spec has all three."""
-    known = {(owner, hashed) for owner, spec_type, hashed in specs if owner and hashed and spec_type in FREE_TYPES}
+    known = {
+        (identity_of(owner), hashed)
+        for owner, spec_type, hashed in specs
+        if owner and hashed and spec_type in FREE_TYPES
+    }
     return Basis(kind, sha256(encode(sorted(known))).hexdigest()) if known else None
 
 

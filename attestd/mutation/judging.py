@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from attestd import core
 from attestd.chain_code import python_line, typescript_line
@@ -12,6 +13,7 @@ from attestd.mutation import call_faults, speech_faults, world_faults
 from attestd.mutation.good_run import GoodRun, Setting
 from attestd.mutation.mutants import Group, Mutant, Suggestion
 from attestd.mutation.subjects import Snapshot, Spec, Subject, definitions
+from attestd.traffic.quotations import Quotations, read_exactly
 from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row
 from attestd.wire.trace import Trace
@@ -79,7 +81,7 @@ def count_mutants(subject: Subject, setting: Setting, operators: Collection[str]
 
 def judge(subject: Subject, setting: Setting, operators: Collection[str], sample: Sequence[int] | None) -> Judgement:
     """`sample` holds the positions of the mutants to try. None is all of them."""
-    mutants, specs = _mutants(subject, setting, operators), _Specs(subject)
+    mutants, specs = _mutants(subject, setting, operators), _Specs(subject, Quotations(setting.secrets))
     found = guard(specs.judge, mutants if sample is None else [mutants[n] for n in sample], specs.stopped)
     return Judgement(len(specs.applying), [judged for judged, _ in found], [killer for _, killer in found if killer])
 
@@ -107,8 +109,8 @@ def _compile(specs: Sequence[Spec], worlds: list[Snapshot], guard: core.Guard | 
 class _Specs:
     """The specs that apply to one run: those that pass on it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, known: Quotations) -> None:
+        self._subject, self._known = subject, known
         defined = definitions(subject.worlds)
         specs = [
             each.spec
@@ -132,7 +134,7 @@ class _Specs:
         specs = self._of_trace if isinstance(changed, Trace) else self._of_world
         failed = [int(row.assertion_id) for row in self._rows(changed, specs, self._suite) if _kills(row)]
         if failed:
-            judged.status, judged.killed_by = "killed", [specs[n] for n in sorted(failed)]
+            judged.status, judged.killed_by = "killed", [self._shown(specs[n]) for n in sorted(failed)]
             return judged, None
         for suggestion in item[1].suggestions():
             if (passing := self._passing(suggestion)) and _kills(self._rows(changed, passing[:1], passing[1])[0]):
@@ -149,6 +151,11 @@ class _Specs:
         if not self.applying:
             judged.status = "no_applicable_specs"
         return judged, None
+
+    def _shown(self, spec: Spec) -> Spec:
+        if not self._known.may_be_in(bytes(spec.spec)):
+            return spec
+        return replace(spec, spec=Raw(encode(self._known.redactor.value(read_exactly(spec.spec)))))
 
     def _rows(self, changed: Trace | list[Snapshot], specs: Sequence[Spec], compiled: core.Suite) -> list[Row]:
         if isinstance(changed, Trace):

@@ -15,7 +15,9 @@ from attestd.mutation.judging import OPERATORS, Judged, Killer, count_mutants, j
 from attestd.mutation.mutants import Group
 from attestd.mutation.subjects import Subject
 from attestd.pcg import Pcg
+from attestd.traffic.quotations import MOST_FOUND, secrets_in_json
 from attestd.wire.trace import Step
+from attestd.wire.values import encode
 
 
 class Options(NamedTuple):
@@ -89,9 +91,10 @@ def score(subjects: Sequence[Subject], options: Options, call: Callable[..., Any
         delegated += len(good.timeline.calls) - len(good.calls)
         for index in good.writes:
             known[subject.trace.agent_id].setdefault(good.timeline.names[index], good.timeline.steps[index])
-    jobs = [
-        (it, Setting(options.choice, options.secrets, known[it.trace.agent_id]), options.operators) for it in subjects
-    ]
+    jobs = []
+    for it in subjects:
+        secrets = [*options.secrets, *secrets_in_json(encode(it.trace))[:MOST_FOUND]]
+        jobs.append((it, Setting(options.choice, secrets, known[it.trace.agent_id]), options.operators))
     samples: Sequence[list[int] | None] = [None] * len(jobs)
     if options.max_mutants:
         samples = _shares([call(count_mutants, *job) for job in jobs], options)

@@ -13,6 +13,7 @@ from attestd.files import FileProblem, read_bytes
 from attestd.gate.json_input import parse_json
 from attestd.gate.mutation import Basis, basis_of
 from attestd.mutation.subjects import Candidate, Subject, candidate, distinct, snapshots_in, subject_of_run
+from attestd.results.keeping import Redaction
 from attestd.traces.sent import read_sent
 from attestd.traffic.fixture import read_fixture
 from attestd.wire.errors import Refusal
@@ -86,9 +87,10 @@ def from_fixtures(paths: Sequence[Path], contracts: list[Candidate] | None) -> F
 
 def from_tests(lines: Iterable[bytes]) -> Found:
     """A spec meets only the run that its test evaluated it on."""
-    subjects, every, bad_runs = [], [], 0
+    subjects, every, bad_runs, redaction = [], [], 0, Redaction()
     for number, line in enumerate(lines, 1):
         test = parse_json(line, _Test, f"line {number}", "test's record", ("batches",))
+        test.test_id = redaction.of_traces(batch.trace for batch in test.batches).name(test.test_id)
         by_trace: dict[bytes, list[Candidate]] = {}
         for batch in test.batches:
             found = [candidate(assertion, test.test_id) for assertion in batch.assertions]

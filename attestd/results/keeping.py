@@ -1,24 +1,30 @@
 """What the store keeps of an agent's words: which traces, and with their secrets taken out as in fixtures.
 
 Without being asked, a local store keeps the traces of results that did not pass, and of each test's last pass.
-What a test's traces give away is taken out of its rows too, since rows that passed or came from a report may quote it.
+What a report's traces give away is taken out of its rows too, since another program may have written them.
 """
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from attestd.bounded import BoundedMap
+from attestd.identity import taken_out
 from attestd.once import once
 from attestd.settings import Settings
 from attestd.store.result_traces import TraceEntry
 from attestd.store.results import Entry, key_of
 from attestd.traffic.quotations import MOST_FOUND, Quotations, own_secrets, read_exactly, secrets_in_json
+from attestd.wire.report import TestRow
 from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
 from attestd.wire.values import encode
+
+Named = TypeVar("Named", bound=Struct)
 
 
 def room_under(settings: Settings, left: Room) -> Room:
@@ -90,9 +96,23 @@ class Redaction(Quotations):
             self._wider.put(new, Redaction([*self._given, *new], for_client=self._for_client))
         return self._wider.get(new) or self
 
-    def name(self, name: str) -> str:
-        """A test's parameters are in its name. Names that differ only in a secret must stay apart."""
-        return name if (redacted := self.text(name)) == name else f"{redacted} {key_of(name)[:6]}"
+    def named(self, test: TestRow, rows: Sequence[Row]) -> tuple[TestRow, Sequence[Row]]:
+        """With no secret wherever the test's name stands. Its rows' scope lacks those that only a trace showed."""
+        scopes = {row.scope_id for row in rows if row.scope_id} - {test.test_id}
+        found = [secret for scope in scopes for secret in taken_out(test.test_id, scope)]
+        if not (
+            found
+            or self.may_be_in(encode([test.test_id, test.name, test.case, rows[0].record if rows else None, *scopes]))
+        ):
+            return test, rows
+        name = self._knowing(found).name
+
+        def without_secrets(named: Named, *members: str) -> Named:
+            return replace(named, **{each: name(text) for each in members if (text := getattr(named, each))})
+
+        test = without_secrets(test, "test_id", "name")
+        test.case = test.case and without_secrets(test.case, "test_id", "set", "id")
+        return test, [without_secrets(row, "test_id", "scope_id", "record") for row in rows]
 
     def traces(self, traces: Mapping[str, bytes | Raw]) -> Iterator[TraceEntry]:
         for key, trace in traces.items():

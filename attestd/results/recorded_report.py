@@ -37,15 +37,9 @@ def prepare(
     if for_store:
         redaction, room = Redaction(unasked.secrets, unasked.dotenv, for_client=True), copy(unasked.room)
         assessed, kept = [], [*redaction.traces(traces)]
-        if room == Room(0, 0):  # none is kept, but they still show which secrets their rows may quote
-            redaction.learn(unasked.traces)
         for test, rows in tests:
-            result = assess(test, rows, redaction)
-            # Whether a trace is read at all depends on the result's status.
-            if unasked.traces and (own := [*redaction.unasked_traces(result.entry, rows, unasked.traces, room)]):
-                kept += own
-                result = assess(test, rows, redaction) if redaction.in_traces_of(rows) else result
-            assessed.append(result)
+            assessed.append(result := assess(test, rows, redaction))
+            kept += redaction.unasked_traces(result.entry, rows, unasked.traces, room) if unasked.traces else ()
         packed = msgspec.msgpack.encode([assessed, kept])
     for row in (row for _, rows in tests for row in rows) if unasked.traces else ():
         if row.trace_id in unasked.traces:

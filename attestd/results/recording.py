@@ -40,7 +40,6 @@ from attestd.wire.rows import Row
 from attestd.wire.trace_room import Room
 
 T = TypeVar("T")
-Named = TypeVar("Named", bound=Struct)
 
 # A run id is indexed whole, and PostgreSQL's index entries are short.
 MAX_RUN_ID_BYTES = 1000
@@ -69,6 +68,7 @@ class Assessed(Struct, array_like=True, gc=False):
 
 
 def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed:
+    test, rows = redaction.named(test, rows)
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
     test_id = storable(_id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
@@ -79,8 +79,6 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed
     ).digest()
     if rows and (case := rows[0].record):  # the report's id has the record's place, which changes
         test_id = storable(f"{test.file}::{test.name if case == NO_INPUT else case}")
-    if (shown_id := redaction.name(test_id)) != test_id or test.name not in test_id:
-        test_id, test, rows = shown_id, *_renamed(test, rows, redaction)
     redaction = redaction.of_test(rows)
     rows, message = redaction.rows(rows), test.message and clip(redaction.text(test.message), _MESSAGE_BYTES)
     found = metrics_of(test, rows, message)
@@ -92,17 +90,6 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed
     entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
     add_terms(entry)
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)
-
-
-def _renamed(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> tuple[TestRow, list[Row]]:
-    """With no secret wherever its name stands."""
-
-    def without_secrets(named: Named, *members: str) -> Named:
-        return replace(named, **{each: redaction.name(name) for each in members if (name := getattr(named, each))})
-
-    test = without_secrets(test, "test_id", "name")
-    test.case = test.case and without_secrets(test.case, "test_id", "id")
-    return test, [without_secrets(row, "test_id", "scope_id", "record") for row in rows]
 
 
 def add_terms(entry: Entry) -> None:

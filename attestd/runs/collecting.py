@@ -82,7 +82,7 @@ def digest(
             if entry.test:
                 _count_each_run_once(rows)
                 # The store gets the report's rows, or it would not know that report for the run that it has.
-                namesakes.append((_test_of(entry.test, entry, own), own.rows(rows)))
+                namesakes.append(own.named(_test_of(entry.test, entry, own), own.rows(rows)))
             if entry.case and entry.case.message:
                 entry.case.message = own.text(entry.case.message)
         reported += namesakes
@@ -96,12 +96,10 @@ def digest(
 
 
 def _redaction_of(entry: RunEntry, redaction: Redaction) -> Redaction:
-    """A failed test's error may quote a secret of its traces, and so may a row that passed."""
-    attempt, has_failed = entry.attempt, entry.test is not None and entry.test.outcome == "failed"
-    trials = [trial for run in attempt.trial_runs for trial in run.trials]
-    batches = [*attempt.batches, *(batch for trial in trials for batch in trial.batches)]
-    has_failed = has_failed or any(trial.error for trial in trials)
-    traces = [trace for batch in batches if (trace := batch.trace or (has_failed and batch.local_trace))]
+    """A test's error, a plugin's verdict or a row about another trace may quote a secret of any of its traces."""
+    trials = [trial for run in entry.attempt.trial_runs for trial in run.trials]
+    batches = [*entry.attempt.batches, *(batch for trial in trials for batch in trial.batches)]
+    traces = [trace for batch in batches if (trace := batch.trace or batch.local_trace)]
     return redaction.of_traces(traces) if traces else redaction
 
 

@@ -2,8 +2,8 @@
 
 `watch.Watch` is one watched run, and the way in for every caller. It has no socket and touches no file:
 
-- `recording` turns its calls into a `fixture`, through `redaction` (secrets) and `placeholders` (values that differ
-  from run to run). Both change JSON and streams with `rewriting`.
+- `recording` turns its calls into a `fixture`, through `redaction` (the `secret_shapes`) and `placeholders` (values
+  that differ from run to run). Both change JSON and streams with `rewriting`.
 - `matching` finds the recording that answers a request, and `misses` explains why none does.
 - `drafts` writes a fixture's first checks, and `spans` adds what OpenTelemetry saw to the trace.
 

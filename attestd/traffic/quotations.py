@@ -6,20 +6,25 @@ Whoever reads the row later has no trace, so `clean_rows` runs where rows are ma
 
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
 from attestd.bounded import BoundedMap
+from attestd.identity import marked
 from attestd.once import once
 from attestd.patterns import Regex
+from attestd.secret_names import SHORTEST_SECRET
+from attestd.traffic.secret_shapes import HEAD, LEAD, SIGN
 from attestd.wire.rows import CallPair, Row
 from attestd.wire.trace import Trace
 from attestd.wire.values import encode
@@ -30,41 +35,27 @@ if TYPE_CHECKING:
 
 _QUOTING = ("explanation", "expected", "actual", "suggested_action", "label")
 _CUT, _MARK = "...", "[redacted]"
-# Fewer characters of a secret could be an ordinary word.
-_LEAST_LEFT = 8
 # Each one costs a search of every text. Any more are taken out only where their place shows them.
 MOST_FOUND = 64
 _MOST_TEXTS = 4096
+_FILE_AND_REST = re.compile(r"([\w./-]+\.\w+(?:::| > ))?(.*)", re.DOTALL).match
 _decode_with_numbers_as_text = msgspec.json.Decoder(float_hook=Raw).decode
-_quotes_of, _label_of = attrgetter(*_QUOTING), attrgetter("label")
-
-# JSON with none of these has no secret that `redaction` knows by its place or its shape.
-_SIGNS = (
-    r"secret|pass(?:w|phrase)|authorization|bearer|eyj|private key",
-    r"(?:api|subscription|access)[-_]?key|(?:access|refresh|auth|api)[-_]?token",
-    # In a query, an address and a command's flag.
-    r"(?:key|token|sig|signature|credential)=|://[^\s/]*@|-[\w-]*(?:key|token|pass|auth|credential)",
-    r"sk-[\w-]{16}|k_live_|sk_|hf_|xai-|akia|aiza|gh[pos]_|_pat_|xox",
-    # An escape can hide any sign.
-    r"%[2-7][0-9a-f]|\\u00[2-7]|\\/",
-)
-_SECRET_NAME = re.compile(r"(?i)pass(?:w|phrase)|secret|authorization|(?:api|access|subscription).?key|token\b").search
-
-
-@cache
-def _any_sign() -> Regex:
-    """One pass for these is far quicker than a search, and spares most runs the import of the searches."""
-    return Regex(f"(?i){'|'.join(_SIGNS)}")
+_quotes_of, _all_texts_of = attrgetter(*_QUOTING), attrgetter(*_QUOTING, "scope_id")
+_head_at = re.compile(HEAD.encode()).match
+# Those that could be a secret in Base64.
+_LONG_WORDS = re.compile(rb"[A-Za-z0-9+/]{11,}").findall
+# One pass for a pattern is far quicker than a search, and spares most runs the import of the searches.
+_regex = cache(Regex)
 
 
 def secrets_in_json(data: bytes | Raw) -> tuple[str, ...]:
     """Those that a trace gives away by their place or their shape."""
-    if not _any_sign().matches(bytes(data)):
+    if not _regex(SIGN).matches(bytes(data)):
         return ()
     from attestd.traffic.redaction import Redactor
 
     try:
-        return tuple(dict.fromkeys(Redactor().secrets_of(read_exactly(data))))
+        return tuple(dict.fromkeys(Redactor(for_readers=True).secrets_of(read_exactly(data))))
     except (msgspec.DecodeError, RecursionError):
         return ()
 
@@ -109,7 +100,7 @@ class Quotations:
     def redactor(self) -> "Redactor":
         from attestd.traffic.redaction import Redactor
 
-        return Redactor(self.known)
+        return Redactor(self.known, for_readers=True)
 
     def text(self, text: str) -> str:
         if (redacted := self._texts.get(text)) is None:
@@ -120,8 +111,8 @@ class Quotations:
         """A quotation may have been cut short inside a secret, and what is left of that is taken out too."""
         pieces = str(self.redactor.value(text)).split(_CUT)
         for secret in self.known_in_part if len(pieces) > 1 else ():
-            head, tail = secret[:_LEAST_LEFT], secret[-_LEAST_LEFT:]
-            for at in range(len(pieces) - 1) if len(secret) > _LEAST_LEFT else ():
+            head, tail = secret[:SHORTEST_SECRET], secret[-SHORTEST_SECRET:]
+            for at in range(len(pieces) - 1) if len(secret) > SHORTEST_SECRET else ():
                 before, found, rest = pieces[at].rpartition(head)
                 if found and secret.startswith(found + rest):
                     pieces[at] = before + _MARK
@@ -130,9 +121,16 @@ class Quotations:
                     pieces[at + 1] = _MARK + after
         return _CUT.join(pieces)
 
+    def name(self, name: str) -> str:
+        """A test's parameters are in its name. Its file is not searched, since the gate needs that as it is."""
+        if not self.may_be_in(encode(name)):
+            return name
+        file, own = _FILE_AND_REST(name).groups("")  # type: ignore[union-attr]
+        return marked(name, file + self.text(own))
+
     def may_be_in(self, data: bytes) -> bool:
         """False if this JSON surely holds no secret, known or not."""
-        return _any_sign().matches(data) or any(sign in data for signs in self._signs.values() for sign in signs)
+        return _regex(SIGN).matches(data) or any(sign in data for signs in self._signs.values() for sign in signs)
 
     def held_by(self, data: bytes) -> list[str]:
         """The known secrets that this JSON holds, in any spelling."""
@@ -147,7 +145,7 @@ class Quotations:
     @once
     def _signs(self) -> dict[str, list[bytes]]:
         """For each secret, what its spellings hold. No escape changes a run of letters and digits."""
-        from attestd.traffic.redaction import SHORTEST_SECRET, in_base64
+        from attestd.traffic.redaction import in_base64
 
         return {
             secret: [sign.encode() for sign in (max(re.split("[^A-Za-z0-9]", secret), key=len), *in_base64(secret))]
@@ -185,28 +183,42 @@ class Quotations:
 def clean_rows(trace: Trace, rows: list[Row], questions: Sequence["Question"]) -> None:
     """Takes the trace's secrets out of its rows, and tells them to the questions, whose rows are still to be made.
 
-    Most batches pass, and must not wait for a search. Of those, only one with a check on a secret is searched.
+    Most batches pass, and must not wait for a search. They get one only if they may quote what it would find.
     """
-    if not ([row for row in rows if row.status != "pass"] or any(map(_may_name_a_secret, map(_label_of, rows)))):
+    data = encode(trace)
+    if not ([row for row in rows if row.status != "pass"] or _may_quote_a_secret(rows, data)):
         return
-    if not (found := secrets_in_json(encode(trace))):
+    if not (found := secrets_in_json(data)):
         return
     quotations = Quotations(found := _most_quoted(found, rows, questions))
     rows[:] = quotations.rows(rows)
+    for row in rows:  # the end of the run learns from this what to take out of the test's name
+        row.scope_id = row.scope_id and quotations.name(row.scope_id)
     for question in questions:
         question.secrets = found
         question.unaskable = question.unaskable and quotations.rows([question.unaskable])[0]
 
 
-@lru_cache(1024)
-def _may_name_a_secret(label: str | None) -> bool:
-    return bool(label and _SECRET_NAME(label))
+def _may_quote_a_secret(rows: Sequence[Row], trace: bytes) -> bool:
+    """Whether the rows hold the start of anything that stands where the trace might have a secret."""
+    if not (heads := {head[1] for end in _regex(LEAD).ends(trace) if (head := _head_at(trace, end))}):
+        return False
+    quoted = _quoted(rows).encode(errors="replace")
+    quoted += unquote_to_bytes(quoted) if b"%" in quoted else b""
+    # The filling completes a last group, however the word lines up.
+    groups = (word[skip:] + b"A" * ((skip - len(word)) % 4) for word in _LONG_WORDS(quoted) for skip in range(4))
+    quoted += b64decode(b"".join(groups))
+    return any(map(quoted.__contains__, heads))
+
+
+def _quoted(rows: Sequence[Row]) -> str:
+    return "\n".join({text for row in rows for text in _all_texts_of(row) if text})
 
 
 def _most_quoted(found: tuple[str, ...], rows: Sequence[Row], questions: Sequence["Question"]) -> tuple[str, ...]:
     """Of too many secrets, those that are quoted come first."""
     if len(found) <= MOST_FOUND:
         return found
-    quoted = "\n".join([*(text or "" for row in rows for text in _quotes_of(row)), *(it.excerpt for it in questions)])
-    first = [it for it in found if it[:_LEAST_LEFT] in quoted or it[-_LEAST_LEFT:] in quoted]
+    quoted = "\n".join([_quoted(rows), *(it.excerpt for it in questions)])
+    first = [it for it in found if it[:SHORTEST_SECRET] in quoted or it[-SHORTEST_SECRET:] in quoted]
     return tuple(dict.fromkeys([*sorted(first, key=lambda it: it not in quoted), *found]))[:MOST_FOUND]

@@ -14,17 +14,16 @@ from base64 import b64decode, b64encode
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from attestd.secret_names import HEADER, PARAMETER, SHORTEST_SECRET, VARIABLE, has, is_credential, is_secret
 from attestd.traffic.rewriting import Edit, edited, rewrite, rewrite_response
+from attestd.traffic.secret_shapes import FLAG, SHAPES
 from attestd.wire.display import key_path
 from attestd.wire.values import encode
 
 REDACTED = "[redacted]"
-# Shorter values are too often ordinary words.
-SHORTEST_SECRET = 8
 _MOST_LAYERS = 3
 _NUMBERED = re.compile(r"\[redacted-(\d{1,9})\]")
 # A sentence's punctuation is found with the URL before it.
@@ -35,72 +34,8 @@ _LOOKS_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])\S{12,}").fullmatch
 _MOST_FOUND = 64
 _MOST_CLEAN_BYTES = 2**20
 
-SECRET_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$")
-_SECRET_HEADER = re.compile(r"(?i)(?:authorization|cookie|(?<!idempotency-)key|token|secret|auth)$")
-_PARAMETERS = (
-    r"(?:api[-_]?)?key|(?:\w{1,20}[-_])?token|(?:client_)?secret|password|sig|[\w-]{0,10}(?:signature|credential)"
-)
-_SECRET_PARAMETER = re.compile(rf"(?i)(?:{_PARAMETERS})")
-_PASSWORD = r"pass(?:word|wd|phrase)"
-_LABELS = (
-    rf"(?:api|subscription|access|secret)[-_]?key|client[-_]?secret|(?:access|refresh|auth|api)[-_]?token|{_PASSWORD}"
-)
-_SECRET_MEMBER = re.compile(rf"(?i)(?:{_LABELS}|^authorization)$")
-# `--max-tokens` is a count. The dash comes before the look behind it, since a search is quick to find a literal.
-_FLAG = r"-(?<![\w-]-)-?(?=[\w-]{0,40}?(?:key|token(?!s)|secret|pass|auth|credential))[\w-]{2,60}"
-_SECRET_FLAG = re.compile(rf"(?i){_FLAG}")
-_START = r"(?<![A-Za-z0-9])"
-
-# The kind, words of which the lowercased text must hold one, and a pattern whose first group is the secret.
-# A new shape needs its sign in `quotations`.
-_SHAPES = [
-    (kind, hints, re.compile(pattern, re.ASCII))
-    for kind, hints, pattern in [
-        (
-            "api_key",
-            (
-                "sk-",
-                "k_live_",
-                "sk_test_",
-                "gsk_",
-                "hf_",
-                "xai-",
-                "akia",
-                "aiza",
-                "ghp_",
-                "gho_",
-                "ghs_",
-                "_pat_",
-                "xox",
-            ),
-            rf"{_START}((?:sk-|xai-|github_pat_|AIza)[\w-]{{16,}}|(?:[sr]k_live|sk_test|gsk|hf|gh[pos])_[A-Za-z0-9]{{16,}}"
-            r"|AKIA[A-Z0-9]{16}|xox[a-z]-[\w-]{10,})",
-        ),
-        ("bearer_token", ("bearer",), rf"(?i){_START}bearer +((?=[a-z]*+[\d_~+/=-]|[a-z]{{20}})[\w.~+/=-]{{8,}})"),
-        ("jwt", ("eyj",), r"(?<![\w-])(eyJ[\w-]{4,}+\.[\w-]{4,}+\.[\w-]*)"),
-        (
-            "private_key",
-            ("private key",),
-            r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----"
-            r"(?:[\w\s+/=:,]|\\+[nr/]|-(?!-))*+(?:-----END [A-Z ]+-----)?)",
-        ),
-        ("url_password", ("://",), r"""://[^\s/:@"'\\]*+:([^\s/"'\\]+)@"""),
-        ("query_parameter", ("=",), rf"""(?i)[?&](?:{_PARAMETERS})=([^\s&#"'\\<>)]+)"""),
-        (
-            "labelled_value",
-            ("key", "secret", "token", "passw", "passp"),
-            # Not the code in `api_key = os.environ[...]`.
-            rf"""(?i)(?:{_LABELS})["']? *[:=] *(?:["']|(?=[a-z._]*+[\d~+/=-]|[a-z]{{16}}))([\w.~+/=-]{{8,}})""",
-        ),
-        # People choose passwords, so a quoted one may be short and hold any character.
-        (
-            "labelled_value",
-            ("passw", "passp"),
-            rf"""(?i){_PASSWORD}["']? *[:=] *["']((?<=")(?:[^"\\\n]|\\.)+|(?<=')[^'\n]+)""",
-        ),
-        ("flag_value", (" -", "--"), rf"""(?i){_FLAG}(?:=| +(?!-)(?=\S{{8}}))["']?([^\s"'\\]+)"""),
-    ]
-]
+_SECRET_FLAG = re.compile(FLAG, re.IGNORECASE)
+_SHAPES = [(shape.kind, [*map(str.lower, shape.hints)], re.compile(shape.pattern, re.ASCII)) for shape in SHAPES]
 
 _Decoder = Callable[[re.Match[str]], str]
 _ENCODINGS: list[tuple[str, re.Pattern[str], _Decoder]] = [
@@ -119,16 +54,16 @@ _ENCODINGS: list[tuple[str, re.Pattern[str], _Decoder]] = [
 
 def secrets_in(environment: Mapping[str, str]) -> list[str]:
     """The values of the variables whose names say that they are secret."""
-    return [value for name, value in environment.items() if SECRET_VARIABLE.search(name)]
+    return [value for name, value in environment.items() if has(VARIABLE, name)]
 
 
 def credentials_in(headers: Mapping[str, str], url: str = "") -> list[str]:
     """What a request carries to prove who sent it."""
-    found = [value for name, value in parse_qsl(url.partition("?")[2]) if _SECRET_PARAMETER.fullmatch(name)]
+    found = [value for name, value in parse_qsl(url.partition("?")[2]) if has(f"^(?:{PARAMETER})$", name)]
     for name, value in headers.items():
         if name.lower() == "cookie":
             found += [cookie.partition("=")[2] for cookie in value.split(";")]
-        elif _SECRET_HEADER.search(name):
+        elif has(HEADER, name) and not name.lower().endswith("idempotency-key"):
             scheme, _, rest = value.strip().partition(" ")
             found.append(rest if rest and name.lower().endswith("authorization") else value)
             with suppress(ValueError):
@@ -139,7 +74,10 @@ def credentials_in(headers: Mapping[str, str], url: str = "") -> list[str]:
 class Redactor:
     """Replaces secrets with `[redacted]`. It knows the shapes of common keys, and the values that it is given."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, secrets: Iterable[str] = (), *, for_readers: bool = False) -> None:
+        """What is only `for_readers` is never replayed, so it loses more than a fixture can."""
+        self._for_readers = for_readers
+        self._is_secret = is_secret if for_readers else is_credential
         # Gives the secrets that may have come up since, such as those of an environment that the agent has changed.
         self.later_secrets: Callable[[], Iterable[str]] = tuple
         self._found_values: set[str] = set()
@@ -213,7 +151,8 @@ class Redactor:
         if isinstance(value, dict):
             return [secret for key in sorted(value) for secret in self.secrets_of(value[key], key)]
         if isinstance(value, list):
-            return [secret for item in value for secret in self.secrets_of(item, name)]
+            words = zip(value, _without_flag_values(value) if self._for_readers else value, strict=True)
+            return [it for word, kept in words for it in (self.secrets_of(word, name) if word is kept else [word])]
         return [value[start:end] for start, end, _ in self._edits(value, name)] if isinstance(value, str) else []
 
     def findings(self, value: Any, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:
@@ -255,11 +194,9 @@ class Redactor:
         return edits
 
     def _found(self, text: str, name: str) -> list[Edit]:
-        if len(text) < SHORTEST_SECRET:
-            return []
-        if _names_a_secret(name) and REDACTED not in text and not _NUMBERED.search(text):
+        if name and text and self._is_secret(name, text) and REDACTED not in text and not _NUMBERED.search(text):
             return [(0, len(text), "labelled_value")]
-        if text in self._clean:
+        if len(text) < SHORTEST_SECRET or text in self._clean:
             return []
         found = list(self._search(text, _MOST_LAYERS))
         if not found:
@@ -283,11 +220,6 @@ class Redactor:
         for mark, escape, decode in _ENCODINGS if layers else ():
             if mark in text and (plain := escape.sub(decode, text)) != text:
                 yield from _in_original(list(self._search(plain, layers - 1)), escape.finditer(text))
-
-
-@lru_cache(maxsize=1024)
-def _names_a_secret(name: str) -> bool:
-    return bool(_SECRET_MEMBER.search(name))
 
 
 def _in_original(found: list[Edit], escapes: Iterator[re.Match[str]]) -> list[Edit]:

@@ -100,6 +100,12 @@ def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):
             {"calls": ["a(pin,x=1)"]},
             "no difference found in the calls; not compared, as possible secrets: pin",
         ),
+        (
+            {"calls": ["a(pwd=1)"]},
+            {"calls": ["a(pwd)"]},
+            "no difference found in the calls; not compared, as possible secrets: pwd",
+        ),
+        ({"calls": ["a()"]}, {"calls": ["a(pwd)"]}, "call 1: a differs in pwd"),
         (None, {"calls": ["a()"]}, None),
     ],
 )

@@ -8,8 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attestd.traffic.quotations import Quotations, secrets_in_json
+from attestd.traffic.quotations import Quotations, clean_rows, secrets_in_json
 from attestd.traffic.redaction import Redactor
+from attestd.wire.rows import Row
+from attestd.wire.trace import Step, Trace
+from attestd.wire.values import raw
 from tests.gate.reports import case, place, report, row
 from tests.support.provider import ScriptedProvider, scores
 from tests.support.traces import call, run, says
@@ -18,10 +21,11 @@ PASSWORD = "sword-LEAK-fish"
 LOGS_IN = call("log_in", {"note": "x" * 80 + PASSWORD, "password": PASSWORD})
 PIECES = [
     *("https://ana:", "@host/", "?key=", "&my_token=", "&x-signature=", "\n--db-pass ", " -auth=", "Bearer ", "sk-"),
-    *("access_key: ", '"api-token":"', "%3D", "%6Bey", "AKIA", "ghs_", "A1B2C3D4E5F6G7H8", "A1B2C3D4E5F6G7H8", "?"),
+    *("access_key: ", '"api-token":"', "%3D", "%6Bey", "AKIA", "ghs_A", "A1B2C3D4E5F6G7H8", "A1B2C3D4E5F6G7H8", "?"),
+    *("password = '", "p@ss w\u00f6rd", "%22", "eyJhb.cdef.", "-----BEGIN PRIVATE KEY-----", " ", "%2F", "xoxb-", "."),
 ]
 SUITE = """
-    import os
+    import os, pytest
     from attest import TraceBuilder
     PASSWORD = os.environ["WORD"]
     def logged_in(message):
@@ -35,6 +39,13 @@ SUITE = """
         attest.evaluate(expect(said(os.environ["SHOP_TOKEN"])).output_contains("welcome"))
     def test_passes_on_a_variable(attest):
         attest.evaluate(expect(said("hello " + os.environ["SHOP_TOKEN"])).output_contains("hello"))
+    def test_passes_and_repeats(attest):
+        attest.evaluate(logged_in(f"I used {PASSWORD}").output_contains("used"))
+    def test_passes_without_it(attest):
+        attest.evaluate(logged_in("hello").output_not_contains(PASSWORD))
+    @pytest.mark.parametrize("word", [PASSWORD, "sk-LEAK" + "1" * 16, "sk-LEAK" + "2" * 16, os.environ["SHOP_TOKEN"]])
+    def test_named(attest, word):
+        attest.evaluate(logged_in("hello").output_contains("hello"))
     def test_raises(attest):
         attest.evaluate(logged_in(f"I used {PASSWORD}").output_contains("used"))
         raise RuntimeError(f"refused {PASSWORD}")
@@ -45,9 +56,21 @@ SUITE = """
 def test_it_reaches_no_report_or_failure_message(variables, run_pytest):
     done = run_pytest(SUITE, WORD=PASSWORD, SHOP_TOKEN="token-LEAK-value", **variables)
     assert "LEAK" not in json.dumps(done.report)
+    assert len({test["test_id"] for test in done.report["tests"] if "test_named[" in test["name"]}) == 4
     assert "I used [redacted]" in done.messages["test_quotes"]
     assert "sword" not in done.messages["test_quotes"]
     assert "LEAK" not in done.messages["test_quotes_a_variable"]
+
+
+def test_nor_a_mutation_report(attestd, tmp_path):
+    specs = [{"type": kind, "spec": spec} for kind, spec in (says("I used"), says(PASSWORD))]
+    records = [
+        {**run(f"I used {PASSWORD}", LOGS_IN), "id": f"sk-LEAK{str(n) * 16}", "assertions": specs[:n]} for n in (1, 2)
+    ]
+    (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, records)))
+    result = attestd("mutate", "runs.jsonl", "--json").stdout
+    assert "killed" in {mutant["status"] for mutant in json.loads(result)["mutants"]}
+    assert "LEAK" not in result
 
 
 def test_check_keeps_it_out_of_its_table_its_report_and_a_shared_store(attestd, postgres_url, tmp_path):
@@ -84,9 +107,48 @@ def test_a_client_cannot_guess_an_engines_key_by_what_is_taken_out(start_engine,
     assert "token-of-th... token-of-tX... [redacted]" in attestd("results", "show", 1).stdout
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), st.sampled_from(["note", "Api-Key", "passwd"]))
-def test_the_quick_look_for_signs_misses_nothing_that_a_search_finds(text, name):
-    assert set(secrets_in_json(json.dumps({name: text}).encode())) == set(Redactor().secrets_of({name: text}))
+def cleaned(args, quoted):
+    rows = [Row("a", "pass", 1.0, "holds", 0.0, 0, actual=quoted)]
+    clean_rows(Trace("run", steps=[Step("tool_call", "log_in", raw(args))]), rows, [])
+    return rows[0].actual
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), st.sampled_from(["note", "Api-Key", "userPIN"]))
+def test_the_quick_looks_miss_nothing_that_a_search_finds(text, name):
+    found = Redactor(for_readers=True).secrets_of({name: text})
+    assert set(secrets_in_json(json.dumps({name: text}).encode())) == set(found)
+    for secret in found if "%" not in text else ():
+        assert len(secret.strip()) < 8 or cleaned({name: text}, secret) != secret
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        *({name: PASSWORD} for name in ("password", "passcode", "webhook_secret", "sessionToken", "db_pass", "pwd2")),
+        {"password": ["first-of-two", PASSWORD]},
+        {"command": ["psql", "--password", PASSWORD]},
+        {"body": json.dumps({"note": json.dumps({"password": PASSWORD})})},
+        {"url": "https://shop.test/?next=" + quote(f"https://ana:{PASSWORD}@db.test", safe="")},
+    ],
+)
+def test_a_passing_row_loses_it_wherever_the_trace_has_it(args):
+    assert cleaned(args, f"I used {PASSWORD}") == "I used [redacted]"
+    assert cleaned(args, f"I used {PASSWORD[:9]}...") == "I used [redacted]..."
+    for user in "a", "an", "ana":
+        assert "[redacted]" in cleaned(args, "Basic " + b64encode(f"{user}:{PASSWORD}".encode()).decode())
+
+
+def test_a_passing_batch_that_quotes_no_secret_is_not_searched(monkeypatch):
+    monkeypatch.setattr("attestd.traffic.quotations.secrets_in_json", None)
+    args = {"password": PASSWORD, "task_id": "a%20b", "schema": {"password": {"type": "string"}}, "api_key": None}
+    said = 'Keep your password secret: {"task_id":null}'
+    assert cleaned(args, said) == said
+
+
+def test_a_stored_trace_loses_more_than_a_fixture():
+    args = {"pin": "1234", "password": "short", "secret": "long-enough", "token": "USDC", "shipping": "by the sea"}
+    assert Redactor().value(args) == args
+    assert [*Redactor(for_readers=True).value(args).values()] == [*["[redacted]"] * 3, "USDC", "by the sea"]
 
 
 @given(st.text('ab1 /+é"\\', min_size=8, max_size=12).filter(lambda text: text == text.strip()), st.data())

@@ -133,7 +133,7 @@ export const AI_SDK_KEYS = Object.freeze({
   "GOOGLE_API_KEY": "GOOGLE_GENERATIVE_AI_API_KEY"
 });
 
-// attestd.traffic.redaction
+// attestd.secret_names
 export const SECRET_VARIABLE = /(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD|PASSWD|CREDENTIALS?|DSN|AUTH)$/i;
 
 // attestd.review.sources
