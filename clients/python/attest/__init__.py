@@ -38,16 +38,20 @@ _HEAVY = {
 }
 
 
+def _exports() -> dict[str, str]:
+    """The module that holds each name."""
+    api, adapters = import_module("attest._api"), import_module("attest.adapters")
+    light = {name: api.__name__ for name in vars(api) if not name.startswith("_")}
+    return dict.fromkeys(adapters.__all__, adapters.__name__) | light | _HEAVY
+
+
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> object:
-        if name == "__all__" or not name.startswith("_"):
-            api = import_module("attest._api")
-            adapters = import_module("attest.adapters")
-            exports = sorted({*api.__all__, *adapters.__all__, *_HEAVY})
-            vars(self).update({export: getattr(api, export) for export in api.__all__}, __all__=exports)
-            if name in exports and name not in api.__all__:
-                vars(self)[name] = getattr(import_module(_HEAVY[name]) if name in _HEAVY else adapters, name)
-        if name not in vars(self):
+        if name == "__all__":
+            return sorted(_exports())
+        if not name.startswith("_") and (module := _exports().get(name)):
+            vars(self)[name] = getattr(import_module(module), name)
+        if name not in vars(self):  # a submodule may be there by now
             raise AttributeError(f"module 'attest' has no attribute {name!r}")
         return vars(self)[name]
 
@@ -56,8 +60,7 @@ class _Package(ModuleType):
             super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
-        self.__getattr__("__all__")
-        return list({*vars(self)["__all__"], *vars(self)})
+        return list({*_exports(), *vars(self)})
 
 
 class _PlainImports:

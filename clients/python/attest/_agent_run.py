@@ -30,7 +30,7 @@ _CARRY_CONTEXT = (
 _RECORD_FAULT = f"Catch the error, and add the call with error=. If it is no tool call, {_STATE_IT}."
 _CARRY_TO_TOOL = "Run the tool with asyncio.to_thread or contextvars.copy_context().run, or record its call."
 # A server's long run may overlap any number of others, and one is enough for a gap.
-_MOST_STRAYS = 1000
+_MOST_UNLINKED = 1000
 _MOST_COMPARED = 100
 
 _current: ContextVar["AgentRun | None"] = ContextVar("attest_agent", default=None)
@@ -50,7 +50,7 @@ def record_patched_call(step: Step | None) -> Iterator[None]:
     if step is None or (run := running_agent()) is None:
         for root, thread in _roots.copy().items():
             if step and thread is not threading.current_thread():
-                root._stray_calls[step.name] += 1
+                root._unlinked_calls[step.name] += 1
         yield
         return
     run._add_patched(step)
@@ -68,19 +68,19 @@ class AgentRun(TraceBuilder):
         # The name of each function that an injected fault kept from running, and so from recording its call.
         self.faults: list[str] = []
         self._root = self
-        self._at_work = True
+        self._is_running = True
         self._error: StepError | None = None
         # The agents that ran inside this one, with the index of each one's step.
         self._children: dict[AgentRun, int] = {}
         # The agents that started in another thread with no context, by trace id.
-        self._strays: dict[str, str] = {}
+        self._unlinked_agents: dict[str, str] = {}
         # An agent may record a patched tool's call itself, before or after it. By the tool's name, these are the
         # places of the patched calls, and the number of its own records, that have not been paired yet.
         self._patched: dict[str, list[int]] = {}
         self._own_calls: Counter[str] = Counter()
         # The patched calls that have not returned, and those that were made in another thread with no context.
         self._pending: dict[int, Step] = {}
-        self._stray_calls: Counter[str] = Counter()
+        self._unlinked_calls: Counter[str] = Counter()
 
     @contextmanager
     def running(self) -> Iterator[Self]:
@@ -96,7 +96,7 @@ class AgentRun(TraceBuilder):
             self._error = step_error(error)
             raise
         finally:
-            self._at_work = False
+            self._is_running = False
             if _roots.pop(self, None):
                 tell_worlds("end")
             _current.reset(token)
@@ -139,7 +139,7 @@ class AgentRun(TraceBuilder):
         else:
             if twice := next((step.name for step in trace.steps or () if self._patched.get(step.name)), None):
                 raise ValueError(f"the returned trace has the calls of {twice} too; patch it with record=False")
-            self._root._strays.pop(trace.trace_id, None)
+            self._root._unlinked_agents.pop(trace.trace_id, None)
             self._merge(trace)
 
     def _child(self, trace: Trace) -> "AgentRun | None":
@@ -151,7 +151,7 @@ class AgentRun(TraceBuilder):
         step = Step("agent_call", child._name)
         with self._lock:
             previous = next(reversed(self._children), None)
-            if previous is not None and previous._at_work:  # neither can have seen the other's results
+            if previous is not None and previous._is_running:  # neither can have seen the other's results
                 other = self._trace.steps[self._children[previous]]
                 step.reply_id = other.reply_id = other.reply_id or previous.trace_id
             self._children[child] = len(self._trace.steps)
@@ -164,15 +164,15 @@ class AgentRun(TraceBuilder):
             for root, thread in _roots.copy().items():
                 # Runs of one agent in a pool of threads are repeats of it, not parts of each other.
                 is_repeat = root._name == self._name and thread is not main
-                if thread is not here and not is_repeat and len(root._strays) < _MOST_STRAYS:
-                    root._strays[self.trace_id] = self._name
+                if thread is not here and not is_repeat and len(root._unlinked_agents) < _MOST_UNLINKED:
+                    root._unlinked_agents[self.trace_id] = self._name
         _roots[self] = here
 
     def _trace_so_far(self) -> Trace:
         with self._lock:
             trace, children = super()._trace_so_far(), self._children.copy()
         for child, index in children.items():
-            is_unfinished = child._at_work
+            is_unfinished = child._is_running
             sub_trace = replace(child._trace_so_far(), parent_trace_id=self.trace_id)
             result, sub_trace.output = sub_trace.output or None, sub_trace.output or {"message": None}
             trace.steps[index] = replace(trace.steps[index], result=result, sub_trace=sub_trace, error=child._error)
@@ -181,11 +181,13 @@ class AgentRun(TraceBuilder):
                 mark_incomplete(sub_trace, gap)
                 mark_incomplete(trace, gap)
         if not (trace.metadata and trace.metadata.tool_calls_recorded):
-            if self._strays:
+            if self._unlinked_agents:
                 recorded = {each.trace_id for each in TraceTree(trace).flatten()}
-                for name in {name: 0 for trace_id, name in self._strays.copy().items() if trace_id not in recorded}:
+                for name in {
+                    name: 0 for trace_id, name in self._unlinked_agents.copy().items() if trace_id not in recorded
+                }:
                     mark_incomplete(trace, Gap(f"agent {name} ran meanwhile, in another thread", _CARRY_CONTEXT))
-            for name, count in self._stray_calls.copy().items():
+            for name, count in self._unlinked_calls.copy().items():
                 steps = (step for each in TraceTree(trace).flatten() for step in each.steps)
                 if count > sum(step.name == name for step in steps) - len(self._patched.get(name, ())):
                     mark_incomplete(trace, Gap(f"{name} was called meanwhile, in another thread", _CARRY_TO_TOOL))

@@ -1,86 +1,45 @@
-"""Everything that `attest` itself exports."""
+"""What `attest` itself exports, apart from the adapters and the modules that are slow to import."""
 
-from attest._proto.types import (
-    Assertion,
-    AssertionResult,
-    BiasProbe,
-    ConversationMessage,
-    DriftReport,
-    JudgeAgreement,
-    JudgeMetadata,
-    SimulateFaultConfig,
-    SimulatePersona,
-    Step,
-    StepError,
-    Trace,
-    TraceMetadata,
-    Usage,
-)
-from attest.adapters import ManualAdapter
-from attest.agent import Agent, agent
-from attest.config import config
-from attest.delegate import delegate
-from attest.egress import egress_block_requested, install_egress_guard, is_provider_host, uninstall_egress_guard
-from attest.exceptions import (
-    AttestError,
-    BudgetExceededError,
-    CaptureError,
-    EgressBlockedError,
-    EngineTimeoutError,
-    ReplayError,
-    ReplayMissError,
-    ReplayNotEvaluatedError,
-    WorldError,
-)
-from attest.expect import ExpectChain, expect, related
-from attest.result import AgentResult
-from attest.tier import TIER_1, TIER_2, TIER_3, tier
-from attest.trace import TraceBuilder
-from attest.trace_tree import TraceTree
-from attestd import ENGINE_VERSION
-
-__all__ = [
-    "ENGINE_VERSION",
-    "TIER_1",
-    "TIER_2",
-    "TIER_3",
-    "Agent",
-    "AgentResult",
-    "Assertion",
-    "AssertionResult",
-    "AttestError",
-    "BiasProbe",
-    "BudgetExceededError",
-    "CaptureError",
-    "ConversationMessage",
-    "DriftReport",
-    "EgressBlockedError",
-    "EngineTimeoutError",
-    "ExpectChain",
-    "JudgeAgreement",
-    "JudgeMetadata",
-    "ManualAdapter",
-    "ReplayError",
-    "ReplayMissError",
-    "ReplayNotEvaluatedError",
-    "SimulateFaultConfig",
-    "SimulatePersona",
-    "Step",
-    "StepError",
-    "Trace",
-    "TraceBuilder",
-    "TraceMetadata",
-    "TraceTree",
-    "Usage",
-    "WorldError",
-    "agent",
-    "config",
-    "delegate",
-    "egress_block_requested",
-    "expect",
-    "install_egress_guard",
-    "is_provider_host",
-    "related",
-    "tier",
-    "uninstall_egress_guard",
-]
+from attest._proto.types import Assertion as Assertion
+from attest._proto.types import AssertionResult as AssertionResult
+from attest._proto.types import BiasProbe as BiasProbe
+from attest._proto.types import ConversationMessage as ConversationMessage
+from attest._proto.types import DriftReport as DriftReport
+from attest._proto.types import JudgeAgreement as JudgeAgreement
+from attest._proto.types import JudgeMetadata as JudgeMetadata
+from attest._proto.types import SimulateFaultConfig as SimulateFaultConfig
+from attest._proto.types import SimulatePersona as SimulatePersona
+from attest._proto.types import Step as Step
+from attest._proto.types import StepError as StepError
+from attest._proto.types import Trace as Trace
+from attest._proto.types import TraceMetadata as TraceMetadata
+from attest._proto.types import Usage as Usage
+from attest.adapters import ManualAdapter as ManualAdapter
+from attest.agent import Agent as Agent
+from attest.agent import agent as agent
+from attest.config import config as config
+from attest.delegate import delegate as delegate
+from attest.egress import egress_block_requested as egress_block_requested
+from attest.egress import install_egress_guard as install_egress_guard
+from attest.egress import is_provider_host as is_provider_host
+from attest.egress import uninstall_egress_guard as uninstall_egress_guard
+from attest.exceptions import AttestError as AttestError
+from attest.exceptions import BudgetExceededError as BudgetExceededError
+from attest.exceptions import CaptureError as CaptureError
+from attest.exceptions import EgressBlockedError as EgressBlockedError
+from attest.exceptions import EngineTimeoutError as EngineTimeoutError
+from attest.exceptions import ReplayError as ReplayError
+from attest.exceptions import ReplayMissError as ReplayMissError
+from attest.exceptions import ReplayNotEvaluatedError as ReplayNotEvaluatedError
+from attest.exceptions import WorldError as WorldError
+from attest.expect import ExpectChain as ExpectChain
+from attest.expect import expect as expect
+from attest.expect import related as related
+from attest.result import AgentResult as AgentResult
+from attest.tier import TIER_1 as TIER_1
+from attest.tier import TIER_2 as TIER_2
+from attest.tier import TIER_3 as TIER_3
+from attest.tier import tier as tier
+from attest.trace import TraceBuilder as TraceBuilder
+from attest.trace_tree import TraceTree as TraceTree
+from attestd import ENGINE_VERSION as ENGINE_VERSION

@@ -48,8 +48,8 @@ class Scope(metaclass=_HasCurrent):
         self.chains: set[Any] = set()
         self.function: Callable[..., object] | None = None
         # Verdicts that nobody has enforced yet, and the failures and skips of those that were: see `outcomes.settle`.
-        self.owed: dict[Callable[[], Any], None] = {}
-        self.raised: list[BaseException] = []
+        self.pending_verdicts: dict[Callable[[], Any], None] = {}
+        self.raised_outcomes: list[BaseException] = []
         self.is_passing = True
         self.marker_mistake: str | None = None
         self.min_pass_rate: float | None = None
@@ -73,7 +73,7 @@ class Scope(metaclass=_HasCurrent):
         # The failures and skips that end this test even if they are caught, or expected by `xfail`.
         self.stops: list[BaseException] = []
         # Each ends an `attest_replay` or an `attest_world`. It is told whether the test has raised.
-        self.replays: list[Callable[[bool], None]] = []
+        self.cleanups: list[Callable[[bool], None]] = []
         # Whether it runs once for each fault that could strike its worlds, and whether its own marker says so.
         self.tries_faults = self.needs_faults = False
         # The label of the fault that is injected into this run.
@@ -98,7 +98,7 @@ class Scope(metaclass=_HasCurrent):
             return self._host
 
     @contextmanager
-    def ending_replays(self) -> Iterator[None]:
+    def cleaning_up(self) -> Iterator[None]:
         """For one trial. Ends the replays and worlds that began in it, and a miss takes the place of what it raised.
 
         Worlds that began earlier go back to how the first trial found them.
@@ -106,16 +106,16 @@ class Scope(metaclass=_HasCurrent):
         for world in [*self.worlds]:
             if world._owner is None:
                 world._served.begin_trial(self._trials)
-        earlier, has_raised = len(self.replays), True
+        earlier, has_raised = len(self.cleanups), True
         try:
             yield
             has_raised = False
         finally:
-            self.end_replays(has_raised, earlier)
+            self.run_cleanups(has_raised, earlier)
 
-    def end_replays(self, has_raised: bool, keep: int = 0) -> None:
-        while len(self.replays) > keep:
-            self.replays.pop()(has_raised)
+    def run_cleanups(self, has_raised: bool, keep: int = 0) -> None:
+        while len(self.cleanups) > keep:
+            self.cleanups.pop()(has_raised)
 
 
 def visible_worlds() -> list[Any]:

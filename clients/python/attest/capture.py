@@ -14,7 +14,7 @@ import psutil
 
 from attest._context import starting_engine, using
 from attest._engine.discovery import resolve_engine
-from attest._engine.serving import Served
+from attest._engine.serving import ServedCommand
 from attest._environment import own_environment
 from attest._proto.traces import Trace
 from attest.exceptions import CaptureError
@@ -107,7 +107,7 @@ def record(
     options = {"--name": name, "--out-dir": out_dir, "--agent-id": agent_id, "--world": world}
     options["--draft-test"] = "python" if emit_test else None
     arguments = [f"{option}={os.fspath(value)}" for option, value in options.items() if value is not None]
-    served = Served(["capture", *arguments, *["--expect-fail"] * expect_fail], engine_path, CaptureError)
+    served = ServedCommand(["capture", *arguments, *["--expect-fail"] * expect_fail], engine_path, CaptureError)
     with served.stack:
         yield (capture := Capture(served.env))
         _flush_tracer()

@@ -167,7 +167,7 @@ def attest_replay(request: pytest.FixtureRequest) -> "Generator[Replayer, None, 
     scope = Scope.current
     assert scope is not None
     yield Replayer(request.config, scope, request.config.stash[RUN].engine().strict)
-    scope.end_replays(has_raised=True)  # if another fixture failed, the test was never called
+    scope.run_cleanups(has_raised=True)  # if another fixture failed, the test was never called
 
 
 @pytest.fixture

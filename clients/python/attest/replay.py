@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import msgspec
 
-from attest._engine.serving import Served
+from attest._engine.serving import ServedCommand
 from attest._watch.placeholder_keys import placeholder_keys
 from attest.egress import egress_block_requested, is_egress_guarded
 from attest.exceptions import ReplayError, ReplayMissError, ReplayNotEvaluatedError
@@ -59,7 +59,7 @@ def live_line(summary: ReplaySummary) -> str:
 class ReplaySession:
     """A replay that has begun. As a context manager, it finishes and checks itself."""
 
-    def __init__(self, mode: str, served: Served | None) -> None:
+    def __init__(self, mode: str, served: ServedCommand | None) -> None:
         self.mode = mode
         self.env = served.env if served else {}
         # There once it has finished, unless the mode is `off`.
@@ -116,6 +116,6 @@ def start_replay(
         raise ReplayError(str(problem)) from None
     flags = {"--no-live": no_live or is_egress_guarded() or egress_block_requested(), "--allow-unused": allow_unused}
     arguments = ["replay", f"--fixture={path}", f"--mode={mode}", *filter(flags.get, flags)]
-    served = Served(arguments, engine_path, ReplayError)
+    served = ServedCommand(arguments, engine_path, ReplayError)
     served.stack.enter_context(placeholder_keys([path]))
     return ReplaySession(mode, served)

@@ -69,7 +69,7 @@ def given(**members: Any) -> dict[str, Any]:
     return {name: value for name, value in members.items() if value is not None}
 
 
-def aim(target: str, if_present: bool) -> dict[str, Any]:
+def target_members(target: str, if_present: bool) -> dict[str, Any]:
     return {"target": target, "if_present": True} if if_present else {"target": target}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
-from attest._chain.base import Chain, aim, given, listed, listed_if_given
+from attest._chain.base import Chain, given, listed, listed_if_given, target_members
 
 __tracebackhide__ = True
 
@@ -32,13 +32,17 @@ class OutputChecks(Chain):
         self, tool_name: str, schema: Schema, *, if_present: bool = False, agent: str | None = None
     ) -> Self:
         """The arguments of every call to the tool are valid. It must be called, unless `if_present`."""
-        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].args", if_present), schema=schema, agent=agent)
+        return self._add(
+            "schema", **target_members(f"steps[?name=='{tool_name}'].args", if_present), schema=schema, agent=agent
+        )
 
     def tool_result_matches_schema(
         self, tool_name: str, schema: Schema, *, if_present: bool = False, agent: str | None = None
     ) -> Self:
         """The result of every call to the tool is valid. It must be called, unless `if_present`."""
-        return self._add("schema", **aim(f"steps[?name=='{tool_name}'].result", if_present), schema=schema, agent=agent)
+        return self._add(
+            "schema", **target_members(f"steps[?name=='{tool_name}'].result", if_present), schema=schema, agent=agent
+        )
 
     def output_contains(
         self,
@@ -172,7 +176,7 @@ class OutputChecks(Chain):
         """The message means much the same as `reference`: the cosine of their embeddings reaches `threshold`."""
         return self._add(
             "embedding",
-            **aim(target, if_present),
+            **target_members(target, if_present),
             reference=reference,
             threshold=_threshold(threshold),
             model=model,
@@ -202,7 +206,7 @@ class OutputChecks(Chain):
         """
         return self._add(
             "llm_judge",
-            **aim(target, if_present),
+            **target_members(target, if_present),
             criteria=criteria,
             rubric=rubric,
             threshold=_threshold(threshold),
@@ -231,7 +235,7 @@ class OutputChecks(Chain):
         return self._add("llm_judge", target="conversation", **options, soft=soft, agent=agent)
 
     def _content(self, target: str, if_present: bool, **spec: Any) -> Self:
-        return self._add("content", **aim(target, if_present), **spec)
+        return self._add("content", **target_members(target, if_present), **spec)
 
 
 def _threshold(threshold: Threshold) -> Threshold:

@@ -91,7 +91,7 @@ class Link:
                 if self._overdue is pending:
                     raise EngineTimeoutError(method, timeout_s) from None
                 if isinstance(error, (EOFError, OSError)):
-                    raise ConnectionError(f"no answer to {method}: {self.transport.last_words()}") from None
+                    raise ConnectionError(f"no answer to {method}: {self.transport.describe_loss()}") from None
                 raise
             finally:
                 # After Ctrl-C the engine itself is sound, and may hold history that it has not saved.

@@ -17,7 +17,7 @@ from attestd.wire.display import clip
 _SECONDS_TO_FINISH = 120
 
 
-class Served:
+class ServedCommand:
     # The commands that are being served. The variables are the whole process's, so there is one of each at most.
     _running: set[str] = set()  # noqa: RUF012
 

@@ -39,7 +39,8 @@ class Transport(Protocol):
     def disown(self) -> None:
         """In a forked child: closes its copies of the descriptors, and leaves the parent's session alone."""
 
-    def last_words(self) -> str: ...
+    def describe_loss(self) -> str:
+        """Why the engine no longer answers."""
 
 
 class ChildProcess:
@@ -105,7 +106,7 @@ class ChildProcess:
             self.process.wait()
             self.reader.close()
 
-    def last_words(self) -> str:
+    def describe_loss(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
         self._drainer.join(1)
@@ -135,13 +136,13 @@ class DaemonSocket:
             self._session = DaemonSession(path, wait_in(env))
         except NoDaemon as error:
             raise ConnectionError(str(error)) from None
-        self._reply, self._last_words = b"", f"the daemon at {path} closed the connection"
+        self._reply, self._loss = b"", f"the daemon at {path} closed the connection"
 
     def send(self, line: bytes) -> None:
         try:
             self._reply = self._session.exchange(line)
         except NoDaemon as error:
-            self._last_words = str(error)
+            self._loss = str(error)
 
     def receive(self) -> bytes:
         reply, self._reply = self._reply, b""
@@ -162,5 +163,5 @@ class DaemonSocket:
     def disown(self) -> None:
         self._session.close()
 
-    def last_words(self) -> str:
-        return self._last_words
+    def describe_loss(self) -> str:
+        return self._loss

@@ -24,8 +24,8 @@ _ROOM = Room()
 
 
 @dataclass
-class Pass:
-    """The test's body with its fixtures, or one of its trials."""
+class BodyRun:
+    """One run of the test's body: the plain one with its fixtures, or a trial."""
 
     # Counted from 1 for a trial.
     number: int = 0
@@ -46,8 +46,8 @@ class Attempt:
         self.replays: list[ReplayUse] = []
         self.budget_spent = False
         self.ids = IdScope(scope.test_id)
-        self.body = self.current = Pass()
-        self.trials: list[Pass] = []
+        self.body = self.current = BodyRun()
+        self.trials: list[BodyRun] = []
         self.trial_summary: list[str] = []
         # The batches that have a result, which that of a replay miss has not.
         self._evaluated: list[tuple[AgentResult, dict[str, Raw]]] = []
@@ -62,7 +62,7 @@ class Attempt:
     def start_trial(self) -> "Attempt":
         """The attempt as its next trial sees it: with the trial's own rows and ids, and the charges of all."""
         view = copy(self)
-        view.current, view.ids = Pass(len(self.trials) + 1), self.ids.copy()
+        view.current, view.ids = BodyRun(len(self.trials) + 1), self.ids.copy()
         self.trials.append(view.current)
         return view
 

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import pytest
 
 from attest._context import using
-from attest._runner.outcomes import ending_of
+from attest._runner.outcomes import outcome_exception
 from attest._scope import CONCURRENT_SCOPE, Scope
 
 __tracebackhide__ = True
@@ -105,15 +105,20 @@ def run_together(jobs: Sequence[tuple[Scope, Callable[[], None]]]) -> list[BaseE
     finally:
         if Scope.current is stray:  # else the test timed out, and a later one is running
             Scope.current = outer
-        if stray.attempt or stray.raised or stray.owed or not all(chain.evaluated for chain in stray.chains):
-            stray.stops.append(ending_of(_STRAY, is_skip=False))
+        if (
+            stray.attempt
+            or stray.raised_outcomes
+            or stray.pending_verdicts
+            or not all(chain.evaluated for chain in stray.chains)
+        ):
+            stray.stops.append(outcome_exception(_STRAY, is_skip=False))
         for scope, _ in jobs:
             scope.stops += stray.stops
     return errors
 
 
 def _refuse_watch(stray: Scope) -> NoReturn:
-    stray.stops.append(ending_of(_STRAY, is_skip=False))
+    stray.stops.append(outcome_exception(_STRAY, is_skip=False))
     raise RuntimeError(_STRAY)
 
 

@@ -101,23 +101,23 @@ class AttestEngineFixture:
 
     def inspect(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
         """Checks the chain and only returns the result. Fails once the session's checks cost more than `budget`."""
-        return self._within(budget, self._prepare(chain)())
+        return self._check_session_cost(budget, self._prepare(chain)())
 
     async def evaluate_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
         """`evaluate`, without blocking the event loop."""
-        evaluate, owed = _once(self._prepare(chain)), _running_scope().owed
-        owed[evaluate] = None  # until it is delivered: the task may be cancelled, or outlive the test
+        evaluate, pending = _once(self._prepare(chain)), _running_scope().pending_verdicts
+        pending[evaluate] = None  # until it is delivered: the task may be cancelled, or outlive the test
         try:
             result = await in_thread(evaluate)
         except Exception:
-            del owed[evaluate]
+            del pending[evaluate]
             raise
-        del owed[evaluate]
-        return self.enforce(self._within(budget, result))
+        del pending[evaluate]
+        return self.enforce(self._check_session_cost(budget, result))
 
     async def inspect_async(self, chain: ExpectChain, *, budget: float | None = None) -> AgentResult:
         """`inspect`, without blocking the event loop."""
-        return self._within(budget, await in_thread(self._prepare(chain)))
+        return self._check_session_cost(budget, await in_thread(self._prepare(chain)))
 
     def enforce(self, verdict: V) -> V:
         """Fails or skips the test as the result of `inspect`, `repeat` or `scenario` says. Otherwise returns it."""
@@ -132,7 +132,7 @@ class AttestEngineFixture:
             outcomes.enforce(verdict, self.strict)
         except (pytest.fail.Exception, pytest.skip.Exception) as ending:
             if scope:
-                scope.raised.append(ending)
+                scope.raised_outcomes.append(ending)
             raise
         return verdict
 
@@ -144,7 +144,7 @@ class AttestEngineFixture:
         # Collection runs the user's code, which may load keys or turn simulation on after the engine has started.
         if not (
             self._manager.is_running
-            and _lasting(self._manager.spawn_env) == _lasting(engine_environment(self._variables()))
+            and _without_test_name(self._manager.spawn_env) == _without_test_name(engine_environment(self._variables()))
         ):
             self._manager.stop_sync()
             self._manager.start_sync(self._variables())
@@ -252,7 +252,7 @@ class AttestEngineFixture:
                         trace.trace_id, name, assertion.assertion_id, verdict.status, verdict.score, verdict.explanation
                     )
 
-    def _within(self, budget: float | None, result: AgentResult) -> AgentResult:
+    def _check_session_cost(self, budget: float | None, result: AgentResult) -> AgentResult:
         if budget is not None and not self._total_cost <= budget:  # NaN allows nothing
             outcomes.fail(f"Attest budget exceeded: cost ${self._total_cost:.6f} > budget ${budget:.6f}")
         return result
@@ -275,5 +275,5 @@ def _once(evaluate: Callable[[], AgentResult]) -> Callable[[], AgentResult]:
     return call
 
 
-def _lasting(env: Mapping[str, str]) -> dict[str, str]:
+def _without_test_name(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}

@@ -178,7 +178,7 @@ class Run:
             scope.failure = error
             raise
         finally:
-            scope.end_replays(has_raised)
+            scope.run_cleanups(has_raised)
         return _require_evaluated(scope)
 
     def _call(self, item: pytest.Item, scope: Scope) -> Wrapper:
@@ -199,7 +199,7 @@ class Run:
             self._settle(scope)
 
     def _settle(self, scope: Scope) -> None:
-        if scope.owed or scope.raised:
+        if scope.pending_verdicts or scope.raised_outcomes:
             from attest._runner.outcomes import settle
 
             settle(scope, self.engine().strict)
@@ -295,7 +295,7 @@ def _require_evaluated(scope: Scope) -> None:
 
         places = sorted(chain._last_source() for chain in pending)
         title = f"{counted(len(pending), 'expect() chain')} built but never evaluated"
-        advice = "Pass each chain to attest.evaluate(), and again after adding to it."
+        advice = "BodyRun each chain to attest.evaluate(), and again after adding to it."
         pytest.fail("\n".join([title, *(f"  {render_source(*place)}" for place in places[:10]), advice]), pytrace=False)
 
 

@@ -20,7 +20,7 @@ def skip(reason: str) -> NoReturn:
     raise pytest.skip.Exception(reason, _use_item_location=True)
 
 
-def ending_of(message: str, is_skip: bool) -> BaseException:
+def outcome_exception(message: str, is_skip: bool) -> BaseException:
     """What `skip` or `fail` would raise, for a message that may quote an agent."""
     text = "\n".join(map(printable, message.split("\n")))
     return pytest.skip.Exception(text, _use_item_location=True) if is_skip else pytest.fail.Exception(text, False)
@@ -38,8 +38,8 @@ def enforce(verdict: Verdict, strict: bool) -> None:
 
 def settle(scope: Scope, strict: bool) -> None:
     """Once the test's body is over, raises what never reached it. A failure goes before a skip."""
-    endings = [ending for ending in scope.raised if _went_unheard(ending)]
-    for verdict_of in list(scope.owed):
+    endings = [ending for ending in scope.raised_outcomes if _went_unheard(ending)]
+    for verdict_of in list(scope.pending_verdicts):
         try:
             enforce(verdict_of(), strict)
         except (pytest.fail.Exception, pytest.skip.Exception) as ending:

@@ -38,7 +38,7 @@ class Replayer:
             engine_path=engine_path or options.attest_engine,
             allow_unused=allow_unused,
         )
-        self._scope.replays.append(lambda has_raised: self._finish(session, has_raised))
+        self._scope.cleanups.append(lambda has_raised: self._finish(session, has_raised))
         return session
 
     def _finish(self, session: ReplaySession, has_raised: bool) -> None:
@@ -53,9 +53,9 @@ class Replayer:
         except ReplayNotEvaluatedError as error:
             row = Row(f"replay_{summary.fixture}", "not_evaluated", 0.0, str(error), 0.0, 0, reason="replay_miss")
             attempt.body.batches.append({"rows": Raw(encode([row]))})
-            ending = outcomes.ending_of(f"not evaluated: replay_miss ({error})", is_skip=not self._strict)
+            ending = outcomes.outcome_exception(f"not evaluated: replay_miss ({error})", is_skip=not self._strict)
             self._scope.stops.append(ending)
             raise ending from None
         except ReplayError as error:
-            self._scope.stops.append(ending := outcomes.ending_of(str(error), is_skip=False))
+            self._scope.stops.append(ending := outcomes.outcome_exception(str(error), is_skip=False))
             raise ending from None

@@ -11,7 +11,7 @@ from typing import TypeGuard
 
 import pytest
 
-from attest._runner.attempt import Attempt, Pass
+from attest._runner.attempt import Attempt, BodyRun
 from attest._runner.concurrency import error_of, run_together
 from attest._runner.outcomes import fail, skip
 from attest._scope import Scope
@@ -83,14 +83,14 @@ def _is_trials_own(error: BaseException) -> TypeGuard[Exception]:
 def _run_alone(body: Callable[[], None], trial: Scope) -> None:
     outer, Scope.current = Scope.current, trial
     try:
-        with trial.ending_replays():
+        with trial.cleaning_up():
             body()
     finally:
         if Scope.current is trial:  # else the test timed out, and a later one is running
             Scope.current = outer
 
 
-def trial_of(trial: Pass) -> Trial:
+def trial_of(trial: BodyRun) -> Trial:
     results = [
         TrialResult(it.outcome(), it.not_evaluated_reasons, it.render_diagnostics(), skip_cause=skip_cause_of(it))
         for it in trial.results

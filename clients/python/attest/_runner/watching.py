@@ -100,5 +100,5 @@ class PytestHost(Host):
 
     def _ending(self, error: AttestError) -> BaseException:
         if self._is_skip(error):
-            return outcomes.ending_of(f"not evaluated: budget_exhausted ({error})", is_skip=True)
-        return outcomes.ending_of(f"{type(error).__name__}: {error}", is_skip=False)
+            return outcomes.outcome_exception(f"not evaluated: budget_exhausted ({error})", is_skip=True)
+        return outcomes.outcome_exception(f"{type(error).__name__}: {error}", is_skip=False)

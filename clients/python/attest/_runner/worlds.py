@@ -17,7 +17,7 @@ def worlds_of_test() -> Iterator[Callable[..., WorldSession]]:
         def start(*args: Any, **options: Any) -> WorldSession:
             world = stack.enter_context(start_world(*args, **options))
             if (scope := Scope.current) and scope.attempt and Attempt.of(scope).is_in_trial:
-                scope.replays.append(lambda _: world.__exit__())
+                scope.cleanups.append(lambda _: world.__exit__())
             return world
 
         yield start

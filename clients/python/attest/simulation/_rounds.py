@@ -34,7 +34,7 @@ def in_rounds(
                 if delay:
                     time.sleep(delay)
                 results.append(fn(*args, **kwargs))
-        return _owed_if_test(fn, finish(results))
+        return _enforced_if_test(fn, finish(results))
 
     async def arun(*args: Any, **kwargs: Any) -> Any:
         import anyio
@@ -44,17 +44,17 @@ def in_rounds(
             for delay in delays():
                 await anyio.sleep(delay)
                 results.append(await fn(*args, **kwargs))
-        return _owed_if_test(fn, finish(results))
+        return _enforced_if_test(fn, finish(results))
 
     return functools.update_wrapper(arun if inspect.iscoroutinefunction(fn) else run, fn)
 
 
-def _owed_if_test(fn: AnyFunction, returned: Any) -> Any:
+def _enforced_if_test(fn: AnyFunction, returned: Any) -> Any:
     """pytest drops what a test returns, so rounds that decorate the test itself are enforced when it ends."""
     scope = Scope.current
     is_test = scope and scope.function and inspect.unwrap(scope.function) is inspect.unwrap(fn)
     if scope and is_test and isinstance(returned, Rounds) and returned._has_verdicts():
-        scope.owed[lambda: returned] = None
+        scope.pending_verdicts[lambda: returned] = None
     return returned
 
 

@@ -27,13 +27,13 @@ export const activeBuilder = shared("activeBuilder", () => new AsyncLocalStorage
 /** A task may outlive the run that made it, and is then inside none. */
 export function runningAgent(): AgentRun | undefined {
   const run = activeBuilder.getStore() as AgentRun | undefined;
-  return run?.root?.atWork ? run : undefined;
+  return run?.root?.isRunning ? run : undefined;
 }
 
 // The members that one run reads of another are not #private, since the two may come from different builds.
 export class AgentRun extends TraceBuilder {
   root: AgentRun = this;
-  atWork = true;
+  isRunning = true;
   error: StepError | undefined;
   /** The agents that ran inside this one, with the index of each one's step. */
   readonly #children: { run: AgentRun; index: number }[] = [];
@@ -62,8 +62,8 @@ export class AgentRun extends TraceBuilder {
     runningAgent()?.adopt(this);
     tellWorlds("begin");
     const stop = () => {
-      if (this.atWork) tellWorlds("end");
-      this.atWork = false;
+      if (this.isRunning) tellWorlds("end");
+      this.isRunning = false;
     };
     const end = (value: unknown) => {
       stop();
@@ -87,7 +87,7 @@ export class AgentRun extends TraceBuilder {
     run.setParentTraceId(this.getTraceId());
     const step: Step = { type: "agent_call", name: run.name };
     const previous = this.#children.at(-1);
-    if (previous?.run.atWork) {
+    if (previous?.run.isRunning) {
       // Neither can have seen the other's results.
       const other = this.trace.steps[previous.index] as Step;
       other.reply_id ??= previous.run.getTraceId();
@@ -141,7 +141,7 @@ export class AgentRun extends TraceBuilder {
       if (Object.keys(sub_trace.output).length > 0) step.result = sub_trace.output;
       else sub_trace.output = { message: null };
       trace.steps[index] = step;
-      for (const each of run.atWork ? [trace, sub_trace] : []) {
+      for (const each of run.isRunning ? [trace, sub_trace] : []) {
         markIncomplete(each, `agent ${run.name} was still at work`, "Wait for it before its caller returns.");
       }
     }

@@ -17,7 +17,7 @@ import {
   type Wire,
   writeFixture,
 } from "@attest-ai/core";
-import type { Attempt, Pass } from "./attempt.js";
+import type { Attempt, BodyRun } from "./attempt.js";
 import { fileName, stemOf } from "./fixture-names.js";
 import { worker } from "./worker.js";
 
@@ -47,7 +47,7 @@ export class Approvals {
   readonly #isApproving = isApproving();
   readonly #files = new Map<string, ApprovedFile>();
   /** By its id, so that a chain that is evaluated again keeps its file. */
-  readonly #standIns = new Map<Pass, Map<string, { file: ApprovedFile; isNamed: boolean }>>();
+  readonly #standIns = new Map<BodyRun, Map<string, { file: ApprovedFile; isNamed: boolean }>>();
 
   private constructor(private readonly attempt: Attempt) {}
 
@@ -64,10 +64,10 @@ export class Approvals {
     client: AttestClient,
     trace: Trace,
     assertions: Assertion[],
-    pass = this.attempt.pass,
+    bodyRun = this.attempt.bodyRun,
   ): () => Promise<AgentResult> {
     // Now, so that files are numbered in the order of the test's calls.
-    const files = assertions.map((each) => (standsForApproved(each) ? this.#fileOf(each, pass) : undefined));
+    const files = assertions.map((each) => (standsForApproved(each) ? this.#fileOf(each, bodyRun) : undefined));
     const snapshot = snapshotOfWorlds();
     snapshot?.catch(() => {}); // reported below
     return async () => {
@@ -78,7 +78,7 @@ export class Approvals {
         if (!file) expanded.push(assertion);
         for (const { type, spec } of file ? (await this.#resolve(client, file, [run], run.world)).specs : []) {
           const approved = { assertion_id: "", type, spec: spec as JsonObject };
-          pass.ids.assign(approved);
+          bodyRun.ids.assign(approved);
           expanded.push(approved);
         }
       }
@@ -91,12 +91,12 @@ export class Approvals {
   }
 
   /** Each one without a name has a file of its own, which all trials share. */
-  #fileOf({ assertion_id, spec }: Assertion, pass: Pass): ApprovedFile {
-    const standIns = this.#standIns.get(pass) ?? new Map();
-    this.#standIns.set(pass, standIns);
+  #fileOf({ assertion_id, spec }: Assertion, bodyRun: BodyRun): ApprovedFile {
+    const standIns = this.#standIns.get(bodyRun) ?? new Map();
+    this.#standIns.set(bodyRun, standIns);
     if (!standIns.has(assertion_id)) {
       const name = spec?.name as string | undefined;
-      const earlier = [...new Set([this.attempt.body, pass])].flatMap((it) => [...(this.#standIns.get(it) ?? [])]);
+      const earlier = [...new Set([this.attempt.body, bodyRun])].flatMap((it) => [...(this.#standIns.get(it) ?? [])]);
       const number = name ? 1 : 1 + earlier.filter(([, { isNamed }]) => !isNamed).length;
       const { test } = this.attempt;
       const folder = join(dirname(test.file.filepath), "attest_approved", parse(test.file.filepath).name);

@@ -20,8 +20,8 @@ import { hasSummary } from "./run.js";
 import { offerTraces } from "./traces.js";
 import { type Test, testIdOf } from "./worker.js";
 
-/** The test's body, or one of its trials. */
-export class Pass {
+/** One run of the test's body: the plain one, or a trial. */
+export class BodyRun {
   readonly ids: IdScope;
   readonly chains = new Map<Chain, CallSite>();
   readonly evaluations = new Outstanding();
@@ -32,7 +32,7 @@ export class Pass {
   readonly enforced = new Map<Enforceable, boolean | undefined>();
 
   /** What ends with it. These do not throw. */
-  readonly endings: (() => unknown)[] = [];
+  readonly cleanups: (() => unknown)[] = [];
 
   constructor(
     testId: string,
@@ -45,15 +45,15 @@ export class Pass {
   }
 
   async end(): Promise<void> {
-    while (this.endings.length > 0) await this.endings.shift()?.();
+    while (this.cleanups.length > 0) await this.cleanups.shift()?.();
   }
 }
 
-const concurrentTrial = new AsyncLocalStorage<{ attempt: Attempt; pass: Pass }>();
+const concurrentTrial = new AsyncLocalStorage<{ attempt: Attempt; bodyRun: BodyRun }>();
 
 export class Attempt {
   readonly testId: string;
-  readonly body: Pass;
+  readonly body: BodyRun;
   readonly trialRuns = new Outstanding();
   readonly recordedTrials: Wire.RecordedTrials[] = [];
   /** What the engine charged for each batch. It works out from these what is left of a budget. */
@@ -71,7 +71,7 @@ export class Attempt {
   isBroken = false;
   #isTolerated = false;
   /** The trial that runs alone. Code that has lost its async context still belongs to it. */
-  #loneTrial: Pass | undefined;
+  #loneTrial: BodyRun | undefined;
   readonly #meta: Meta;
   readonly #earlierCharges: Wire.Charge[];
   #latestBatch: Promise<unknown> = Promise.resolve();
@@ -82,19 +82,19 @@ export class Attempt {
   constructor(readonly test: Test) {
     this.#meta = test.meta as Meta;
     this.testId = testIdOf(test);
-    this.body = new Pass(this.testId);
+    this.body = new BodyRun(this.testId);
     this.#earlierCharges = this.#meta.attest?.charges ?? [];
   }
 
   /** The body, or the trial that the running code belongs to. */
-  get pass(): Pass {
+  get bodyRun(): BodyRun {
     const trial = concurrentTrial.getStore();
-    return trial?.attempt === this ? trial.pass : (this.#loneTrial ?? this.body);
+    return trial?.attempt === this ? trial.bodyRun : (this.#loneTrial ?? this.body);
   }
 
-  async inTrial<T>(pass: Pass, isAlone: boolean, work: () => Promise<T>): Promise<T> {
-    if (!isAlone) return concurrentTrial.run({ attempt: this, pass }, work);
-    this.#loneTrial = pass;
+  async inTrial<T>(bodyRun: BodyRun, isAlone: boolean, work: () => Promise<T>): Promise<T> {
+    if (!isAlone) return concurrentTrial.run({ attempt: this, bodyRun }, work);
+    this.#loneTrial = bodyRun;
     return work().finally(() => {
       this.#loneTrial = undefined;
     });
@@ -113,7 +113,7 @@ export class Attempt {
   }
 
   own(chain: Chain): void {
-    if (!this.pass.chains.has(chain)) this.pass.chains.set(chain, new CallSite());
+    if (!this.bodyRun.chains.has(chain)) this.bodyRun.chains.set(chain, new CallSite());
   }
 
   /** A batch with a budget waits for the earlier ones, so that two cannot spend the same remainder. */
@@ -123,14 +123,14 @@ export class Attempt {
     return sent;
   }
 
-  add(pass: Pass, result: AgentResult): void {
+  add(bodyRun: BodyRun, result: AgentResult): void {
     const trace = environmentFlag("ATTEST_REPORT_TRACES") ? copyEvidence(result.trace, "trace") : undefined;
     const input = JSON.stringify(copyEvidence(result.trace.input ?? null, "input"));
     const input_hash = createHash("sha256").update(input).digest("hex").slice(0, 16);
     const batch = { rows: result.assertionResults.map((row) => ({ ...row })), trace, input_hash };
-    pass.batches.push(batch);
+    bodyRun.batches.push(batch);
     this.#traces.set(batch, result.trace);
-    if (pass.trial) pass.results.set(result, undefined);
+    if (bodyRun.trial) bodyRun.results.set(result, undefined);
     if (batch.rows.some(({ status }) => status !== "pass")) this.noteSecrets();
   }
 
@@ -186,7 +186,7 @@ export class Attempt {
     const sites = [...this.body.chains].flatMap(([chain, site]) => (chain.evaluated ? [] : site));
     const chains = sites.length === 1 ? "chain" : "chains";
     this.isBroken ||= sites.length > 0;
-    if (sites[0]) throw sites[0].blame(new Error(`${sites.length} expect() ${chains} built but never evaluated`));
+    if (sites[0]) throw sites[0].pointHere(new Error(`${sites.length} expect() ${chains} built but never evaluated`));
   }
 
   /** Waits for whatever was not awaited, and throws its failures. */

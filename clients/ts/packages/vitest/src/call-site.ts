@@ -6,7 +6,7 @@ export class CallSite {
     Error.captureStackTrace(this.#holder, CallSite);
   }
 
-  blame<E>(error: E): E {
+  pointHere<E>(error: E): E {
     if (error instanceof Error) {
       const frames = (this.#holder.stack ?? "")
         .split("\n")

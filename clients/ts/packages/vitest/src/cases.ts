@@ -127,7 +127,7 @@ class CaseSet {
     }
     const { outcome, message } = await this.#judge(counts);
     if (outcome === "met" || outcome === "not_evaluated") return;
-    throw this.site.blame(Object.assign(new Error(message), { name: PASS_RATE_ERROR }));
+    throw this.site.pointHere(Object.assign(new Error(message), { name: PASS_RATE_ERROR }));
   }
 
   async #judge(counts: Wire.CaseCounts): Promise<Wire.CasesVerdict> {
@@ -138,8 +138,8 @@ class CaseSet {
 
 /** A broken check, or one that strict mode fails for want of evidence, says nothing about the agent. */
 function wasChecked({ isBroken, body, recordedTrials }: Attempt): boolean {
-  const passes = [body, ...recordedTrials.flatMap(({ trials = [] }) => trials)];
-  const rows = passes.flatMap(({ batches = [] }) => batches).flatMap(({ rows }) => rows);
+  const bodyRuns = [body, ...recordedTrials.flatMap(({ trials = [] }) => trials)];
+  const rows = bodyRuns.flatMap(({ batches = [] }) => batches).flatMap(({ rows }) => rows);
   const lacksEvidence = isStrict(undefined) && rows.some((row) => row.status === "not_evaluated");
   return !isBroken && !lacksEvidence && !rows.some((row) => row.failure_class === "spec_error");
 }

@@ -20,8 +20,8 @@ export function enforceOutcome<V extends Enforceable>(verdict: V, strict?: boole
 }
 
 export function enforce(verdict: Enforceable, strict: boolean | undefined, caller: Caller): void {
-  if (caller.pass?.trial) {
-    const { results, enforced } = caller.pass;
+  if (caller.bodyRun?.trial) {
+    const { results, enforced } = caller.bodyRun;
     (results.has(verdict) ? results : enforced).set(verdict, strict);
     return;
   }
@@ -36,16 +36,16 @@ export function enforce(verdict: Enforceable, strict: boolean | undefined, calle
 }
 
 /** Runs `work` for the calling test, which then answers for its failure, awaited or not. */
-export function attend<T>(
+export function runForTest<T>(
   context: TestContextLike | undefined,
   work: (caller: Caller) => Promise<T>,
-  outstandingOf = (caller: Caller) => caller.pass?.evaluations,
+  outstandingOf = (caller: Caller) => caller.bodyRun?.evaluations,
 ): Promise<T> {
   const site = new CallSite();
   try {
     const caller = callerOf(context);
     const outcome = work(caller).catch((error) => {
-      throw error instanceof AttestAssertionError ? site.blame(error) : error;
+      throw error instanceof AttestAssertionError ? site.pointHere(error) : error;
     });
     return outstandingOf(caller)?.watch(outcome) ?? outcome;
   } catch (error) {

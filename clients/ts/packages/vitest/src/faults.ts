@@ -1,9 +1,9 @@
 /** A test's body, run once as it is, and then once for each fault that could have struck its worlds. */
 import { knownOptions, rewindWorlds, type Wire, withFault } from "@attest-ai/core";
 import { isApproving } from "./approvals.js";
-import { isSkip, Pass } from "./attempt.js";
+import { BodyRun, isSkip } from "./attempt.js";
 import { wireBudget } from "./budget.js";
-import { attend, isStrict } from "./enforce.js";
+import { isStrict, runForTest } from "./enforce.js";
 import type { Caller } from "./guard.js";
 import { conclude, runTrial, type Trial, type TrialsOptions, wireTrial } from "./trials.js";
 
@@ -12,7 +12,7 @@ export type FaultsOptions = Pick<TrialsOptions, "budget" | "strict" | "context">
 /** Fails with the faults that break a rule. Inside `body`, `evaluate` and `enforce` only record. */
 export function faults(body: () => unknown, options?: FaultsOptions): Promise<void> {
   if (typeof body !== "function") throw new TypeError("faults() takes the body first, as in faults(body)");
-  return attend(
+  return runForTest(
     options?.context,
     (caller) => runFaults(body, knownOptions(options, "budget", "strict", "context"), caller),
     (caller) => caller.attempt?.trialRuns,
@@ -29,9 +29,9 @@ async function runFaults(body: () => unknown, options: FaultsOptions, caller: Ca
 
   const run = async (fault: string, place?: object) => {
     await rewindWorlds(round);
-    const pass = new Pass(attempt.testId, runs.length + 1, fault);
+    const bodyRun = new BodyRun(attempt.testId, runs.length + 1, fault);
     const [trial, report] = await withFault(place, () =>
-      attempt.inTrial(pass, true, () => runTrial(attempt, body, pass)),
+      attempt.inTrial(bodyRun, true, () => runTrial(attempt, body, bodyRun)),
     );
     if (isSkip(trial.raised?.error)) throw trial.raised?.error;
     trials.push(trial);

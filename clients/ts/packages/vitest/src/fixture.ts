@@ -20,7 +20,7 @@ import {
 } from "@attest-ai/core";
 import { Approvals, standsForApproved } from "./approvals.js";
 import { type TestBudget, wireBudget } from "./budget.js";
-import { AttestAssertionError, attend, enforce, enforceOutcome } from "./enforce.js";
+import { AttestAssertionError, enforce, enforceOutcome, runForTest } from "./enforce.js";
 import type { Caller, TestContextLike } from "./guard.js";
 import { noteBatch } from "./mutating.js";
 import type { Meta } from "./record.js";
@@ -92,7 +92,7 @@ export class AttestEngineFixture {
 
   /** Evaluates the chain, then fails or skips the running test by the outcome table. */
   readonly evaluate = (chain: Chain, options?: EvaluateOptions): Promise<AgentResult> =>
-    attend(options?.context, async (caller) => {
+    runForTest(options?.context, async (caller) => {
       const { strict, ...rest } = knownOptions(options, "strict", "budget", "testBudget", "context");
       const result = await this.#inspect(chain, rest, caller);
       enforce(result, strict, caller);
@@ -101,7 +101,7 @@ export class AttestEngineFixture {
 
   /** Evaluates the chain, and leaves the test's outcome to you. */
   readonly inspect = (chain: Chain, options?: InspectOptions): Promise<AgentResult> =>
-    attend(options?.context, async (caller) =>
+    runForTest(options?.context, async (caller) =>
       this.#inspect(chain, knownOptions(options, "budget", "testBudget", "context"), caller),
     );
 
@@ -113,17 +113,17 @@ export class AttestEngineFixture {
 
   async #inspect(chain: Chain, { budget, testBudget }: InspectOptions, caller: Caller): Promise<AgentResult> {
     if (typeof chain?.take !== "function") throw new TypeError("expected a chain from attestExpect()");
-    const { attempt, pass } = caller;
-    const assertions = chain.take(pass?.ids);
+    const { attempt, bodyRun } = caller;
+    const assertions = chain.take(bodyRun?.ids);
     if (budget !== undefined) requireRange("budget", budget, 0);
     const limits = [attempt?.trials?.budget, wireBudget(testBudget)];
     const budgets = limits.some(Boolean) ? limits.map((limit) => limit ?? {}) : undefined;
     const evaluate = (sent: Assertion[]) => this.#send(chain.trace, sent, budgets, caller);
     const send = assertions.some(standsForApproved)
-      ? Approvals.of(attempt).around(evaluate, this.client, chain.trace, assertions, pass)
+      ? Approvals.of(attempt).around(evaluate, this.client, chain.trace, assertions, bodyRun)
       : () => evaluate(assertions);
     const result = await (attempt?.schedule(budgets !== undefined, send) ?? send());
-    if (attempt && pass) attempt.add(pass, result);
+    if (attempt && bodyRun) attempt.add(bodyRun, result);
     this.#totalCost += result.totalCost;
     if (budget !== undefined && this.#totalCost > budget) {
       throw new AttestAssertionError(

@@ -1,7 +1,7 @@
 /** Finds the test that owns a chain or an evaluation, and holds it to account when it ends. */
 import { AsyncLocalStorage } from "node:async_hooks";
 import { observeChains } from "@attest-ai/core";
-import { Attempt, type Pass } from "./attempt.js";
+import { Attempt, type BodyRun } from "./attempt.js";
 import type { Meta } from "./record.js";
 import { hasRunningTest, isConcurrent, isRunning, type Test, worker } from "./worker.js";
 
@@ -22,7 +22,7 @@ export interface TestContextLike {
 export interface Caller {
   /** Undefined outside any test. */
   attempt: Attempt | undefined;
-  pass: Pass | undefined;
+  bodyRun: BodyRun | undefined;
   skip(reason: string): never;
 }
 
@@ -84,7 +84,7 @@ export function callerOf(context: TestContextLike | undefined): Caller {
   }
   return {
     attempt,
-    pass: attempt?.pass,
+    bodyRun: attempt?.bodyRun,
     skip(reason) {
       const sentence = reason.replace(/\.?$/, ".");
       if (!attempt)

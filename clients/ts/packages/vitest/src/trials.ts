@@ -9,9 +9,9 @@ import {
   rewindWorlds,
   type Wire,
 } from "@attest-ai/core";
-import { type Attempt, isSkip, Pass } from "./attempt.js";
+import { type Attempt, BodyRun, isSkip } from "./attempt.js";
 import { type TestBudget, wireBudget } from "./budget.js";
-import { AttestAssertionError, attend, isStrict } from "./enforce.js";
+import { AttestAssertionError, isStrict, runForTest } from "./enforce.js";
 import { workerFixture } from "./fixture.js";
 import type { Caller, TestContextLike } from "./guard.js";
 import { setupOptions } from "./run.js";
@@ -30,14 +30,14 @@ export interface TrialsOptions {
 }
 
 export interface Trial {
-  pass: Pass;
+  bodyRun: BodyRun;
   raised?: { error: unknown };
 }
 
 /** Runs `body` n times. Inside it, `evaluate` and `enforce` only record. */
 export function trials(body: (trialNumber: number) => unknown, options?: TrialsOptions): Promise<void> {
   if (typeof body !== "function") throw new TypeError("trials() takes the body first, as in trials(body, { n: 5 })");
-  return attend(
+  return runForTest(
     options?.context,
     (caller) =>
       runTrials(body, knownOptions(options, "n", "minPassRate", "budget", "concurrency", "strict", "context"), caller),
@@ -78,9 +78,9 @@ async function runTrials(
       const waits = budget?.max_cost_usd !== undefined && (run.length === 0 || attempt.hasUnreservedCost);
       await rewindWorlds(attempt.trials);
       const length = waits ? 1 : Math.min(atOnce, n - run.length);
-      const passes = Array.from({ length }, (_, index) => new Pass(attempt.testId, run.length + index + 1));
+      const bodyRuns = Array.from({ length }, (_, index) => new BodyRun(attempt.testId, run.length + index + 1));
       const ended = await Promise.all(
-        passes.map((pass) => attempt.inTrial(pass, length === 1, () => runTrial(attempt, body, pass))),
+        bodyRuns.map((bodyRun) => attempt.inTrial(bodyRun, length === 1, () => runTrial(attempt, body, bodyRun))),
       );
       const skipped = ended.find(({ raised }) => isSkip(raised?.error));
       if (skipped) throw skipped.raised?.error;
@@ -100,7 +100,7 @@ async function runTrials(
 }
 
 export function wireTrial(trial: Trial, strict: boolean | undefined): Wire.Trial {
-  return { results: resultsOf(trial.pass, strict), error: errorOf(trial) };
+  return { results: resultsOf(trial.bodyRun, strict), error: errorOf(trial) };
 }
 
 /** Records the trials, and ends the test as the engine's `method` judges them. */
@@ -111,7 +111,9 @@ export async function conclude(
   method: string,
   params: object,
 ): Promise<void> {
-  const recorded: Wire.RecordedTrials = { trials: run.map((it) => ({ batches: it.pass.batches, error: errorOf(it) })) };
+  const recorded: Wire.RecordedTrials = {
+    trials: run.map((it) => ({ batches: it.bodyRun.batches, error: errorOf(it) })),
+  };
   attempt.recordedTrials.push(recorded);
   const client = attempt.client ?? workerFixture.client;
   const { outcome, message, summary } = (await client.sendRequest(method, params)) as Wire.TrialsVerdict;
@@ -122,22 +124,26 @@ export async function conclude(
   if (outcome === "fail") throw new AttestAssertionError(message, raised && { cause: raised.error });
 }
 
-export async function runTrial(attempt: Attempt, body: (trialNumber: number) => unknown, pass: Pass): Promise<Trial> {
+export async function runTrial(
+  attempt: Attempt,
+  body: (trialNumber: number) => unknown,
+  bodyRun: BodyRun,
+): Promise<Trial> {
   const errors: unknown[] = [];
   try {
-    await body(pass.trial ?? 1);
+    await body(bodyRun.trial ?? 1);
   } catch (error) {
     errors.push(error);
   }
-  errors.push(...(await pass.evaluations.missedErrors()));
-  await pass.end();
-  if (errors.length > 0) return { pass, raised: { error: errors[0] } };
-  for (const [chain, site] of pass.chains) if (!chain.evaluated) attempt.body.chains.set(chain, site);
-  pass.chains.clear();
-  return { pass };
+  errors.push(...(await bodyRun.evaluations.missedErrors()));
+  await bodyRun.end();
+  if (errors.length > 0) return { bodyRun, raised: { error: errors[0] } };
+  for (const [chain, site] of bodyRun.chains) if (!chain.evaluated) attempt.body.chains.set(chain, site);
+  bodyRun.chains.clear();
+  return { bodyRun };
 }
 
-function resultsOf({ results, enforced }: Pass, strictForAll: boolean | undefined): Wire.TrialResult[] {
+function resultsOf({ results, enforced }: BodyRun, strictForAll: boolean | undefined): Wire.TrialResult[] {
   const describe = ([verdict, strict]: [Enforceable, boolean | undefined], withDetails: boolean): Wire.TrialResult => {
     const outcome = verdict.outcome();
     const shown = withDetails &&

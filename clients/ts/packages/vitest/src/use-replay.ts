@@ -29,11 +29,13 @@ export async function useReplay(name: string, options?: UseReplayOptions): Promi
   if (!attempt || attempt.finished) throw new Error("useReplay() works only inside a running test");
   if (attempt.trials?.isConcurrent)
     throw new Error("concurrent trials cannot share useReplay()'s variables; use watch(agent, { replay: true })");
-  const { endings } = attempt.pass;
-  if (egressBlockRequested(egress) && installEgressGuard()) endings.push(uninstallEgressGuard);
+  const { cleanups } = attempt.bodyRun;
+  if (egressBlockRequested(egress) && installEgressGuard()) cleanups.push(uninstallEgressGuard);
   const starting = startReplay(name, { ...rest, enginePath: setupOptions().enginePath });
   const isStrictHere = isStrict(strict ?? attempt.trials?.strict);
-  endings.push(() => starting.then((session) => judge(session, attempt, isStrictHere)).catch((it) => attempt.stop(it)));
+  cleanups.push(() =>
+    starting.then((session) => judge(session, attempt, isStrictHere)).catch((it) => attempt.stop(it)),
+  );
   return starting;
 }
 
@@ -51,7 +53,7 @@ async function judge(session: ReplaySession, attempt: Attempt, strict: boolean):
   } catch (error) {
     if (!(error instanceof ReplayNotEvaluatedError) || strict) throw error;
     // After the last trial. If the model did answer, a failure is the agent's own.
-    attempt.body.endings.push(() => {
+    attempt.body.cleanups.push(() => {
       if (result?.state !== "fail" || summary.misses > 0) attempt.skipAfterwards("not evaluated: replay_miss");
     });
   }

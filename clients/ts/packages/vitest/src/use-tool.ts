@@ -7,6 +7,6 @@ export const useTool: typeof patchTool = (holder, key, mock, options) => {
   const attempt = owner();
   if (!attempt || attempt.finished) throw new Error("useTool() works only inside a running test; use patchTool()");
   const patched = patchTool(holder, key, mock, options);
-  attempt.pass.endings.push(patched.restore);
+  attempt.bodyRun.cleanups.push(patched.restore);
   return patched;
 };

@@ -8,7 +8,7 @@ export function installWorlds(): void {
   separateWorlds(() => {
     try {
       const attempt = owner();
-      if (attempt?.trials?.isConcurrent && attempt.pass.trial) return attempt.pass;
+      if (attempt?.trials?.isConcurrent && attempt.bodyRun.trial) return attempt.bodyRun;
       return attempt && isConcurrent(attempt.test) ? attempt : undefined;
     } catch {
       return undefined; // reading a variable must not throw, and code of no known test sees no test's world
@@ -22,6 +22,6 @@ export async function useWorld(file: string | URL, options?: WorldOptions): Prom
   const attempt = owner();
   if (!attempt || attempt.finished) throw new Error("useWorld() works only inside a running test; use startWorld()");
   const starting = startWorld(file, { enginePath, setEnv });
-  attempt.pass.endings.push(() => starting.then((world) => world.stop()).catch(() => {}));
+  attempt.bodyRun.cleanups.push(() => starting.then((world) => world.stop()).catch(() => {}));
   return starting;
 }

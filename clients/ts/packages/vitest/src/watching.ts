@@ -11,7 +11,7 @@ import {
   WatchHost,
   type Wire,
 } from "@attest-ai/core";
-import type { Attempt, Pass } from "./attempt.js";
+import type { Attempt, BodyRun } from "./attempt.js";
 import { isStrict } from "./enforce.js";
 import { chargesOfSuite, workerFixture } from "./fixture.js";
 import { fileName, fixturesIn, folderOf, SHARED_STEM, stemOf } from "./fixture-names.js";
@@ -23,7 +23,7 @@ export async function installWatching(): Promise<void> {
   if (egressBlockRequested()) installEgressGuard();
   hostWatches(() => {
     const attempt = owner();
-    return attempt ? new TestHost(attempt, attempt.pass) : new HookHost([], chargesOfSuite());
+    return attempt ? new TestHost(attempt, attempt.bodyRun) : new HookHost([], chargesOfSuite());
   });
   // Now, because an agent's module may build its SDK client when it is imported.
   const file = worker()?.filepath;
@@ -47,14 +47,15 @@ class HookHost extends WatchHost {
 class TestHost extends HookHost {
   constructor(
     private readonly attempt: Attempt,
-    private readonly pass: Pass,
+    private readonly bodyRun: BodyRun,
   ) {
     super(attempt.trials?.budget ? [attempt.trials.budget] : [], attempt.charges);
   }
 
   override fixturePath(label: string | undefined): string {
     const { test, fixtureCounts } = this.attempt;
-    const nameOf = (number: number) => fileName(stemOf(test), label, number, this.pass.trial ?? 1, this.pass.fault);
+    const nameOf = (number: number) =>
+      fileName(stemOf(test), label, number, this.bodyRun.trial ?? 1, this.bodyRun.fault);
     const number = (fixtureCounts.get(nameOf(1)) ?? 0) + 1;
     fixtureCounts.set(nameOf(1), number);
     return join(folderOf(test.file.filepath), nameOf(number));
@@ -84,10 +85,10 @@ class TestHost extends HookHost {
   }
 
   override atEnd(release: () => void): void {
-    this.pass.endings.push(release);
+    this.bodyRun.cleanups.push(release);
   }
 
-  override attend(watching: Promise<unknown>, abandon: () => void): void {
+  override abandonAtEnd(watching: Promise<unknown>, abandon: () => void): void {
     let isOver = false;
     const note = () => {
       isOver = true;

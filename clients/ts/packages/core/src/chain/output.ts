@@ -82,7 +82,11 @@ export class OutputChecks extends Chain {
   /** The regex matches somewhere. A string is an RE2 pattern, which `(?i)` makes ignore case. */
   outputMatchesRegex(pattern: Pattern, options?: SoftOptions & TargetOptions): this {
     const { soft, ...target } = known(options, ...TARGETED, "soft");
-    return this.add("content", { ...aim(target), check: "regex_match", value: patternText(pattern) }, { soft });
+    return this.add(
+      "content",
+      { ...targetMembers(target), check: "regex_match", value: patternText(pattern) },
+      { soft },
+    );
   }
 
   /** The message contains every one of the keywords. */
@@ -99,7 +103,7 @@ export class OutputChecks extends Chain {
   outputForbids(terms: List<string>, options?: CaseOptions & TargetOptions): this {
     const { caseSensitive, ...target } = known(options, ...TARGETED, "caseSensitive");
     return this.assertion("content", {
-      ...aim(target),
+      ...targetMembers(target),
       check: "forbidden",
       values: terms,
       case_sensitive: caseSensitive,
@@ -129,25 +133,25 @@ export class OutputChecks extends Chain {
   }
 
   #stepSchema(target: string, schema: JsonSchema, options: StepTargetOptions | undefined): this {
-    return this.#schema(aim({ ...known(options, "ifPresent", "agent"), target }), schema);
+    return this.#schema(targetMembers({ ...known(options, "ifPresent", "agent"), target }), schema);
   }
 
-  #schema(aimed: JsonObject, schema: JsonSchema): this {
+  #schema(target: JsonObject, schema: JsonSchema): this {
     const validator = isStandardSchema(schema) ? validatorOf(schema) : undefined;
-    const spec = { ...aimed, schema: validator ? true : schema, validator: validator?.name };
+    const spec = { ...target, schema: validator ? true : schema, validator: validator?.name };
     return this.assertion("schema", spec).validatedBy(validator);
   }
 
   #text(spec: JsonObject, options: TextOptions | undefined): this {
     const { soft, caseSensitive = false, ...target } = known(options, ...TARGETED, "soft", "caseSensitive");
-    return this.add("content", { ...aim(target), ...spec, case_sensitive: caseSensitive }, { soft });
+    return this.add("content", { ...targetMembers(target), ...spec, case_sensitive: caseSensitive }, { soft });
   }
 
   #scored(type: string, spec: JsonObject, { soft, threshold = 0.8, model, ...target }: ScoreOptions): this {
-    return this.add(type, { ...aim(target), ...spec, threshold, model }, { soft });
+    return this.add(type, { ...targetMembers(target), ...spec, threshold, model }, { soft });
   }
 }
 
-function aim({ target = "output.message", ifPresent, agent }: TargetOptions): JsonObject {
+function targetMembers({ target = "output.message", ifPresent, agent }: TargetOptions): JsonObject {
   return { target, if_present: ifPresent ? true : undefined, agent };
 }

@@ -11,10 +11,10 @@ const KEPT_RUNS = 64;
 interface Hosting {
   find?: () => WatchHost | undefined;
   client?: AttestClient;
-  endings: (() => void)[];
+  releases: (() => void)[];
 }
 
-const hosting = shared<Hosting>("watchHosting", () => ({ endings: [] }));
+const hosting = shared<Hosting>("watchHosting", () => ({ releases: [] }));
 
 export class WatchHost {
   #latest: Promise<unknown> = Promise.resolve();
@@ -64,11 +64,11 @@ export class WatchHost {
 
   /** Calls `release` when no more checks will be evaluated on the run. */
   atEnd(release: () => void): void {
-    if (hosting.endings.push(release) > KEPT_RUNS) hosting.endings.shift()?.();
+    if (hosting.releases.push(release) > KEPT_RUNS) hosting.releases.shift()?.();
   }
 
   /** The runner calls `abandon` if the test ends before the watch does. */
-  attend(_watching: Promise<unknown>, _abandon: () => void): void {}
+  abandonAtEnd(_watching: Promise<unknown>, _abandon: () => void): void {}
 }
 
 /** For a test runner's integration. `find` gives the host of the calling test. */

@@ -75,7 +75,7 @@ export function watch<T>(agent: () => T, options?: WatchOptions): Promise<Watche
     requireRange(`prices.${side}`, given.prices?.[side] as number, 0);
   const state = new WatchState(findHost(), owner());
   const watching = run(agent, given, state);
-  state.host.attend(watching, () => {
+  state.host.abandonAtEnd(watching, () => {
     watching.catch(() => {});
     state.stop(new AttestError("a watch was still open when its test ended; is an await missing?"));
     leave(state);
