@@ -19,6 +19,10 @@ def python_command(folder: Path) -> list[str]:
     return ["uv", "run"] * (folder / "uv.lock").exists() + ["attest", "mcp"]
 
 
+def node_command(folder: Path) -> list[str]:
+    return [*(["pnpm", "exec"] if (folder / "pnpm-lock.yaml").exists() else ["npx", "--no"]), "attest", "mcp"]
+
+
 def plan(folder: Path, command: Sequence[str], force: bool = False) -> Plan:
     entry = {"command": command[0], "args": [*command[1:]]}
     found = Plan(folder, "conflict")

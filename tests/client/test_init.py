@@ -73,11 +73,10 @@ def test_the_workflows_own_commands_gate_the_sample_against_main(attestd, tmp_pa
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="see .ci/steps/20-actionlint.sh")
-def test_every_workflow_that_we_ship_passes_actionlint():
-    workflows = [
-        *ROOT.glob("deploy/ci/*.yml"),
-        "attestd/cli/templates/workflow.txt",
-        "clients/ts/packages/core/templates/attest.yml",
-    ]
+def test_every_workflow_that_we_ship_passes_actionlint(attestd, tmp_path):
+    workflows = [*ROOT.glob("deploy/ci/*.yml")]
+    for language in ("python", "typescript"):
+        attestd("init", "--ci", "github", "--tests-in", language)
+        workflows.append((tmp_path / FILES[2]).rename(tmp_path / f"{language}.yml"))
     done = subprocess.run(["actionlint", *workflows], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")

@@ -26,5 +26,5 @@ if (manifest.exports["."].require) {
     banner: { js: '"use strict";\nconst moduleUrl = require("node:url").pathToFileURL(__filename).href;' },
   });
 }
-if (manifest.bin) entryPoints.push({ in: "src/cli/main.ts", out: "cli" });
+if (manifest.bin) entryPoints.push({ in: "src/cli.ts", out: "cli" });
 buildSync({ ...bundled, entryPoints, format: "esm", outdir: "dist/esm" });

@@ -86,6 +86,7 @@ it.each([VITEST_3, VITEST_4])("the examples, and those in the docs, pass and typ
   expect(await project.vitest(others)).toMatchObject({ code: 0 });
   expect(project.json("attest-report.json").tests.length).toBeGreaterThanOrEqual(6);
 
+  await attest(project, ["init"]);
   const compilerOptions = { strict: true, noEmit: true, skipLibCheck: true, module: "nodenext", types: ["node"] };
   project.write({
     "tsconfig.json": JSON.stringify({
