@@ -22,8 +22,8 @@ from attestd.wire.limits import MIB
 T = TypeVar("T")
 
 FAULTS: dict[str, type[Exception]] = {kind.__name__: kind for kind in (NotFound, Refused, StoreError)}
-# Longer arguments go ahead in parts, since one request's line is limited.
-_PART_BYTES = 4 * MIB
+# Longer arguments go ahead in parts, since one request's line is limited. A longer answer is fetched in parts.
+PART_BYTES = 4 * MIB
 MAX_ARGUMENT_BYTES = 128 * MIB
 
 
@@ -61,10 +61,13 @@ class DaemonLink:
         if len(text) > MAX_ARGUMENT_BYTES:
             raise Refused(f"the daemon takes at most {MAX_ARGUMENT_BYTES // MIB} MiB at once; split the report")
         with self._lock:
-            if is_long := len(text) > _PART_BYTES:
-                for start in range(0, len(text), _PART_BYTES):
-                    self.call("send_ahead", {"start": start, "data": text[start : start + _PART_BYTES]})
-            return msgspec.json.decode(self.call("use_service", {} if is_long else Raw(text)), type=Answer)
+            if is_long := len(text) > PART_BYTES:
+                for start in range(0, len(text), PART_BYTES):
+                    self.call("send_ahead", {"start": start, "data": text[start : start + PART_BYTES]})
+            answer = bytes(self.call("use_service", {} if is_long else Raw(text)))
+            if answer == b"null":
+                answer = b"".join(iter(self._next_part, b""))
+        return msgspec.json.decode(answer, type=Answer)
 
     def service(self, kind: type[T]) -> T:
         """Has the public methods of `kind`, which run in the daemon on this user's own data. They raise FAULTS."""
@@ -72,6 +75,9 @@ class DaemonLink:
 
     def close(self) -> None:
         self._session.close()
+
+    def _next_part(self) -> bytes:
+        return msgspec.json.decode(self.call("read_report", {}), type=dict[str, bytes])["data"]
 
 
 class _StandIn:

@@ -49,7 +49,7 @@ class FinishParams(Struct, omit_defaults=True):
     timestamp: Annotated[str, Meta(max_length=40)] | None = None
     simulated: bool = False
     # To keep out of the store, in every part: the values of secret variables, and the text of `.env`.
-    secrets: list[str] = []
+    secrets: Annotated[list[str], Meta(max_length=100_000)] = []
     dotenv: str = ""
 
 
@@ -154,9 +154,16 @@ def _on_lines(function: Callable[..., T], pieces: list[bytes], *arguments: Any) 
         raise InvalidParams(_INVALID, clip(f"data: {error}")) from None
 
 
-def _write_report(session: Session, run: Run) -> None:
+def new_report(session: Session) -> Spool:
+    """The file that `read_report` reads from now on."""
+    _drop_report(session)
     report = _reports[session] = Spool()
     weakref.finalize(session, report.close)
+    return report
+
+
+def _write_report(session: Session, run: Run) -> None:
+    report = new_report(session)
     try:
         run.write_report(report, None)
         report.seek(0)

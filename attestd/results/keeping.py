@@ -53,7 +53,7 @@ class Redaction(Quotations):
         self._dotenv = dotenv
         self._wider: BoundedMap[tuple[str, ...], Redaction] = BoundedMap(64)
         # The secrets in the traces that were read so far, by their keys.
-        self._in_traces: dict[str | None, list[str]] = {}
+        self.in_traces: dict[str | None, list[str]] = {}
 
     @once
     def _given(self) -> list[str]:
@@ -87,8 +87,8 @@ class Redaction(Quotations):
         return self._knowing(secret for trace in traces for secret in secrets_in_json(trace))
 
     def in_traces_of(self, rows: Sequence[Row]) -> list[str]:
-        keys = dict.fromkeys(row.trace_id for row in rows) if self._in_traces else ()
-        return [secret for key in keys for secret in self._in_traces.get(key, ())]
+        keys = dict.fromkeys(row.trace_id for row in rows) if self.in_traces else ()
+        return [secret for key in keys for secret in self.in_traces.get(key, ())]
 
     def _knowing(self, found: Iterable[str]) -> "Redaction":
         new = tuple(secret for secret in dict.fromkeys(found) if secret not in self.known)[:MOST_FOUND]
@@ -143,7 +143,7 @@ class Redaction(Quotations):
             redacted = self.redactor.value(value)
             if redacted == value:
                 return trace
-            self._in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
+            self.in_traces[key] = found = [*dict.fromkeys(self.redactor.secrets_of(value))]
             # A secret that its place gave away may also stand elsewhere, where nothing does.
             if (wider := self._knowing(found)) is not self:
                 redacted = wider.redactor.value(value)

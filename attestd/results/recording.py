@@ -8,14 +8,14 @@ import time
 import weakref
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from attestd.gate.case_results import NO_INPUT
@@ -67,10 +67,13 @@ class Assessed(Struct, array_like=True, gc=False):
     content: bytes
 
 
+_unpack_test = msgspec.msgpack.Decoder(Assessed).decode
+
+
 def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed:
     test, rows = redaction.named(test, rows)
     record_hash, input_hash = (rows[0].record_hash, rows[0].input_hash) if rows else (None, "")
-    test_id = storable(_id_of(test))
+    test_id = storable(id_of(test))
     # Without the rows' trace keys, which differ between a run's own recording and its report.
     findings = [(row.assertion_id, row.status, row.score, row.explanation, row.actual) for row in rows]
     content = sha256(
@@ -131,8 +134,6 @@ class Recording:
         self.timestamp: str | None = None
         self.simulated = False
         self.budget_exceeded = False
-        # Rows whose test is still to come, by test id.
-        self.waiting: dict[str, list[Row]] = {}
         # What is left for the traces that nobody asked for.
         self.room = Room()
         self._redaction = Redaction(for_client=True)
@@ -163,26 +164,26 @@ class Recording:
             self._traces.add(trace, len(trace.deflated))
 
     def add_packed(self, packed: bytes) -> None:
-        tests, traces = msgspec.msgpack.decode(packed, type=tuple[list[Assessed], list[TraceEntry]])
+        # One test at a time, since no other thread runs during a decoding.
+        tests, traces = msgspec.msgpack.decode(packed, type=tuple[list[Raw], list[TraceEntry]])
         for test in tests:
-            self.add_assessed(test)
+            self.add_assessed(_unpack_test(test))
         for trace in traces:
             self.add_trace(trace)
 
-    def add_report(self, report: Report, also_used: Collection[str] | None = None) -> None:
-        """A whole report, or a part in which no row comes later than its test.
-
-        A test used Attest if it has rows or a replay, or its id is in `also_used`. A report's file has no such list,
-        so there every test counts that failed with a message of its own.
-        """
+    def add_facts(self, report: Report) -> None:
         self.timestamp = report.timestamp or self.timestamp
         self.simulated |= report.simulated
         self.budget_exceeded |= report.budget_exceeded
+
+    def add_report(self, report: Report) -> None:
+        """A test used Attest if it has rows or a replay, or failed with a message of its own."""
+        self.add_facts(report)
         for trace in self._redaction.traces(report.traces):
             self.add_trace(trace)
-        for test, rows in tests_with_rows(
-            report, self.waiting, lambda test: bool(test.message) if also_used is None else _id_of(test) in also_used
-        ):
+        waiting: dict[str, list[Row]] = {}
+        paired = tests_with_rows(report, waiting, lambda test: bool(test.message))
+        for test, rows in *paired, *tests_without_an_entry(waiting):
             self.add_test(test, rows)
 
     def save(
@@ -199,8 +200,6 @@ class Recording:
         Raises StoreError or Refused, and has then stored nothing.
         """
         check_run_id(run_id or "")
-        for test, rows in tests_without_an_entry(self.waiting):
-            self.add_test(test, rows)
         if not self._statuses:
             return Recorded(None, 0)
         # A report does not show that a test without rows used Attest, yet must have its run's fingerprint.
@@ -249,11 +248,11 @@ def tests_with_rows(
     """The tests that used Attest. Rows whose test is not in this report stay in `waiting`, by test id."""
     tests: dict[str, TestRow] = {}
     for test in report.tests:
-        if test.outcome == "failed" or _id_of(test) not in tests:  # rows cannot tell two tests of one id apart
-            tests[_id_of(test)] = test
+        if test.outcome == "failed" or id_of(test) not in tests:  # rows cannot tell two tests of one id apart
+            tests[id_of(test)] = test
     listed_by: dict[str, str] = {}
     if not all(row.test_id for row in report.results):
-        listed_by = {name: _id_of(test) for test in report.tests for name in test.assertion_ids}
+        listed_by = {name: id_of(test) for test in report.tests for name in test.assertion_ids}
     for row in report.results:
         waiting.setdefault(row.test_id or listed_by.get(row.assertion_id, NO_TEST), []).append(row)
     for test_id, test in tests.items():
@@ -278,7 +277,7 @@ def check_run_id(run_id: str) -> None:
         raise Refused(f"a run id can be at most {MAX_RUN_ID_BYTES} bytes long")
 
 
-def _id_of(test: TestRow) -> str:
+def id_of(test: TestRow) -> str:
     return test.test_id or f"{test.file}::{test.name}"
 
 

@@ -39,7 +39,8 @@ _OVERRUN = "it did not finish in time"
 
 
 def _send(pipes: Pipes, message: object) -> None:
-    pipes.jobs.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    # Straight to the pipe, in frames: other threads run between them, and a large message is never copied whole.
+    pickle.dump(message, pipes.jobs, pickle.HIGHEST_PROTOCOL)
     pipes.jobs.flush()
 
 

@@ -1,16 +1,19 @@
 """With ATTEST_SOCKET set, commands use the daemon's store, and each member only their own part of it."""
 
 import json
+import sqlite3
 from contextlib import closing
 
+import psutil
 import pytest
 
 from attestd.cli.daemon_link import DaemonLink
 from attestd.results.access import Results
 from attestd.store.baselines import Baselines, Overview
 from attestd.store.database import StoreError
-from tests.daemon.support import ANA, BEN, TEAM, needs_root
-from tests.support.engine import ROOT
+from tests.daemon.support import ANA, BEN, TEAM, eventually, needs_root
+from tests.results.runs import query
+from tests.support.engine import ROOT, request_line
 
 RUNS, SUITE = (ROOT / "docs/examples" / name for name in ("hotel-runs.jsonl", "hotel-suite.yaml"))
 
@@ -80,6 +83,23 @@ def test_a_baseline_may_be_longer_than_a_request(daemon):
         baselines = link.service(Baselines)
         baselines.replace(Overview("main", 1, 1, 0, 0, 0.0, 0, "now"), document)
         assert baselines.document("main") == document
+
+
+def test_a_call_is_not_made_again_when_its_worker_is_killed(daemon, cache_dir):
+    overview = dict.fromkeys(Overview.__struct_fields__, 0) | {"tag": "main", "pinned_at": "now"}
+    client, pin = daemon.client(), {"service": "Baselines", "method": "replace"}
+    client.result("use_service", pin | {"arguments": {"overview": overview, "document": ""}})
+
+    def worker_with_the_store():
+        workers = psutil.Process(daemon.process.pid).children(recursive=True)
+        return next((each for each in workers if any("attestd.db" in file.path for file in each.open_files())), None)
+
+    with closing(sqlite3.connect(cache_dir / "attestd.db", isolation_level=None)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        client.send(request_line("use_service", pin | {"method": "delete", "arguments": {"tag": "main"}}))
+        eventually(worker_with_the_store).kill()
+    assert "may or may not have been carried out" in client.receive()["error"]["message"]
+    assert query(cache_dir, "SELECT tag FROM baselines") == [("main",)]
 
 
 @needs_root
