@@ -115,7 +115,7 @@ def finished(entry):
     return "finish_run", {"data": encoded(json.dumps([{"test": TEST, "attempt": entry}]).encode())} | KEEP
 
 
-PROBLEM = re.compile(rb'(?:"code":-?\d+,"message":|"fault":\[)"(.{,60})')
+PROBLEM = re.compile(rb'(?:"code":-?\d+,"message":|"fault":\[)"([^"]{,60})')
 PART = 4 * MIB
 TEST = {"name": "t", "file": "t.py", "line": 1, "test_id": "t", "outcome": "failed"}
 KEEP = {"report": True, "store": True}
@@ -181,7 +181,7 @@ def outcome_of(client, lines):
 
 def longest_wait(daemon, requests):
     """`requests` is one, or a list of those that one session sends in turn."""
-    greedy, other = daemon.client(), daemon.client()
+    greedy, other = daemon.client(initialize=requests[0] != "initialize"), daemon.client()
     small, longest = request_line(*batch(run(), says("lyon"))), 0.0
     lines = [request_line(*request) for request in (requests if isinstance(requests, list) else [requests])]
     del requests  # or this process's collector would pause to go through them

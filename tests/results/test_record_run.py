@@ -48,6 +48,15 @@ def test_a_run_larger_than_a_line_is_stored_with_its_last_part(start_engine, cac
     assert list(json.loads(metrics)["metrics"]) == ["a0", "a1", "a2"]
 
 
+def test_a_secret_of_an_earlier_parts_trace_is_taken_out_of_later_rows(start_engine, cache_dir):
+    engine, test, trace = start_engine(), case(), {"trace_id": "t", "input": {"password": "plain-orchard-71"}}
+    engine.result("record_run", {"report": report([]) | {"traces": {"t": trace}}, "more": True})
+    rows = [row("a", explanation="it said plain-orchard-71", trace_id="t", **place(test))]
+    engine.result("record_run", {"report": report(rows, [test]), "part": 1})
+    [(metrics,)] = query(cache_dir, "SELECT test_metrics FROM results")
+    assert (b"it said" in metrics, b"orchard" in metrics) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
