@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from attestd.wire.limits import MAX_ASSERTION_ID_BYTES
 from attestd.wire.rows import DriftReport, Row, Usage
@@ -103,6 +103,13 @@ class BatchParams(Struct, omit_defaults=True, gc=False):
     # A fixture's, to be used in place of models. With `answers_only`, no model is asked for those that it lacks.
     answers: dict[str, Any] | None = None
     answers_only: bool = False
+
+
+class BatchRequest(Struct, gc=False):
+    jsonrpc: Literal["2.0"]
+    method: Literal["evaluate_batch"]
+    params: BatchParams
+    id: str | int | float | UnsetType | None = UNSET
 
 
 class BatchResult(Struct, omit_defaults=True, gc=False):

@@ -7,17 +7,17 @@ first. A masked copy of the same length keeps the size as sent, and shows whethe
 
 import re
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import UNSET, Raw, Struct
 from msgspec.json import Decoder
 
 from attestd.wire.as_sent import was_kept_whole
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, ParseError, Refusal
 from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
-from attestd.wire.messages import Assertion, BatchParams
+from attestd.wire.messages import Assertion, BatchParams, BatchRequest
 from attestd.wire.repair import decode_marked, mask, repair
 from attestd.wire.repeats import RepeatedKey, refuse_repeats_around_payloads
 from attestd.wire.trace import ABSENT, STEP_TYPES
@@ -49,13 +49,6 @@ class Unreadable(Struct, gc=False):
 
     refusal: Refusal
     id: RequestId = None
-
-
-class BatchRequest(Struct, gc=False):
-    jsonrpc: Literal["2.0"]
-    method: Literal["evaluate_batch"]
-    params: BatchParams
-    id: RequestId | UnsetType = UNSET
 
 
 class _Envelope(Struct, gc=False):

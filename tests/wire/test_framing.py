@@ -1,5 +1,8 @@
+import itertools
 import json
+import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -70,3 +73,23 @@ def test_nulls_hide_no_repeated_or_unknown_member(in_trace, in_step, key, separa
     assert f"duplicate key '{key}'" in str(read(f"{name}{json.dumps(value)},").params)
     if key in ("steps", "sub_trace", "name", "index"):
         assert b"tool_calls" in bytes(read('"tool_calls":[{"name":"x"}],').trace_as_sent)
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize(
+    "growing",
+    [
+        {"step": {"ended_at_ms": "1e15"}},
+        {"trace": {"metadata": {"cost_usd": "1e-5", "latency_ms": "1e9"}}},
+        {"params": {"test": {"budgets": [{"max_cost_usd": 1}] * 9}}},
+        {"params": {"test": {"charges": [{"usage": {"cost_usd": 0.25, "retry_cost_usd": 0.25}}]}}},
+    ],
+)
+def test_what_encoding_adds_cannot_make_up_for_a_repeated_key(growing, separators):
+    for repeats, length in itertools.product(range(1, 9), range(130)):
+        names = {"x" * n: "w" * length for n in range(1, repeats + 1)}
+        step = {"type": "tool_call", **names, "name": "ok", **growing.get("step", {})}
+        params = {"trace": {"steps": [step], **growing.get("trace", {})}, **growing.get("params", {})}
+        line = json.dumps({"jsonrpc": "2.0", "method": "evaluate_batch", "params": params}, separators=separators)
+        line = re.sub(r'"(1e-?\d+)"', r"\1", re.sub('"x+"', '"name"', line))
+        assert "duplicate key 'name'" in str(read_request(line.encode()).params)
