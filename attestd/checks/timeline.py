@@ -173,7 +173,7 @@ class Timeline:
         """With each MCP tool spelt as it is in `tools`."""
         if not self.has_servers and not any_has_server(tools):
             return self
-        spelled, doubt = spellings(self.by_name, set(tools))
+        spelled, doubt = spellings(self.by_name, dict.fromkeys(tools))
         if not spelled and doubt is None:
             return self
         run = Timeline(self._tree, self.agent)

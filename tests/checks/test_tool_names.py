@@ -1,5 +1,7 @@
 """An MCP tool is one tool, however its source and the check spell it."""
 
+from itertools import permutations
+
 import pytest
 
 from tests.checks.support import conversation, on_calls, text
@@ -60,3 +62,10 @@ def test_servers_are_told_apart_unless_the_check_names_none(shared_engine):
     checks = [on_calls("tool_cardinality", tool=tool, max=1) for tool in ("mcp__shop__pay", "pay")]
     trace = paying("mcp__shop__pay", "mcp__bank__pay", "pay")
     assert shared_engine.outcomes(trace, on_calls("no_duplicates"), *checks) == ["pass", "pass", "hard_fail"]
+
+
+def test_with_two_spellings_of_one_tool_the_row_depends_on_the_spec_alone(shared_engine):
+    orders = list(permutations(["mcp_shop_pay", "shop__pay", "mcp_shop__pay"]))
+    checks = [on_calls("forbidden_tools", tools=order) for order in orders]
+    rows = shared_engine.rows(paying("mcp__shop__pay"), *checks)
+    assert [row["explanation"] for row in rows] == [f"forbidden tools called: {order[-1]}" for order in orders]
