@@ -30,7 +30,7 @@ from attestd.server import loop
 from attestd.settings import DAILY_CAPS, Settings
 from attestd.store.opening import DEFAULT_OWNER
 from attestd.wire.limits import SHARE_OF_TIMEOUT
-from attestd.wire.variables import session_variables
+from attestd.wire.variables import session_variables, socket_in
 from attestd.worker import job as work
 from attestd.worker.pool import Pool
 
@@ -110,7 +110,7 @@ class Checker:
     def _account(self) -> "Account":
         from attestd.providers.budget import session_account
 
-        if os.environ.get("ATTEST_SOCKET", "").strip():
+        if socket_in(os.environ):
             log.warn("check calls models itself, with this shell's keys and caps and not with the daemon's")
         return session_account(self.settings)
 

@@ -14,7 +14,6 @@ from attestd.bulk.judging import judge_runs
 from attestd.calibration.sample import Example, Sample, judged_text
 from attestd.cli.command import BAD_USAGE, CommandError, exit_with
 from attestd.cli.daemon_link import DaemonLink
-from attestd.cli.stdio import socket_from_environment
 from attestd.documents import read_document
 from attestd.scoring.agreement import judge_of
 from attestd.scoring.specs import DEFAULT_THRESHOLD
@@ -31,6 +30,7 @@ from attestd.wire.messages import Assertion
 from attestd.wire.rows import Row, Usage
 from attestd.wire.trace_rules import validate_trace
 from attestd.wire.values import raw
+from attestd.wire.variables import socket_in
 
 
 class _Answer(msgspec.Struct):
@@ -105,7 +105,7 @@ def _labelled(options: Namespace, error_pattern: str | None) -> tuple[list[tuple
 
 
 def _judged(runs: Sequence[Run], assertion: Assertion) -> tuple[list[Row], Usage]:
-    if not (path := socket_from_environment()):
+    if not (path := socket_in(os.environ)):
         return judge_runs(Settings.from_environment(os.environ), [(run.trace, assertion) for run in runs])
     # The keys and the caps are the daemon's.
     with exit_with(1, NoDaemon), closing(DaemonLink(path)) as link:

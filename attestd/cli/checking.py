@@ -23,7 +23,6 @@ from attestd.bulk.table import FindingsTable, summary_lines
 from attestd.bulk.tally import Tally
 from attestd.cli.command import exit_with, refuse_overwriting
 from attestd.cli.services import open_service
-from attestd.cli.stdio import socket_from_environment
 from attestd.extras import install_extra
 from attestd.files import FileProblem, remove_old
 from attestd.patterns import Regex
@@ -38,6 +37,7 @@ from attestd.store.spool import Spool
 from attestd.traces.inputs import files_named, read_records
 from attestd.traces.records import Record
 from attestd.wire.display import counted, printable
+from attestd.wire.variables import socket_in
 from attestd.worker.job import NoWorker
 
 UNUSABLE = 3
@@ -145,7 +145,7 @@ class _Output:
     def add(self, chunk: Chunk, digest: Digest) -> None:
         self._tally.add(digest.tally)
         self._report.add_prepared(digest.report)
-        if socket_from_environment() and digest.report.for_store:
+        if socket_in(os.environ) and digest.report.for_store:
             self._for_daemon.append_part(digest.report.for_store)
         self._report.usage = sum(digest.usages, self._report.usage)
         self._report.simulated |= digest.simulated
@@ -161,7 +161,7 @@ class _Output:
     def store(self, settings: Settings) -> None:
         """Where `attestd results` will look for them. A fault is only logged."""
         report, suite = self._report, report_path(str(self._options.suite)) if self._options.suite else ""
-        if settings.no_recording or not socket_from_environment():
+        if settings.no_recording or not socket_in(os.environ):
             report.record(settings, "check", suite)
             return
         try:

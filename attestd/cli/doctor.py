@@ -25,6 +25,7 @@ from attestd.store.database import Database, StoreError
 from attestd.store.ledger import Cap, Ledger
 from attestd.store.model_cache import KINDS, ModelCache
 from attestd.wire.display import counted, printable
+from attestd.wire.variables import socket_in
 
 # Variables that users of upstream Attest may have set, and what takes their place.
 _RETIRED = {
@@ -65,7 +66,7 @@ def main(arguments: list[str]) -> int:
 def _examine(environ: Mapping[str, str], try_judge: bool) -> Iterator[Note]:
     yield Note("version", "ok", f"attestd {__version__}, compatible with Attest {ENGINE_VERSION}")
     yield from _unread_variables(environ)
-    socket = environ.get("ATTEST_SOCKET", "").strip()
+    socket = socket_in(environ)
     try:
         with open_service(Doctor) as doctor:
             if socket:

@@ -13,7 +13,6 @@ from msgspec import Raw
 
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, print_json
 from attestd.cli.daemon_link import DaemonLink
-from attestd.cli.stdio import socket_from_environment
 from attestd.documents import load_json
 from attestd.engine.code_review import run_review
 from attestd.engine.engine import Engine
@@ -33,6 +32,7 @@ from attestd.server.dialing import NoDaemon
 from attestd.settings import VENDORS, Settings, SettingsError
 from attestd.wire.errors import InvalidParams
 from attestd.wire.repair import repair
+from attestd.wire.variables import socket_in
 
 _ENVELOPE = {"schema_version": "2", "command": "review"}
 _FAILURE_CODES = {"provider_not_configured": "missing_api_key", "provider_auth": "provider_config"}
@@ -189,7 +189,7 @@ def _refuse_own_exclusions(pr: PullRequest, pattern_files: list[Path]) -> None:
 
 
 def _review(params: ReviewParams, provider: str | None) -> ReviewResult:
-    if socket := socket_from_environment():
+    if socket := socket_in(os.environ):
         if provider:
             raise ValueError("--provider: the daemon at ATTEST_SOCKET has its own; unset that variable")
         with closing(DaemonLink(socket)) as daemon:

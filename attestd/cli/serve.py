@@ -8,7 +8,8 @@ from pathlib import Path
 
 from attestd import log
 from attestd.cli.command import BAD_USAGE, CommandError, Parser, exit_with
-from attestd.cli.stdio import add_log_options, set_log_level, socket_from_environment
+from attestd.cli.stdio import add_log_options, set_log_level
+from attestd.wire.variables import socket_in
 
 NAME_THE_SOCKET = "name the socket with --socket PATH or ATTEST_SOCKET"
 # Every session, with room to spare for provider connections and the store.
@@ -19,7 +20,7 @@ _MODEL_CALLS = ("attestd.scoring.batch", "attestd.providers.sending")
 
 
 def add_socket_option(parser: Parser) -> None:
-    parser.add_argument("--socket", metavar="PATH", default=socket_from_environment(), help="default: $ATTEST_SOCKET")
+    parser.add_argument("--socket", metavar="PATH", default=socket_in(os.environ), help="default: $ATTEST_SOCKET")
 
 
 def main(arguments: list[str]) -> int:
@@ -37,7 +38,7 @@ def main(arguments: list[str]) -> int:
         raise CommandError("the shared daemon needs Unix sockets; on Windows each client starts its own engine")
     if not options.private:
         _serve(options.socket, None if options.group is None else _group_id(options.group))
-    elif options.group or options.socket != socket_from_environment():
+    elif options.group or options.socket != socket_in(os.environ):
         raise CommandError("--private takes neither --socket nor --group", BAD_USAGE)
     else:
         from attestd.cli.serve_run import serve_run

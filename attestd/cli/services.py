@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Protocol, Self, TypeVar
 
-from attestd.cli.stdio import socket_from_environment
 from attestd.settings import Settings
 from attestd.store.database import Database, StoreError
 from attestd.store.opening import DEFAULT_OWNER, open_store
+from attestd.wire.variables import socket_in
 
 
 class Service(Protocol):
@@ -39,7 +39,7 @@ S = TypeVar("S", bound=Service)
 @contextmanager
 def open_service(kind: type[S], read_only: bool = False) -> Iterator[S]:
     """Raises SettingsError and StoreError. `read_only` is as for `open_store`; a daemon looks after its own store."""
-    if not (path := socket_from_environment()):
+    if not (path := socket_in(os.environ)):
         settings = Settings.from_environment(os.environ)
         with closing(open_store(settings, read_only)) as store:
             yield kind.of(store, DEFAULT_OWNER, settings)

@@ -7,6 +7,8 @@ import gc
 import os
 import sys
 
+from attestd.wire.variables import socket_in
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser
@@ -30,13 +32,8 @@ def set_log_level(level: str) -> bool:
     return True
 
 
-def socket_from_environment() -> str:
-    """Not one of `Settings`: it decides whether this process needs them, and the relay is quick by not loading them."""
-    return os.environ.get("ATTEST_SOCKET", "").strip()
-
-
 def main(arguments: list[str]) -> int:
-    socket_path = socket_from_environment()
+    socket_path = socket_in(os.environ)
     # The relay logs nothing, so what clients always pass is not worth the parser's import.
     if not (socket_path and arguments in ([], ["--log-level=warn"])):
         from argparse import ArgumentParser

@@ -33,6 +33,11 @@ def is_ci(environ: Mapping[str, str]) -> bool:
     return environ.get("CI", "").strip().lower() not in ("", "0", "false")
 
 
+def socket_in(environ: Mapping[str, str]) -> str:
+    """Not one of `Settings`: it decides whether this process needs them, and the relay is quick by not loading them."""
+    return environ.get("ATTEST_SOCKET", "").strip()
+
+
 def run_id_in(environ: Mapping[str, str]) -> str | None:
     return environ.get("ATTEST_RUN_ID", "").strip() or environ.get("PYTEST_XDIST_TESTRUNUID") or None
 
