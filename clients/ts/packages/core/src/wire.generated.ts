@@ -581,6 +581,9 @@ export interface FinishParams {
   source?: string;
   timestamp?: string;
   simulated?: boolean;
+  /**
+   * @maxItems 100000
+   */
   secrets?: string[];
   dotenv?: string;
 }
