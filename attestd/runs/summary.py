@@ -8,12 +8,14 @@ from attestd.runs.budget import total
 from attestd.runs.cases import SetSummary, summary_of
 from attestd.runs.never_fired import NeverFired, lines_about
 from attestd.runs.records import RunEntry, batches_of
-from attestd.wire.display import printable
+from attestd.wire.display import counted, printable
 from attestd.wire.messages import Charge
 from attestd.wire.report import ReplayTotals
 from attestd.wire.rows import Usage
 
 _MOST_CAUSES_SHOWN = 20
+# More than anyone reads, and few enough for a daemon to put in one reply without holding its other sessions.
+_MOST_DIAGNOSTIC_LINES = 100_000
 
 
 class Section(Struct):
@@ -33,6 +35,7 @@ class Summary(Struct):
     trials: list[str] = []
     cases: dict[str, SetSummary] = {}
     diagnostics: list[str] = []
+    diagnostics_left_out: int = 0
     # (cause, remedy): the first test that lacked this evidence, and how many did.
     missing: dict[tuple[str, str], tuple[str, int]] = {}
     never_fired: NeverFired = field(default_factory=NeverFired)
@@ -50,10 +53,15 @@ class Summary(Struct):
         for name, cases in other.cases.items():
             if self.cases.setdefault(name, cases) is not cases:
                 self.cases[name].add(cases)
-        self.diagnostics += other.diagnostics
+        self.add_diagnostics(other.diagnostics, other.diagnostics_left_out)
         self.never_fired.add(other.never_fired)
         for key, (test_id, count) in other.missing.items():
             self.note_missing(key, test_id, count)
+
+    def add_diagnostics(self, lines: list[str], left_out: int = 0) -> None:
+        room = _MOST_DIAGNOSTIC_LINES - len(self.diagnostics)
+        self.diagnostics += lines[:room]
+        self.diagnostics_left_out += left_out + max(len(lines) - room, 0)
 
     def add_replay(self, totals: ReplayTotals | None) -> None:
         self.replay = self.replay + totals if self.replay and totals else self.replay or totals
@@ -69,8 +77,9 @@ class Summary(Struct):
             f"Total LLM cost this session: ${usage.cost_usd:.6f} USD",
             f"Soft failures recorded: {self.soft_failures}",
         ]
+        rest = [f"... and {counted(self.diagnostics_left_out, 'more line')}"] if self.diagnostics_left_out else []
         sections = {
-            "Attest Diagnostics": self.diagnostics,
+            "Attest Diagnostics": self.diagnostics + rest,
             "Attest missing evidence": self._missing_lines(),
             "Attest rules that never fired": lines_about(self.never_fired.rules()),
             "Attest soft failures": self.soft + over,
@@ -118,7 +127,7 @@ def summarize(lines: Iterable[list[RunEntry]]) -> Summary:
             summary.add_replay(ReplayTotals(*(getattr(use, name) for name in ReplayTotals.__struct_fields__)))
         summary.trials += [f"{name}: {printable(line)}" for run in attempt.trial_runs for line in run.summary]
         for text in attempt.diagnostics:
-            summary.diagnostics += [name, *map(printable, text.split("\n")), ""]
+            summary.add_diagnostics([name, *map(printable, text.split("\n")), ""])
         if test.outcome != "failed":  # a failure explains itself
             summary.soft += [f"{name}: {soft} soft ({test.outcome})"] if soft else []
             lacking = [row for row in rows if row.reason == "missing_evidence"]

@@ -140,3 +140,11 @@ def test_a_store_fault_leaves_the_report_whole(start_engine, cache_dir):
     engine = start_engine()
     assert engine.result("finish_run", part(lines(1), store=True))["not_stored"]
     assert report_of(engine)["summary"]["passed"] == 1
+
+
+def test_a_summary_counts_the_diagnostics_that_it_leaves_out(shared_engine):
+    test = {"test_id": "t", "name": "t", "file": "f", "line": 1, "outcome": "failed"}
+    line = json.dumps([{"test": test, "attempt": {"diagnostics": ["no\n" * 59_997]}}]).encode() + b"\n"
+    shared_engine.result("finish_run", part(line * 2, more=True))
+    [section] = shared_engine.result("finish_run", part(line, part=1))["summary"]
+    assert (len(section["lines"]), section["lines"][-1]) == (100_001, "... and 80,000 more lines")
