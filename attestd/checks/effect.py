@@ -13,7 +13,7 @@ from attestd.checks.bypass import way_round
 from attestd.checks.check import Check
 from attestd.checks.view import TraceView
 from attestd.checks.world import Record, Snapshots, Uncalled, World
-from attestd.wire.display import counted, did_you_mean
+from attestd.wire.display import did_you_mean
 from attestd.wire.values import as_text, exact, identity, is_number
 
 # Past this, an exact sum could need any amount of memory.
@@ -125,7 +125,7 @@ class EffectCheck(Check):
         return Finding("pass", f"effect holds: {fact}", path=self.path)
 
     def violated(self, problems: list[str], expected: str, actual: str | None = None) -> Finding:
-        more = f"; {counted(len(problems) - 1, 'more violation')}" if len(problems) > 1 else ""
+        more = f"; {len(problems) - 1} more violations" if len(problems) > 1 else ""
         hint = "Find the calls that wrote these records, or failed to. An extra one often comes from a retry."
         explanation = f"effect violated: {problems[0]}{more}"
         return Finding("hard_fail", explanation, expected, actual or problems[0], self.path, hint)

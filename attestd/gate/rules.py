@@ -99,7 +99,7 @@ def _row_limits(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator
                 if status == f"{kind}_fail" and int(key) in (0, layer)
             )
             if limit is not None and got > limit:
-                detail = f"got {counted(got, kind + ' failure')} on layer {key} (limit {limit})"
+                detail = f"got {got} {kind} failures on layer {key} (limit {limit})"
                 yield Violation(f"layer.{key}.max_{kind}_fails", detail, _inherited(policy, rule.severity))
     if policy.max_cost_usd is not None and round(report.total_cost - policy.max_cost_usd, _COST_DIGITS) > 0:
         detail = f"total cost ${report.total_cost:.6f} exceeds limit ${policy.max_cost_usd:.6f}"
@@ -110,7 +110,7 @@ def _row_limits(policy: Policy, report: Joined, tolerated: set[str]) -> Iterator
     by_class = Counter(row.failure_class for row in failures)
     for name, class_rule in sorted(policy.failure_classes.items()):
         if by_class[name] > class_rule.max:
-            detail = f"got {counted(by_class[name], name + ' failure')} (limit {class_rule.max})"
+            detail = f"got {by_class[name]} {name} failures (limit {class_rule.max})"
             yield Violation(f"failure_class.{name}", detail, _inherited(policy, class_rule.severity))
 
 
@@ -124,9 +124,7 @@ def _missing_evidence_and_tests(policy: Policy, report: Joined, tolerated: set[s
         it.reason for it in unproven if it.reason != "short_circuited" or it.test_id not in tolerated
     ):
         counts = ", ".join(f"{reason}: {count}" for reason, count in sorted(reasons.items()))
-        yield Violation(
-            "not_evaluated", f"{counted(reasons.total(), 'assertion')} not evaluated ({counts})", policy.not_evaluated
-        )
+        yield Violation("not_evaluated", f"{reasons.total()} assertions not evaluated ({counts})", policy.not_evaluated)
     if policy.tests_failed != "off":
         failures = (test for test in report.tests if test.outcome == "failed" and test.test_id not in tolerated)
         if failed := [test.test_id or test.name for test in failures]:

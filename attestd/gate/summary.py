@@ -9,7 +9,6 @@ from attestd.gate.decision import Decision
 from attestd.gate.difference_text import FIGURE_NAMES, figure_text
 from attestd.gate.findings import Finding, findings
 from attestd.gate.markdown import code, plain
-from attestd.wire.display import counted, plural
 from attestd.wire.report import ReplayTotals, Report
 from attestd.wire.rows import Usage
 
@@ -43,7 +42,7 @@ def _headline(report: Report) -> str:
     )
     unproven = str(tests["not_evaluated"])
     if unevaluated and not tests["not_evaluated"]:  # they are all in tests that passed or failed
-        unproven = counted(unevaluated.total(), "assertion")
+        unproven = f"{unevaluated.total()} assertion{'s' * (unevaluated.total() > 1)}"
     within = f" ({count} within a minimum pass rate)" if (count := len(tolerated_tests(report))) else ""
     counts = f"{tests['passed']} passed · {tests['failed']} failed{within} · {unproven} not evaluated"
     return f"### attest: {counts}{_if_any(tests['skipped'], 'skipped')}"
@@ -72,11 +71,10 @@ def _agent_totals(report: Report) -> str:
 
 def usage_line(usage: Usage) -> str:
     return (
-        f"{usage.model_calls} {plural(usage.model_calls, 'model call')} · "
-        f"{usage.input_tokens + usage.output_tokens} tokens "
+        f"{usage.model_calls} model calls · {usage.input_tokens + usage.output_tokens} tokens "
         f"({usage.cached_tokens} cached) · ${usage.cost_usd:.4f} · retry cost ${usage.retry_cost_usd:.4f}"
-        + _if_any(usage.budget_refused, f"{plural(usage.budget_refused, 'call')} refused by budget")
-        + _if_any(usage.unpriced_calls, f"unpriced {plural(usage.unpriced_calls, 'call')} not in $")
+        + _if_any(usage.budget_refused, "calls refused by budget")
+        + _if_any(usage.unpriced_calls, "unpriced calls not in $")
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attestd.once import once
 from attestd.traffic.quotations import MOST_FOUND, Quotations, secrets_in_json
-from attestd.wire.display import clip, counted, printable
+from attestd.wire.display import clip, printable
 from attestd.wire.rows import JudgeMetadata, Row
 from attestd.wire.trace import Step, Trace
 from attestd.wire.values import encode
@@ -142,7 +142,7 @@ def _judge(judge: JudgeMetadata) -> str:
     parts += [f"{probe.name} bias {probe.delta:+.2f}" for probe in judge.bias_probes]
     if found := judge.calibration:
         figures = f"agreement={found.agreement:.2f}, κ={found.cohen_kappa:.2f}"
-        parts.append(f"calibrated: {counted(found.label_count, 'label')}, {figures}")
+        parts.append(f"calibrated: {found.label_count} labels, {figures}")
     return ", ".join(filter(None, parts))
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from attestd.wire.display import clip, counted, printable
+from attestd.wire.display import clip, printable
 from attestd.wire.messages import Fraction
 
 Outcome = Literal["pass", "fail", "skip"]
@@ -66,7 +66,7 @@ def judge(params: TrialsParams) -> TrialsVerdict:
     for trial in trials:
         for result in trial.results if trial.error is None else ():
             reasons.update(result.reasons)
-    reason = skip_reason(reasons, f"no assertions in {counted(len(trials), 'trial')}")
+    reason = skip_reason(reasons, f"no assertions in {len(trials)} trials")
     failed = [number for number, outcome in enumerate(outcomes, 1) if outcome == "fail"]
     failed_strictly = [
         number

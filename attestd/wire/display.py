@@ -59,6 +59,7 @@ def plural(count: float, noun: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
+    """Not for a line whose form is upstream's, such as "got 1 hard failures", since scripts read those."""
     return f"{count:,} {plural(count, noun)}"
 
 

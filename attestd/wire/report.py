@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from attestd.wire.display import plural
 from attestd.wire.rows import LARGEST, Amount, Row, Totals, Usage
 
 Count = Annotated[int, Meta(ge=0, le=LARGEST)]
@@ -90,9 +89,8 @@ class ReplayTotals(Totals, gc=False):
 
     def as_line(self) -> str:
         unpriced = f" (+{self.unpriced_live_calls} unpriced)" if self.unpriced_live_calls else ""
-        misses = f" · {self.misses} {plural(self.misses, 'replay miss')}" if self.misses else ""
-        live = f"{self.live} {plural(self.live, 'live model call')}"
-        return f"{self.replayed} replayed · {live} · ${self.live_cost_usd:.2f}{unpriced}{misses}"
+        misses = f" · {self.misses} replay misses" if self.misses else ""
+        return f"{self.replayed} replayed · {self.live} live model calls · ${self.live_cost_usd:.2f}{unpriced}{misses}"
 
 
 class Summary(Struct):

@@ -22,7 +22,6 @@ from msgspec.json import decode
 from attestd.extras import install_extra
 from attestd.files import FileProblem
 from attestd.loopback import LoopbackServer, Receive, Scope, Send, is_from_a_program, proxy_exemption
-from attestd.wire.display import counted
 from attestd.world.definition import MCP_PATH
 from attestd.world.faults import FaultPlace, FaultReport
 from attestd.world.service import MAX_BODY_BYTES, Call, Reply, Request, World, error_reply
@@ -73,7 +72,7 @@ class ServedWorld:
     def summary_line(self) -> str:
         snapshot = decode(self.snapshot())
         counts = [f"{len(records)} {name}" for name, records in snapshot["state"].items()]
-        return "world: " + " · ".join([*counts, f"{counted(snapshot['faults_fired_count'], 'fault')} fired"])
+        return "world: " + " · ".join([*counts, f"{snapshot['faults_fired_count']} faults fired"])
 
     def begin_trial(self, trials: Hashable) -> None:
         """Each trial of the same `trials` starts from the world as the first found it, at the same URL."""

@@ -38,11 +38,11 @@ def test_every_rule_reports_in_a_fixed_order(gate):
     assert result.code == 1
     assert [tuple(found.values()) for found in result.json["violations"]] == [
         ("layer.0.max_hard_fails", "got 2 hard failures on layer 0 (limit 1)", "block"),
-        ("layer.4.max_hard_fails", "got 1 hard failure on layer 4 (limit 0)", "block"),
-        ("layer.6.max_soft_fails", "got 1 soft failure on layer 6 (limit 0)", "warn"),
+        ("layer.4.max_hard_fails", "got 1 hard failures on layer 4 (limit 0)", "block"),
+        ("layer.6.max_soft_fails", "got 1 soft failures on layer 6 (limit 0)", "warn"),
         ("max_cost_usd", "total cost $0.500000 exceeds limit $0.250000", "block"),
         ("failure_class.broken_code", "got 2 broken_code failures (limit 1)", "block"),
-        ("failure_class.flaky_judge", "got 1 flaky_judge failure (limit 0)", "warn"),
+        ("failure_class.flaky_judge", "got 1 flaky_judge failures (limit 0)", "warn"),
         ("not_evaluated", "2 assertions not evaluated (provider_auth: 1, simulation: 1)", "warn"),
         ("tests_failed", "2 tests failed: tests/test_x.py::x, tests/test_x.py::y", "block"),
         ("budget_exceeded", "a session went over its soft-failure budget", "block"),

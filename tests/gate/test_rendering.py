@@ -94,9 +94,9 @@ def test_junit(cli, tmp_path):
 def test_summary(cli):
     expected = r"""### attest: 1 passed · 3 failed · 1 not evaluated · 1 skipped
 
-4 replayed · 1 live model call · $0.50 (+1 unpriced) · 1 replay miss
+4 replayed · 1 live model calls · $0.50 (+1 unpriced) · 1 replay misses
 
-2 model calls · 85 tokens (0 cached) · $0.0010 · retry cost $0.0000 · 1 call refused by budget
+2 model calls · 85 tokens (0 cached) · $0.0010 · retry cost $0.0000 · 1 calls refused by budget
 
 **Not evaluated (assertions):** `simulation` ×1
 

@@ -299,7 +299,7 @@ def test_attest_replay_ends_with_each_test_and_trial(run, model, tmp_path):
     assert len(model.requests) == 4
     assert result.messages["test_auto_miss_skipped"].startswith("not evaluated: replay_miss")
     assert [row["reason"] for row in result.rows("test_auto_miss_skipped")] == ["replay_miss"]
-    assert "attest replay: 4 replayed · 2 live model calls · $0.00 · 1 replay miss" in result.output
+    assert "attest replay: 4 replayed · 2 live model calls · $0.00 · 1 replay misses" in result.output
     assert run(None, "tests/attest").outcomes == {"test_refund": "passed"}
     blocked = run(None, "-k", "auto_miss", "--attest-egress=block")
     assert (blocked.outcomes, len(model.requests)) == ({"test_auto_miss_skipped": "skipped"}, 4)

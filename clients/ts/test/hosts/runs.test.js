@@ -131,7 +131,7 @@ it("workers share one budget on the daemon, and start no engine, and the summary
     ATTEST_MAX_JUDGE_CALLS: "2",
   });
   expect(stdout).toContain(
-    "attest usage: 2 model calls · 300 tokens (0 cached) · $0.0200 · retry cost $0.0000 · 1 call refused",
+    "attest usage: 2 model calls · 300 tokens (0 cached) · $0.0200 · retry cost $0.0000 · 1 calls refused",
   );
   expect(stdout).toMatch(/Attest rules that never fired.*idle: .*there was no call to wipe/s);
   expect([judge.calls, project.enginePids]).toEqual([2, []]);
