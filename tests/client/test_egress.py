@@ -6,6 +6,7 @@ import ssl
 import pytest
 
 from attest import install_egress_guard, is_provider_host, uninstall_egress_guard
+from attest.egress import PROVIDER_HOSTS
 
 SUITE = """
     import asyncio, socket, ssl, urllib.request, httpx
@@ -60,7 +61,7 @@ def test_a_misspelt_mode_is_a_usage_error(run_pytest):
 
 def test_names_match_whole_and_in_any_case(monkeypatch):
     monkeypatch.setenv("ATTEST_EGRESS_HOSTS", "models.test, *.gateway.test")
-    assert all(map(is_provider_host, ["Models.Test.", "eu.gateway.test"]))
+    assert all(map(is_provider_host, ["Models.Test.", "eu.gateway.test", *PROVIDER_HOSTS]))
     assert not any(map(is_provider_host, ["localhost", "mymodels.test", "models.test.invalid", ""]))
 
 

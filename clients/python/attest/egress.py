@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from attest.exceptions import EgressBlockedError
+from attestd.traffic.model_calls import PROVIDER_HOSTS as PROVIDER_HOSTS
 from attestd.traffic.model_calls import is_provider_host as is_provider_host
 
 _patches: ExitStack | None = None
