@@ -5,19 +5,23 @@ run's calls account for them: some call could have sent one, and no write is mis
 """
 
 from collections.abc import Collection, Mapping
+from itertools import takewhile
 
+from attestd.checks.argument_kinds import vocabulary
 from attestd.checks.timeline import Timeline
-from attestd.checks.writes import Effects, guess, tool_words
+from attestd.checks.world import Uncalled
+from attestd.checks.writes import Effect, Effects, guess, tool_words
 from attestd.wire.display import excerpt
 
 # Enough for `cancel` to name `cancellations`, and `reserve` to name `reservations`.
 _STEM_LETTERS = 5
 _SHORTEST_WORD = 3
+_PREPOSITIONS = vocabulary("about as by for from into of on to with")
 
 
-def way_round(run: Timeline, untimed: Mapping[str, Collection[str]]) -> str | None:
-    """What the run did that may have gone elsewhere. `untimed` has the kinds of request that each resource got."""
-    effects, kinds = Effects(run), {kind for own in untimed.values() for kind in own}
+def way_round(run: Timeline, world: Mapping[str, Uncalled]) -> str | None:
+    """What the run did that may have gone elsewhere. `world` has the resources of one world."""
+    effects, kinds = Effects(run), {kind for each in world.values() for kind in each.untimed}
     doubt, is_accounted_for = None, False
     for index in run.calls:
         name, effect = run.names[index], effects.of(index)
@@ -30,22 +34,34 @@ def way_round(run: Timeline, untimed: Mapping[str, Collection[str]]) -> str | No
             is_accounted_for |= "refused" in kinds
         elif not may_write:
             is_accounted_for |= bool(kinds)
-        elif kinds and effect.writes and not effects.failed(index):
-            promised = _promised(name, untimed)
-            if promised and not any("write" in untimed[resource] for resource in promised):
-                return f"called {excerpt(name)}, and no request wrote to {promised[0]}"
+        elif kinds and effect.writes and not effects.failed(index) and (place := _unwritten(name, world)):
+            return f"called {excerpt(name)}, and no request wrote to {place}"
     if run.gap:
         doubt = doubt or f"may have made tool calls ({run.gap.gap.cause})"
         is_accounted_for |= "write" in kinds
     return None if is_accounted_for else doubt
 
 
-def _promised(tool: str, resources: Collection[str]) -> list[str]:
-    """What the verb names, as in `refund_order`, or else what it changes, as in `update_order`."""
-    words = tool_words(tool)
+def _unwritten(tool: str, world: Mapping[str, Uncalled]) -> str | None:
+    """Where the tool's name promises a write that did not come."""
+    words, written = tool_words(tool), {name for name, each in world.items() if "write" in each.untimed}
+    # `add_to_cart`, and `buy_product` if products cannot be changed, promise a write without saying where.
+    head = tuple(takewhile(lambda word: word not in _PREPOSITIONS, words))
+    if promised := [name for name in _named(_subjects(head), world) if not world[name].read_only]:
+        return promised[0] if written.isdisjoint(promised) else None
+    return "that world" if not written and _named(words[:1] + _subjects(words), world) else None
+
+
+def _subjects(words: tuple[str, ...]) -> tuple[str, ...]:
+    """The verb, as in `refund_order`, and then what it changes, as in `update_order` and `orders_create_refund`."""
     # Unlike `update`, `notify` says nothing of what becomes of its object.
-    changes_its_object = bool(words) and guess(words[0], {}).basis == "name"
-    for word in words[:1] + (words[-1:] if changes_its_object else ()):
+    verbs = [word for word in words[:-1] if guess(word, {}) == Effect(True, "name")]
+    return (verbs[0], words[-1]) if verbs else words[:1]
+
+
+def _named(words: tuple[str, ...], resources: Collection[str]) -> list[str]:
+    """The resources of the first word that names any."""
+    for word in words:
         stem = word.removesuffix("s")[:_STEM_LETTERS]
         named = [resource for resource in resources if resource.rpartition("_")[2].startswith(stem)]
         if named and len(stem) >= _SHORTEST_WORD:

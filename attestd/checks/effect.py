@@ -101,18 +101,18 @@ class EffectCheck(Check):
     def _unless_bypassed(self, finding: Finding, uncalled: dict[str, Uncalled], view: TraceView) -> Finding:
         """A world that got no request from the agent may not be the one that it acted on."""
         for variable in dict.fromkeys(uncalled[name].variable for name in uncalled if self.is_about(name)):
-            untimed = {name: each.untimed for name, each in uncalled.items() if each.variable == variable}
-            if doubt := way_round(view.timeline(), untimed):
+            resources = {name: each for name, each in uncalled.items() if each.variable == variable}
+            if doubt := way_round(view.timeline(), resources):
                 break
         else:
             return finding
         hint = f"Have the agent read {variable} each time it runs, not at import. If it does, "
-        if any(untimed.values()):
+        if any(each.untimed for each in resources.values()):
             cause = f"the requests to the world at {variable} may be the test's own, since the run {doubt}"
-            hint += "run it inside watch(), which shows whose requests they are."
+            hint += "run it inside watch() or an agent wrapper, which shows whose requests they are."
         else:
             cause = f"the world at {variable} never got a request from the agent, though the run {doubt}"
-            hint += "and rightly sent nothing, read one record through the agent's own client inside its watch()."
+            hint += "and rightly sent nothing, read a record through its own client, inside its watch() or wrapper."
         if finding.verdict == "pass":
             return no_evidence(cause, hint, self.path)
         finding.explanation, finding.hint = f"{finding.explanation}; {cause}", hint

@@ -27,6 +27,8 @@ class Uncalled(Strict):
     variable: Name
     # The kinds of request that it got which may as well be the test's own.
     untimed: list[Literal["read", "write", "refused"]] = []  # noqa: RUF012
+    # Whether it has no route that writes.
+    read_only: bool = False
 
 
 class World(Strict):

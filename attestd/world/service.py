@@ -137,8 +137,9 @@ class World:
                     name: {
                         "variable": self.definition.base_url_env,
                         "untimed": sorted({kind for resource, kind in untimed if resource in (name, "")}),
+                        "read_only": set(WRITING_ROUTES).isdisjoint(declared.routes),
                     }
-                    for name in self._tables
+                    for name, declared in self.definition.resources.items()
                 }
         return to_json(snapshot)
 

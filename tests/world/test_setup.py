@@ -9,7 +9,7 @@ import pytest
 from attest import Trace, TraceBuilder, agent, watch
 from attest._chain.world import snapshot_of_worlds
 from attestd.world.visits import Visits
-from tests.world.support import SHOP
+from tests.world.support import SHOP, shop_text
 
 
 def send(world, request="GET /orders/A-17"):
@@ -107,12 +107,26 @@ def test_a_request_after_the_trace_was_made_does_not_count(world, passes):
         (["GET /orders/B-1"], ["get_order!"], True),
         (["POST /refunds"], ["refund_order"], True),
         (["POST /refunds"], ["give_money_back"], True),
+        (["POST /refunds"], ["create_refund_for_order"], True),
+        (["POST /refunds"], ["orders_create_refund"], True),
+        (["POST /refunds"], ["add_to_order"], True),
+        (["DELETE /orders/A-17"], ["mark_order_as_refunded"], True),
+        (["DELETE /orders/A-17"], ["create_refund_for_order"], False),
+        (["GET /orders/A-17"], ["get_order", "add_to_order"], False),
     ],
 )
 def test_untimed_requests_count_if_the_calls_account_for_them(world, passes, requests, tools, has_evidence):
     for request in requests:
         send(world, request)
     assert passes(trace_of(*tools)) is has_evidence
+
+
+def test_a_call_on_what_cannot_be_changed_may_write_elsewhere(attest_world, passes, tmp_path):
+    (file := tmp_path / "shop.world.yaml").write_text(shop_text(more="  products: {path: /products, routes: [list]}\n"))
+    world = attest_world(file)
+    for request, has_evidence in [("GET /products", False), ("POST /refunds", True)]:
+        send(world, request)
+        assert passes(trace_of("list_products", "return_product")) is has_evidence
 
 
 def test_an_event_that_is_reported_late_keeps_its_place():

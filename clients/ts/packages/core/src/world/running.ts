@@ -11,7 +11,7 @@ export interface WorldSnapshot {
   /** The records that each resource began with, which `changed` needs. */
   initial?: Readonly<Record<string, { id_field: string; records: readonly object[] }>>;
   /** The resources of a world that got no request during a run, with those that may be the test's own. */
-  uncalled?: Readonly<Record<string, { variable: string; untimed?: readonly string[] }>>;
+  uncalled?: Readonly<Record<string, { variable: string; untimed?: readonly string[]; read_only?: boolean }>>;
 }
 
 export interface FaultReport {
