@@ -189,14 +189,18 @@ class Comparison:
                     removed.append(old.assertion_id)
         return sorted([*changed, *self._changed_minimums()], key=attrgetter("assertion_id")), removed
 
-    def unreached(self, gone: Iterable[str]) -> set[str]:
-        """Of the ids that are gone, those whose test or file failed, and so may have stopped before them."""
+    def unreached(self, gone: Iterable[str], tolerated: set[str]) -> set[str]:
+        """Of the ids that are gone, those whose test or file failed, and so may have stopped before them.
+
+        A `tolerated` failure blocks nothing, so it cannot stand for the checks of other tests.
+        """
+        failed = self._failed_tests - tolerated
         replaced = {(entry.scope_id, entry.type) for name, entry in self.now.items() if name not in self.before}
         return {
             entry.assertion_id
             for entry in (self.before[name] for name in gone)
             if entry.scope_id and (entry.scope_id, entry.type) not in replaced
-            if not self._failed_tests.isdisjoint([entry.scope_id, *_containers(entry.scope_id)])
+            if not failed.isdisjoint([entry.scope_id, *_containers(entry.scope_id)])
         }
 
     def _changed_minimums(self) -> Iterator[Change]:

@@ -153,7 +153,7 @@ def _against_baseline(
     allowed = set(policy.allow_removed)
     gone = [comparison.before[name] for name in sorted(set(removed) - excused)] if policy.block_on_removal else []
     missing = [it.assertion_id for it in gone if allowed.isdisjoint(_names_of(it))]
-    unreached = comparison.unreached(missing)
+    unreached = comparison.unreached(missing, tolerated)
     if deleted := [name for name in missing if name not in unreached]:
         yield _naming(deleted, comparison, "block_on_removal", "removed since", "block")
     # Unless their tests' failures block, making a test raise would be a way to drop its checks.

@@ -188,3 +188,11 @@ def test_the_checks_that_a_failed_test_did_not_reach_are_not_removed(gate, faile
     assert gate("", crashed, baseline=before).details == [f"1 test failed: {failed}", "removed since main: y"]
     lenient = gate("tests_failed: warn\nallow_removed: [y]", crashed, baseline=before)
     assert (lenient.code, lenient.details[1:]) == (1, ["not run by a failed test, but in main: x"])
+
+
+def test_a_tolerated_failure_does_not_stand_for_the_checks_of_a_suite_with_its_name(gate):
+    tests = [case("x", outcome, test_id=f"a.test.ts > {outcome}") for outcome in ("passed", "failed")]
+    rows = [row(test["test_id"], scope_id=test["test_id"], test_id=test["test_id"]) for test in tests]
+    before = report([*rows, row("deleted", type="content", scope_id="a.test.ts > failed > inner")])
+    decision = gate("min_pass_rate: {rate: 0.5, tests: ['*']}", report(rows, tests), baseline=before)
+    assert decision.details == ["removed since main: deleted"]
