@@ -1,21 +1,23 @@
 """A test's name is reported without its secrets, and must still be known for the same test.
 
 A mark in the name holds a hash of the whole name as it was. So a name matches its redacted forms, whichever secrets
-each run knew, and names that differ only in a secret stay apart.
+each run knew, and names that differ only in a secret stay apart. The hash is also the key of that name in the store.
 """
 
 import re
 from collections.abc import Collection
-from hashlib import sha256
+from hashlib import blake2b
 
-_MARK = re.compile(r"\[redacted-(\d{12})\]")
-_ANY_MARK = re.compile(r"\[redacted(?:-\d{12})?\]")
+_MARK = re.compile(r"\[redacted-([0-9a-f]{20})\]")
+_ANY_MARK = re.compile(r"\[redacted(?:-[0-9a-f]{20})?\]")
+
+
+def hash_of(name: str) -> str:
+    return blake2b(name.encode(errors="replace"), digest_size=10).hexdigest()
 
 
 def identity_of(name: str) -> str:
-    if mark := _MARK.search(name):
-        return mark[1]
-    return f"{int.from_bytes(sha256(name.encode(errors='replace')).digest()) % 10**12:012}"
+    return mark[1] if (mark := _MARK.search(name)) else hash_of(name)
 
 
 def marked(name: str, redacted: str) -> str:

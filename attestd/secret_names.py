@@ -28,6 +28,14 @@ FLAG_WORD = r"key|token|secret|pass|auth|credential"
 _WORD_START = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))"
 _IS_CREDENTIAL = rf"(?:{CREDENTIAL}|^authorization)$"
 _IS_SECRET = rf"(?:{CREDENTIAL}|{_WORD_START}(?:{_LAST_WORD})|^(?:(?:db|user|admin)[-_]?)?pass)[\d_]*$"
+# Names that have an everyday sense too, each with the values that show it: `cookie="chocolate chip"`, `pwd="/srv/app"`.
+_EVERYDAY = [
+    (
+        rf"^(?!.*(?:{CREDENTIAL})$).*(?:pin|cookie|token|.authorization)$",
+        re.compile(r"[A-Za-z][a-z]{0,11}(?: [A-Za-z][a-z]{0,11})*").fullmatch,
+    ),
+    (r"^pwd$", re.compile(r"(?:~|/[a-z]+|/Users|[A-Z]:)(?:[/\\].*)?").fullmatch),
+]
 # Anywhere in the name, since leaving out one checksum too many costs nothing.
 _IS_GUESSABLE = rf"passw|(?!pin)(?:{_GUESSABLE})|(?<![a-z])pin(?![a-z])|{_WORD_START}(?:pin|pass)$"
 
@@ -39,10 +47,12 @@ def has(pattern: str, name: str) -> bool:
 
 def is_secret(name: str, value: object) -> bool:
     """For the members of what is kept for people to read: rows, stored traces and approved files."""
-    if has(_IS_SECRET, name):
-        return not isinstance(value, bool)
+    if not isinstance(value, str):
+        return has(_IS_SECRET, name) and not isinstance(value, bool)
     # A short token is a currency's name, and one that starts with a space is a piece of a model's text.
-    return has(r"token[\d_]*$", name) and isinstance(value, str) and len(value) >= SHORTEST_SECRET and value[0] != " "
+    if has(_IS_SECRET, name) or (has(r"token[\d_]*$", name) and len(value) >= SHORTEST_SECRET and value[0] != " "):
+        return not any(has(names, name) and is_everyday(value) for names, is_everyday in _EVERYDAY)
+    return False
 
 
 def is_credential(name: str, value: str) -> bool:

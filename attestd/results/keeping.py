@@ -110,7 +110,9 @@ class Redaction(Quotations):
         def without_secrets(named: Named, *members: str) -> Named:
             return replace(named, **{each: name(text) for each in members if (text := getattr(named, each))})
 
-        test = without_secrets(test, "test_id", "name")
+        test = without_secrets(test, "test_id")
+        if test.name not in test.test_id:
+            test = without_secrets(test, "name")
         test.case = test.case and without_secrets(test.case, "test_id", "set", "id")
         return test, [without_secrets(row, "test_id", "scope_id", "record") for row in rows]
 

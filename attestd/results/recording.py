@@ -19,6 +19,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from attestd.gate.case_results import NO_INPUT
+from attestd.identity import identity_of
 from attestd.results.attempts import drop_earlier_attempts
 from attestd.results.keeping import Redaction
 from attestd.results.metrics import metrics_of, without_repeated_texts
@@ -90,7 +91,9 @@ def assess(test: TestRow, rows: Sequence[Row], redaction: Redaction) -> Assessed
     name = storable(test.name) or test_id
     reported = replace(test, message=message), without_repeated_texts(rows, found)
     documents = msgspec.json.encode(found), msgspec.json.encode(annex), _deflated(msgspec.json.encode(reported))
-    entry = Entry(key_of(test_id), status, status, test_id, name, storable(test.file), test.line, *documents)
+    # A test keeps its history whichever secrets a run took out of its id.
+    key = identity_of(test_id) if test_id == test.test_id else key_of(test_id)
+    entry = Entry(key, status, status, test_id, name, storable(test.file), test.line, *documents)
     add_terms(entry)
     return Assessed(entry, sum([row.cost for row in rows]), bool(rows), input_hash is not None, content)
 

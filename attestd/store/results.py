@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from attestd.identity import hash_of
 from attestd.store.database import Transaction, chunks, insert_many, placeholders
 from attestd.store.long_write import SLICE_ROWS
 from attestd.store.result_runs import Run, storable
@@ -93,7 +93,7 @@ class Where(Struct, frozen=True):
 
 def key_of(name: str) -> str:
     """A short stand-in for a name of any length, for indexes and addresses."""
-    return blake2b(storable(name).encode(), digest_size=10).hexdigest()
+    return hash_of(storable(name))
 
 
 class ResultTable:

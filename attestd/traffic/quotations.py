@@ -38,7 +38,15 @@ _CUT, _MARK = "...", "[redacted]"
 # Each one costs a search of every text. Any more are taken out only where their place shows them.
 MOST_FOUND = 64
 _MOST_TEXTS = 4096
-_FILE_AND_REST = re.compile(r"([\w./-]+\.\w+(?:::| > ))?(.*)", re.DOTALL).match
+# What a test's author wrote, its parameters, and their end. A function's name with a digit may have been generated.
+_PARTS_OF_A_NAME = [
+    re.compile(pattern, re.DOTALL).fullmatch
+    for pattern in (
+        r"((?:[^:\[]+\.py::|[Tt]est)[\w:]+\[)(.*)(\])",
+        r"([^:\[]+\.py::[A-Za-z_:]+)()()",
+        r"([\w./-]+\.\w+(?:::| > )|)(.*)()",
+    )
+]
 _decode_with_numbers_as_text = msgspec.json.Decoder(float_hook=Raw).decode
 _quotes_of, _all_texts_of = attrgetter(*_QUOTING), attrgetter(*_QUOTING, "scope_id")
 _head_at = re.compile(HEAD.encode()).match
@@ -122,11 +130,11 @@ class Quotations:
         return _CUT.join(pieces)
 
     def name(self, name: str) -> str:
-        """A test's parameters are in its name. Its file is not searched, since the gate needs that as it is."""
+        """A test's parameters are in its name. Its file and its function are not searched: the gate goes by those."""
         if not self.may_be_in(encode(name)):
             return name
-        file, own = _FILE_AND_REST(name).groups("")  # type: ignore[union-attr]
-        return marked(name, file + self.text(own))
+        written, own, end = next(parts.groups() for split in _PARTS_OF_A_NAME if (parts := split(name)))
+        return marked(name, written + self.text(own) + end)
 
     def may_be_in(self, data: bytes) -> bool:
         """False if this JSON surely holds no secret, known or not."""

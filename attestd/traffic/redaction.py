@@ -28,7 +28,7 @@ _MOST_LAYERS = 3
 _NUMBERED = re.compile(r"\[redacted-(\d{1,9})\]")
 # A sentence's punctuation is found with the URL before it.
 _PUNCTUATION = ".,;:!?*`]"
-_IS_MARK = re.compile(rf"\[redacted(?:-\d+)?\][{re.escape(_PUNCTUATION)}]*").fullmatch
+_IS_MARK = re.compile(rf"\[redacted(?:-[0-9a-f]+)?\][{re.escape(_PUNCTUATION)}]*").fullmatch
 # A value that only its place gave away is looked for elsewhere too, if no ordinary word could be taken for it.
 _LOOKS_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])\S{12,}").fullmatch
 _MOST_FOUND = 64

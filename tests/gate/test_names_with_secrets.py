@@ -5,7 +5,11 @@ import pytest
 from attestd.gate.case_results import parent_of
 from attestd.gate.mutation import basis_of
 from attestd.identity import identity_of
+from attestd.results.keeping import Redaction
+from attestd.results.recording import assess
+from attestd.store.results import key_of
 from attestd.traffic.quotations import Quotations
+from attestd.wire.report import TestRow as Entry
 from tests.gate.reports import case, place, report, row
 
 KEYS = "first-made-up-key", "second-made-up-key"
@@ -48,3 +52,21 @@ def test_a_redacted_name_keeps_its_file_its_set_and_its_identity(words):
     assert Quotations(KEYS).name(partly) == Quotations(KEYS).name(shown) == shown
     assert (parent_of(shown), identity_of(shown)) == (parent_of(name), identity_of(name))
     assert basis_of("tests", [(shown, "content", "a")]) == basis_of("tests", [(name, "content", "a")])
+
+
+@pytest.mark.parametrize("name", ["test_postgres_v2[1]", "TestShop::test_postgres_is_up", "test_postgres_a[x::y]"])
+def test_a_password_that_is_a_word_stays_in_a_functions_name(name):
+    test = Entry("passed", f"my tests/test_x.py::{name}", name)
+    assert Redaction(["postgres"]).named(test, [])[0] == test
+
+
+def test_a_generated_functions_name_loses_its_secret():
+    test = Entry("passed", "tests/test_x.py::test_login_0_swordfish", "test_login_0_swordfish")
+    assert "swordfish" not in repr(Redaction(["swordfish"]).named(test, []))
+
+
+def test_it_has_one_history_in_the_store():
+    test = Entry("passed", f"tests/test_x.py::test_a[{KEYS[0]}]")
+    plain, redacted = (assess(test, [], Redaction(secrets)).entry for secrets in ((), KEYS))
+    assert plain.test_id != redacted.test_id
+    assert plain.test_key == redacted.test_key == key_of(test.test_id)

@@ -151,6 +151,23 @@ def test_a_stored_trace_loses_more_than_a_fixture():
     assert [*Redactor(for_readers=True).value(args).values()] == [*["[redacted]"] * 3, "USDC", "by the sea"]
 
 
+@pytest.mark.parametrize(
+    ("name", "everyday", "secret"),
+    [
+        ("pwd", "/home/ana/shop", "/Xk3pq9Zr"),
+        ("cookie", "chocolate chip", "session=abc"),
+        ("map_pin", "Eiffel Tower", "1234"),
+        ("token", "Ethereum", "qZxWvLkPnM"),
+        ("prior_authorization", "approved", "Basic YW5hOmI="),
+    ],
+)
+def test_a_name_in_its_everyday_sense_keeps_its_value(name, everyday, secret):
+    assert cleaned({name: everyday}, f"It is {everyday}.") == f"It is {everyday}."
+    redactor = Redactor(for_readers=True)
+    assert redactor.value([{name: everyday}, {name: secret}]) == [{name: everyday}, {name: "[redacted]"}]
+    assert redactor.value({"access_token": everyday}) == {"access_token": "[redacted]"}
+
+
 @given(st.text('ab1 /+é"\\', min_size=8, max_size=12).filter(lambda text: text == text.strip()), st.data())
 def test_nor_does_it_miss_a_known_secret_in_any_spelling(secret, data):
     in_base64 = b64encode(f"ana:{secret}".encode()).decode()
