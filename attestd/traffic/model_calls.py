@@ -36,13 +36,14 @@ CERTAIN_PATH = re.compile(
     r"|(?::|%3A)(?:(?:streamG|g)enerateContent|(?:streamR|r)awPredict|embedContent|batchEmbedContents|countTokens)$"
     r"|/model/.+/(?:invoke|converse)[\w-]*$|/agentAliases/.+/text$"
 )
+_MEDIA = "images/(?:generations|edits|variations)|audio/(?:speech|transcriptions|translations)"
 # Other services have these too, so the request has to name a model, or come from a model's SDK.
 POSSIBLE_PATH = re.compile(
     r"/(?:responses(?:/compact|/input_tokens)?|v1/messages|messages/count_tokens|embeddings|conversations(?:/[^/]+/items)?"
-    r"|api/(?:chat|generate)|v2/chat|v1/completions|ai/language-model)$"
+    rf"|api/(?:chat|generate)|v2/chat|v1/completions|ai/language-model|{_MEDIA})$"
 )
 # Those of them that count when the body cannot be read.
-LIKELY_PATH = re.compile(r"/v1/(?:messages|responses)$")
+LIKELY_PATH = re.compile(rf"/v1/(?:messages|responses|{_MEDIA})$")
 SDK_USER_AGENT = re.compile(r"OpenAI/|Agents/|Anthropic|ai-sdk/(?:openai|anthropic|gateway)")
 WEBSOCKET_PATH = re.compile(r"/v1/(?:realtime|responses)$|/openai/realtime$|BidiGenerateContent")
 GRPC_METHOD = re.compile(r"/google\.ai\.generativelanguage\.|/google\.cloud\.aiplatform\.\w+\.Prediction|/xai_api\.")

@@ -320,6 +320,24 @@ def test_a_changed_request_is_a_miss_and_a_shorter_run_is_too(client, fixture):
         client.chat.completions.create(**ask("A-17"))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda client: client.images.generate(model="gpt-image-1", prompt="a parcel"),
+        lambda client: client.audio.speech.create(model="tts-1", voice="alloy", input="Hello"),
+        lambda client: client.audio.transcriptions.create(model="whisper-1", file=("a.wav", b"RIFF")),
+    ],
+    ids=["image", "speech", "transcription"],
+)
+def test_a_replay_lets_no_media_call_through_a_gateway(client, model, fixture, call):
+    with watch(replay=fixture):
+        agent(client)
+    sent = len(model.requests)
+    with pytest.raises(ReplayError), watch(replay=fixture, allow_unused=True):
+        call(client)
+    assert len(model.requests) == sent
+
+
 CHILD = """
 import json, os, sys, urllib.request
 for line in sys.stdin:

@@ -101,8 +101,8 @@ export const PROVIDER_HOSTS = [
   "openrouter.ai"
 ];
 export const CERTAIN_PATH = /\/chat\/completions$|\/(?:deployments|models)\/[^\/]+\/(?:responses|embeddings)$|(?::|%3A)(?:(?:streamG|g)enerateContent|(?:streamR|r)awPredict|embedContent|batchEmbedContents|countTokens)$|\/model\/.+\/(?:invoke|converse)[\w-]*$|\/agentAliases\/.+\/text$/;
-export const POSSIBLE_PATH = /\/(?:responses(?:\/compact|\/input_tokens)?|v1\/messages|messages\/count_tokens|embeddings|conversations(?:\/[^\/]+\/items)?|api\/(?:chat|generate)|v2\/chat|v1\/completions|ai\/language-model)$/;
-export const LIKELY_PATH = /\/v1\/(?:messages|responses)$/;
+export const POSSIBLE_PATH = /\/(?:responses(?:\/compact|\/input_tokens)?|v1\/messages|messages\/count_tokens|embeddings|conversations(?:\/[^\/]+\/items)?|api\/(?:chat|generate)|v2\/chat|v1\/completions|ai\/language-model|images\/(?:generations|edits|variations)|audio\/(?:speech|transcriptions|translations))$/;
+export const LIKELY_PATH = /\/v1\/(?:messages|responses|images\/(?:generations|edits|variations)|audio\/(?:speech|transcriptions|translations))$/;
 export const SDK_USER_AGENT = /OpenAI\/|Agents\/|Anthropic|ai-sdk\/(?:openai|anthropic|gateway)/;
 export const WEBSOCKET_PATH = /\/v1\/(?:realtime|responses)$|\/openai\/realtime$|BidiGenerateContent/;
 export const GRPC_METHOD = /\/google\.ai\.generativelanguage\.|\/google\.cloud\.aiplatform\.\w+\.Prediction|\/xai_api\./;
