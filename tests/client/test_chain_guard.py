@@ -29,6 +29,7 @@ def test_a_test_answers_for_the_chains_that_it_builds(run_pytest):
     run.assert_outcomes_match_names()
     assert run.messages["test_one_failed"].startswith(f"{ONE}\n  test_it.py:11  def chain()")
     assert run.messages["test_two_failed"].startswith("2 expect() chains built but never evaluated")
+    assert "Pass each chain to attest.evaluate()" in run.messages["test_two_failed"]
     assert run.messages["test_already_failed"] == "KeyError: 'mine'"
     assert run.messages["test_empty_and_evaluated_failed"].startswith("expect() chain has no assertions; add a check")
 

@@ -295,7 +295,7 @@ def _require_evaluated(scope: Scope) -> None:
 
         places = sorted(chain._last_source() for chain in pending)
         title = f"{counted(len(pending), 'expect() chain')} built but never evaluated"
-        advice = "BodyRun each chain to attest.evaluate(), and again after adding to it."
+        advice = "Pass each chain to attest.evaluate(), and again after adding to it."
         pytest.fail("\n".join([title, *(f"  {render_source(*place)}" for place in places[:10]), advice]), pytrace=False)
 
 
