@@ -34,7 +34,7 @@ def _action_names(run: Timeline, named: Sequence[str]) -> list[str]:
     kept, steps, first = set(named), run.steps, {}
     for name, indexes in run.by_name.items():
         for index in indexes:
-            if steps[index].type != "llm_call" or name in kept:
+            if steps[index].type != "llm_call" or steps[index].name in kept:
                 first[index] = name
                 break
     return [first[index] for index in sorted(first)]
