@@ -6,6 +6,7 @@ for that one call. A thread would not do: while it decodes, sorts or encodes, no
 
 import inspect
 import weakref
+from collections.abc import Container
 from contextlib import closing, nullcontext
 from functools import cache
 from itertools import count
@@ -82,7 +83,7 @@ async def use_service(session: Session, sent: Raw) -> Raw | None:
         with spool:
             spool.seek(0)
             sent = Raw(await to_thread.run_sync(spool.read))
-    name = await session.work(_service_named, sent)
+    name, method, arguments = await session.work(_read, sent, _IN_DAEMON)
     # A recording that is stored already adds nothing, but an undo would undo one more review.
     if name == Upload.__name__:
         session.keep("upload")
@@ -90,7 +91,7 @@ async def use_service(session: Session, sent: Raw) -> Raw | None:
         session.forget("upload")
         if session.is_resent:
             raise EngineFault(_INTERRUPTED)
-    answer = await (_in_daemon(session, name, sent) if name in _IN_DAEMON else _in_worker(session, sent))
+    answer = await (_in_daemon(session, name, method, arguments) if name in _IN_DAEMON else _in_worker(session, sent))
     if len(answer) <= PART_BYTES:
         return Raw(answer)
     await to_thread.run_sync((spool := new_report(session)).append, answer)
@@ -100,10 +101,9 @@ async def use_service(session: Session, sent: Raw) -> Raw | None:
     return None
 
 
-async def _in_daemon(session: Session, name: str, sent: Raw) -> bytes:
+async def _in_daemon(session: Session, name: str, method: str, arguments: dict[str, Any]) -> bytes:
     if name not in session.services:
         session.services[name] = _SERVICES[name].of(session.engine.store, session.owner, session.settings)
-    _, method, arguments = await session.work(_read, sent)
     return await to_thread.run_sync(_answer, session.services[name], method, arguments)
 
 
@@ -116,7 +116,7 @@ async def _in_worker(session: Session, sent: Raw) -> bytes:
 
 
 def _call(sent: Raw, owner: str, settings: Settings) -> bytes:
-    name, method, arguments = _read(sent)
+    name, method, arguments = _read(sent, _SERVICES)
     # A job whose worker was killed is run again, but this one has effects. The daemon counts its attempts.
     if steps.current and steps.current.call_parent(None):
         raise EngineFault(_INTERRUPTED)
@@ -131,16 +131,13 @@ def _answer(service: object, method: str, arguments: dict[str, Any]) -> bytes:
         return encode(Answer(fault=next((kind, str(fault)) for kind in FAULTS if isinstance(fault, FAULTS[kind]))))
 
 
-def _service_named(sent: Raw) -> str:
+def _read(sent: Raw, services: Container[str]) -> tuple[str, str, dict[str, Any]]:
+    """The arguments are decoded only for these services, since they may be too large to hand to the daemon."""
     call = read_params("use_service", sent, _Call)
-    _arguments_of(call.service, call.method)
-    return call.service
-
-
-def _read(sent: Raw) -> tuple[str, str, dict[str, Any]]:
-    call = read_params("use_service", sent, _Call)
-    arguments = read_params("use_service", call.arguments, _arguments_of(call.service, call.method))
-    return call.service, call.method, msgspec.structs.asdict(arguments)
+    shape = _arguments_of(call.service, call.method)
+    if call.service not in services:
+        return call.service, call.method, {}
+    return call.service, call.method, msgspec.structs.asdict(read_params("use_service", call.arguments, shape))
 
 
 @cache

@@ -9,6 +9,7 @@ from attestd.wire.limits import MAX_ASSERTION_ID_BYTES
 from attestd.wire.rows import DriftReport, Row, Usage
 from attestd.wire.trace import ABSENT, Trace
 
+RequestId = str | int | float | None
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -109,7 +110,7 @@ class BatchRequest(Struct, gc=False):
     jsonrpc: Literal["2.0"]
     method: Literal["evaluate_batch"]
     params: BatchParams
-    id: str | int | float | UnsetType | None = UNSET
+    id: RequestId | UnsetType = UNSET
 
 
 class BatchResult(Struct, omit_defaults=True, gc=False):

@@ -8,8 +8,7 @@ from attestd.wire.display import clip
 from attestd.wire.encoded_rows import EncodedRows
 from attestd.wire.errors import Refusal
 from attestd.wire.limits import SHORT_REPLY_BYTES
-from attestd.wire.messages import BatchResult
-from attestd.wire.requests import RequestId
+from attestd.wire.messages import BatchResult, RequestId
 from attestd.wire.rows import Row
 
 _encode_lines = Encoder(decimal_format="number", enc_hook=EncodedRows.encodable).encode_lines

@@ -17,7 +17,7 @@ from attestd.wire.as_sent import was_kept_whole
 from attestd.wire.display import clip
 from attestd.wire.errors import InvalidParams, InvalidRequest, InvalidTrace, ParseError, Refusal
 from attestd.wire.limits import MAX_NESTING, MAX_TRACE_BYTES
-from attestd.wire.messages import Assertion, BatchParams, BatchRequest
+from attestd.wire.messages import Assertion, BatchParams, BatchRequest, RequestId
 from attestd.wire.repair import decode_marked, mask, repair
 from attestd.wire.repeats import RepeatedKey, refuse_repeats_around_payloads
 from attestd.wire.trace import ABSENT, STEP_TYPES
@@ -25,7 +25,6 @@ from attestd.wire.trace import ABSENT, STEP_TYPES
 T = TypeVar("T")
 
 Line = bytes | memoryview
-RequestId = str | int | float | None
 
 # How much of each end of an unreadable line is searched for its id.
 ID_SEARCH_BYTES = 4096

@@ -21,7 +21,7 @@ from attest.config import engine_variables
 from attest.exceptions import EngineVersionMismatchError
 from attestd import ENGINE_VERSION, PROTOCOL_VERSION
 from attestd.wire.origin import origin_variables
-from attestd.wire.variables import is_on, session_variables
+from attestd.wire.variables import is_on, session_variables, socket_in
 
 __all__ = ["EngineManager", "resolve_engine"]
 
@@ -150,7 +150,7 @@ class EngineManager:
             "preferred_encoding": "json",
         }
         transport: Transport
-        if address := env.get("ATTEST_SOCKET", "").strip():
+        if address := socket_in(env):
             source, transport = "ATTEST_SOCKET", DaemonSocket(address, env)
             params["settings"] = session_variables({**env, **origin_variables(env)})
         else:
